@@ -1,0 +1,57 @@
+"""Notes and progress on stderr, and text made safe for a terminal."""
+
+import re
+import sys
+import time
+
+__all__: list[str] = []
+
+# Control codes, marks that reorder text, and halves of surrogate pairs.
+UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+CLEAR_LINE = "\r" + " " * 60 + "\r"
+
+
+def visible(text: str) -> str:
+    """Show control codes as escapes, so that a terminal prints them and does not obey them."""
+    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = sys.maxsize) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def count(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def note(text: str) -> None:
+    start = CLEAR_LINE if sys.stderr.isatty() else ""
+    sys.stderr.write(start + visible(text).replace("\n", "\\n") + "\n")
+
+
+class Progress:
+    """One line that rewrites itself. Only a terminal gets it, so cron stays quiet."""
+
+    def __init__(self, total: int) -> None:
+        self.total, self.started, self.shown = total, time.monotonic(), 0.0
+        self.enabled = sys.stderr.isatty()
+
+    def show(self, done: int) -> None:
+        now = time.monotonic()
+        if self.enabled and done and now - self.shown > 0.1:
+            self.shown = now
+            left = duration((now - self.started) / done * max(0, self.total - done))
+            sys.stderr.write(f"{CLEAR_LINE}{done:,}/{self.total:,} calls, about {left} left")
+            sys.stderr.flush()
+
+    def clear(self) -> None:
+        if self.shown:
+            sys.stderr.write(CLEAR_LINE)
