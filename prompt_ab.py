@@ -1,0 +1,401 @@
+#!/usr/bin/env python3
+"""Does the reply still parse when the wording of the prompt changes?
+
+  python prompt_ab.py                             the built-in example
+  python prompt_ab.py --temperatures 0,0.7,1.2    which failure comes first
+  python prompt_ab.py --reword 8                  how much mere layout matters
+  python prompt_ab.py cases.csv a.txt b.txt --labels positive,negative,neutral
+
+A prompt is a contract with the code that reads its reply. This holds the inputs
+still, changes the wording, and counts how often the contract breaks.
+CASES is CSV, TSV, JSON Lines or JSON; its columns fill each {field}.
+A PROMPT is a text file, a .toml file, or the template itself.
+"""
+
+# Part of prompt-ab. MIT licence.
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ab_cases import Case, CaseSource, is_blank, load_cases
+from ab_cli import CALL_GROUPS, FIXTURES, Command, Parser, example_options
+from ab_client import Models
+from ab_dispatch import CallOptions
+from ab_input import InputError, Json, as_text, check_number, fold, parse_json, read_text
+from ab_output import Result
+from ab_plan import outlook
+from ab_prompts import Prompts, Variant, confound_warnings, load_variants
+from ab_report_wording import FEW_CASES, wording_report
+from ab_results import result_rows
+from ab_reword import rewordings
+from ab_run import Run, inputs_of, plan_calls, split_options, start_run
+from ab_runlog import Planned
+from ab_scorers import accepted_answers, contains, json_field, without_thinking
+from ab_scoring import NO_REPLY, SCORABLE, Outcome, Trial, unscored
+from ab_stats import TIE, Level, wording_spread
+from ab_tally import browsable_cases, case_input, outcomes_of, rate, run_tally, variant_tally
+from ab_verdict import Contest, Rules, filled_mean, gates
+from ab_wire import Reply
+
+__all__ = ["main", "measure"]
+
+EXAMPLE_KEY = r'\{\s*"([^"]+)"\s*:'  # The first key of a JSON example in a prompt.
+
+
+@dataclass(frozen=True)
+class Sweep:
+    temperatures: str | Sequence[float] | None = None
+    reword: int | None = None
+    min_valid: float | None = None
+    expected: str = "expected"
+    json_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One row of the result: a wording at a temperature."""
+
+    prompt: str
+    variant: Variant
+    edit: str | None
+
+
+def measure(
+    cases: CaseSource,
+    prompts: Prompts,
+    labels: str | Path | Sequence[str] | None = None,
+    model: Any = None,
+    **options: Any,
+) -> Result:
+    """Count how often each prompt's reply is one of the labels. The options are the flags."""
+    calls, rules, sweep, settings = split_options(options, CallOptions, Rules, Sweep)
+    check_number("--reword", sweep.reword, 1)
+    check_number("--min-valid", sweep.min_valid, 0.0, 100)
+    models = Models(model, settings, calls.timeout)
+    variants = [models.complete(variant) for variant in load_variants(prompts)]
+    variants = with_json_keys(variants, sweep.json_key)
+    loaded = load_cases(cases, [sweep.expected, *inputs_of(variants)], calls.encoding)
+    if sweep.expected != "expected":
+        loaded[0].need(sweep.expected, "name the column of answers with --expected")
+    valid, warnings = choose_labels(labels, loaded, sweep.expected)
+    conditions = make_conditions(variants, valid, sweep, calls.seed)
+    if rules.fail_if == "no-ship" or (rules.fail_if and len(variants) == 1 and not sweep.reword):
+        raise InputError("--fail-if takes worse or unproven, and two prompts; or use --min-valid")
+
+    asked = [condition.variant for condition in conditions]
+    planned = plan_calls(loaded, asked, calls)
+    header = {
+        "tool": "prompt_ab",
+        "labels": valid,
+        "rules": asdict(rules),
+        "scoring": {"blend": [(1, "exact")], "expected": sweep.expected, "extract": None},
+        "warnings": warnings + confound_warnings(variants[0], variants),
+    }
+    hope = outlook(len(planned), len(pairs_of(conditions)), rules)
+    with start_run(planned, asked, models, calls, header, hope) as run:
+        readings = [read_case(run, item, asked, valid, sweep.expected) for item in run.cases()]
+
+    validity, accuracy = [v for v, _ in readings], [a for _, a in readings if a]
+    data = tally(run, validity, accuracy, conditions, rules, sweep)
+    data |= {"labels": valid, "labels_given": labels is not None}
+    pairs = pairs_of(conditions)
+    return Result(
+        data,
+        lambda: wording_report(data, browsable_cases(run, validity, pairs, sweep.expected)),
+        lambda: result_rows(run, validity, asked, data["rules"]),
+    )
+
+
+# 1. What to ask, and what counts as an answer
+
+
+def with_json_keys(variants: list[Variant], key: str | None) -> list[Variant]:
+    """A prompt that asks for JSON is read as JSON, at the key given or the one in its example."""
+    if not variants:
+        raise InputError("give at least one prompt")
+    texts = [f"{variant.system}\n{variant.template}" for variant in variants]
+    asks = [
+        variant.schema or re.search(rf"(?i)\bjson\b|{EXAMPLE_KEY}", text)
+        for variant, text in zip(variants, texts, strict=True)
+    ]
+    keyed = []
+    for variant, text, asked in zip(variants, texts, asks, strict=True):
+        if variant.json_key is None and (asked or (key and not any(asks))):
+            shown = [*(variant.schema or {}).get("properties", {}), *re.findall(EXAMPLE_KEY, text)]
+            guess = shown[0] if shown and "label" not in shown else "label"
+            variant = replace(variant, json_key=key or guess)
+        keyed.append(variant)
+    return keyed
+
+
+def answers_of(case: Case, column: str) -> list[str]:
+    if is_blank(expected := case.get(column)):
+        return []
+    return [as_text(answer).strip() for answer in accepted_answers(expected, "label")]
+
+
+def choose_labels(given: Any, cases: list[Case], column: str) -> tuple[list[str], list[str]]:
+    """The valid labels, and a warning if some expected answer is not among them."""
+    answers = sorted({answer for case in cases for answer in answers_of(case, column)})
+    if isinstance(given, str | Path):
+        is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
+        text = read_text(given).strip() if is_file else str(given)
+        separator = "[\r\n]" if re.search("[\r\n]", text) else ","
+        given = accepted_answers(text, "label") if text[:1] == "[" else re.split(separator, text)
+    labels: dict[str, str] = {}
+    for label in map(as_text, answers if given is None else given):
+        labels.setdefault(fold(label), label.strip())
+    labels.pop("", None)
+    if not labels:
+        raise InputError(f"there are no labels; pass --labels a,b,c or fill the {column} column")
+    strays = ", ".join([answer for answer in answers if fold(answer) not in labels][:5])
+    warning = f"Some expected answers are not labels, so no valid reply can match: {strays}."
+    return list(labels.values()), [warning] if strays else []
+
+
+def make_conditions(
+    variants: list[Variant], labels: list[str], sweep: Sweep, seed: int
+) -> list[Condition]:
+    wordings = [Condition(variant.name, variant, None) for variant in variants]
+    if sweep.reword:
+        if len(variants) > 1 or sweep.temperatures is not None:
+            raise InputError("--reword takes one prompt at one temperature; vary one thing")
+        original = variants[0]
+        for n, (text, edit) in enumerate(rewordings(original.template, labels, sweep.reword, seed)):
+            name = f"{original.name}.{n + 1}"
+            wordings.append(Condition(name, replace(original, name=name, template=text), edit))
+    if sweep.temperatures is None:
+        return wordings
+    return [
+        replace(c, variant=replace(c.variant, name=f"{c.prompt} at {t:g}", temperature=t))
+        for c in wordings
+        for t in parse_temperatures(sweep.temperatures)
+    ]
+
+
+def parse_temperatures(given: str | Sequence[float]) -> list[float]:
+    try:
+        values = {float(t) for t in (given.split(",") if isinstance(given, str) else given)}
+    except ValueError:
+        values = set()
+    if not values or not all(0 <= value < 100 for value in values):
+        raise InputError(f"--temperatures takes numbers such as 0,0.7,1.2, not {given!r}")
+    return sorted(values)
+
+
+def pairs_of(conditions: list[Condition]) -> list[tuple[str, str]]:
+    """Each wording is compared with the first one, at the same temperature."""
+    firsts = [c.variant.name for c in conditions if c.prompt == conditions[0].prompt]
+    others = [c.variant.name for c in conditions[len(firsts) :]]
+    return [(firsts[i % len(firsts)], name) for i, name in enumerate(others)]
+
+
+# 2. Reading a reply as strictly as a program would
+
+
+def read_label(reply: Reply, json_key: str | None) -> tuple[str | None, str | None]:
+    """The label that a parser would find, or else what stops it. Nothing is repaired."""
+    text = without_thinking(reply.text)
+    if reply.kind not in SCORABLE:
+        return None, "json_error" if reply.kind == "failed_json" else "invalid_label"
+    if not json_key:
+        return fold(text), None
+    try:
+        return fold(as_text(json_field(parse_json(text), json_key))), None
+    except ValueError:
+        return None, "json_error"
+    except KeyError:
+        return None, "invalid_label"
+
+
+def read_case(
+    run: Run, item: Planned, variants: list[Variant], labels: list[str], column: str
+) -> tuple[Trial, Trial | None]:
+    """One case scored twice: is each reply valid, and, if there is an answer, is it right?"""
+    valid, right = set(map(fold, labels)), set(map(fold, answers_of(item.case, column)))
+    validity, accuracy = Trial(item.case, {}), Trial(item.case, {})
+    for variant in variants:
+        for key in item.keys[variant.name]:
+            reply = run.log.reply(key)
+            outcome = correct = unscored(key, reply)
+            if reply.kind not in NO_REPLY:
+                label, problem = read_label(reply, variant.json_key)
+                outcome.score = float(label in valid)
+                outcome.problem = None if label in valid else problem or "invalid_label"
+                correct = replace(outcome, score=float(label in valid and label in right))
+            validity.outcomes.setdefault(variant.name, []).append(outcome)
+            accuracy.outcomes.setdefault(variant.name, []).append(correct)
+    return validity, accuracy if right else None
+
+
+def near_miss(reply: Reply, json_key: str | None, labels: list[str]) -> str | None:
+    """How an invalid reply just missed, if it did. Each way has its own cure."""
+    text = without_thinking(reply.text)
+    label = read_label(reply, json_key)[0] or fold(text)
+    if reply.kind == "cut_off":
+        return "cut_off"
+    if text.startswith("```"):
+        return "code_fence"
+    if any(label.strip(".!\u3002\"'*` ") == fold(valid) != label for valid in labels):
+        return "punctuation"
+    return "inside_text" if any(contains(text, valid) for valid in labels) else None
+
+
+# 3. Counting
+
+
+def tally(
+    run: Run,
+    validity: list[Trial],
+    accuracy: list[Trial],
+    conditions: list[Condition],
+    rules: Rules,
+    sweep: Sweep,
+) -> Json:
+    rows = [row_for(run, validity, accuracy, c, rules.alpha, sweep.expected) for c in conditions]
+    pairs, names = pairs_of(conditions), [c.variant.name for c in conditions]
+    comparisons = changes(validity, pairs, rules)
+    data: Json = run_tally(run, validity) | {
+        "rows": rows,
+        "comparisons": comparisons,
+        "accuracy_comparisons": changes(accuracy, pairs, rules) if accuracy else [],
+        "spread": spread(validity, names) if sweep.reword else None,
+        "accuracy_spread": spread(accuracy, names) if sweep.reword else None,
+        "rules": asdict(rules),
+        "gates": gates(rules, comparisons),
+    }
+    undecided = any(c["verdict"] == "incomplete" for c in comparisons)
+    if sweep.min_valid is not None:
+        # Missing replies could be valid or not: the gate needs the same answer either way.
+        def below(fill: float) -> list[str]:
+            means = {n: sum(filled_mean(t.scores(n), fill) for t in validity) for n in names}
+            return [
+                n for n in names if means[n] / len(validity) < (sweep.min_valid or 0) / 100 - TIE
+            ]
+
+        data["gates"].append({"condition": f"{sweep.min_valid:g}% valid", "failing": below(1)})
+        undecided |= bool(below(0)) and not below(1)
+    data["incomplete"] = undecided or bool(data["stopped"]) or not all(r["replies"] for r in rows)
+    return {"rows": rows} | data
+
+
+def row_for(
+    run: Run,
+    validity: list[Trial],
+    accuracy: list[Trial],
+    condition: Condition,
+    alpha: float,
+    column: str,
+) -> Json:
+    variant, name = condition.variant, condition.variant.name
+    valid, correct = (
+        variant_tally(validity, variant, alpha),
+        variant_tally(accuracy, variant, alpha),
+    )
+    problems = Counter(outcome.problem for outcome in outcomes_of(validity, name))
+    replied = ([o for o in trial.outcomes[name] if o.score is not None] for trial in validity)
+    parsed = [
+        sum(o.problem != "json_error" for o in calls) / len(calls) for calls in replied if calls
+    ]
+
+    def interval(figures: Json) -> Json:
+        return {key: figures[key] for key in ("mean", "low", "high")}
+
+    return {
+        "variant": condition.prompt,
+        "name": name,
+        "temperature": variant.temperature or 0.0,
+        "edit": condition.edit,
+        "json_key": variant.json_key or None,
+        "replies": valid["scored"],
+        "valid": valid["passed"],
+        "invalid_labels": problems["invalid_label"],
+        "json_errors": problems["json_error"],
+        "errors": valid["errors"],
+        "correct": correct["passed"] if accuracy else None,
+        "valid_rate": interval(valid),
+        "json_rate": rate(parsed, alpha) if variant.json_key else None,
+        "accuracy": interval(correct) if accuracy else None,
+        **invalid_replies(run, validity, variant, column),
+        **{
+            key: valid[key]
+            for key in ("refusals", "cut_off", "served", "tokens", "cost", "settings")
+        },
+    }
+
+
+def invalid_replies(run: Run, validity: list[Trial], variant: Variant, column: str) -> Json:
+    """The commonest invalid replies and, when the cases are few, every label in a row."""
+    commonest: dict[str, Json] = {}
+    misses: Counter[str | None] = Counter()
+    shown = []
+    for trial in validity:
+        for outcome in trial.outcomes[variant.name]:
+            if outcome.score == 0:
+                reply = run.log.reply(outcome.key)
+                text = without_thinking(reply.text)[:200] or f"({outcome.reply.kind})"
+                miss = near_miss(reply, variant.json_key, run.header["labels"])
+                first = {"reply": text, "count": 0, "example": case_input(trial, column)[:200]}
+                commonest.setdefault(text, first | {"near_miss": miss})["count"] += 1
+                misses[miss] += 1
+        if len(validity) <= FEW_CASES:
+            shown.append(label_shown(run, trial.outcomes[variant.name][0], variant))
+    del misses[None]
+    top = sorted(commonest.values(), key=lambda entry: -entry["count"])[:5]
+    return {"commonest_invalid": top, "near_misses": dict(misses), "labels": shown or None}
+
+
+def label_shown(run: Run, outcome: Outcome, variant: Variant) -> str:
+    reply = run.log.reply(outcome.key)
+    return read_label(reply, variant.json_key)[0] or f"({outcome.problem or reply.kind})"
+
+
+def changes(trials: list[Trial], pairs: list[tuple[str, str]], rules: Rules) -> list[Json]:
+    contests = [Contest(a, b, Level(rules.alpha, len(pairs)), rules) for a, b in pairs]
+    for contest in contests:
+        for trial in trials:
+            contest.add(trial.scores(contest.baseline), trial.scores(contest.variant))
+    return [contest.summary() for contest in contests]
+
+
+def spread(trials: list[Trial], names: list[str]) -> Json | None:
+    """Best minus worst wording, on the cases that every wording answered."""
+    means = ([trial.mean(name) for name in names] for trial in trials)
+    whole = [[mean or 0.0 for mean in row] for row in means if None not in row]
+    if len(whole) < 2:
+        return None
+    totals = dict(zip(names, map(sum, zip(*whole, strict=True)), strict=True))
+    ends = {"best": max(names, key=totals.__getitem__), "worst": min(names, key=totals.__getitem__)}
+    return wording_spread(whole) | ends | {"cases": len(whole)}
+
+
+# The command line
+
+
+def measure_command(command: Command) -> Result:
+    groups = {"the test": "labels temperatures reword expected encoding json-key"} | CALL_GROUPS
+    groups |= {"deciding": "min-valid fail-if alpha margin", "output": "format"}
+    parser = Parser("[CASES PROMPT...] [flags]", __doc__, groups)
+    files, options = command.parse(parser)
+    if len(files) == 1:
+        parser.error("give a case file and at least one prompt")
+    if not files:
+        names = ["reviews.csv", "A.txt"] + ["B.txt", "C.txt"] * ("reword" not in options)
+        files = [str(FIXTURES / name) for name in names]
+        labels = "positive,negative,neutral"
+        options = example_options(options, "reviews.jsonl", labels=labels, max_tokens=24)
+    return measure(files[0], files[1:], **command.logged(options, "wording"))
+
+
+def main(argv: list[str] | None = None) -> int:
+    return Command(argv).run(measure_command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
