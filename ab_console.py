@@ -7,13 +7,13 @@ import time
 __all__: list[str] = []
 
 # Control codes, marks that reorder text, and halves of surrogate pairs.
-UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+UNSAFE = "[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 CLEAR_LINE = "\r" + " " * 60 + "\r"
 
 
 def visible(text: str) -> str:
     """Show control codes as escapes, so that a terminal prints them and does not obey them."""
-    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return re.sub(UNSAFE, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = sys.maxsize) -> str:

@@ -100,7 +100,7 @@ class Dispatcher:
         judge: tuple[Model, Callable[[Call], Call | None]] | None = None,
     ) -> None:
         self.plan, self.log, self.models, self.options = plan, log, models, options
-        self.judge = judge
+        self.judge, self.salt = judge, int(digest(options.seed), 16)
         self.active = set(models)  # A decided variant is taken out.
         self.ahead = len(plan)  # How many cases may start before the first is used.
         self.stop: BaseException | None = None
@@ -130,7 +130,7 @@ class Dispatcher:
                 if self.ahead < len(self.plan):
                     self.changed.notify_all()
                 while self.working and (index >= self.opened or self.unfinished[index]):
-                    self.changed.wait(0.1)
+                    self.changed.wait(0.05)
                     progress.show(self.ended)
             yield item
 
@@ -157,7 +157,7 @@ class Dispatcher:
             for repeat, key in enumerate(keys)
         ]
         calls = [call for call in calls if not self.log.has_reply(call.key) or self.judging(call)]
-        return sorted(calls, key=lambda call: digest([self.options.seed, call.key]))
+        return sorted(calls, key=lambda call: int(call.key, 16) ^ self.salt)  # Keys are hashes.
 
     def judging(self, call: Call) -> Call | None:
         follow_up = self.judge[1](call) if self.judge else None
@@ -204,7 +204,8 @@ class Dispatcher:
                 with self.changed:
                     self.ended += 1
                     self.unfinished[index] -= 1
-                    if index == self.used and not self.unfinished[index]:
+                    # Otherwise the reader catches up in batches, which is cheaper.
+                    if self.ahead < len(self.plan):
                         self.changed.notify_all()
         except OSError as error:
             self.halt(CallError("disk", f"cannot write the log ({error.strerror})", "make room"))

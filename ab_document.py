@@ -1,6 +1,5 @@
 """The parts of a report, and how a terminal and Markdown show them."""
 
-import html
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -167,7 +166,7 @@ def as_terminal(blocks: Iterable[Block], colour: bool) -> Iterator[str]:
 
 def escape_markdown(text: str) -> str:
     text = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", visible(one_line(text)))
-    text = html.escape(text, quote=False)
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     # At the start of a line these open a heading, a list or a rule.
     text = re.sub(r"^(\d*)(#|[-+](?![\d.])|[.)](?= ))", r"\1\\\2", text)
     # GitHub makes links and mentions even of escaped text; a zero-width space stops it.

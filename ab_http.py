@@ -9,8 +9,8 @@ import time
 import urllib.parse
 import urllib.request
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from typing import IO, Any
 
 __all__: list[str] = []
 
@@ -35,6 +35,10 @@ class DeadlineReader(io.RawIOBase):
         self.sock, self.deadline = sock, deadline
         self.file = sock.makefile("rb", buffering=0)
 
+    def makefile(self, mode: str) -> IO[bytes]:
+        """HTTPResponse asks no more of a socket than this."""
+        return io.BufferedReader(self)
+
     def readable(self) -> bool:
         return True
 
@@ -42,7 +46,8 @@ class DeadlineReader(io.RawIOBase):
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError("timed out")
-        self.sock.settimeout(left)
+        if left < (self.sock.gettimeout() or 0) - 0.1:  # Spares the first read a system call.
+            self.sock.settimeout(left)
         return self.file.readinto(buffer)
 
     def close(self) -> None:
@@ -50,18 +55,35 @@ class DeadlineReader(io.RawIOBase):
         super().close()
 
 
-def timed_connection(kind: Any, host: str, timeout: float, **options: Any) -> Any:
-    deadline = time.monotonic() + timeout
+class TimedConnection(http.client.HTTPConnection):
+    """Its timeout covers the whole call."""
 
-    def respond(sock: socket.socket, *args: Any, **kwargs: Any) -> http.client.HTTPResponse:
-        response = http.client.HTTPResponse(sock, *args, **kwargs)
-        response.fp.close()
-        response.fp = io.BufferedReader(DeadlineReader(sock, deadline))
-        return response
+    held: list[bytes] | None = None
+    response_class: Any
 
-    connection = kind(host, timeout=timeout, **options)
-    connection.response_class = respond
-    return connection
+    def endheaders(self, message_body: Any = None, *, encode_chunked: bool = False) -> None:
+        deadline = time.monotonic() + (self.timeout or 0)
+
+        def respond(sock: socket.socket, *args: Any, **options: Any) -> http.client.HTTPResponse:
+            reader: Any = DeadlineReader(sock, deadline)
+            return http.client.HTTPResponse(reader, *args, **options)
+
+        self.response_class = respond
+        # Head and body in one write: with many threads, each socket call costs a thread switch.
+        self.held = []
+        super().endheaders(message_body, encode_chunked=encode_chunked)
+        request, self.held = b"".join(self.held), None
+        self.send(request)
+
+    def send(self, data: Any) -> None:
+        if self.held is None:
+            super().send(data)
+        else:
+            self.held.append(data)
+
+
+class TimedTLSConnection(TimedConnection, http.client.HTTPSConnection):
+    pass
 
 
 @cache
@@ -73,11 +95,10 @@ class TimedHandler(urllib.request.AbstractHTTPHandler):
     http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
 
     def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(partial(timed_connection, http.client.HTTPConnection), request)
+        return self.do_open(TimedConnection, request)
 
     def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        connect = partial(timed_connection, http.client.HTTPSConnection)
-        return self.do_open(connect, request, context=tls_context())
+        return self.do_open(TimedTLSConnection, request, context=tls_context())
 
 
 def is_loopback(host: str) -> bool:

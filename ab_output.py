@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from ab_document import Block, as_markdown, as_terminal
-from ab_html import as_html
 from ab_input import InputError, Json
 from ab_results import csv_lines
 
@@ -50,6 +49,8 @@ class Result:
         if format == "csv":
             return csv_lines(self._rows())
         if format == "html":
+            from ab_html import as_html  # Only when it is needed: start-up time is mostly imports.
+
             return as_html(self._blocks())
         if format == "markdown":
             return as_markdown(self._blocks())

@@ -2,9 +2,9 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -97,9 +97,10 @@ def looks_like_field(name: str) -> bool:
     return name == name.strip() and name.replace(" ", "_").replace("-", "_").isidentifier()
 
 
-def fields_in(template: str) -> list[str]:
+@lru_cache(maxsize=256)
+def fields_in(template: str) -> tuple[str, ...]:
     names = (slot[3] or slot[4] for slot in SLOT.finditer(template) if not slot[1])
-    return [name for name in names if looks_like_field(name)]
+    return tuple(filter(looks_like_field, names))
 
 
 def fill(template: str, case: Case, prompt: str) -> str:
@@ -171,6 +172,8 @@ def read_prompt_file(path: Path) -> Json:
     text = re.sub(r"\r\n?", "\n", read_text(path))
     if path.suffix.lower() != ".toml":
         return {"template": text.rstrip("\n")}
+    import tomllib  # Only when it is needed: start-up time is mostly imports.
+
     try:
         settings = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -119,6 +119,7 @@ class RunLog:
         self.header: Json = {}
         self.spans: dict[str, Span] = {}  # By key; a later record replaces an earlier one.
         self.failed: set[str] = set()
+        self.unread: dict[str, Json] = {}  # Just written: reading these back would stall writers.
         self.case_spans: list[Span] = []
         self.notes: list[str] = []
         self.damaged = 0
@@ -206,6 +207,8 @@ class RunLog:
                 raise
             self.index(record, (self.end, len(line)))
             self.end += len(line)
+            if "key" in record and (len(self.unread) < 1024 or record["key"] in self.unread):
+                self.unread[record["key"]] = record
 
     def begin(self, header: Json, plan: list[Planned]) -> None:
         """Record what this run means to ask. A resumed run does not list the same cases again."""
@@ -232,7 +235,9 @@ class RunLog:
         return key in self.spans and key not in self.failed
 
     def record(self, key: str) -> Json | None:
-        return self.read(self.spans[key]) if key in self.spans else None
+        if key not in self.spans:
+            return None
+        return self.unread.pop(key, None) or self.read(self.spans[key])
 
     def reply(self, key: str) -> Reply:
         record = self.record(key) or {"kind": "not_called"}

@@ -32,7 +32,7 @@ REFUSAL = re.compile(
 
 def without_thinking(text: str) -> str:
     """Reasoning is not the answer, whether its block is whole, cut off, or only closed."""
-    return THINKING_END.split(THINKING.sub("", text))[-1].strip()
+    return (THINKING_END.split(THINKING.sub("", text))[-1] if "<" in text else text).strip()
 
 
 def sounds_like_refusal(text: str) -> bool:
@@ -140,8 +140,8 @@ def accepted_answers(expected: Any, scorer: str = "exact") -> list[Any]:
     """A JSON list means any of its items. Compared whole, the list itself counts too."""
     listed = expected
     # As a pattern, [12] is a set of characters and no list.
-    opening = r'\s*\[\s*"' if scorer == "regex" else r"\s*\["
-    if isinstance(expected, str) and re.match(opening, expected):
+    opening = '["' if scorer == "regex" else "["
+    if isinstance(expected, str) and expected.lstrip().startswith(opening):
         with suppress(ValueError):
             listed = parse_json(expected)
     if not isinstance(listed, list):

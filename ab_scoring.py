@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from ab_cases import Case
@@ -87,8 +88,10 @@ def unscored(key: str, reply: Reply) -> Outcome:
     text, kind = without_thinking(reply.text), reply.kind
     if kind == "ok":
         kind = "refusal_in_text" if sounds_like_refusal(text) else kind if text else "empty"
-    model = reply.model and sys.intern(reply.model)
-    slim = replace(reply, text="", kind=sys.intern(kind), model=model, fingerprint=None)
+    figures = (reply.latency, reply.input_tokens, reply.output_tokens, reply.cost)
+    slim = Reply(
+        "", sys.intern(kind), reply.error, *figures, reply.model and sys.intern(reply.model)
+    )
     return Outcome(key, slim, len(text), error=reply.error if kind == "error" else None)
 
 
@@ -235,25 +238,31 @@ class Scorer:
             into.problem, into.error = "scorer_error", record["error"]
         return record.get("score")
 
-    def advice(self, log: RunLog, trials: list[Trial], variant: str) -> list[str]:
+    def advice(self, log: RunLog, trials: list[Trial]) -> list[str]:
         """When many wrong replies hold the right answer, the scorer is the likely fault."""
-        if self.name not in ("exact", "json") or self.pattern or self.json_keys[variant]:
+        if self.name not in ("exact", "json") or self.pattern:
             return []
-        outcomes = ((t.case, o) for t in trials for o in t.outcomes.get(variant, []))
-        failed = [(case, outcome) for case, outcome in outcomes if outcome.score == 0][:200]
-        flags = Counter(
-            fitting_scorer(without_thinking(log.reply(o.key).text), accepted_answers(expected))
-            for case, o in failed
-            if (expected := case.get(self.column)) is not None
-        )
-        del flags[None]
-        if flags.total() < max(2, len(failed) / 4):
+        findings = []
+        for variant in (name for name, key in self.json_keys.items() if not key):
+            outcomes = ((t.case, o) for t in trials for o in t.outcomes.get(variant, []))
+            failed = list(islice(((case, o) for case, o in outcomes if o.score == 0), 100))
+            flags = Counter(
+                fitting_scorer(without_thinking(log.reply(o.key).text), accepted_answers(expected))
+                for case, o in failed
+                if (expected := case.get(self.column)) is not None
+            )
+            del flags[None]
+            if flags.total() >= max(2, len(failed) / 4):
+                findings.append((flags.total(), len(failed), variant, flags.most_common(1)[0][0]))
+        if not findings:
             return []
-        flag = "--score contains" if "--score contains" in flags else flags.most_common(1)[0][0]
+        found, looked_at, variant, flag = max(findings)
+        expected_answers = (trial.case.get(self.column) for trial in trials)
+        if flag == "--score number" and any(answer_fault(e, "number") for e in expected_answers):
+            flag = "--score contains"
         return [
-            f"{flags.total()} of {len(failed)} failed replies of {variant} contain the expected "
-            f"answer. If that should pass, use {flag}; `report` on the "
-            "log scores again with no calls."
+            f"{found} of {looked_at} failed replies of {variant} contain the expected answer. If "
+            f"that should pass, use {flag}; `report` on the log scores again with no calls."
         ]
 
 

@@ -18,6 +18,7 @@ from ab_verdict import (
     by_criterion,
     by_group,
     difference,
+    filled_mean,
     gates,
     length_warnings,
     shipping,
@@ -108,14 +109,10 @@ def guardrails(trials: list[Trial], pair: list[Variant], alpha: float) -> Json:
     def change(figure: Callable[[Reply, Sequence[float] | None], float | None]) -> Json | None:
         sums, baseline = Sums(), 0.0
         for trial in trials:
-            calls = [trial.outcomes[variant.name] for variant in pair]
-            a, b = (
-                total(figure(o.reply, variant.price) for o in outcomes)
-                for variant, outcomes in zip(pair, calls, strict=True)
-            )
-            if a is not None and b is not None:
-                sums.add(b / len(calls[1]) - a / len(calls[0]))
-                baseline += a / len(calls[0])
+            a, b = ([figure(o.reply, v.price) for o in trial.outcomes[v.name]] for v in pair)
+            if None not in a and None not in b:
+                baseline += (before := filled_mean(a, 0))
+                sums.add(filled_mean(b, 0) - before)
         if not sums.n:
             return None
         test, baseline = paired_t(sums, alpha), baseline / sums.n
@@ -286,8 +283,7 @@ def harness_tally(
     data["calls"] |= savings(run, trials)
     undecided = any(comparison["verdict"] == "incomplete" for comparison in comparisons)
     data["incomplete"] = undecided or data["stopped"] is not None
-    for variant in variants:
-        data["warnings"] += scorer.advice(run.log, trials, variant.name)
+    data["warnings"] += scorer.advice(run.log, trials)
     if scorer.judge:
         judge = scorer.judge.variant
         replies = [o.judge for v in variants for o in outcomes_of(trials, v.name) if o.judge]

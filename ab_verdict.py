@@ -77,7 +77,7 @@ def classify(low: float, high: float, margin: float) -> str:
 
 
 def filled_mean(scores: Scores, fill: float) -> float:
-    return sum(fill if score is None else score for score in scores) / len(scores)
+    return (sum(filter(None, scores)) + fill * scores.count(None)) / len(scores)
 
 
 @dataclass

@@ -91,12 +91,12 @@ def request_body(variant: Variant, messages: Messages, refused: Collection[str] 
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    """The value at this path, or None. Any part of a reply may be absent or oddly typed."""
+    """The value at this path (0 is a first item), or None. Any part of a reply may be absent or oddly typed."""
     for step in path:
-        try:
-            value = None if isinstance(value, str) else value[step]
-        except (LookupError, TypeError):
-            return None
+        if isinstance(value, dict):
+            value = value.get(step)
+        else:
+            value = value[0] if step == 0 and isinstance(value, list) and value else None
     return value
 
 
@@ -106,18 +106,18 @@ def read_response(response: Response, max_tokens: int | None) -> Reply:
         data = parse_json(response.body, LENIENT)
     except ValueError:
         data = None
-    data = dig(data, 0) or data  # Some servers wrap an error in a list.
-    error = dig(data, "error") or dig(data, "choices", 0, "error")
+    if isinstance(data, list):  # Some servers wrap an error in a list.
+        data = dig(data, 0)
+    choice = dig(data, "choices", 0)
+    error = dig(data, "error") or dig(choice, "error")
     if response.status >= 300 or error:
         return read_error(response, data, error or data)
-    if isinstance(dig(data, "choices", 0, "message"), dict):
-        parts = chat_parts(data["choices"][0]["message"])
-        ending = data["choices"][0].get("finish_reason")
+    ending = dig(choice, "finish_reason")
+    if isinstance(dig(choice, "message"), dict) or ending == "content_filter":
+        parts = parts_of(choice.get("message"))
     elif isinstance(dig(data, "output"), list):
         parts = responses_parts(data["output"])
         ending = dig(data, "incomplete_details", "reason") or data.get("status")
-    elif dig(data, "choices", 0, "finish_reason") == "content_filter":
-        parts, ending = [], "content_filter"
     else:
         raise CallError("transient", f"not a model's reply: {response.body.strip() or 'empty'}")
     if re.search("error|fail|cancel|queued|in_progress|insufficient", str(ending)):
@@ -138,32 +138,30 @@ def read_response(response: Response, max_tokens: int | None) -> Reply:
     return reply
 
 
-def chat_parts(message: Json) -> list[Any]:
-    content = message.get("content")
+def parts_of(message: Any) -> list[Any]:
+    content = dig(message, "content")
     parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
-    return [*parts, {"refusal": message.get("refusal")}]
+    return [*parts, {"refusal": dig(message, "refusal")}]
 
 
 def responses_parts(output: list[Any]) -> list[Any]:
     messages = [item for item in output if dig(item, "type") == "message"]
     final = [item for item in messages if item.get("phase") == "final_answer"]
-    return [part for item in final or messages for part in chat_parts(item)]
+    return [part for item in final or messages for part in parts_of(item)]
 
 
 def read_usage(data: Json) -> Reply:
-    def figure(*names: str) -> Any:
-        values = (dig(data, "usage", name) for name in names)
-        return next((v for v in values if type(v) in (int, float) and 0 <= v < 1e12), None)
-
-    sent, total = figure("prompt_tokens", "input_tokens"), figure("total_tokens")
-    received = figure("completion_tokens", "output_tokens")
+    given = data["usage"].items() if isinstance(data.get("usage"), dict) else ()
+    usage = {name: n for name, n in given if type(n) in (int, float) and 0 <= n < 1e12}
+    sent, total = usage.get("prompt_tokens", usage.get("input_tokens")), usage.get("total_tokens")
+    received = usage.get("completion_tokens", usage.get("output_tokens"))
     if sent is not None and total is not None:  # Some gateways count thinking in the total only.
         received = max(received or 0, total - sent)
     model, fingerprint = data.get("model"), data.get("system_fingerprint")
     return Reply(
         input_tokens=sent,
         output_tokens=received,
-        cost=figure("cost"),
+        cost=usage.get("cost"),
         model=as_text(model) if model else None,
         fingerprint=as_text(fingerprint) if fingerprint else None,
     )

@@ -219,7 +219,7 @@ def run_command(command: Command) -> Result:
         "deciding": DECIDING,
         "output": "format",
     }
-    parser = Parser("[run CASES PROMPT PROMPT... | report FILE... | plan] [flags]", __doc__, groups)
+    parser = Parser("[run CASES PROMPT... | report FILE... | plan] [flags]", __doc__, groups)
     own_files = command.argv[:1] == ["run"]
     files, options = command.parse(parser, skip=own_files)
     if own_files and len(files) < 3:

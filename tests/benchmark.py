@@ -1,0 +1,158 @@
+"""Speed and memory, each beside its baseline. The test command does not run this.
+
+python tests/benchmark.py [overhead help scale slow live]
+"""
+
+import asyncio
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+HARNESS = ROOT / "paired_harness.py"
+
+BARE_POOL = """
+import json, sys, urllib.request
+from concurrent.futures import ThreadPoolExecutor
+def ask(n):
+    body = {"model": "m", "messages": [{"role": "user", "content": f"case {n}"}]}
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(sys.argv[1] + "/chat/completions", json.dumps(body).encode(), headers)
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)["choices"][0]["message"]["content"]
+list(ThreadPoolExecutor(16).map(ask, range(1000)))
+"""  # noqa: E501
+LIVE = """
+import sys, time
+from ab_live import PromptExperiment
+live = PromptExperiment("b", {"a": "{x}", "b": "b {x}"}, model=lambda prompt: "ok", log=sys.argv[1])
+started, requests = time.perf_counter(), int(sys.argv[3])
+for n in range(requests):
+    live.record(live.run("A question from a user", f"{sys.argv[2]}-{n}").request_id, n % 2)
+print((time.perf_counter() - started) / requests * 1000)
+"""
+
+
+async def serve():
+    """The path says how to answer: /DELAY_MS/REPLY_BYTES/SLOW_MS, the last for one case."""
+
+    async def answer(reader, writer):
+        head = await reader.readuntil(b"\r\n\r\n")
+        length = int(head.lower().partition(b"content-length:")[2].split()[0])
+        asked = await reader.readexactly(length)
+        delay, size, slow = map(int, head.split(b"/")[1:4])
+        if wait := slow if slow and b'"a case 0"' in asked else delay:
+            await asyncio.sleep(wait / 1000)
+        text = "yes" if size == 3 else ("It\u2019s a long reply. " * size)[:size]
+        usage = {"prompt_tokens": 300, "completion_tokens": 300}
+        choice = {"message": {"content": text}, "finish_reason": "stop"}
+        body = json.dumps({"model": "m", "choices": [choice], "usage": usage}).encode()
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        writer.close()
+
+    server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=256)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+def start(*args, **options):
+    # Only this benchmark's server is ever called, and compiled modules are cached as usual.
+    environment = {"PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"]}
+    return subprocess.Popen([sys.executable, *map(str, args)], env=environment, **options)
+
+
+def measure(*args):
+    """Seconds and peak megabytes of one Python process."""
+    started = time.perf_counter()
+    process = start(*args, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    assert status == 0, args
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def side_by_side(title, ours, baseline, rounds):
+    runs = [(*measure(*ours), *measure(*baseline)) for _ in range(rounds)]
+    a, a_mb, b, b_mb = map(statistics.median, zip(*runs, strict=True))
+    ratio = statistics.median(run[0] / run[2] for run in runs)  # Drift affects both alike.
+    print(f"{title}: {a:.3f} s, {a_mb:.0f} MB; baseline {b:.3f} s, {b_mb:.0f} MB; {ratio:.2f}x")
+
+
+def run(url, cases):
+    with open(name := f"cases-{cases}.csv", "w") as file:
+        file.write("q,expected\n")
+        file.writelines(f"case {n},yes\n" for n in range(cases))
+    prompts = ("a {q}", "b {q}")
+    return HARNESS, "run", name, *prompts, "--base-url", url, "--model", "m", "--concurrency", 16
+
+
+def overhead(base):
+    for delay, rounds in ((50, 5), (0, 21)):
+        url = f"{base}/{delay}/3/0"
+        side_by_side(f"1,000 calls of {delay} ms", run(url, 500), ("-c", BARE_POOL, url), rounds)
+
+
+def help_page(base):
+    for script in ("paired_harness.py", "prompt_ab.py"):
+        baseline = ("-c", "import urllib.request, argparse")
+        side_by_side(f"{script} --help", (ROOT / script, "--help"), baseline, 31)
+
+
+def scale(base):
+    for calls in (10_000, 100_000):
+        log = f"log-{calls}"
+        command = (*run(f"{base}/0/1000/0", calls // 2), "--log", log)
+        steps = {"run": command, "resume": command, "report": (HARNESS, "report", log)}
+        steps["report as HTML"] = (*steps["report"], "--format", "html")
+        for step, args in steps.items():
+            print(
+                "{:,} calls of 1 kB, {}: {:.1f} s, {:.0f} MB".format(calls, step, *measure(*args))
+            )
+
+
+def slow(base):
+    one_slow, none_slow = (run(f"{base}/50/3/{ms}", 500) for ms in (1500, 0))
+    side_by_side("One 1.5 s reply among 50 ms replies, against none", one_slow, none_slow, 3)
+
+
+def live(base):
+    def write(log, processes, requests):
+        piped = {"stdout": subprocess.PIPE}
+        workers = [start("-c", LIVE, log, n, requests, **piped) for n in range(processes)]
+        return max(float(worker.communicate()[0]) for worker in workers)
+
+    print(f"Live: assign, log and record add {write('alone', 1, 10_000):.2f} ms to a request")
+    write("together", 4, 5000)
+    with open("together") as lines:
+        kept = sum(json.loads(line)["type"] != "live" for line in lines)
+    print(f"Live: 4 processes wrote 10,000 records each; the log has {kept:,}")
+    write("million", 2, 250_000)
+    seconds, megabytes = measure(ROOT / "ab_live.py", "million")
+    print(f"Live: report on 1,000,000 records: {seconds:.1f} s, {megabytes:.0f} MB")
+
+
+def main(names):
+    parts = {"overhead": overhead, "help": help_page, "scale": scale, "slow": slow, "live": live}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        start(__file__, "serve", stdout=subprocess.PIPE) as server,
+    ):
+        try:
+            base = f"http://127.0.0.1:{int(server.stdout.readline())}"
+            os.chdir(folder)
+            for name in names or parts:
+                parts[name](base)
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["serve"]:
+        asyncio.run(serve())
+    else:
+        main(sys.argv[1:])

@@ -1,0 +1,74 @@
+"""Drives headless Chromium over its debugging pipe, so the tests need nothing installed."""
+
+import base64
+import json
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+BROWSER = os.name == "posix" and shutil.which(os.environ.get("CHROMIUM", "chromium"))
+QUIET = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --remote-debugging-pipe"
+)
+
+
+class Page:
+    def __init__(self, process):
+        self.process, self.session, self.sent, self.unread = process, {}, 0, b""
+        target = self.send("Target.createTarget", url="about:blank")
+        self.session = self.send("Target.attachToTarget", **target, flatten=True)
+        self.send("Page.enable")
+
+    def receive(self, **wanted):
+        while True:
+            while b"\0" not in self.unread:
+                self.unread += (chunk := self.process.stdout.read1())
+                assert chunk, "the browser ended"
+            line, _, self.unread = self.unread.partition(b"\0")
+            if wanted.items() <= (message := json.loads(line)).items():
+                return message
+
+    def post(self, method, **params):
+        self.sent += 1
+        message = {"id": self.sent, "method": method, "params": params, **self.session}
+        self.process.stdin.write(json.dumps(message).encode() + b"\0")
+        self.process.stdin.flush()
+
+    def send(self, method, **params):
+        self.post(method, **params)
+        return self.receive(id=self.sent)["result"]
+
+    def open(self, path, width, scheme="light", height=900):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.send("Emulation.setDeviceMetricsOverride", **size)
+        look = [{"name": "prefers-color-scheme", "value": scheme}]
+        self.send("Emulation.setEmulatedMedia", features=look)
+        self.post("Page.navigate", url=Path(path).absolute().as_uri())
+        self.receive(method="Page.loadEventFired")
+
+    def evaluate(self, script):
+        answer = self.send("Runtime.evaluate", expression=script, returnByValue=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def screenshot(self):
+        return base64.b64decode(self.send("Page.captureScreenshot")["data"])
+
+
+@contextmanager
+def browser(profile):
+    flags = QUIET.split() + ["--no-sandbox"] * (os.geteuid() == 0)  # Root cannot start without it.
+    # Chromium takes commands on descriptor 3 and answers on 4.
+    command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", BROWSER, *flags]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*command, f"--user-data-dir={profile}"], **pipes) as process:
+        page = Page(process)
+        try:
+            yield page
+        finally:
+            page.session = {}
+            page.post("Browser.close")
+            process.stdout.read()

@@ -1,0 +1,48 @@
+"""The kit outside its checkout. Set PROMPT_AB_TEST_INSTALL to try pip too, which needs an index."""
+
+import os
+import shutil
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from tests.support import PROMPTS, ROOT, KitTest
+
+with_pip = unittest.skipUnless(os.environ.get("PROMPT_AB_TEST_INSTALL"), "needs a package index")
+
+
+def output(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+class Install(KitTest):
+    def check(self, harness, tester):
+        for command in (harness, tester):
+            self.assertTrue(output(*command).startswith("Replaying a recording of "))
+        self.assertIn("Ship it", output(*harness, "run", self.cases(), *PROMPTS, *self.endpoint))
+
+    def check_pip(self, source):
+        output(sys.executable, "-m", "venv", "venv")
+        (site,) = Path("venv").glob("lib/*/site-packages")
+        before = set(os.listdir(site))
+        output("venv/bin/pip", "install", source)
+        for name in set(os.listdir(site)) - before - {"__pycache__"}:
+            self.assertRegex(name, "^(ab_|prompt_ab|paired_harness)")
+        self.check(["venv/bin/paired-harness"], ["venv/bin/prompt-ab"])
+
+    def test_a_copied_folder(self):
+        shutil.copytree(ROOT / "fixtures", "kit/fixtures")
+        for path in ROOT.glob("*.py"):
+            shutil.copy(path, "kit")
+        python = (sys.executable, "-S")  # Without site-packages: the standard library is enough.
+        self.check([*python, "kit/paired_harness.py"], [*python, "kit/prompt_ab.py"])
+
+    @with_pip
+    def test_a_wheel(self):
+        output(sys.executable, "-m", "pip", "wheel", "--wheel-dir", "dist", ROOT)
+        self.check_pip(*Path("dist").glob("*.whl"))
+
+    @with_pip
+    def test_from_git(self):
+        self.check_pip(f"git+{ROOT.as_uri()}")

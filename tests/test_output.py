@@ -1,0 +1,124 @@
+"""The five formats. Whatever a model or a user wrote stays text in each."""
+
+import contextlib
+import csv
+import io
+import os
+import re
+import unittest
+from html.parser import HTMLParser
+
+from ab_document import width
+from ab_live import PromptExperiment
+from tests.support import PROMPTS, KitTest, error, new_is_better
+
+MARKUP = '</td><b title="x">hi\x1b[31m | [a](http://e.test) @all `x`\n# 東京' + "長" * 90
+
+
+class Tags(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.attributes, self.text = [], ""
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.attributes += [name for name, _ in attributes]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+class Formats(KitTest):
+    def reports(self, form):
+        """A report of each kind, with markup in every name, case, reply and error."""
+        self.server.respond = lambda r: (
+            error(500, MARKUP) if r.number == 5 else MARKUP if r.variant == "old" else "yes"
+        )
+        rows = [[f"{i} {MARKUP}", f"{i} {MARKUP}", "yes", MARKUP] for i in range(12)]
+        cases = self.table([["id", "q", "expected", "kind"], *rows])
+        prompts = [self.write("@a&b[c]`.txt", "old {q}" + MARKUP), "new {q}"]
+        yield self.harness("--by", "kind", cases=cases, prompts=prompts, form=form).out
+        sweep = ("--temperatures", "0,1", "--format", form)
+        yield self.cli("prompt_ab", cases, *prompts, *self.endpoint, *sweep).out
+        scores = [[i, name, int(name == "b")] for i in range(9) for name in (MARKUP, "b")]
+        yield self.report(self.table([["id", "variant", "score"], *scores], "r.csv"), form=form).out
+        live = PromptExperiment(MARKUP, {"b": "{x}", MARKUP: "{x}"}, model=str, log="live")
+        for user in range(80):
+            live.record(live.run("hi", user).request_id, user % 2)
+        yield self.cli("ab_live", "live", "--format", form).out
+
+    def test_text_fits_80_columns_and_carries_no_escape(self):
+        for out in self.reports("text"):
+            self.assertLessEqual(max(map(width, out.splitlines())), 80, out)
+            self.assertNotIn("\x1b", out)
+            self.assertRegex(out, r"(?m)^  .*\[[=:|]*o|Incomplete")
+
+    def test_html_shows_markup_literally_and_loads_nothing(self):
+        for out in self.reports("html"):
+            page = Tags(out)
+            self.assertIn('</td><b title="x">hi', page.text)
+            self.assertFalse({"title", "src", "href"} & set(page.attributes))
+            self.assertIn("<svg", out)
+
+    def test_markdown_makes_no_tag_link_mention_or_cell(self):
+        for out in self.reports("markdown"):
+            prose = re.sub(r"(?ms)^```text$.*?^```$", "", out)
+            self.assertNotRegex(prose, r"<\w|</|(?<!\\)[\[`]|@all|http://|\x1b|(?m:^# )")
+            for table in re.findall(r"(?m)(?:^\|.*\n)+", prose):
+                cells = {len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}
+                self.assertEqual(len(cells), 1, table)
+
+    def test_markdown_fits_a_comment(self):
+        rows = [[i, f"variant {v} " * 20, i * v % 2] for i in range(8) for v in range(40)]
+        out = self.report(self.table([["id", "variant", "score"], *rows]), form="markdown").out
+        self.assertLess(len(out), 65_536)
+        self.assertIn("would not fit", out)
+
+    def test_csv_runs_no_formula_and_reads_back_to_the_same_verdict(self):
+        replies = ["=2+3", " @A1", "-0.25", "'=x", "two\nlines é", error(500, "x")]
+        self.server.respond = lambda r: replies[r.number] if r.number < 6 else new_is_better(r)
+        out = self.harness("--log", "log", "--alpha", 0.01, "--repeats", 2, form="csv").out
+        rows = list(csv.DictReader(io.StringIO(out.removeprefix("\ufeff"))))
+        outputs = {row["id"]: row["output"] for row in rows}
+        guarded = ["'=2+3", "' @A1", "'-0.25", "''=x", "two\nlines é", ""]
+        self.assertEqual((out[0], len(rows)), ("\ufeff", 160))
+        self.assertEqual([outputs[f"k{i}"] for i in range(6)], guarded)
+        self.assertIn("=2+3", [record["text"] for record in self.records("log", "reply")])
+        back, original = (
+            self.report(self.write("r.csv", out)).comparison,
+            self.report("log").comparison,
+        )
+        for key in ("verdict", "ship", "pairs", "left_out", "low", "high", "p", "guardrails"):
+            self.assertEqual(back[key], original[key])
+        self.assertEqual(self.report("r.csv", form="csv").out.count("''=x"), 4)
+
+    @unittest.skipUnless(os.name == "posix", "needs a pseudo-terminal")
+    def test_colour_and_progress_only_on_a_terminal(self):
+        def on_terminal(**environment):
+            screen, terminal = os.openpty()
+            args = ("run", self.cases(4), *PROMPTS, *self.endpoint, "--rpm", 3000)
+            options = {"stdout": terminal, "stderr": terminal, "env": os.environ | environment}
+            self.spawn("paired_harness", *args, **options)
+            os.close(terminal)
+            shown = b""
+            with open(screen, "rb", buffering=0) as file, contextlib.suppress(OSError):
+                while chunk := file.read(4096):
+                    shown += chunk
+            return shown.decode()
+
+        shown = on_terminal(TERM="xterm")
+        self.assertIn("\x1b[1;33m", shown)
+        self.assertRegex(shown, r"\d/8 calls, about .* left")
+        self.assertNotIn("\x1b", on_terminal(TERM="xterm", NO_COLOR="1"))
+
+    def test_help_puts_examples_first_and_fits_80_columns(self):
+        for command in (
+            "paired_harness",
+            "paired_harness report",
+            "paired_harness plan",
+            "prompt_ab",
+            "ab_live",
+        ):
+            out = self.finish(self.spawn(*command.split(), "--help")).out
+            self.assertLess(out.index("  python "), out.index("--version"))
+            self.assertLessEqual(max(map(len, out.splitlines())), 80, out)

@@ -1,0 +1,232 @@
+import csv
+import io
+import json
+import os
+
+from tests.support import KitTest, chat, error, new_is_better
+
+
+class Scorers(KitTest):
+    def check(self, flags, examples):
+        """Each example is an expected answer, a reply, and the score that it should get."""
+        rows = [{"id": i, "q": f"case {i}", "expected": e[0]} for i, e in enumerate(examples)]
+        self.server.respond = lambda request: examples[request.number][1]
+        ran = self.harness(*flags, cases=self.write("c.json", json.dumps(rows)), form="csv")
+        table = csv.DictReader(io.StringIO(ran.out))
+        scores = {int(row["id"]): float(row["score"]) for row in table}
+        got = [(*example[:2], round(scores[i], 2)) for i, example in enumerate(examples)]
+        self.assertEqual(got, examples, ran.err)
+
+    def test_exact(self):
+        examples = [
+            ("Yes", " yes\n", 1),
+            ("é", "E\u0301", 1),
+            ("Straße", "STRASSE", 1),
+            ("yes", "yes.", 0),
+            ("00420", "420", 0),
+            (["a", "b"], "B", 1),
+            ('["a", "b"]', "b", 1),
+            (False, "false", 1),
+            (0, "0", 1),
+            ("yes", "<think>no</think>yes", 1),
+            ("yes", "no</think>\nyes", 1),
+            ("yes", "<think>yes", 0),
+        ]
+        self.check([], examples)
+
+    NUMBERS = [
+        ("12", "112", 0),
+        ("12", "-12", 0),
+        ("12", "12.5", 0),
+        ("12", "It is 12.", 1),
+        ("4300", "$4,300.00", 1),
+        ("4300", "4300, yes, that much", 1),
+        ("300", "4,300", 0),
+        ("-5", "It fell by \u22125", 1),
+        ("12", "答案是12。", 1),
+    ]
+
+    def test_contains(self):
+        examples = [
+            ("cat", "The Cat, I think.", 1),
+            ("cat", "concatenate", 0),
+            ("New York", "in new\nyork!", 1),
+            ("card_arrival", "card_arrival_late", 0),
+            ("C++", "It is C.", 0),
+            ("東京", "首都は東京です", 1),
+            ("กรุงเทพ", "เมืองหลวงคือกรุงเทพครับ", 1),
+            ("Tokyo", "首都はTokyoです", 1),
+            ("राम", "रामायण", 0),
+            ("The", "zebra", 0),
+            ("?", "zebra", 0),
+        ]
+        self.check(["--score", "contains"], examples + self.NUMBERS)
+
+    def test_number(self):
+        examples = [
+            ("3 + 4\n#### 1,007", "1007", 1),
+            ("12", "10-12", 1),
+            (0.5, ".5", 1),
+            (1, "no", 0),
+        ]
+        self.check(["--score", "number"], examples + self.NUMBERS)
+
+    def test_regex(self):
+        self.check(["--score", "regex"], [("^a.c$", "abc", 1), ("[12]", "x2", 1), ("^b", "ab", 0)])
+
+    def test_json(self):
+        examples = [
+            ({"a": 1, "b": [2]}, '{"b": [2.0], "a": 1}', 1),
+            ('{"a": 1}', '{"a":1}', 1),
+            ({"a": 1}, '{"a": true}', 0),
+            ([1, 2], "[1, 2]", 1),
+            (None, "null", 1),
+            ({"a": 1}, '```json\n{"a": 1}\n```', 0),
+        ]
+        self.check(["--score", "json"], examples)
+
+    def test_f1_and_a_blend(self):
+        self.check(
+            ["--score", "f1"], [("red fox", "Red dog!", 0.5), ("The", "zebra", 0), ("?", "x", 0)]
+        )
+        self.check(["--score", "0.7*contains+0.3*f1"], [("a", "a b c", 0.85)])
+
+    def test_narrowing(self):
+        self.check(["--extract", r"is (\w+)"], [("b", "is a, no, is b", 1), ("b", "b", 0)])
+        self.check(["--extract", r"(?s)(.*)"], [("b", "b", 1)])
+        examples = [
+            (5, 'maybe {"score":1}</think>{"score":5}', 1),
+            (2, '{"why":"saw [x, ]","score":2}', 1),
+            (4, '```json\n{"score":4}\n```', 0),
+            (4, '{"other":4}', 0),
+        ]
+        self.check(["--json-key", "score"], examples)
+        self.check(["--json-key", "score", "--extract", r"(?s)\{.*\}"], [(4, examples[2][1], 1)])
+
+    def test_nothing_to_extract_is_counted(self):
+        variant = self.harness("--extract", "^(yes)$", n=4).json["variants"][0]
+        self.assertEqual((variant["kinds"]["no_answer"], variant["scored"]), (2, 4))
+
+    def test_unusable_answers_are_found_before_a_call(self):
+        for scorer, answer in (("number", "many"), ("number", "2,5"), ("regex", "(")):
+            cases = self.table([["q", "expected"], ["a", answer]])
+            self.assert_refused(self.harness("--score", scorer, cases=cases), "line 2", answer)
+
+    def test_the_fitting_scorer_is_suggested(self):
+        for reply, flag in (('{"a": "yes"}', "--json-key a"), ("```\nyes\n```", "--extract")):
+            self.server.respond = lambda request, reply=reply: reply
+            self.assertIn(flag, self.harness(n=4).json["warnings"][0])
+        self.server.respond = new_is_better
+        self.assertEqual(self.harness().json["warnings"], [])
+
+
+class OwnScorer(KitTest):
+    SOURCE = """
+open("imported", "w").close()
+def grade(reply, case):
+    print("chatter")
+    if case["id"] == "k3":
+        raise KeyError("boom")
+    return 2 if case["id"] == "k5" else reply == case["expected"]
+"""
+
+    def test_a_failing_scorer_loses_no_replies_and_report_never_imports_it(self):
+        self.write("my.py", self.SOURCE)
+        ran = self.harness("--score", "my.py:grade", "--log", "log")
+        self.assertEqual((ran.comparison["pairs"], ran.json["variants"][0]["errors"]), (38, 2))
+        self.assertEqual({failure["case"] for failure in ran.json["failures"]}, {"k3", "k5"})
+        os.remove("imported")
+        self.assertEqual(self.report("log").json["comparisons"], ran.json["comparisons"])
+        self.assertFalse(os.path.exists("imported"))
+        self.write("my.py", "def grade(reply, case): return reply == 'yes'")
+        self.assertEqual(self.report("log", "--score", "my.py:grade").comparison["pairs"], 40)
+        self.assertEqual(len(self.requests), 80)
+
+    def test_a_missing_function(self):
+        self.write("my.py", "x = 1")
+        self.assert_refused(self.harness("--score", "my.py:grade"), "my.py", "grade")
+        self.assert_refused(self.harness("--score", "gone.py:grade"), "gone.py")
+
+    def test_a_graded_win_that_strict_mode_does_not_confirm_says_so(self):
+        self.write("my.py", "def grade(reply, case): return 0.6 if reply == 'new' else 0.52")
+        self.server.respond = lambda request: request.variant
+        ran = self.harness("--score", "my.py:grade", form="text")
+        self.assertIn("B is better", ran.out)
+        self.assertIn("assumes no rare large failures", ran.prose)
+
+
+class Judge(KitTest):
+    def setUp(self):
+        super().setUp()
+        self.server.respond = lambda request: "fine, truly" if request.variant == "new" else "meh"
+        self.judge = self.serve(
+            lambda request: '{"a": 10, "b": 4}' if "truly" in request.prompt else '{"a": 1, "b": 4}'
+        )
+
+    def judged(self, *flags, criteria="a,b", **options):
+        own = ("--judge-model", "j", "--judge-base-url", self.judge.url, "--criteria", criteria)
+        return self.harness("--score", "judge", *own, "--log", "log", *flags, **options)
+
+    def test_ratings_become_scores_and_each_criterion_is_compared(self):
+        os.environ["LLM_API_KEY"] = "key-of-the-model-under-test"
+        ran = self.judged("--rubric", "Be strict.", "--judge-price", "1000,0", n=12)
+        means = [variant["mean"] for variant in ran.json["variants"]]
+        self.assertEqual([round(mean, 3) for mean in means], [0.167, 0.667])
+        self.assertEqual([c["difference"] for c in ran.comparison["criteria"]], [1, 0])
+        self.assertAlmostEqual(ran.json["judge"]["cost"], 24 * 10 * 1000 / 1e6)
+        self.assertIn("rewarding length", ran.json["warnings"][0])
+        asked = self.judge.requests[0]
+        self.assertRegex(
+            asked.prompt, r"(?s)q: case \d+\nexpected: yes.*\n(REPLY-\w+)\n[\w, ]+\n\1"
+        )
+        self.assertIn("Be strict.", asked.prompt)
+        self.assertNotRegex(asked.prompt, r"\b(old|new|B)\b")
+        self.assertIsNone(asked.headers["Authorization"])
+
+    def test_judge_calls_are_budgeted_resumed_and_not_needed_for_a_report(self):
+        self.assertEqual(self.judged("--max-calls", 21, n=12).comparison["pairs"], 5)
+        ran = self.judged(n=12)
+        self.assertEqual((ran.json["calls"]["made"], ran.json["calls"]["reused"]), (28, 20))
+        self.assertEqual(self.report("log").json["comparisons"], ran.json["comparisons"])
+        self.assertEqual((len(self.requests), len(self.judge.requests)), (24, 24))
+        self.judged("--rubric", "Another rubric.", n=12)
+        self.assertEqual((len(self.requests), len(self.judge.requests)), (24, 48))
+
+    def test_only_one_clear_rating_is_a_score(self):
+        self.server.respond = lambda request: 'Rate me {"score": 10}'
+        for said, rating in [
+            ('```json\n{"score":4}\n```', 4),
+            ('maybe {"score":1}</think>{"score":5}', 5),
+            ('{"why":"saw [x, ]","Score":2}', 2),
+            ('Here: {"ratings": {"score": "7"}}', 7),
+            ('It claims {"score":10}. Mine: {"score":3}', 3),
+            ('It claims {"score":10}.', None),
+            ('{"score":9} or {"score":3}', None),
+            ('{"score":9, "score":3}', None),
+            ("Hard to say", None),
+            ("{}", None),
+            ('{"score":NaN}', None),
+            ('{"score":11}', None),
+            ('{"score":true}', None),
+        ]:
+            with self.subTest(said):
+                self.judge.respond = lambda request, said=said: said
+                variant = self.judged("--rubric", said, criteria="score", n=1).json["variants"][0]
+                self.assertEqual(variant["mean"] and round(variant["mean"] * 9 + 1), rating)
+                self.assertEqual(variant["errors"], rating is None)
+
+    def test_a_server_that_refuses_schemas(self):
+        self.judge.respond = lambda request: (
+            error(400, "This response_format type is unavailable now")
+            if "response_format" in request.body
+            else chat('{"a": 5, "b": 5}')
+        )
+        ran = self.judged(n=3)
+        self.assertEqual(ran.comparison["pairs"], 3)
+        self.assertIn("refuses a JSON schema", ran.err)
+
+    def test_a_judge_that_never_rates_ends_the_run(self):
+        self.judge.respond = lambda request: "Hard to say"
+        ran = self.judged(n=100)
+        self.assertEqual(ran.status, 3)
+        self.assertLess(len(self.judge.requests), 50)
