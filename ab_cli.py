@@ -58,6 +58,7 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "judge-model": (str, "NAME", "the judge (the model under test)"),
     "judge-base-url": (str, "URL", "the judge's own server"),
     "judge-api-key-env": (str, "NAME", "the variable with the judge's key"),
+    "judge-max-tokens": (int, "N", "the judge's longest reply"),
     "judge-price": (str, "IN,OUT", "the price of a million of the judge's tokens"),
     "alpha": (float, "A", "the accepted chance of a false verdict (0.05)"),
     "margin": (float, "POINTS", "differences within this do not matter (5)"),

@@ -32,6 +32,7 @@ from ab_wire import CallError, Reply, read_response, request_body
 __all__ = ["CallError", "Client"]
 
 DEFAULT_TIMEOUT = 120.0
+SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "schema", "params")
 ADAPTATIONS = {
     "temperature": "refuses temperature 0, so its prompts run at the model's own temperature",
     "max_tokens": "refuses max_tokens, so its prompts send max_completion_tokens",
@@ -210,6 +211,10 @@ class Models:
     def connect(self, variant: Variant, judging: bool = False) -> Model:
         host = self.hosts.setdefault((variant.base_url, variant.model), Host())
         if self.function and not variant.base_url:
+            if not judging and (lost := [key for key in SAMPLING if key in variant.settings()]):
+                note(
+                    f"Warning: a function gets text alone; {variant.name} loses {', '.join(lost)}."
+                )
             return FunctionModel(variant, host, self.function)
         return ServerModel(variant, host, self.timeout, judging)
 

@@ -13,6 +13,7 @@ __all__: list[str] = []
 WIDTH = 80
 MARKDOWN_BYTES = 60_000  # A pull-request comment holds 65,536 characters.
 COLOURS = {"good": "1;32", "bad": "1;31", "undecided": "1;33", "warning": "33", "heading": "1"}
+BREAK = re.compile("(?<![<=]) (?![<=])")  # Not inside "p < 0.001".
 VERDICT_TONES = ("good", "bad", "undecided")
 
 
@@ -20,6 +21,7 @@ VERDICT_TONES = ("good", "bad", "undecided")
 class Text:
     text: str
     tone: str = ""  # A key of COLOURS, "aside", or none.
+    advice: str = ""  # What to do about it. A terminal gives it a line of its own.
 
 
 @dataclass
@@ -88,7 +90,9 @@ def fit(text: str, room: int, right: bool = False) -> str:
 def wrap(text: str, indent: str = "", room: int = WIDTH) -> list[str]:
     text, lines, room = visible(one_line(text)), [], room - len(indent)
     while width(text) > room:
-        line = head(text, room + 1).rpartition(" ")[0] or head(text, room)
+        line = head(text, room)
+        breaks = [gap.start() for gap in BREAK.finditer(text, 0, len(line) + 2)]
+        line = line[: max((at for at in breaks if at <= len(line)), default=len(line))]
         lines.append(indent + line)
         text = text[len(line) :].lstrip()
     return [*lines, indent + text]
@@ -141,8 +145,8 @@ def as_terminal(blocks: Iterable[Block], colour: bool) -> Iterator[str]:
     gap = ""
     for block in blocks:
         match block:
-            case Text(text, tone):
-                lines = wrap(text)
+            case Text(text, tone, advice):
+                lines = wrap(text) + (wrap(advice) if advice else [])
                 if colour and tone in COLOURS:
                     lines = [f"\x1b[{COLOURS[tone]}m{line}\x1b[0m" for line in lines]
             case Table():
@@ -180,8 +184,8 @@ def as_markdown(blocks: Iterable[Block]) -> Iterator[str]:
     size = 0
     for block in blocks:
         match block:
-            case Text(text, tone):
-                text = escape_markdown(text)
+            case Text(text, tone, advice):
+                text = escape_markdown(f"{text} {advice}")
                 styles = {"heading": f"#### {text}", "warning": f"> {text}"}
                 lines = [f"**{text}**" if tone in VERDICT_TONES else styles.get(tone, text)]
             case Table(header, rows, words):

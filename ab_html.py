@@ -4,6 +4,7 @@ import base64
 import difflib
 import hashlib
 import html
+import math
 import re
 from collections.abc import Iterable, Iterator
 
@@ -47,7 +48,9 @@ h2 { font-size: 1.1rem; margin: 2rem 0 .5rem }
 table { border-collapse: collapse; width: 100%; overflow-wrap: normal }
 th, td { padding: .3rem .6rem; border-bottom: 1px solid var(--line); text-align: left }
 th { font-size: .875rem; color: var(--dim) }
-.figure { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
+.figure { text-align: right; font-variant-numeric: tabular-nums }
+td.figure, .p { white-space: nowrap } td:first-child { min-width: 4.2em }
+@media (max-width: 30rem) { table, th { font-size: .75rem } th, td { padding: .3rem .25rem } }
 figure { margin: 1.5rem 0 }
 svg { display: block; width: 100%; overflow: visible; font-size: 12px; fill: var(--dim) }
 .plot { display: grid; grid-template-columns: fit-content(35%) 1fr; gap: 0 1.5rem;
@@ -161,11 +164,14 @@ def intervals_html(intervals: Intervals) -> str:
 
 def chart_html(chart: Chart) -> str:
     xs = sorted({x for _, points in chart.series for x, _ in points})
-    widest, marks, keys = xs[-1] or 1.0, [], []
+    joined, marks, keys = any(len(points) > 1 for _, points in chart.series), [], []
+    widest = xs[-1] or 1.0
+    if not joined:  # Round the axis up, so that no point sits on its edge.
+        unit = 10 ** math.floor(math.log10(widest))
+        widest = (widest // unit + 1) * unit
     for tick in (0, 0.25, 0.5, 0.75, 1):
         shift = 'dx="-8" dy="4" text-anchor="end"'
         marks += [line("grid", 0, tick, 1, tick), label(f"{1 - tick:.0%}", 0, tick, shift)]
-    joined = any(len(points) > 1 for _, points in chart.series)
     marks += [label(f"{x:.3g}", x / widest, 1) for x in (xs if joined else (0, widest / 2, widest))]
     marks.append(label(chart.x_label, 0.5, 1, 'dy="34" text-anchor="middle"'))
     for number, (name, points) in enumerate(chart.series):
@@ -258,8 +264,10 @@ def as_html(blocks: Iterable[Block]) -> Iterator[str]:
         match block:
             case Text(text, "heading"):
                 yield f"<h2>{escape(text)}</h2>"
-            case Text(text, tone):
-                yield f'<p class="{"verdict " * (tone in VERDICT_TONES)}{tone}">{escape(text)}</p>'
+            case Text(text, tone, advice):
+                words = "<br>".join(map(escape, filter(None, (text, advice))))
+                words = re.sub(r"\bp (&lt;|=) \d\.\d+", r'<span class="p">\g<0></span>', words)
+                yield f'<p class="{"verdict " * (tone in VERDICT_TONES)}{tone}">{words}</p>'
             case Table():
                 yield table_html(block)
             case Intervals(rows) if rows:

@@ -30,7 +30,8 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf) -> N
         return
     kind = "a whole number" if whole else "a number"
     span = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-    raise InputError(f"{name} must be {kind} {span}, not {value!r}")
+    quoted = "the text " * isinstance(value, str)
+    raise InputError(f"{name} must be {kind} {span}, not {quoted}{value!r}")
 
 
 def read_text(path: str | Path, encoding: str | None = None) -> str:

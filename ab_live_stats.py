@@ -13,7 +13,7 @@ from ab_output import Result
 from ab_report_live import live_report
 from ab_results import SETTINGS_COLUMN, figure_in, score_in, table_settings, unguarded_rows
 from ab_runlog import decode, log_kind
-from ab_stats import TIE, Arm, anytime, guarded_error, sample_ratio_p, welch, wilson
+from ab_stats import Arm, anytime, guarded_error, sample_ratio_p, welch, wilson
 from ab_verdict import Rules, classify
 
 __all__: list[str] = []
@@ -192,9 +192,13 @@ def compare_arms(
         min(1.0, difference + multiplier * error),
     )
     verdict = classify(low, high, rules.margin / 100)
-    ship = verdict == "better" and difference >= rules.ship_at / 100 - TIE
+    holds = rules.too_small(difference) if verdict == "better" else []
     figures = {"low": low, "high": high, "p": min(1.0, p * comparisons)}
-    return result | figures | {"verdict": verdict, "ship": ship}
+    return (
+        result
+        | figures
+        | {"verdict": verdict, "ship": verdict == "better" and not holds, "holds": holds}
+    )
 
 
 def variant_figures(

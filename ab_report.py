@@ -11,6 +11,11 @@ __all__: list[str] = []
 TONES = {"better": "good", "worse": "bad"}
 SHOWN = 3  # Example cases of each kind.
 MOST_ROWS = 40
+GUARDRAIL_UNITS = {
+    "cost": ("cost of 1,000 calls", 1000, "+.4f"),
+    "tokens": ("tokens a call", 1, "+.1f"),
+    "latency": ("seconds a call", 1, "+.3f"),
+}
 KINDS = {
     "empty": "empty",
     "no_answer": "with nothing to extract",
@@ -60,8 +65,8 @@ def estimate(comparison: Json, data: Json) -> str:
     return f"{points(comparison['difference'])} points ({interval}, {p_value(comparison['p'])})"
 
 
-def finding(comparison: Json, data: Json) -> str:
-    """The verdict in one sentence."""
+def decision(comparison: Json, data: Json, undecided: str) -> Text:
+    """The verdict in one sentence, and what to do."""
     a, b, verdict = comparison["baseline"], comparison["variant"], comparison["verdict"]
     claim = {
         "better": f"{b} is better than {a}",
@@ -69,7 +74,11 @@ def finding(comparison: Json, data: Json) -> str:
         "equivalent": f"{b} and {a} are equivalent, within {data['rules']['margin']:g} points",
         "inconclusive": f"Inconclusive between {b} and {a}",
     }[verdict]
-    return f"{claim}: {estimate(comparison, data)}."
+    text = f"{claim}: {estimate(comparison, data)}."
+    if comparison["holds"]:
+        return Text(text, "undecided", f"Hold: {'; '.join(comparison['holds'])}.")
+    advice = {"better": "Ship it.", "inconclusive": undecided}.get(verdict, f"Keep {a}.")
+    return Text(text, TONES.get(verdict, "undecided"), advice)
 
 
 def verdict_text(comparison: Json, data: Json) -> Text:
@@ -81,14 +90,7 @@ def verdict_text(comparison: Json, data: Json) -> Text:
             "and could change it."
         )
         return Text(text, "undecided")
-    text = finding(c, data)
-    if c["ship"]:
-        text += " Ship it."
-    elif c["holds"]:
-        text += f" Hold: {'; '.join(c['holds'])}."
-    else:
-        text += f" Keep {c['baseline']}" + (" for now." if c["verdict"] == "inconclusive" else ".")
-    return Text(text, "undecided" if c["holds"] else TONES.get(c["verdict"], "undecided"))
+    return decision(c, data, undecided=f"Keep {c['baseline']} for now.")
 
 
 def caveats(comparison: Json, data: Json) -> Iterator[str]:
@@ -213,15 +215,17 @@ def paired_lines(comparison: Json, data: Json) -> Iterator[Block]:
         f"{c['variant']} fixed {c['wins']:,}, broke {c['losses']:,}, tied {c['ties']:,}; paired "
         f"t {t}; win share {percent(share['mean'])} (Wilson {rate_span(share)})."
     )
-    rows = [
-        [name, f"{change['difference']:+{form}}"]
-        + ["-" if change["low"] is None else f"{change['low']:+{form}} to {change['high']:+{form}}"]
-        + ["-" if change["relative"] is None else f"{change['relative']:+.0%}"]
-        for name, form in (("cost", ".2g"), ("tokens", ".1f"), ("latency", ".3f"))
-        if (change := c["guardrails"][name])
-    ]
+    rows = []
+    for name, (title, scale, form) in GUARDRAIL_UNITS.items():
+        if change := c["guardrails"][name]:
+            mean, low, high = (
+                "-" if change[key] is None else format(change[key] * scale, form)
+                for key in ("difference", "low", "high")
+            )
+            relative = "-" if change["relative"] is None else f"{change['relative']:+.0%}"
+            rows.append([title, mean, "-" if low == "-" else f"{low} to {high}", relative])
     if rows:
-        yield Table(["per call", "change", f"{confidence(data)} t interval", "relative"], rows)
+        yield Table(["", "change", f"{confidence(data)} t interval", "relative"], rows)
     for parts, key, title in (
         (c["criteria"], "criterion", "criterion"),
         (c["groups"], "group", data["rules"]["by"]),

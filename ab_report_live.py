@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from ab_document import Block, Intervals, Table, Text
 from ab_input import Json
 from ab_report import (
-    TONES,
     confidence,
     cost_chart,
+    decision,
     figure,
-    finding,
     money,
     percent,
     prompt_texts,
@@ -24,13 +23,9 @@ def live_report(data: Json) -> Iterator[Block]:
     for c in comparisons:
         if c["withheld"]:
             text = f"No verdict on {c['variant']} against {c['baseline']}: {c['withheld']}."
-        elif c["verdict"] == "inconclusive":
-            text = f"{finding(c, data)} Keep it running."
+            yield Text(text, "undecided")
         else:
-            small = f" Hold: the gain is below {data['rules']['ship_at']:g} points."
-            advice = {"better": " Ship it." if c["ship"] else small}
-            text = finding(c, data) + advice.get(c["verdict"], f" Keep {c['baseline']}.")
-        yield Text(text, TONES.get(c["verdict"], "undecided"))
+            yield decision(c, data, undecided="Keep it running.")
     decided = [(c["variant"], c) for c in comparisons if not c["withheld"]]
     yield Intervals(decided, data["rules"]["margin"] / 100)
     for warning in data["warnings"]:

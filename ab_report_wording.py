@@ -58,8 +58,8 @@ def headlines(data: Json) -> Iterator[Block]:
     for measure, key in (("valid rate", "comparisons"), ("accuracy", "accuracy_comparisons")):
         for c in data[key]:
             if c["verdict"] in TONES:
-                side = "higher" if c["verdict"] == "better" else "lower"
-                claim = f"{c['variant']}'s {measure} is {side} than {c['baseline']}'s"
+                side = "above" if c["verdict"] == "better" else "below"
+                claim = f"In {measure}, {c['variant']} is {side} {c['baseline']}"
                 yield Text(f"{claim}: {estimate(c, data)}.")
 
 

@@ -69,7 +69,7 @@ def plan_calls(cases: list[Case], variants: list[Variant], options: CallOptions)
     for variant in variants:
         variant.messages(cases[0].fields, cases[0].place)
         check_uses_case(variant, cases[0])
-    urls = [variant.base_url and call_url(public(variant)) for variant in variants]
+    urls = [variant.base_url and call_url(variant) for variant in variants]
     asked: Counter[str] = Counter()  # Twin variants and duplicate cases get calls of their own.
     plan = []
     for case in shuffled(cases, options.seed)[: options.limit]:
@@ -110,7 +110,7 @@ def start_run(
         raise InputError(f"one case takes {per_case} calls; raise --max-calls to at least that")
     askable = [variant for variant in variants if variant.model or not options.dry_run]
     connected = {variant.name: models.connect(variant) for variant in askable}
-    judging = models.connect(judge.variant, judging=True) if judge and askable else None
+    judging = judge.connect() if judge and judge.connect and askable else None
 
     path = Path(options.log) if options.log else None
     if options.dry_run:

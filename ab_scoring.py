@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from ab_cases import Case
-from ab_client import Models
+from ab_client import Model, Models
 from ab_console import one_line
 from ab_endpoint import environment_secrets, public, redact
 from ab_input import InputError, Json, as_text, digest, find_name, parse_json, plain_name, read_text
@@ -47,9 +47,10 @@ class ScoreOptions:
     extract: str | None = None
     criteria: str | Sequence[str] | None = None
     rubric: str | None = None
-    judge_model: str | None = None
+    judge_model: Any = None
     judge_base_url: str | None = None
     judge_api_key_env: str | None = None
+    judge_max_tokens: int | None = None
     judge_price: Any = None
 
 
@@ -138,12 +139,18 @@ def describe_error(error: BaseException) -> str:
 class Scorer:
     """Scores the replies of a log. `settings` is all that a later report needs to do the same."""
 
-    def __init__(self, settings: Json, variants: list[Variant], judge: Variant | None) -> None:
-        """No code is loaded here, since these settings may come from somebody else's log."""
-        self.settings = settings
+    def __init__(
+        self,
+        settings: Json,
+        variants: list[Variant],
+        functions: dict[str, Function],
+        judge: Variant | None,
+        connect: Callable[[], Model] | None = None,
+    ) -> None:
+        """No code is loaded here, since the settings may come from somebody else's log."""
+        self.settings, self.functions = settings, functions
         self.blend: list[tuple[float, str]] = settings["blend"]
         self.column: str = settings["expected"]
-        self.functions: dict[str, Function] = {}
         self.json_keys = {variant.name: variant.json_key for variant in variants}
         try:
             self.pattern = re.compile(settings["extract"]) if settings["extract"] else None
@@ -154,7 +161,7 @@ class Scorer:
             if judge is None:
                 raise InputError("these replies were not judged; use `run` with --score judge")
             criteria, rubric = settings["criteria"], settings["rubric"]
-            self.judge = Judge(judge, criteria, rubric, settings["judge"], self.answer)
+            self.judge = Judge(judge, criteria, rubric, settings["judge"], self.answer, connect)
 
     @property
     def name(self) -> str:
@@ -311,21 +318,22 @@ def with_blend(settings: Json, score: Any) -> tuple[Json, dict[str, Function]]:
 def new_scorer(options: ScoreOptions, variants: list[Variant], models: Models) -> Scorer:
     settings: Json = {"expected": options.expected, "extract": options.extract}
     settings, functions = with_blend(settings, options.score)
-    judge = None
     asked = {key[6:]: value for key, value in vars(options).items() if key.startswith("judge_")}
-    if any(name == "judge" for _, name in settings["blend"]):
-        criteria, rubric = criteria_list(options.criteria), options.rubric
-        if rubric and (os.path.exists(rubric) or re.fullmatch(r"\S+\.(txt|md)", rubric)):
-            rubric = read_text(rubric).strip()
-        judge = judge_variant(checked_settings(asked, "the judge's "), criteria)
-        judge = models.complete(judge, endpoint_only=True)
-        identity = digest([public(replace(judge, price=None, api_key_env=None)).settings(), rubric])
-        settings |= {"criteria": criteria, "rubric": rubric, "judge": identity}
-    elif any(asked.values()) or options.criteria or options.rubric:
-        raise InputError("--criteria, --rubric and the --judge flags need --score judge")
-    scorer = Scorer(settings, variants, judge)
-    scorer.functions = functions
-    return scorer
+    if all(name != "judge" for _, name in settings["blend"]):
+        if any(asked.values()) or options.criteria or options.rubric:
+            raise InputError("--criteria, --rubric and the --judge flags need --score judge")
+        return Scorer(settings, variants, functions, None)
+
+    criteria, rubric = criteria_list(options.criteria), options.rubric
+    if rubric and (os.path.exists(rubric) or re.fullmatch(r"\S+\.(txt|md)", rubric)):
+        rubric = read_text(rubric).strip()
+    if not isinstance(asked["model"], str | None):  # From Python: a client or a function.
+        models = Models(asked.pop("model"), {}, models.timeout)
+    judge = judge_variant(checked_settings(asked, "the judge's "), criteria)
+    judge = models.complete(judge, endpoint_only=True)
+    identity = digest([public(replace(judge, price=None, api_key_env=None)).settings(), rubric])
+    settings |= {"criteria": criteria, "rubric": rubric, "judge": identity}
+    return Scorer(settings, variants, functions, judge, lambda: models.connect(judge, judging=True))
 
 
 def logged_scorer(header: Json, variants: list[Variant], changes: Json) -> Scorer:
@@ -334,6 +342,5 @@ def logged_scorer(header: Json, variants: list[Variant], changes: Json) -> Score
     functions: dict[str, Function] = {}
     if "score" in changes:
         settings, functions = with_blend(settings, changes["score"])
-    scorer = Scorer(settings, variants, header.get("judge") and Variant(**header["judge"]))
-    scorer.functions = functions
-    return scorer
+    judge = header.get("judge") and Variant(**header["judge"])
+    return Scorer(settings, variants, functions, judge)

@@ -284,6 +284,13 @@ def harness_tally(
     undecided = any(comparison["verdict"] == "incomplete" for comparison in comparisons)
     data["incomplete"] = undecided or data["stopped"] is not None
     data["warnings"] += scorer.advice(run.log, trials)
+    scores = {outcome.score for v in variants for outcome in outcomes_of(trials, v.name)} - {None}
+    if scores == {0} or (scorer.judge and len(scores) == 1):
+        suspects = "the judge" if scorer.judge else "the scorer, the answers and --max-tokens"
+        data["warnings"].append(
+            f"Every reply scored {scores.pop():.3g}, so this says little about the prompts. "
+            f"Check {suspects}."
+        )
     if scorer.judge:
         judge = scorer.judge.variant
         replies = [o.judge for v in variants for o in outcomes_of(trials, v.name) if o.judge]

@@ -33,6 +33,7 @@ class Rules:
     margin: float = 5.0
     ship_at: float = 5.0
     stop_early: bool = False
+    give_up: bool = True  # Under stop_early: stop, too, when a verdict has become unlikely.
     fail_if: str | None = None
     baseline: str | None = None
     by: str | None = None
@@ -50,12 +51,18 @@ class Rules:
         check_number("--ship-at", self.ship_at, 0.0, 100)
         for name in GUARDRAILS:
             check_number(f"--max-{name}-increase", self.limit(name), -100.0)
+        if self.fail_if == "unproven":  # Giving up shows nothing, and this gate needs proof.
+            object.__setattr__(self, "give_up", False)
         if self.fail_if not in (None, *GATES):
             raise InputError(f"--fail-if must be one of {', '.join(GATES)}")
 
     def limit(self, guardrail: str) -> float | None:
         limit: float | None = getattr(self, f"max_{guardrail}_increase")
         return limit
+
+    def too_small(self, gain: float, whose: str = "the gain is") -> list[str]:
+        enough = gain >= self.ship_at / 100 - TIE
+        return [] if enough else [f"{whose} below the {self.ship_at:g} points asked for"]
 
     def level(self, comparisons: int, cases: int) -> Level:
         return Level(self.alpha, comparisons, cases if self.stop_early else None)
@@ -110,8 +117,7 @@ class Contest:
         readings = (self.whole, self.worst, self.best)
         if {paired_side(sums, self.level) for sums in readings} in ({1}, {-1}):
             self.stopped = "verdict"
-        # Giving up shows nothing, so a gate that needs proof runs on.
-        elif self.rules.fail_if != "unproven" and all(futile(s, self.level) for s in readings):
+        elif self.rules.give_up and all(futile(s, self.level) for s in readings):
             self.stopped = "futility" if self.verdict() != "incomplete" else None
         return self.stopped is not None
 
@@ -240,14 +246,11 @@ def length_warnings(contest: Contest, trials: list[Trial]) -> list[str]:
 def shipping(contest: Contest, comparison: Json) -> Json:
     """Ship a win that is large enough and within every limit. Otherwise name the reason."""
     rules = contest.rules
-    holds: list[str] = []
-    threshold = rules.ship_at / 100 - TIE
     if comparison["verdict"] != "better":
-        return {"ship": False, "ship_proven": False, "holds": holds}
-    if contest.whole.mean < threshold:
-        holds.append(f"the gain is below the {rules.ship_at:g} points asked for")
-    elif contest.worst.mean < threshold:
-        holds.append(f"the missing scores could put the gain below {rules.ship_at:g} points")
+        return {"ship": False, "ship_proven": False, "holds": []}
+    holds = rules.too_small(contest.whole.mean) or rules.too_small(
+        contest.worst.mean, "missing scores could put the gain"
+    )
     for name in GUARDRAILS:
         limit, change = rules.limit(name), comparison["guardrails"][name]
         if limit is None:
@@ -259,7 +262,7 @@ def shipping(contest: Contest, comparison: Json) -> Json:
         elif change["difference"] > change["baseline"] * limit / 100 + TIE:
             rise = "from zero" if change["relative"] is None else f"by {change['relative']:+.0%}"
             holds.append(f"{name} changed {rise}, over the limit of {limit:+g}%")
-    proven = not holds and comparison["worst_low"] > threshold
+    proven = not holds and comparison["worst_low"] > rules.ship_at / 100
     return {"ship": not holds, "ship_proven": proven, "holds": holds}
 
 

@@ -91,7 +91,7 @@ def request_body(variant: Variant, messages: Messages, refused: Collection[str] 
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    """The value at this path (0 is a first item), or None. Any part of a reply may be absent or oddly typed."""
+    """The value at this path, or None. Any part of a reply may be absent or oddly typed."""
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
@@ -119,7 +119,8 @@ def read_response(response: Response, max_tokens: int | None) -> Reply:
         parts = responses_parts(data["output"])
         ending = dig(data, "incomplete_details", "reason") or data.get("status")
     else:
-        raise CallError("transient", f"not a model's reply: {response.body.strip() or 'empty'}")
+        said = response.body.strip() or "empty"
+        raise CallError("transient", f"not a model's reply: {said}", "check the base URL")
     if re.search("error|fail|cancel|queued|in_progress|insufficient", str(ending)):
         raise CallError("transient", f"the provider ended the reply with {ending!r}")
 

@@ -147,15 +147,17 @@ class Comparison(Result):
 def report(file: str | Path, **options: Any) -> Comparison:
     """Weigh a run log, or another tool's results table, with no calls.
 
-    The log's own settings hold unless an option replaces them.
+    The log's own settings, bar its gate, hold unless an option replaces them.
     """
     path = Path(file)
     kind = log_kind(path)
     if kind == "live":
         raise InputError(f"{path} holds a live experiment; report on it with ab_live.py")
     run = read_run(path) if kind == "run" else read_results(path, options)
+    if run.header.get("tool") == "prompt_ab" and len(run.variants) < 2:
+        raise InputError(f"{path} holds one prompt; run prompt_ab.py again with it as --log")
     calls, rules, _, settings = split_options(
-        run.header["rules"] | options, CallOptions, Rules, ScoreOptions
+        run.header["rules"] | {"fail_if": None} | options, CallOptions, Rules, ScoreOptions
     )
     if kind == "run" and "seed" in options and calls.seed != run.header["seed"]:
         raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
@@ -192,6 +194,9 @@ def history(files: list[str], options: Json) -> Result:
 # The command line
 
 SCORING = "expected encoding score extract json-key"
+JUDGING = (
+    "criteria rubric judge-model judge-base-url judge-api-key-env judge-max-tokens judge-price"
+)
 DECIDING = (
     "alpha margin ship-at stop-early fail-if baseline by "
     "max-cost-increase max-tokens-increase max-latency-increase"
@@ -203,7 +208,7 @@ REPORT_HELP = """Weigh results again, with no calls.
   python paired_harness.py report runs/*.jsonl      one dated line a run
 
 A table needs the columns id, variant, and either score or output and expected.
-A log's own settings hold unless a flag replaces them."""
+A log's own settings, bar its gate, hold unless a flag replaces them."""
 PLAN_HELP = """How many cases does it take?
 
   python paired_harness.py plan --effect 10
@@ -215,7 +220,7 @@ PLAN_HELP = """How many cases does it take?
 def run_command(command: Command) -> Result:
     groups = CALL_GROUPS | {
         "scoring": SCORING,
-        "judging": "criteria rubric judge-model judge-base-url judge-api-key-env judge-price",
+        "judging": JUDGING,
         "deciding": DECIDING,
         "output": "format",
     }

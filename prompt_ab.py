@@ -14,8 +14,6 @@ A PROMPT is a text file, a .toml file, or the template itself.
 
 # Part of prompt-ab. MIT licence.
 
-import os
-import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -23,11 +21,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ab_cases import Case, CaseSource, is_blank, load_cases
+from ab_cases import CaseSource, load_cases
 from ab_cli import CALL_GROUPS, FIXTURES, Command, Parser, example_options
 from ab_client import Models
 from ab_dispatch import CallOptions
-from ab_input import InputError, Json, as_text, check_number, fold, parse_json, read_text
+from ab_input import InputError, Json, as_text, check_number, fold, parse_json
+from ab_labels import answers_of, choose_labels, with_json_keys
 from ab_output import Result
 from ab_plan import outlook
 from ab_prompts import Prompts, Variant, confound_warnings, load_variants
@@ -36,7 +35,7 @@ from ab_results import result_rows
 from ab_reword import rewordings
 from ab_run import Run, inputs_of, plan_calls, split_options, start_run
 from ab_runlog import Planned
-from ab_scorers import accepted_answers, contains, json_field, without_thinking
+from ab_scorers import contains, json_field, without_thinking
 from ab_scoring import NO_REPLY, SCORABLE, Outcome, Trial, unscored
 from ab_stats import TIE, Level, wording_spread
 from ab_tally import browsable_cases, case_input, outcomes_of, rate, run_tally, variant_tally
@@ -44,8 +43,6 @@ from ab_verdict import Contest, Rules, filled_mean, gates
 from ab_wire import Reply
 
 __all__ = ["main", "measure"]
-
-EXAMPLE_KEY = r'\{\s*"([^"]+)"\s*:'  # The first key of a JSON example in a prompt.
 
 
 @dataclass(frozen=True)
@@ -112,51 +109,7 @@ def measure(
     )
 
 
-# 1. What to ask, and what counts as an answer
-
-
-def with_json_keys(variants: list[Variant], key: str | None) -> list[Variant]:
-    """A prompt that asks for JSON is read as JSON, at the key given or the one in its example."""
-    if not variants:
-        raise InputError("give at least one prompt")
-    texts = [f"{variant.system}\n{variant.template}" for variant in variants]
-    asks = [
-        variant.schema or re.search(rf"(?i)\bjson\b|{EXAMPLE_KEY}", text)
-        for variant, text in zip(variants, texts, strict=True)
-    ]
-    keyed = []
-    for variant, text, asked in zip(variants, texts, asks, strict=True):
-        if variant.json_key is None and (asked or (key and not any(asks))):
-            shown = [*(variant.schema or {}).get("properties", {}), *re.findall(EXAMPLE_KEY, text)]
-            guess = shown[0] if shown and "label" not in shown else "label"
-            variant = replace(variant, json_key=key or guess)
-        keyed.append(variant)
-    return keyed
-
-
-def answers_of(case: Case, column: str) -> list[str]:
-    if is_blank(expected := case.get(column)):
-        return []
-    return [as_text(answer).strip() for answer in accepted_answers(expected, "label")]
-
-
-def choose_labels(given: Any, cases: list[Case], column: str) -> tuple[list[str], list[str]]:
-    """The valid labels, and a warning if some expected answer is not among them."""
-    answers = sorted({answer for case in cases for answer in answers_of(case, column)})
-    if isinstance(given, str | Path):
-        is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
-        text = read_text(given).strip() if is_file else str(given)
-        separator = "[\r\n]" if re.search("[\r\n]", text) else ","
-        given = accepted_answers(text, "label") if text[:1] == "[" else re.split(separator, text)
-    labels: dict[str, str] = {}
-    for label in map(as_text, answers if given is None else given):
-        labels.setdefault(fold(label), label.strip())
-    labels.pop("", None)
-    if not labels:
-        raise InputError(f"there are no labels; pass --labels a,b,c or fill the {column} column")
-    strays = ", ".join([answer for answer in answers if fold(answer) not in labels][:5])
-    warning = f"Some expected answers are not labels, so no valid reply can match: {strays}."
-    return list(labels.values()), [warning] if strays else []
+# 1. What to ask
 
 
 def make_conditions(

@@ -39,7 +39,18 @@ print((time.perf_counter() - started) / requests * 1000)
 
 
 async def serve():
-    """The path says how to answer: /DELAY_MS/REPLY_BYTES/SLOW_MS, the last for one case."""
+    """Two servers: the tests' own, on http.server, and a lean one that hides less of our cost.
+
+    The lean one's path says how to answer: /DELAY_MS/REPLY_BYTES/SLOW_MS, the last for one case.
+    """
+    from tests.support import Server
+
+    def respond(request):
+        plain.requests.clear()
+        time.sleep(int(request.path.split("/")[2]) / 1000)
+        return "yes"
+
+    plain = Server(respond)
 
     async def answer(reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
@@ -56,7 +67,7 @@ async def serve():
         writer.close()
 
     server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=256)
-    print(server.sockets[0].getsockname()[1], flush=True)
+    print(plain.url, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
     await server.serve_forever()
 
 
@@ -91,22 +102,23 @@ def run(url, cases):
     return HARNESS, "run", name, *prompts, "--base-url", url, "--model", "m", "--concurrency", 16
 
 
-def overhead(base):
-    for delay, rounds in ((50, 5), (0, 21)):
-        url = f"{base}/{delay}/3/0"
-        side_by_side(f"1,000 calls of {delay} ms", run(url, 500), ("-c", BARE_POOL, url), rounds)
+def overhead(plain, lean):
+    for name, base in (("http.server", plain), ("lean server", lean)):
+        for delay, rounds in ((50, 5), (0, 21)):
+            url, title = f"{base}/{delay}/3/0", f"1,000 calls of {delay} ms, {name}"
+            side_by_side(title, run(url, 500), ("-c", BARE_POOL, url), rounds)
 
 
-def help_page(base):
+def help_page(plain, lean):
     for script in ("paired_harness.py", "prompt_ab.py"):
         baseline = ("-c", "import urllib.request, argparse")
         side_by_side(f"{script} --help", (ROOT / script, "--help"), baseline, 31)
 
 
-def scale(base):
+def scale(plain, lean):
     for calls in (10_000, 100_000):
         log = f"log-{calls}"
-        command = (*run(f"{base}/0/1000/0", calls // 2), "--log", log)
+        command = (*run(f"{lean}/0/1000/0", calls // 2), "--log", log)
         steps = {"run": command, "resume": command, "report": (HARNESS, "report", log)}
         steps["report as HTML"] = (*steps["report"], "--format", "html")
         for step, args in steps.items():
@@ -115,12 +127,12 @@ def scale(base):
             )
 
 
-def slow(base):
-    one_slow, none_slow = (run(f"{base}/50/3/{ms}", 500) for ms in (1500, 0))
+def slow(plain, lean):
+    one_slow, none_slow = (run(f"{lean}/50/3/{ms}", 500) for ms in (1500, 0))
     side_by_side("One 1.5 s reply among 50 ms replies, against none", one_slow, none_slow, 3)
 
 
-def live(base):
+def live(plain, lean):
     def write(log, processes, requests):
         piped = {"stdout": subprocess.PIPE}
         workers = [start("-c", LIVE, log, n, requests, **piped) for n in range(processes)]
@@ -143,10 +155,10 @@ def main(names):
         start(__file__, "serve", stdout=subprocess.PIPE) as server,
     ):
         try:
-            base = f"http://127.0.0.1:{int(server.stdout.readline())}"
+            urls = server.stdout.readline().decode().split()
             os.chdir(folder)
             for name in names or parts:
-                parts[name](base)
+                parts[name](*urls)
         finally:
             server.terminate()
 

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import os
+import re
+import sys
 
 from ab_client import CallError, Client
 from ab_input import InputError
@@ -54,6 +56,17 @@ class Compare(KitTest):
         score = {(lambda reply, case: 1): 1, (lambda reply, case: 0.5): 1, "exact": 2}
         result = compare(CASES, VARIANTS, model=last_line, score=score)
         self.assertEqual(result.all_scores(), {"bare": 0.375, "informed": 0.875})
+
+    def test_a_function_as_the_judge(self):
+        def judge(prompt):
+            return '{"tone": 10}' if re.search(r"(?m)^c\d$", prompt) else '{"tone": 1}'
+
+        result = compare(CASES, VARIANTS, last_line, "judge", judge_model=judge, criteria=["tone"])
+        self.assertEqual(result.all_scores(), {"bare": 0, "informed": 1})
+
+    def test_a_temperature_that_a_function_cannot_take_is_not_dropped_silently(self):
+        compare(CASES, VARIANTS, model=last_line, temperature=1)
+        self.assertIn("bare loses temperature", sys.stderr.getvalue())
 
     def test_the_kits_client_and_a_path(self):
         client = Client("m", self.server.url, max_tokens=7)

@@ -121,6 +121,13 @@ class Gates(KitTest):
             ran = self.harness("--fail-if", gate, prompts=prompts, n=n)
             self.assertEqual(ran.status, status, (gate, n))
 
+    def test_a_report_applies_only_its_own_gate_but_stops_where_the_run_did(self):
+        flags = ("--fail-if", "unproven", "--stop-early", "--log", "log")
+        ran = self.harness(*flags, prompts=["old {q}"] * 2, n=25)
+        again = self.report("log")
+        self.assertEqual((ran.status, again.status, again.comparison["pairs"]), (1, 0, 25))
+        self.assertEqual(self.report("log", "--fail-if", "unproven").status, 1)
+
     def test_a_pass_says_what_could_have_been_missed(self):
         ran = self.harness("--fail-if", "worse", prompts=["old {q}"] * 2, n=25, form="text")
         self.assertIn("A drop of up to 13.3 points could have been missed", ran.prose)

@@ -37,6 +37,10 @@ class Verdicts(KitTest):
         self.assertIn("About 73 cases would settle it", ran.prose)
         self.assertEqual(self.harness(n=73).comparison["verdict"], "equivalent")
 
+    def test_a_tie_at_zero_points_at_the_set_up(self):
+        self.server.respond = lambda request: chat("", "length")
+        self.assertIn("Every reply scored 0", self.harness(n=4).json["warnings"][0])
+
     def test_a_win_below_the_threshold_is_held(self):
         ran = self.harness("--ship-at", 50, form="text")
         self.assertIn("Hold: the gain is below the 50 points", ran.prose)

@@ -224,6 +224,7 @@ class Judge(KitTest):
         ran = self.judged(n=3)
         self.assertEqual(ran.comparison["pairs"], 3)
         self.assertIn("refuses a JSON schema", ran.err)
+        self.assertIn("Every reply scored 0.444", ran.json["warnings"][-1])
 
     def test_a_judge_that_never_rates_ends_the_run(self):
         self.judge.respond = lambda request: "Hard to say"
