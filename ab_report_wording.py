@@ -26,6 +26,7 @@ from ab_report import (
 __all__: list[str] = []
 
 FEW_CASES = 10
+FEW_LABELS = 6
 FAILURES = {"json_errors": "JSON that does not parse", "invalid_labels": "invalid labels"}
 CURES = {
     "punctuation": "with a full stop or other marks (strip them in the parser)",
@@ -153,6 +154,9 @@ def wording_report(data: Json, cases: Iterable[tuple[list[str], Json]]) -> Itera
         for row in rows:
             labels = ", ".join(one_line(label, 24) for label in row["labels"])
             yield Text(f"{row['name']}: {labels} ({row['valid']}/{row['replies']} valid)")
+    elif len(data["labels"]) <= FEW_LABELS:  # A wording can stay valid and yet shift its answers.
+        spread = [[row["name"], *map(str, row["label_counts"].values())] for row in rows]
+        yield Table(["label given", *data["labels"]], spread)
     yield from first_failures(data)
     if edits := [[row["name"], row["edit"]] for row in rows if row["edit"]]:
         yield Table(["", "edit"], edits, words=2)

@@ -64,6 +64,7 @@ class Outcome:
     score: float | None = None
     problem: str | None = None  # no_answer scores 0; judge_error and scorer_error have no score.
     error: str | None = None
+    label: str | None = None  # What the sensitivity tester read in the reply.
     judge_key: str | None = None
     judge: Reply | None = None
     ratings: list[float] | None = None

@@ -223,7 +223,7 @@ def savings(run: Run, trials: list[Trial]) -> Json:
     """Calls already in flight at the stop were paid for, so they are not counted as saved."""
     planned = sum(1 for _ in keys_of(run.plan))
     needed = sum(len(calls) for trial in trials for calls in trial.outcomes.values())
-    real = bool(run.header["rules"].get("stop_early"))
+    real = run.header["rules"].get("stop_early") and not run.header.get("recorded")
     paid = sum(key in run.log.spans for key in keys_of(run.plan)) if real else 0
     saved = planned - max(needed, paid)
     return {"planned": planned, "needed": needed, "saved": saved, "saved_in_replay": not real}

@@ -36,7 +36,7 @@ from ab_reword import rewordings
 from ab_run import Run, inputs_of, plan_calls, split_options, start_run
 from ab_runlog import Planned
 from ab_scorers import contains, json_field, without_thinking
-from ab_scoring import NO_REPLY, SCORABLE, Outcome, Trial, unscored
+from ab_scoring import NO_REPLY, SCORABLE, Trial, unscored
 from ab_stats import TIE, Level, wording_spread
 from ab_tally import browsable_cases, case_input, outcomes_of, rate, run_tally, variant_tally
 from ab_verdict import Contest, Rules, filled_mean, gates
@@ -179,7 +179,7 @@ def read_case(
             outcome = correct = unscored(key, reply)
             if reply.kind not in NO_REPLY:
                 label, problem = read_label(reply, variant.json_key)
-                outcome.score = float(label in valid)
+                outcome.label, outcome.score = label and label[:100], float(label in valid)
                 outcome.problem = None if label in valid else problem or "invalid_label"
                 correct = replace(outcome, score=float(label in valid and label in right))
             validity.outcomes.setdefault(variant.name, []).append(outcome)
@@ -251,7 +251,11 @@ def row_for(
         variant_tally(validity, variant, alpha),
         variant_tally(accuracy, variant, alpha),
     )
-    problems = Counter(outcome.problem for outcome in outcomes_of(validity, name))
+    outcomes = outcomes_of(validity, name)
+    problems = Counter(outcome.problem for outcome in outcomes)
+    given = Counter(outcome.label for outcome in outcomes if outcome.score)
+    firsts = (trial.outcomes[name][0] for trial in validity)
+    in_a_row = [outcome.label or f"({outcome.problem or outcome.reply.kind})" for outcome in firsts]
     replied = ([o for o in trial.outcomes[name] if o.score is not None] for trial in validity)
     parsed = [
         sum(o.problem != "json_error" for o in calls) / len(calls) for calls in replied if calls
@@ -275,6 +279,8 @@ def row_for(
         "valid_rate": interval(valid),
         "json_rate": rate(parsed, alpha) if variant.json_key else None,
         "accuracy": interval(correct) if accuracy else None,
+        "label_counts": {label: given[fold(label)[:100]] for label in run.header["labels"]},
+        "labels": in_a_row if len(validity) <= FEW_CASES else None,
         **invalid_replies(run, validity, variant, column),
         **{
             key: valid[key]
@@ -284,10 +290,9 @@ def row_for(
 
 
 def invalid_replies(run: Run, validity: list[Trial], variant: Variant, column: str) -> Json:
-    """The commonest invalid replies and, when the cases are few, every label in a row."""
+    """The commonest invalid replies, and how many of all the invalid ones are near misses."""
     commonest: dict[str, Json] = {}
     misses: Counter[str | None] = Counter()
-    shown = []
     for trial in validity:
         for outcome in trial.outcomes[variant.name]:
             if outcome.score == 0:
@@ -297,16 +302,9 @@ def invalid_replies(run: Run, validity: list[Trial], variant: Variant, column: s
                 first = {"reply": text, "count": 0, "example": case_input(trial, column)[:200]}
                 commonest.setdefault(text, first | {"near_miss": miss})["count"] += 1
                 misses[miss] += 1
-        if len(validity) <= FEW_CASES:
-            shown.append(label_shown(run, trial.outcomes[variant.name][0], variant))
     del misses[None]
     top = sorted(commonest.values(), key=lambda entry: -entry["count"])[:5]
-    return {"commonest_invalid": top, "near_misses": dict(misses), "labels": shown or None}
-
-
-def label_shown(run: Run, outcome: Outcome, variant: Variant) -> str:
-    reply = run.log.reply(outcome.key)
-    return read_label(reply, variant.json_key)[0] or f"({outcome.problem or reply.kind})"
+    return {"commonest_invalid": top, "near_misses": dict(misses)}
 
 
 def changes(trials: list[Trial], pairs: list[tuple[str, str]], rules: Rules) -> list[Json]:
