@@ -7,32 +7,51 @@ from pathlib import Path
 from typing import Any
 
 from ab_cases import Case, is_blank
-from ab_input import InputError, as_text, fold, read_text
+from ab_input import InputError, Json, as_text, fold, read_text
 from ab_prompts import Variant
-from ab_scorers import accepted_answers
+from ab_scorers import accepted_answers, contains
 
 __all__: list[str] = []
 
-EXAMPLE_KEY = r'\{\s*"([^"]+)"\s*:'  # The first key of a JSON example in a prompt.
+EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
+NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"
 
 
-def with_json_keys(variants: list[Variant], key: str | None) -> list[Variant]:
-    """A prompt that asks for JSON is read as JSON, at the key given or the one in its example."""
+def with_json_keys(variants: list[Variant], labels: list[str], key: str | None) -> list[Variant]:
+    """A prompt that asks for JSON is read as JSON, at the key given or the one that it shows."""
     if not variants:
         raise InputError("give at least one prompt")
-    texts = [f"{variant.system}\n{variant.template}" for variant in variants]
-    asks = [
-        variant.schema or re.search(rf"(?i)\bjson\b|{EXAMPLE_KEY}", text)
-        for variant, text in zip(variants, texts, strict=True)
+    words = "json|object|key" if key else "json"
+    asking = [
+        v.name
+        for v in variants
+        if shown_fields(v) or re.search(rf"(?i)\b({words})\b", re.sub(NO_JSON, "", text_of(v)))
     ]
-    keyed = []
-    for variant, text, asked in zip(variants, texts, asks, strict=True):
-        if variant.json_key is None and (asked or (key and not any(asks))):
-            shown = [*(variant.schema or {}).get("properties", {}), *re.findall(EXAMPLE_KEY, text)]
-            guess = shown[0] if shown and "label" not in shown else "label"
-            variant = replace(variant, json_key=key or guess)
-        keyed.append(variant)
-    return keyed
+    return [
+        replace(variant, json_key=key or label_key(variant, labels))
+        if variant.json_key is None and (variant.name in asking or (key and not asking))
+        else variant
+        for variant in variants
+    ]
+
+
+def text_of(variant: Variant) -> str:
+    return f"{variant.system or ''}\n{variant.template}"
+
+
+def shown_fields(variant: Variant) -> Json:
+    in_example = dict(re.findall(EXAMPLE_FIELD, text_of(variant)))
+    return {**in_example, **(variant.schema or {}).get("properties", {})}
+
+
+def label_key(variant: Variant, labels: list[str]) -> str:
+    shown = shown_fields(variant)
+    if not shown or "label" in shown:
+        return "label"
+    holding = [key for key in shown if any(contains(as_text(shown[key]), one) for one in labels)]
+    if len(choices := holding or list(shown)) > 1:
+        raise InputError(f"{variant.name} shows the keys {', '.join(shown)}; pick one: --json-key")
+    return choices[0]
 
 
 def answers_of(case: Case, column: str) -> list[str]:

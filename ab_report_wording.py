@@ -47,9 +47,9 @@ def headlines(data: Json) -> Iterator[Block]:
         text = (
             f"{worst['name']} breaks the parser on {broken:,} of {count(worst['replies'], 'reply')}"
         )
-        others = sum(row["valid"] < row["replies"] for row in rows) - 1
-        more = f", and {others} of the other {len(rows) - 1} break it too" * bool(others)
-        yield Text(f"{text}{more}.", "bad")
+        others = [r["name"] for r in rows if r is not worst and r["valid"] < r["replies"]]
+        more = f"Also breaking it: {one_line(', '.join(others), 120)}." if others else ""
+        yield Text(f"{text}.", "bad", more)
     else:
         floor = percent(min(row["valid_rate"]["low"] for row in rows))
         yield Text(f"Every reply was valid. The true rate could be as low as {floor}.", "good")

@@ -15,6 +15,8 @@ BRACES = r"\\?\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 JOINT = r"""["'`]?(?:\s*[,/|]\s*(?:or |and )?| or | and |\n[-*] )["'`]?"""
 HEADING = r"(?m)(?:^|(?<=[.?!] ))[^\W\d_]+(?: [^\W\d_]+)?(?=:(?:\s|$))"
 SEPARATOR = rf"""(?<=\w):\s*(?=["']?{FIELD})"""
+LISTING = rf"{LABEL}(?:{JOINT}{LABEL})+"
+POINTS_AT_LABEL = r"(?i)\b(respectively|first|second|last|former|latter|order)\b"
 POINTS_AT_INPUT = r"(?i)\b(above|below|following|follows|preceding|previous|next)\b"
 
 
@@ -33,7 +35,12 @@ def reorder_labels(name: str, arrange: Callable[[list[str]], list[str]]) -> Edit
         labels = iter(arrange(re.findall(LABEL, listing[0])))
         return re.sub(LABEL, lambda _: next(labels), listing[0])
 
-    return swap(name, rf"{LABEL}(?:{JOINT}{LABEL})+", rearranged)
+    def apply(text: str) -> str:
+        # Only a list that ends its sentence: whatever follows it may belong to the last label.
+        whole = rf"""(?m)(?<!not ){LISTING}(?=["'`]?(?:[.?!]|$|: ?["']?{FIELD}))"""
+        return text if re.search(POINTS_AT_LABEL, text) else re.sub(whole, rearranged, text)
+
+    return Edit(name, apply)
 
 
 def move_input(text: str) -> str:
@@ -44,9 +51,12 @@ def move_input(text: str) -> str:
     inputs = rf"""(?:(?:[\w ]{{1,30}}:\s*)?["']?{FIELD}["']?(?:\n+|\Z))+"""
     found = re.search(rf"(?:(?<=\n)|(?<=[.?!] )){inputs}\Z", body) or re.match(inputs, body)
     rest = (body[: found.start()] + body[found.end() :]).strip() if found else ""
-    if not found or not rest or re.search(f"{FIELD}|:$", rest) or re.search(POINTS_AT_INPUT, rest):
+    # The instruction must be whole sentences, with no field and no worked example in them.
+    if not found or not re.search("[.?!\U000f4000-\U000fffff]$", rest):
         return text
-    if (heading := re.match(r"[\w ]+:", found[0])) and heading[0] in rest:  # Worked examples.
+    heading = re.match(r"[\w ]+:", found[0])
+    examples = re.search(LABEL, re.sub(LISTING, "", rest)) or (heading and heading[0] in rest)
+    if examples or re.search(FIELD, rest) or re.search(POINTS_AT_INPUT, rest):
         return text
     parts = [found[0].strip(), rest] if found.start() else [rest, found[0].strip()]
     return "\n".join(["\n\n".join(parts), *cue])
@@ -85,8 +95,8 @@ def protect(template: str, labels: list[str]) -> tuple[str, dict[int, str]]:
     """The template with stand-ins for fields, labels, JSON and quoted text, and their table."""
     names = "|".join(re.escape(label) for label in sorted(labels, key=len, reverse=True))
     label = rf"(?<!\w)(?:{names})(?!\w)"
-    quoted = rf'"(?!(?:{names})"|\{{)[^"\n]*[\w.]"(?!\w)'
-    pattern = rf'```.*?```|{BRACES}|\[\s*["{{].*?\]|(?<!\w){quoted}|(?P<label>{label})'
+    quoted = "|".join(rf"{q}(?!(?:{names}){q}|[\s,{{])[^{q}\n{{]+{q}(?!\w)" for q in "\"'")
+    pattern = rf'```.*?```|{BRACES}|\[\s*["{{].*?\]|(?<![\w}}])(?:{quoted})|(?P<label>{label})'
     originals: dict[int, str] = {}
 
     def stand_in(found: re.Match[str]) -> str:
