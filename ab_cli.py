@@ -11,12 +11,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ab_console import note, visible
+from ab_console import note, visible, write_safely
 from ab_endpoint import environment_secrets, is_configured, public_url, redact
 from ab_input import InputError, Json
 from ab_output import FORMATS, Result
 from ab_run import DryRun, recorded_settings
 from ab_runlog import VERSION, new_log_path
+from ab_verdict import GATES
 from ab_wire import CallError
 
 __all__: list[str] = []
@@ -64,7 +65,7 @@ FLAGS: dict[str, tuple[Any, str | None, str]] = {
     "margin": (float, "POINTS", "differences within this do not matter (5)"),
     "ship-at": (float, "POINTS", "the smallest gain worth shipping (5)"),
     "stop-early": (bool, None, "stop as soon as the answer is clear"),
-    "fail-if": (("worse", "unproven", "no-ship"), None, "exit with 1 in this case"),
+    "fail-if": (GATES, None, "exit with 1 in this case"),
     "baseline": (str, "NAME", "the variant to compare with (the first)"),
     "by": (str, "COLUMN", "also compare within each group of cases"),
     "max-cost-increase": (float, "PCT", "hold a win that raises cost by more"),
@@ -139,7 +140,9 @@ def resume_command(argv: list[str], log: str) -> str:
     words = [public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in argv]
     if not any(word.partition("=")[0] == "--log" for word in argv):
         words += ["--log", log]
-    return redact(shlex.join(program + words), environment_secrets())
+    named = [os.environ.get(word.rpartition("=")[2], "") for word in argv]  # --api-key-env
+    keys = environment_secrets() + [key for key in named if len(key) >= 8]
+    return redact(shlex.join(program + words), keys)
 
 
 class Command:
@@ -186,12 +189,10 @@ class Command:
             signal.signal(signal.SIGTERM, previous)
 
     def show(self, action: Callable[["Command"], Result]) -> int:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")
         try:
             result = action(self)
         except DryRun as dry_run:
-            print(visible(str(dry_run)))
+            write_safely(visible(f"{dry_run}\n"), sys.stdout)
             return 0
         if self.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # These are files, not screens.

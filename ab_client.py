@@ -16,7 +16,7 @@ from ab_console import note, one_line
 from ab_endpoint import (
     auth_headers,
     call_url,
-    environment_secrets,
+    describe_error,
     public,
     redact,
     secrets_of,
@@ -45,11 +45,16 @@ class Host:
     """What has been learnt about one model on one server. All its variants share it."""
 
     refused: set[str] = field(default_factory=set)
+    accepted: set[str] = field(default_factory=set)  # Fields of requests that got a reply.
     answered: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def adaptations(self, model: str | None) -> list[str]:
         return [f"{model} {ADAPTATIONS[setting]}." for setting in sorted(self.refused)]
+
+    def recall(self, model: str | None, notes: list[str]) -> None:
+        """A resumed run goes on as it began, and does not pay to be refused again."""
+        self.refused |= {key for key, text in ADAPTATIONS.items() if f"{model} {text}." in notes}
 
 
 class Model(Protocol):
@@ -88,8 +93,10 @@ class ServerModel:
             cause = one_line(redact(error.cause, self.secrets), 300)
             error.cause = f"{variant.model} at {public(variant).base_url}: {cause}"
             raise
-        # A short key is a placeholder such as "none", which a model may well say.
-        keys = [secret for secret in self.secrets if len(secret) >= 8]
+        if not reply.error:
+            self.host.accepted.update(body)
+        # A placeholder key such as "anything" is a word that a model may well say.
+        keys = [key for key in self.secrets if len(key) >= (8 if re.search(r"\d", key) else 16)]
         reply.text = redact(reply.text, keys)
         reply.model = reply.model and redact(reply.model, keys)
         reply.fingerprint = reply.fingerprint and redact(reply.fingerprint, keys)
@@ -129,10 +136,10 @@ class ServerModel:
         """If the model refused a setting that we chose, stop sending it, for all its variants."""
         if error.kind != "rejected" or error.status not in (400, 422):
             return
-        chosen = self.variant.params or {}
+        chosen, untried = self.variant.params or {}, body.keys() - self.host.accepted
 
         def refuses(setting: str, pattern: str) -> bool:
-            return setting in body and re.search(pattern, error.cause, re.I | re.S) is not None
+            return setting in untried and re.search(pattern, error.cause, re.I | re.S) is not None
 
         if refuses("temperature", "temperature"):
             if self.variant.temperature is not None or "temperature" in chosen:
@@ -143,7 +150,7 @@ class ServerModel:
             "max_tokens", "max_completion_tokens|^(?=.*max_tokens).*(support|forbidden|unknown)"
         ):
             setting = "max_tokens"
-        elif self.judging and ("response_format" in body or "text" in body):
+        elif self.judging and untried & {"response_format", "text"}:
             setting = "schema"
         else:
             return
@@ -166,8 +173,7 @@ class FunctionModel:
         try:
             text = self.function(prompt)
         except Exception as error:
-            cause = redact(f"{type(error).__name__}: {error}", environment_secrets())
-            raise CallError("failed", one_line(cause, 300)) from None
+            raise CallError("failed", describe_error(error)) from None
         if not isinstance(text, str):
             raise CallError("failed", f"the model returned {type(text).__name__}, not text")
         return Reply(text, latency=round(time.monotonic() - started, 4))

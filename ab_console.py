@@ -3,6 +3,7 @@
 import re
 import sys
 import time
+from typing import TextIO
 
 __all__: list[str] = []
 
@@ -30,6 +31,12 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def write_safely(text: str, file: TextIO) -> None:
+    """What a narrow console cannot show becomes a question mark, not a crash."""
+    encoding = getattr(file, "encoding", None) or "utf-8"
+    file.write(text.encode(encoding, "replace").decode(encoding))
 
 
 def note(text: str) -> None:

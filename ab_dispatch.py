@@ -56,6 +56,18 @@ class Call:
     vet: Callable[[str], object] | None = None  # Raises ValueError for a reply of no use.
 
 
+def objection(call: Call, reply: Reply) -> CallError | None:
+    """Why a reply should not count as a sign that all is well."""
+    try:
+        if call.vet:
+            call.vet(reply.text)
+    except ValueError as error:
+        return CallError("unusable", f"unusable judge reply: {error}", "use a stronger judge")
+    if reply.kind == "too_long":  # A prompt's fault for some cases; a setting's, if for all.
+        return CallError("too_long", reply.error or "", "shorten the prompt or lower --max-tokens")
+    return None
+
+
 class Pacer:
     """Hands out evenly spaced turns, first come first served, and holds one shared pause."""
 
@@ -113,12 +125,15 @@ class Dispatcher:
         self.unfinished: Counter[int] = Counter()
         self.opened = self.used = self.working = 0
         self.started = False
-        self.failures: Counter[object] = Counter()
-        self.proven = {
+        self.in_a_row: Counter[int | str] = Counter()  # Failures of an endpoint, or of the judge.
+        self.rejections: Counter[str] = Counter()
+        self.proven = {  # Variants that have had a reply.
             name
             for name in models
             if any(log.has_reply(key) for item in plan for key in item.keys[name])
         }
+        if judge and any(self.judging(c, done=True) for item in plan for c in self.calls_of(item)):
+            self.proven.add(judge[0].variant.name)
 
     def cases(self, progress: Progress) -> Iterator[Planned]:
         """Each case once its calls have ended, in shuffled order and not in order of finishing."""
@@ -148,20 +163,20 @@ class Dispatcher:
             # Daemons, so that Ctrl-C need not wait for a slow reply.
             threading.Thread(target=self.work, daemon=True).start()
 
+    def calls_of(self, item: Planned) -> Iterator[Call]:
+        for name, keys in item.keys.items():
+            for repeat, key in enumerate(keys if name in self.active else []):
+                yield Call(key, item.case, name, repeat)
+
     def wanted(self, item: Planned) -> list[Call]:
         """The calls that this case still needs, in random order."""
-        calls = [
-            Call(key, item.case, name, repeat)
-            for name, keys in item.keys.items()
-            if name in self.active
-            for repeat, key in enumerate(keys)
-        ]
-        calls = [call for call in calls if not self.log.has_reply(call.key) or self.judging(call)]
+        calls = [c for c in self.calls_of(item) if not self.log.has_reply(c.key) or self.judging(c)]
         return sorted(calls, key=lambda call: int(call.key, 16) ^ self.salt)  # Keys are hashes.
 
-    def judging(self, call: Call) -> Call | None:
+    def judging(self, call: Call, done: bool = False) -> Call | None:
+        """The judge's call for this reply, if there is one to make (or one that is done)."""
         follow_up = self.judge[1](call) if self.judge else None
-        return None if follow_up is None or self.log.has_reply(follow_up.key) else follow_up
+        return follow_up if follow_up and self.log.has_reply(follow_up.key) == done else None
 
     def reserve(self, requests: int) -> bool:
         """Take requests from the --max-calls budget: all of them or none."""
@@ -235,18 +250,14 @@ class Dispatcher:
             return
         self.sent.add(call.key)
         messages = call.messages or model.variant.messages(call.case.fields)
-        failure = None
+        retries = 0 if self.is_hopeless(call) else self.options.retries
         try:
-            reply = ask_with_retries(model, messages, self.options.retries, before_retry)
+            reply = ask_with_retries(model, messages, retries, before_retry)
+            failure = objection(call, reply)
         except CallError as error:
             reply, failure = Reply(kind="error", error=str(error)), error
-        else:
-            try:
-                if call.vet:
-                    call.vet(reply.text)
-            except ValueError as error:
-                reply.kind, reply.error = "error", f"unusable judge reply: {error}"
-                failure = CallError("unusable", reply.error, "use a stronger --judge-model")
+        if failure and failure.kind == "unusable":
+            reply.kind, reply.error = "error", failure.cause
         self.keep_count(call, model, failure)
         kind = "judge" if call.vet else "reply"
         place = {"case": call.case.id, "variant": call.variant, "repeat": call.repeat}
@@ -257,19 +268,24 @@ class Dispatcher:
         name, endpoint = model.variant.name, id(model.host)
         patience = max(GIVE_UP_AFTER, 2 * self.options.concurrency)
         with self.changed:
-            if error is None:
+            if error is None or (error.kind == "too_long" and name in self.proven):
                 self.proven.add(name)
-                self.failures[endpoint] = self.failures[name] = 0
+                self.in_a_row[endpoint] = self.in_a_row[name] = 0
             elif error.kind in ("settings", "quota"):
                 self.halt(error)
-            elif error.kind == "rejected" and name not in self.proven:
-                self.failures[name] += 1
-                if self.failures[name] >= min(REJECTIONS, len(self.plan)):
+            elif self.is_hopeless(call):
+                return
+            elif error.kind in ("rejected", "too_long") and name not in self.proven:
+                self.rejections[name] += 1
+                if self.rejections[name] >= min(REJECTIONS, len(self.plan)):
                     self.halt(CallError("settings", error.cause, error.fix))
-            # A call that failed in an earlier run may fail for ever; it must not block the rest.
-            elif call.key not in self.log.failed:
-                streak, limit = (name, 4) if error.kind == "unusable" else (endpoint, 1)
-                self.failures[streak] += 1
-                if self.failures[streak] >= limit * patience:
-                    cause = f"{self.failures[streak]} calls in a row failed ({error.cause})"
+            else:
+                whose, limit = (name, 4) if error.kind == "unusable" else (endpoint, 1)
+                self.in_a_row[whose] += 1
+                if self.in_a_row[whose] >= limit * patience:
+                    cause = f"{self.in_a_row[whose]} calls in a row failed ({error.cause})"
                     self.halt(CallError("outage", cause, error.fix))
+
+    def is_hopeless(self, call: Call) -> bool:
+        """A call that two runs failed at gets one try, and must not keep the rest from theirs."""
+        return self.log.failed[call.key] >= 2

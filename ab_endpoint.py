@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
+from ab_console import one_line
 from ab_input import InputError, Json
 from ab_prompts import ENDPOINT_SETTINGS, Variant
 
@@ -35,6 +36,10 @@ def with_environment(given: Json) -> Json:
     if "base_url" in given:
         key = "LLM_API_KEY"
     elif url is None:
+        if given.get("api_key_env", "OPENAI_API_KEY") != "OPENAI_API_KEY":
+            raise InputError(
+                "--api-key-env needs --base-url, so that the key goes to its own server"
+            )
         to_openai = key == "OPENAI_API_KEY" and variable(key)
         url, key = (OPENAI_URL, key) if to_openai else (OLLAMA_URL, "")
     found = {"base_url": url, "model": model, "api_key_env": variable(key) and key}
@@ -114,6 +119,10 @@ def redact(text: str, secrets: Iterable[str]) -> str:
         edge = "" if len(secret) >= 8 else r"\b"
         text = re.sub(edge + re.escape(secret) + edge, HIDDEN, text)
     return text
+
+
+def describe_error(error: BaseException) -> str:
+    return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)
 
 
 def public_url(url: str) -> str:

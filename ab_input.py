@@ -43,14 +43,14 @@ def read_text(path: str | Path, encoding: str | None = None) -> str:
             return file.read().decode(encoding or "utf-8").removeprefix("\ufeff")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    except LookupError:
-        raise InputError(f"--encoding {encoding} is unknown; try cp1252 or utf-16") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}, line {line}: not {encoding or 'UTF-8'} text; save it as UTF-8, or for a "
             "table name its encoding, as in --encoding cp1252 or --encoding utf-16"
         ) from None
+    except (LookupError, UnicodeError):
+        raise InputError(f"--encoding {encoding} does not fit; try cp1252 or utf-16") from None
 
 
 def fold(text: str) -> str:

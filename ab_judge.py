@@ -81,7 +81,7 @@ class Judge:
             "fence": f"REPLY-{digest(answer)[:8]}",  # A reply cannot contain its own digest.
             "rubric": f"Rubric:\n{self.rubric}\n\n" if self.rubric else "",
             "criteria": ", ".join(self.criteria),
-            "shape": "{" + ", ".join(f"{as_text([name])[1:-1]}: N" for name in self.criteria) + "}",
+            "shape": "{" + ", ".join(f'"{name}": N' for name in self.criteria) + "}",
         }
         return replace(
             judged,

@@ -28,7 +28,7 @@ from typing import Any
 from ab_cli import Command, Parser
 from ab_client import Model, Models, ask_with_retries
 from ab_console import note
-from ab_input import InputError, Json, check_number, digest
+from ab_input import InputError, Json, check_number, digest, find_name
 from ab_live_stats import live_result
 from ab_output import Result
 from ab_prompts import Prompts, checked_settings, load_variants
@@ -113,7 +113,9 @@ class PromptExperiment:
         if isinstance(text, Mapping):
             fields = dict(text) | fields
         else:
-            left = [field for field in variant.inputs() if field not in fields] or ["input"]
+            left = [field for field in variant.inputs() if not find_name(fields, field)] or [
+                "input"
+            ]
             fields = {"input" if "input" in left else left[0]: text} | fields
         messages = variant.messages(fields, "run()")
         if name not in self._connected:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
+from ab_console import write_safely
 from ab_document import Block, as_markdown, as_terminal
 from ab_input import InputError, Json
 from ab_results import csv_lines
@@ -38,9 +39,8 @@ class Result:
         colour = (
             file.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )
-        encoding = getattr(file, "encoding", None) or "utf-8"
         for text in self._render(format, colour):
-            file.write(text.encode(encoding, "replace").decode(encoding))
+            write_safely(text, file)
         file.flush()
 
     def _render(self, format: str, colour: bool) -> Iterator[str]:

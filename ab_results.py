@@ -74,16 +74,16 @@ def result_rows(
     run: Run, trials: list[Trial], variants: list[Variant], rules: Json
 ) -> Iterator[Json]:
     prices = {variant.name: variant.price for variant in variants}
-    settings: Json | None = {
-        "rules": rules,
-        "cases": len(run.plan),
-        "variants": list(prices),
-        "recorded": run.header.get("recorded"),
-    }
     names = dict.fromkeys(name for trial in trials for name in trial.case.fields)
     taken = (*COLUMNS, SETTINGS_COLUMN)
     columns = {name: "case_" * (plain_name(name) in taken) + name for name in names}
     columns.pop(find_name(names, "id") or "", None)
+    settings: Json | None = {
+        "rules": rules | {"by": rules["by"] and columns.get(find_name(names, rules["by"]) or "")},
+        "cases": len(run.plan),
+        "variants": list(prices),
+        "recorded": run.header.get("recorded"),
+    }
     for order, trial in enumerate(trials, 1):
         for name, outcomes in trial.outcomes.items():
             for repeat, outcome in enumerate(outcomes, 1):
@@ -123,7 +123,8 @@ def reply_in(row: Case, scored: bool) -> Json:
     error = None if is_blank(row.get("error")) else row.get("error")
     if status == "not_called":
         return record | {"kind": status}
-    if record["score"] is None if scored else output is None or (error and not output):
+    # Some tools give a failed call a score of 0.
+    if (record["score"] if scored else output) is None or (error and is_blank(output)):
         return record | {"kind": "error", "error": as_text(error or "the table has no result")}
     known = status in ("cut_off", "refusal", *PROMPT_FAULTS)
     return record | {"kind": status if known else "scored" if output is None else "ok"}
@@ -167,8 +168,8 @@ def read_results(path: Path, options: Json) -> Run:
     ordered = [plan[case.id] for case in shuffled((item.case for item in plan.values()), seed)]
     if settings:  # Our own export: keep its order, and the cases that an early stop spared.
         ordered.sort(key=lambda item: places[item.case.id])
-        if settings["rules"].get("stop_early"):
-            spared = range(len(ordered), settings["cases"])
+        if settings.get("rules", {}).get("stop_early"):
+            spared = range(len(ordered), settings.get("cases", 0))
             ordered += [Planned(Case(f"not run {n}", ordered[0].case.fields), {}) for n in spared]
     variants = list(
         dict.fromkeys([*(n for n in settings.get("variants", []) if n in names), *names])

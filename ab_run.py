@@ -104,8 +104,8 @@ def start_run(
     judge: Judge | None = None,
 ) -> Iterator[Run]:
     """Check what can be checked, open the log, and on the way out wait for calls in flight."""
-    per_call = 2 if judge else 1
-    per_case = len(variants) * options.repeats * per_call
+    replies = len(variants) * options.repeats
+    per_case = replies * (2 if judge else 1)
     if options.max_calls and options.max_calls < per_case:
         raise InputError(f"one case takes {per_case} calls; raise --max-calls to at least that")
     askable = [variant for variant in variants if variant.model or not options.dry_run]
@@ -132,12 +132,15 @@ def start_run(
         else:
             for warning in header["warnings"]:
                 note(f"Warning: {warning}")
-            note(announcement(len(plan) * per_case // per_call, to_make, judge, outlook))
+            note(announcement(len(plan) * replies, to_make, judge, outlook))
             if options.dry_run:
                 raise DryRun(preview(plan[0].case, variants))
             log.begin(new_header("run", **header), plan)
 
         follow_up = (judging, lambda call: judge.call(call, log)) if judge and judging else None
+        asked = [*connected.values(), *filter(None, [judging])]
+        for model in asked:
+            model.host.recall(model.variant.model, log.notes)
         dispatcher = Dispatcher(plan, log, connected, options, follow_up)
         if header.get("rules", {}).get("stop_early"):
             dispatcher.ahead = 4 * options.concurrency  # Calls past the stop would be wasted.
@@ -148,8 +151,8 @@ def start_run(
         finally:
             dispatcher.finish(wait=False)
             run.progress.clear()
-            for (_, model), host in models.hosts.items():
-                for text in host.adaptations(model):
+            for model in asked:
+                for text in model.host.adaptations(model.variant.model):
                     if text not in log.notes and not log.broken:
                         log.append({"type": "note", "text": text})
         stop = dispatcher.stop

@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -118,7 +119,7 @@ class RunLog:
         self.path, self.writable = path, write
         self.header: Json = {}
         self.spans: dict[str, Span] = {}  # By key; a later record replaces an earlier one.
-        self.failed: set[str] = set()
+        self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
         self.unread: dict[str, Json] = {}  # Just written: reading these back would stall writers.
         self.case_spans: list[Span] = []
         self.notes: list[str] = []
@@ -188,7 +189,10 @@ class RunLog:
             self.notes.append(str(record.get("text")))
         elif key := record.get("key"):
             self.spans[key] = span
-            (self.failed.add if record.get("kind") == "error" else self.failed.discard)(key)
+            if record.get("kind") in ("error", "too_long"):  # A server's context can be raised.
+                self.failed[key] += 1
+            else:
+                del self.failed[key]
 
     def append(self, record: Json) -> None:
         """One unbuffered write a record: a crash loses only the calls in flight."""

@@ -17,7 +17,7 @@ THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL | 
 THINKING_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 # A hyphen after a letter or digit is no minus sign, and the 2 of H2O is no number.
 NUMBER = re.compile(
-    r"((?:(?<![a-z\d])[-\u2212][$\u20ac\u00a3\u00a5]?)?(?<![a-z\d_])"
+    r"((?:(?<![a-z\d])[-\u2212\u2013][$\u20ac\u00a3\u00a5]?)?(?<![a-z\d_])"
     r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\.)\.\d+)(?:e[-+]?\d{1,3}(?!\d))?)",
     re.IGNORECASE,
 )
@@ -55,7 +55,7 @@ def json_field(value: Any, key: str) -> Any:
 
 
 def as_number(text: str) -> Decimal:
-    return Decimal(re.sub(r"[^\d.e+-]", "", text.lower().replace("\u2212", "-")))
+    return Decimal(re.sub(r"[^\d.e+-]", "", re.sub("[\u2212\u2013]", "-", text.lower())))
 
 
 @cache
@@ -158,8 +158,8 @@ def answer_fault(expected: Any, scorer: str) -> str | None:
         if not NUMBER.search(text):
             return "has no number; correct it or choose another --score"
         last = list(NUMBER.finditer(text))[-1]
-        if re.search(r"\d[,\u00a0\u202f']$", text[: last.start()]):
-            return "is an ambiguous number; write it with a decimal point, as in 1234.5"
+        if re.search(r"\d[,/:\u00a0\u202f']$", text[: last.start()]):
+            return "is an ambiguous number; write it as in 1234.5, or choose another --score"
     if scorer == "regex":
         try:
             re.compile(text)

@@ -14,7 +14,7 @@ from typing import Any
 from ab_cases import Case
 from ab_client import Model, Models
 from ab_console import one_line
-from ab_endpoint import environment_secrets, public, redact
+from ab_endpoint import describe_error, public
 from ab_input import InputError, Json, as_text, digest, find_name, parse_json, plain_name, read_text
 from ab_judge import Judge, criteria_list, judge_variant, read_ratings
 from ab_prompts import Variant, checked_settings
@@ -133,10 +133,6 @@ def load_function(spec: str) -> Function:
     return function
 
 
-def describe_error(error: BaseException) -> str:
-    return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)
-
-
 class Scorer:
     """Scores the replies of a log. `settings` is all that a later report needs to do the same."""
 
@@ -155,7 +151,7 @@ class Scorer:
         self.json_keys = {variant.name: variant.json_key for variant in variants}
         try:
             self.pattern = re.compile(settings["extract"]) if settings["extract"] else None
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise InputError(f"--extract is not a regular expression: {error}") from None
         self.judge = None
         if any(name == "judge" for _, name in self.blend):

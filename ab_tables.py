@@ -89,6 +89,8 @@ def delimited_rows(path: str | Path, text: str, wanted: Collection[str]) -> Rows
                         f"{place}: {len(cells)} cells, but the header has {len(header)}; give "
                         f"each column a cell, and put quotes around any that holds {separator!r}"
                     )
+                if len(header) > 1 and [cell.strip() for cell in cells[: len(header)]] == header:
+                    raise InputError(f"{place}: the header appears again; remove that row")
                 yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name}
             place = f"{path}, line {top + reader.line_num + 1}"
     except csv.Error as error:

@@ -179,10 +179,10 @@ def run_tally(run: Run, trials: list[Trial]) -> Json:
     log, header = run.log, run.header
     outcomes = [(t, name, o) for t in trials for name, calls in t.outcomes.items() for o in calls]
     sent = run.dispatcher.sent if run.dispatcher else set()
-    found = sum(o.reply.kind not in NO_REPLY for _, _, o in outcomes)
-    found += sum(o.judge is not None and o.judge.kind not in NO_REPLY for _, _, o in outcomes)
-    used = {o.key for _, _, o in outcomes} | {o.judge_key for _, _, o in outcomes}
-    fresh = sum(key in used and log.has_reply(key) for key in sent)
+    calls = [(o.key, o.reply) for _, _, o in outcomes]
+    calls += [(o.judge_key, o.judge) for _, _, o in outcomes if o.judge_key and o.judge]
+    reused = sum(reply.kind not in NO_REPLY and key not in sent for key, reply in calls)
+    not_made = sum(reply.kind == "not_called" for _, reply in calls)
     missing = sum(outcome.score is None for _, _, outcome in outcomes)
 
     failures: dict[str, Json] = {}
@@ -212,11 +212,17 @@ def run_tally(run: Run, trials: list[Trial]) -> Json:
         "seed": header["seed"],
         "repeats": header["repeats"],
         "cases": len(run.plan),
-        "calls": {"made": len(sent), "reused": found - fresh, "missing": missing},
+        "calls": {"made": len(sent), "reused": reused, "missing": missing, "not_made": not_made},
         "stopped": run.stopped if missing else None,
         "failures": sorted(failures.values(), key=lambda failure: -failure["count"]),
         "warnings": warnings,
     }
+
+
+def is_incomplete(data: Json) -> bool:
+    """A verdict can outlast missing scores, but no gate passes while calls remain unmade."""
+    undecided = any(comparison["verdict"] == "incomplete" for comparison in data["comparisons"])
+    return undecided or bool(data["stopped"] or (data["gates"] and data["calls"]["not_made"]))
 
 
 def savings(run: Run, trials: list[Trial]) -> Json:
@@ -281,8 +287,7 @@ def harness_tally(
         "judge": None,
     }
     data["calls"] |= savings(run, trials)
-    undecided = any(comparison["verdict"] == "incomplete" for comparison in comparisons)
-    data["incomplete"] = undecided or data["stopped"] is not None
+    data["incomplete"] = is_incomplete(data)
     data["warnings"] += scorer.advice(run.log, trials)
     scores = {outcome.score for v in variants for outcome in outcomes_of(trials, v.name)} - {None}
     if scores == {0} or (scorer.judge and len(scores) == 1):

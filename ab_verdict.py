@@ -33,7 +33,7 @@ class Rules:
     margin: float = 5.0
     ship_at: float = 5.0
     stop_early: bool = False
-    give_up: bool = True  # Under stop_early: stop, too, when a verdict has become unlikely.
+    prove: bool = False  # Under stop_early: go on until the margin is settled. Never give up.
     fail_if: str | None = None
     baseline: str | None = None
     by: str | None = None
@@ -51,8 +51,8 @@ class Rules:
         check_number("--ship-at", self.ship_at, 0.0, 100)
         for name in GUARDRAILS:
             check_number(f"--max-{name}-increase", self.limit(name), -100.0)
-        if self.fail_if == "unproven":  # Giving up shows nothing, and this gate needs proof.
-            object.__setattr__(self, "give_up", False)
+        if self.fail_if == "unproven":
+            object.__setattr__(self, "prove", True)
         if self.fail_if not in (None, *GATES):
             raise InputError(f"--fail-if must be one of {', '.join(GATES)}")
 
@@ -116,10 +116,15 @@ class Contest:
             return False
         readings = (self.whole, self.worst, self.best)
         if {paired_side(sums, self.level) for sums in readings} in ({1}, {-1}):
-            self.stopped = "verdict"
-        elif self.rules.give_up and all(futile(s, self.level) for s in readings):
+            self.stopped = "verdict" if not self.rules.prove or self.margin_is_settled() else None
+        elif not self.rules.prove and all(futile(s, self.level) for s in readings):
             self.stopped = "futility" if self.verdict() != "incomplete" else None
         return self.stopped is not None
+
+    def margin_is_settled(self) -> bool:
+        """A variant can be clearly worse and yet within the margin; a gate must know which."""
+        worst, best = (paired_z(sums, -self.rules.margin / 100) for sums in (self.worst, self.best))
+        return max(worst, -best) > self.level.critical(self.worst.n)
 
     def verdict(self) -> str:
         if not self.whole.n:

@@ -18,7 +18,7 @@ LONGEST_WAIT = 120  # Seconds. A longer hint means "come back another time".
 
 # Errors that the prompt caused. They count against it: leaving them out would flatter it.
 PROMPT_FAULTS = {
-    "filtered": r"content_filter|content_policy|moderation|flagged_input",
+    "filtered": r"content_filter|content_policy|moderation",
     "failed_json": r"json_validate_failed",
     "too_long": r"context[_ ](length|size|window)|prompt is too long",
 }
@@ -26,7 +26,7 @@ BAD_KEY = r"API_KEY_INVALID|(invalid|incorrect)[_ ]api[_ ]key|API key not valid"
 BAD_MODEL = r"model_not_found|invalid[_ ]model|not a valid model|model not exist"
 # Never the bare word "quota": some per-minute limits use it too.
 NO_CREDIT = r"insufficient_quota|credit[_ ]balance|billing_not_active|spend_limit_exceeded"
-NONE_TODAY = r"per[ _-]?day|\([RT]PD\)|limit: 0\b"
+NONE_TODAY = r"(?s)per[_-]?day|\([RT]PD\)|limit: 0\b|^(?!.*per[ _-]?min).*per day"
 NEVER_FITS = r"request too large"
 
 
@@ -184,8 +184,10 @@ def read_error(response: Response, data: Any, error: Any) -> Reply:
         return CallError(kind, f"HTTP {status}: {said.strip()}", fix, wait, status)
 
     if status < 500 and status not in (401, 402, 404, 429) and data is not None:
+        # Not the whole body: it may echo a prompt that happens to use these words.
+        reason = [dig(error, key) for key in ("code", "type", "message")]
         for kind, pattern in PROMPT_FAULTS.items():
-            if re.search(pattern, as_text(error), re.IGNORECASE):
+            if any(isinstance(part, str) and re.search(pattern, part, re.I) for part in reason):
                 return Reply(as_text(dig(error, "failed_generation") or ""), kind, said)
     if 300 <= status < 400:
         said = f"redirect to {response.headers.get('location', '').partition('?')[0]}"
@@ -194,7 +196,7 @@ def read_error(response: Response, data: Any, error: Any) -> Reply:
         raise failure("settings", "a firewall or CDN blocked the request; the key may be fine")
     if status in (401, 403) or mentions(BAD_KEY):
         raise failure("settings", "check the API key")
-    if status in (404, 405) or mentions(BAD_MODEL) or (status < 300 and isinstance(error, str)):
+    if status in (404, 405) or mentions(BAD_MODEL) or (status < 300 and mentions("endpoint")):
         raise failure("settings", "check the model name and the base URL (most end in /v1)")
     if status == 413 or mentions(NEVER_FITS):
         raise failure("rejected", "waiting will not help; lower --max-tokens")

@@ -38,7 +38,15 @@ from ab_runlog import Planned
 from ab_scorers import contains, json_field, without_thinking
 from ab_scoring import NO_REPLY, SCORABLE, Trial, unscored
 from ab_stats import TIE, Level, wording_spread
-from ab_tally import browsable_cases, case_input, outcomes_of, rate, run_tally, variant_tally
+from ab_tally import (
+    browsable_cases,
+    case_input,
+    is_incomplete,
+    outcomes_of,
+    rate,
+    run_tally,
+    variant_tally,
+)
 from ab_verdict import Contest, Rules, filled_mean, gates
 from ab_wire import Reply
 
@@ -76,11 +84,11 @@ def measure(
     check_number("--min-valid", sweep.min_valid, 0.0, 100)
     models = Models(model, settings, calls.timeout)
     variants = [models.complete(variant) for variant in load_variants(prompts)]
-    variants = with_json_keys(variants, sweep.json_key)
     loaded = load_cases(cases, [sweep.expected, *inputs_of(variants)], calls.encoding)
     if sweep.expected != "expected":
         loaded[0].need(sweep.expected, "name the column of answers with --expected")
     valid, warnings = choose_labels(labels, loaded, sweep.expected)
+    variants = with_json_keys(variants, valid, sweep.json_key)
     conditions = make_conditions(variants, valid, sweep, calls.seed)
     if rules.fail_if == "no-ship" or (rules.fail_if and len(variants) == 1 and not sweep.reword):
         raise InputError("--fail-if takes worse or unproven, and two prompts; or use --min-valid")
@@ -95,6 +103,7 @@ def measure(
         "warnings": warnings + confound_warnings(variants[0], variants),
     }
     hope = outlook(len(planned), len(pairs_of(conditions)), rules)
+    hope += "".join(f"; {v.name} is read as JSON at {v.json_key!r}" for v in variants if v.json_key)
     with start_run(planned, asked, models, calls, header, hope) as run:
         readings = [read_case(run, item, asked, valid, sweep.expected) for item in run.cases()]
 
@@ -223,7 +232,7 @@ def tally(
         "rules": asdict(rules),
         "gates": gates(rules, comparisons),
     }
-    undecided = any(c["verdict"] == "incomplete" for c in comparisons)
+    undecided = not all(row["replies"] for row in rows)
     if sweep.min_valid is not None:
         # Missing replies could be valid or not: the gate needs the same answer either way.
         def below(fill: float) -> list[str]:
@@ -234,7 +243,7 @@ def tally(
 
         data["gates"].append({"condition": f"{sweep.min_valid:g}% valid", "failing": below(1)})
         undecided |= bool(below(0)) and not below(1)
-    data["incomplete"] = undecided or bool(data["stopped"]) or not all(r["replies"] for r in rows)
+    data["incomplete"] = undecided or is_incomplete(data)
     return {"rows": rows} | data
 
 

@@ -134,7 +134,16 @@ class Gates(KitTest):
 
     def test_an_incomplete_run_never_passes(self):
         for gate in ("worse", "unproven", "no-ship"):
-            self.assertEqual(self.harness("--fail-if", gate, "--max-calls", 78).status, 3)
+            ran = self.harness("--fail-if", gate, "--max-calls", 78)
+            again = self.report(ran.json["log"], "--fail-if", gate)
+            self.assertEqual((ran.status, again.status), (3, 3))
+
+    def test_stopping_early_does_not_fail_a_small_loss_that_is_within_the_margin(self):
+        rows = [[i, name, int(name == "a" or i % 40 > 0)] for i in range(1000) for name in "ab"]
+        table = self.table([["id", "variant", "score"], *rows])
+        for seed in range(3):
+            ran = self.report(table, "--stop-early", "--fail-if", "unproven", "--seed", seed)
+            self.assertEqual((ran.status, ran.comparison["verdict"]), (0, "worse"))
 
     def test_guardrails_hold_a_win_and_name_the_reason(self):
         def respond(request):
@@ -169,6 +178,11 @@ class Tables(KitTest):
         data = self.report(self.write("r.csv", text)).json
         self.assertEqual([v["mean"] for v in data["variants"]], [0.5, 1])
         self.assertEqual((data["comparisons"][0]["pairs"], data["calls"]["missing"]), (1, 2))
+
+    def test_a_failed_call_that_another_tool_scored_0_is_an_error(self):
+        text = "id,variant,score,error\n1,a,1,\n1,b,0,HTTP 500\n2,a,1,\n2,b,1,"
+        b = self.report(self.write("r.csv", text)).json["variants"][1]
+        self.assertEqual((b["mean"], b["errors"]), (1, 1))
 
     def test_bad_tables(self):
         for text, words in [

@@ -14,6 +14,7 @@ from unittest import mock
 
 from ab_endpoint import with_environment
 from ab_http import Response
+from ab_input import InputError
 from ab_wire import CallError, read_response
 from tests.support import NOW, PROMPTS, SHARED, KitTest, chat, error, needs_shared
 
@@ -47,6 +48,10 @@ class Settings(KitTest):
             with mock.patch.dict(os.environ, environment):
                 found = with_environment(flags)
             self.assertEqual(tuple(map(found.get, ("base_url", "model", "api_key_env"))), expected)
+
+    def test_another_providers_key_never_goes_to_a_default_url(self):
+        os.environ["OPENAI_API_KEY"] = KEY
+        self.assertRaises(InputError, with_environment, {"model": "m", "api_key_env": "OTHER"})
 
     def test_a_url_may_end_in_the_path_and_only_what_was_asked_for_is_sent(self):
         for ending in ("", "/", "/chat/completions"):
@@ -137,6 +142,18 @@ class Keys(KitTest):
             self.server.respond = lambda request, answer=answer: answer
             self.assert_hidden(self.harness(n=2, form="html"))
 
+    def test_a_placeholder_key_is_not_cut_out_of_replies(self):
+        os.environ["LLM_API_KEY"] = "anything"
+        self.server.respond = lambda request: "anything"
+        ran = self.harness(cases=self.table([["q", "expected"], ["a", "anything"]]))
+        self.assertEqual(ran.json["variants"][0]["mean"], 1)
+
+    def test_a_key_in_the_path(self):
+        os.environ["CREDENTIAL"] = "abc0123456789"
+        self.server.respond = lambda request: error(401, "no")
+        flags = ("--base-url", f"{self.server.url}/abc0123456789", "--api-key-env", "CREDENTIAL")
+        self.assert_hidden(self.harness(*flags))
+
     def test_a_key_in_the_url(self):
         self.server.respond = lambda request: error(429, f"per day limit at {request.path}")
         ran = self.harness("--base-url", f"{self.server.url}?key=abc0123456789", n=2)
@@ -200,7 +217,8 @@ class Shapes(KitTest):
                 "failed_json",
                 "{",
             ),
-            (error(400, "x", code="context_length_exceeded"), "too_long", ""),
+            ({"error": "Model is overloaded"}, "error", ""),
+            (error(429, "free-models-per-min; pay for more requests per day"), "error", ""),
             (chat("ye", "error"), "error", ""),
             (chat("ye", "insufficient_system_resource"), "error", ""),
             ({"choices": [{"message": {"content": "ye"}, "error": {"code": 502}}]}, "error", ""),
@@ -241,7 +259,10 @@ class Shapes(KitTest):
                 self.assertRegex(ran.err.splitlines()[1], f"{words}.*To continue: .*--log")
 
     def test_a_rejected_request_is_fatal_only_if_the_prompt_never_works(self):
-        for answer in (error(413, "Request too large"), (422, {"detail": [{"msg": "extra"}]}, {})):
+        for answer in (
+            error(413, "Request too large"),
+            (422, {"detail": [{"input": "moderation"}]}, {}),
+        ):
             self.requests.clear()
             self.server.respond = lambda request, answer=answer: answer
             self.assertEqual(self.harness("--concurrency", 1).status, 2)
@@ -332,7 +353,15 @@ class Adapting(KitTest):
         self.assertEqual({r.body["max_completion_tokens"] for r in self.requests[1:]}, {9})
         self.assertEqual(ran.err.count("refuses"), 2)
         self.assertEqual(len(self.report("log").json["warnings"]), 2)
-        self.assertEqual(self.harness(*flags, n=5).json["calls"]["made"], 0)
+        self.assertEqual(self.harness(*flags, n=6).json["calls"]["made"], 2)
+        self.assertEqual(len(self.requests), 14)
+
+    def test_a_setting_that_has_worked_is_never_dropped(self):
+        self.server.respond = lambda r: (
+            error(400, "bad case: temperature") if r.index == 5 else "yes"
+        )
+        self.harness("--concurrency", 1)
+        self.assertEqual({request.body.get("temperature") for request in self.requests}, {0})
 
     def test_a_chosen_temperature_is_never_dropped(self):
         ran = self.harness("--temperature", 0)

@@ -57,7 +57,26 @@ class Outages(KitTest):
 
         self.server.respond = respond
         flags = ("--log", "log", "--retries", 0, "--concurrency", 1)
-        self.assertEqual([self.harness(*flags).comparison["pairs"] for _ in range(2)], [0, 35])
+        self.assertEqual([self.harness(*flags).comparison["pairs"] for _ in range(3)], [0, 0, 35])
+
+    def test_an_endpoint_that_starts_to_reject_everything_ends_the_run(self):
+        self.server.respond = lambda request: "yes" if request.index < 9 else error(400, "gone")
+        self.assertEqual((self.harness("--concurrency", 1).status, len(self.requests)), (3, 16))
+
+    def test_resuming_during_an_outage_stays_cheap(self):
+        self.server.respond = lambda request: error(500, "down")
+        for _ in range(5):
+            self.requests.clear()
+            self.harness("--log", "log", "--concurrency", 1)
+            self.assertLessEqual(len(self.requests), 8 * 5 + 16)
+
+    def test_a_prompt_over_the_context_is_a_setting_unless_it_sometimes_fits(self):
+        too_long = error(400, "request exceeds the available context size")
+        self.server.respond = lambda request: too_long if request.variant == "old" else "yes"
+        self.assertEqual(self.harness("--log", "log").status, 2)
+        self.server.respond = lambda request: too_long if request.number == 3 else "yes"
+        old = self.harness("--log", "log").json["variants"][0]
+        self.assertEqual((old["mean"], old["errors"], old["kinds"]["too_long"]), (39 / 40, 0, 1))
 
 
 class Limits(KitTest):

@@ -74,6 +74,7 @@ class Tables(FileTest):
         self.refused("q,expected,Q\na,b,c", "line 1", "twice")
         self.refused("q,expected\na,1\nb, ", "line 3", "blank")
         self.refused("id,q,expected\n1,a,1\n1,b,1", "line 3", "line 2")
+        self.refused("q,expected\na,1\nq,expected\nb,2", "line 3", "header")
         self.refused("q,expected\n", "no cases")
         self.refused("", "no cases")
         self.refused(b"PK", "CSV", name="cases.xlsx")

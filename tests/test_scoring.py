@@ -108,7 +108,12 @@ class Scorers(KitTest):
         self.assertEqual((variant["kinds"]["no_answer"], variant["scored"]), (2, 4))
 
     def test_unusable_answers_are_found_before_a_call(self):
-        for scorer, answer in (("number", "many"), ("number", "2,5"), ("regex", "(")):
+        for scorer, answer in (
+            ("number", "many"),
+            ("number", "2,5"),
+            ("number", "1/4"),
+            ("regex", "("),
+        ):
             cases = self.table([["q", "expected"], ["a", answer]])
             self.assert_refused(self.harness("--score", scorer, cases=cases), "line 2", answer)
 
@@ -225,6 +230,11 @@ class Judge(KitTest):
         self.assertEqual(ran.comparison["pairs"], 3)
         self.assertIn("refuses a JSON schema", ran.err)
         self.assertIn("Every reply scored 0.444", ran.json["warnings"][-1])
+
+    def test_replies_that_the_judge_always_rejects_do_not_stop_a_resumed_run(self):
+        rate = self.judge.respond
+        self.judge.respond = lambda r: error(413, "too large") if r.number < 2 else rate(r)
+        self.assertEqual([self.judged(n=30).comparison["pairs"] for _ in range(2)], [28, 28])
 
     def test_a_judge_that_never_rates_ends_the_run(self):
         self.judge.respond = lambda request: "Hard to say"

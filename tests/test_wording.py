@@ -109,6 +109,28 @@ class Wording(KitTest):
         pointing = rewordings("Label the text below.\n\nText: {q}", labels, 40, seed=0)
         self.assertTrue(all(text.endswith("{q}") for text, _ in pointing))
 
+    def test_rewordings_leave_alone_what_order_or_quotes_give_meaning_to(self):
+        for template, kept in [
+            ("Say good, bad, or so-so (if mixed).\n\nText: {q}", r"so-so \(if mixed"),
+            ("Labels:\n- good\n- bad: if in doubt\n\nText: {q}", "bad: if in doubt"),
+            ("If it is not good, bad is the answer.\n\nText: {q}", "not good, bad"),
+            ("Say good or bad, the first if in doubt.\n\nText: {q}", "good or bad"),
+            ('Take "Oh great. Just great!" as irony.\n\nText: {q}', "Oh great. Just great!"),
+            ("Is it 'fast, cheap, and fine'?\n\nText: {q}", "fast, cheap, and fine"),
+            ('Say good or bad.\n"nice" -> good\nText: {q}', r"\{q\}$"),
+            ("Text: {q}\n\nGood or bad? The answer is", "answer is$"),
+        ]:
+            for text, _ in rewordings(template, ["good", "bad", "so-so"], 30, seed=0):
+                self.assertRegex(text, kept)
+
+    def test_which_prompts_are_read_as_json_and_where(self):
+        prompts = ("Do not use JSON {q}", '{q} {"why": "...", "mood": "yes|no"}', "In JSON {q}")
+        ran = self.measure(*prompts, n=1)
+        self.assertEqual([row["json_key"] for row in ran.json["rows"]], [None, "mood", "label"])
+        self.assertIn("B is read as JSON at 'mood'", ran.err)
+        self.requests.clear()
+        self.assert_refused(self.measure('{q} {"why": "", "mood": ""}'), "why, mood", "--json-key")
+
     def test_gates(self):
         self.server.respond = lambda r: "hm" if r.variant == "b" and r.number < 10 else "no"
         for flags, status in [
