@@ -63,6 +63,11 @@ def load_cases(source: CaseSource, wanted: Collection[str], encoding: str | None
     return list(cases.values())
 
 
+def source_name(source: CaseSource) -> str | None:
+    """The file's name without its folder, since reports get shared."""
+    return Path(source).name if isinstance(source, str | Path) else None
+
+
 def given_rows(source: Iterable[Mapping[str, Any]]) -> Rows:
     for number, row in enumerate(source, 1):
         if not isinstance(row, Mapping):

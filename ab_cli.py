@@ -16,7 +16,7 @@ from ab_endpoint import environment_secrets, is_configured, public_url, redact
 from ab_input import InputError, Json
 from ab_output import FORMATS, Result
 from ab_run import DryRun, recorded_settings
-from ab_runlog import VERSION, new_log_path
+from ab_runlog import VERSION, RunLog, new_log_path
 from ab_verdict import GATES
 from ab_wire import CallError
 
@@ -175,6 +175,8 @@ class Command:
             note(f"error: {error}")
             return 2
         except CallError as error:
+            if self.log and not RunLog(Path(self.log), write=False).holds_replies():
+                self.log = None  # There is nothing to continue.
             return self.stopped(f"error: {error}.", 2)
         except BrokenPipeError:  # The reader, such as `head`, has seen enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -66,14 +66,17 @@ def choose_labels(given: Any, cases: list[Case], column: str) -> tuple[list[str]
     if isinstance(given, str | Path):
         is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
         text = read_text(given).strip() if is_file else str(given)
-        separator = "[\r\n]" if re.search("[\r\n]", text) else ","
+        separator = "[\r\n]" if re.search("[\r\n]", text) else "[,;]"
         given = accepted_answers(text, "label") if text[:1] == "[" else re.split(separator, text)
     labels: dict[str, str] = {}
     for label in map(as_text, answers if given is None else given):
         labels.setdefault(fold(label), label.strip())
     labels.pop("", None)
     if not labels:
-        raise InputError(f"there are no labels; pass --labels a,b,c or fill the {column} column")
+        raise InputError(
+            "there are no labels; pass --labels a,b,c, or name the column of answers with "
+            f"--expected (the columns are {', '.join(cases[0].fields)})"
+        )
     strays = ", ".join([answer for answer in answers if fold(answer) not in labels][:5])
     warning = f"Some expected answers are not labels, so no valid reply can match: {strays}."
     return list(labels.values()), [warning] if strays else []

@@ -146,8 +146,8 @@ def load_variants(prompts: Prompts) -> list[Variant]:
         if isinstance(prompt, str) and (os.path.exists(prompt) or not SLOT.search(prompt)):
             if not os.path.exists(prompt):
                 raise InputError(
-                    f"no prompt file {prompt[:200]!r}; check the path, or if that is the prompt "
-                    "itself, put a {field} in it"
+                    f"no prompt file {prompt[:200]!r}; check the path, put quotes around any "
+                    "name with spaces, or if that is the prompt itself, put a {field} in it"
                 )
             prompt = Path(prompt)
         if isinstance(prompt, Path | Variant):

@@ -81,6 +81,10 @@ def decision(comparison: Json, data: Json, undecided: str) -> Text:
     return Text(text, TONES.get(verdict, "undecided"), advice)
 
 
+def how_to_finish(data: Json) -> str:
+    return f"To finish it, repeat the run with --log {data['log']}" if data["log"] else ""
+
+
 def verdict_text(comparison: Json, data: Json) -> Text:
     c = comparison
     if c["verdict"] == "incomplete":
@@ -89,7 +93,7 @@ def verdict_text(comparison: Json, data: Json) -> Text:
             f"{c['left_out']:,} of {count(c['pairs'] + c['left_out'], 'pair')} lack a score, "
             "and could change it."
         )
-        return Text(text, "undecided")
+        return Text(text, "undecided", how_to_finish(data))
     return decision(c, data, undecided=f"Keep {c['baseline']} for now.")
 
 
@@ -102,8 +106,8 @@ def caveats(comparison: Json, data: Json) -> Iterator[str]:
             f"The data rule out a loss of more than {-c['low'] * 100:.1f} points and a gain of "
             f"more than {c['high'] * 100:.1f}."
         )
-        if c["cases_to_settle"]:
-            yield f"About {c['cases_to_settle']:,} cases would settle it, in a fresh run."
+        if needed := c["cases_to_settle"]:
+            yield f"If the estimate holds, about {needed:,} new cases would settle it."
     if c["small"]:
         yield f"The difference is real but small: it lies within {rules['margin']:g} points."
     if c["ship"] and not c["ship_proven"]:
@@ -156,10 +160,11 @@ def run_notes(data: Json) -> Iterator[Block]:
 
 def footer(data: Json, *facts: str) -> Text:
     calls = data["calls"]
-    parts = [count(data["cases"], "case"), *facts]
+    source = f" from {data['source']}" if data["source"] else ""
+    parts = [count(data["cases"], "case") + source, *facts]
     parts += [count(data["repeats"], "repeat")] * (data["repeats"] > 1)
     if data["date"]:  # A table from another tool has no calls to speak of.
-        parts += [*data["models"], f"seed {data['seed']}"]
+        parts += [*data["models"], data["date"][:10], f"seed {data['seed']}"]
         parts.append(f"{count(calls['made'], 'call')} made, {calls['reused']:,} reused")
     return Text("; ".join(parts) + (f". Log: {data['log']}" if data["log"] else "."), "aside")
 
@@ -210,7 +215,9 @@ def variant_tables(data: Json) -> Iterator[Block]:
 
 def paired_lines(comparison: Json, data: Json) -> Iterator[Block]:
     c, share = comparison, comparison["win_share"]
-    t = "undefined (no spread)" if c["t"] is None else f"= {c['t']:.2f} ({p_value(c['t_p'])})"
+    t = "undefined (no spread)"
+    if c["t"] is not None:
+        t = f"= {c['t']:.2f} (t-test {p_value(c['t_p'])}, which decides nothing)"
     yield Text(
         f"{c['variant']} fixed {c['wins']:,}, broke {c['losses']:,}, tied {c['ties']:,}; paired "
         f"t {t}; win share {percent(share['mean'])} (Wilson {rate_span(share)})."
@@ -275,6 +282,7 @@ def comparison_report(data: Json, cases: Iterable[tuple[list[str], Json]]) -> It
         if text := " ".join(caveats(comparison, data)):
             yield Text(text)
     yield from gate_texts(data)
+    yield from run_notes(data)
     decided = [c for c in comparisons if c["verdict"] != "incomplete"]
     yield Intervals([(c["variant"], c) for c in decided], data["rules"]["margin"] / 100)
     if len(comparisons) > 1:
@@ -287,7 +295,6 @@ def comparison_report(data: Json, cases: Iterable[tuple[list[str], Json]]) -> It
         saved = "would have saved" if calls["saved_in_replay"] else "saved"
         share = f"{calls['saved']:,} of {count(calls['planned'], 'call')}"
         yield Text(f"Stopping early {saved} {share}. The interval is widened to pay for it.")
-    yield from run_notes(data)
     yield from variant_tables(data)
     for comparison in comparisons:
         if comparison["pairs"]:
@@ -308,7 +315,7 @@ def history_report(data: Json) -> Iterator[Block]:
         text = f"The verdict on {run['variant']} flipped {change} on {run['date'][:10]}."
         yield Text(text, TONES.get(run["verdict"], "undecided"))
     if not flips:
-        yield Text("No verdict flipped.")
+        yield Text("No verdict flipped between these runs. Give one log for its full report.")
     yield from gate_texts(data)
     yield Table(
         ["date (UTC)", "variant", "verdict", "points", "interval", ""],

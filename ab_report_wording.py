@@ -13,6 +13,7 @@ from ab_report import (
     estimate,
     footer,
     gate_texts,
+    how_to_finish,
     p_value,
     percent,
     point_span,
@@ -40,16 +41,17 @@ def headlines(data: Json) -> Iterator[Block]:
     rows = data["rows"]
     if data["incomplete"]:
         missing = count(data["calls"]["missing"], "reply")
-        yield Text(f"Incomplete: {missing} missing, which could change the result.", "undecided")
+        text = f"Incomplete: {missing} missing, which could change the result."
+        yield Text(text, "undecided", how_to_finish(data))
         return
     worst = min(rows, key=lambda row: row["valid_rate"]["mean"])
     if broken := worst["replies"] - worst["valid"]:
         text = (
             f"{worst['name']} breaks the parser on {broken:,} of {count(worst['replies'], 'reply')}"
         )
-        others = [r["name"] for r in rows if r is not worst and r["valid"] < r["replies"]]
-        more = f"Also breaking it: {one_line(', '.join(others), 120)}." if others else ""
-        yield Text(f"{text}.", "bad", more)
+        others = [f"{r['name']} {r['replies'] - r['valid']:,}" for r in rows if r is not worst]
+        more = f"Invalid replies of the others: {one_line(', '.join(others), 150)}."
+        yield Text(f"{text}.", "bad", more if others else "")
     else:
         floor = percent(min(row["valid_rate"]["low"] for row in rows))
         yield Text(f"Every reply was valid. The true rate could be as low as {floor}.", "good")
@@ -79,6 +81,19 @@ def spread_texts(data: Json) -> Iterator[Block]:
             best, worst = spread["best"], spread["worst"]
             text += f" Best: {best} ({edits[best]}). Worst: {worst} ({edits[worst]})."
         yield Text(text + " Confirm the best on fresh cases." * real)
+
+
+def collapses(rows: list[Json]) -> Iterator[Block]:
+    """Valid is not right: a wording can push a model to one label whatever the input."""
+    stuck = [
+        f"{row['name']} {label!r}"
+        for row in rows
+        for label, times in row["label_counts"].items()
+        if row["accuracy"] and times >= max(20, 0.9 * row["replies"]) and row["correct"] < times / 2
+    ]
+    if stuck:
+        names = one_line(", ".join(stuck), 120)
+        yield Text(f"Nearly always the same label, and mostly wrong: {names}.", "warning")
 
 
 def first_failures(data: Json) -> Iterator[Block]:
@@ -144,6 +159,7 @@ def wording_report(data: Json, cases: Iterable[tuple[list[str], Json]]) -> Itera
     yield from headlines(data)
     yield from gate_texts(data)
     yield from run_notes(data)
+    yield from collapses(rows)
     counts = ("replies", "valid", "invalid_labels", "json_errors", "errors")
     yield Table(
         ["", "replies", "valid", "invalid label", "bad JSON", "call errors"],

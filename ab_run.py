@@ -12,7 +12,7 @@ from ab_client import Models
 from ab_console import Progress, count, note
 from ab_dispatch import CallOptions, Dispatcher
 from ab_endpoint import call_url, public
-from ab_input import InputError, Json, as_text, digest
+from ab_input import InputError, Json, as_text, digest, find_name
 from ab_judge import Judge
 from ab_prompts import SETTINGS, Variant, check_uses_case
 from ab_runlog import Planned, RunLog, new_header
@@ -119,6 +119,7 @@ def start_run(
         log = RunLog(path)
     try:
         header["warnings"] += case_warnings([item.case for item in plan], inputs_of(variants))
+        header["warnings"] += leaks(variants, header["scoring"]["expected"])
         header["warnings"] += moved_goalposts(log.header, len(plan))
         header |= {
             "variants": [describe(variant) for variant in variants],
@@ -132,6 +133,8 @@ def start_run(
         else:
             for warning in header["warnings"]:
                 note(f"Warning: {warning}")
+            if changes := changes_since(log.header, header):
+                note(f"Changed since the last run in this log: {', '.join(changes)}.")
             note(announcement(len(plan) * replies, to_make, judge, outlook))
             if options.dry_run:
                 raise DryRun(preview(plan[0].case, variants))
@@ -165,6 +168,22 @@ def start_run(
 
 def describe(variant: Variant) -> Json:
     return {"name": variant.name, **public(variant).settings()}
+
+
+def leaks(variants: list[Variant], expected: str) -> list[str]:
+    leaky = (variant.name for variant in variants if find_name(variant.inputs(), expected))
+    return [f"Prompt {name} contains {{{expected}}}, the expected answer." for name in leaky]
+
+
+def changes_since(earlier: Json, header: Json) -> list[str]:
+    """Why a resumed run may reuse less than its user expects."""
+    before = {variant["name"]: variant for variant in earlier.get("variants", [])}
+    return [
+        f"{key} of {variant['name']}"
+        for variant in header["variants"]
+        for key in SETTINGS
+        if variant["name"] in before and variant.get(key) != before[variant["name"]].get(key)
+    ]
 
 
 def moved_goalposts(earlier: Json, cases: int) -> list[str]:

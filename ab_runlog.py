@@ -238,6 +238,9 @@ class RunLog:
     def has_reply(self, key: str) -> bool:
         return key in self.spans and key not in self.failed
 
+    def holds_replies(self) -> bool:
+        return len(self.spans) > len(self.failed)
+
     def record(self, key: str) -> Json | None:
         if key not in self.spans:
             return None

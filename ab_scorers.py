@@ -166,18 +166,3 @@ def answer_fault(expected: Any, scorer: str) -> str | None:
         except (re.error, OverflowError, RecursionError) as error:
             return f"is not a regular expression ({error}); correct it"
     return None
-
-
-def fitting_scorer(answer: str, answers: list[Any]) -> str | None:
-    """The flag that would have found the expected answer inside this failed reply."""
-    numeric = [a for a in answers if as_text(a).strip()[-1:].isdigit()]
-    same_number = any(number(answer, expected) for expected in numeric)
-    if not same_number and not any(contains(answer, expected) for expected in answers):
-        return None
-    with suppress(ValueError, AttributeError):
-        for key, value in parse_json(answer).items():
-            if any(exact(as_text(value), expected) for expected in answers):
-                return f"--json-key {key}"
-    if answer.startswith("```"):
-        return r"--extract '(?s)```\w*(.*?)```'"
-    return "--score number" if same_number else "--score contains"

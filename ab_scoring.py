@@ -5,10 +5,8 @@ import os
 import re
 import runpy
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 from ab_cases import Case
@@ -24,7 +22,6 @@ from ab_scorers import (
     SCORERS,
     accepted_answers,
     answer_fault,
-    fitting_scorer,
     json_field,
     last_match,
     sounds_like_refusal,
@@ -241,33 +238,6 @@ class Scorer:
         if "error" in record:
             into.problem, into.error = "scorer_error", record["error"]
         return record.get("score")
-
-    def advice(self, log: RunLog, trials: list[Trial]) -> list[str]:
-        """When many wrong replies hold the right answer, the scorer is the likely fault."""
-        if self.name not in ("exact", "json") or self.pattern:
-            return []
-        findings = []
-        for variant in (name for name, key in self.json_keys.items() if not key):
-            outcomes = ((t.case, o) for t in trials for o in t.outcomes.get(variant, []))
-            failed = list(islice(((case, o) for case, o in outcomes if o.score == 0), 100))
-            flags = Counter(
-                fitting_scorer(without_thinking(log.reply(o.key).text), accepted_answers(expected))
-                for case, o in failed
-                if (expected := case.get(self.column)) is not None
-            )
-            del flags[None]
-            if flags.total() >= max(2, len(failed) / 4):
-                findings.append((flags.total(), len(failed), variant, flags.most_common(1)[0][0]))
-        if not findings:
-            return []
-        found, looked_at, variant, flag = max(findings)
-        expected_answers = (trial.case.get(self.column) for trial in trials)
-        if flag == "--score number" and any(answer_fault(e, "number") for e in expected_answers):
-            flag = "--score contains"
-        return [
-            f"{found} of {looked_at} failed replies of {variant} contain the expected answer. If "
-            f"that should pass, use {flag}; `report` on the log scores again with no calls."
-        ]
 
 
 def judge_score(judge: Judge, answer: str, case: Case, into: Outcome, log: RunLog) -> float | None:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 
+from ab_cases import is_blank
 from ab_console import count
+from ab_doubts import doubts
 from ab_input import Json, as_text, plain_name
 from ab_prompts import Variant
 from ab_run import Run, describe, keys_of
@@ -20,7 +22,6 @@ from ab_verdict import (
     difference,
     filled_mean,
     gates,
-    length_warnings,
     shipping,
 )
 from ab_wire import Reply
@@ -170,8 +171,8 @@ def browsable_cases(
 
 def case_input(trial: Trial, column: str) -> str:
     hidden = ("id", plain_name(column))
-    fields = trial.case.fields.items()
-    return " | ".join(as_text(value) for name, value in fields if plain_name(name) not in hidden)
+    shown = (value for name, value in trial.case.fields.items() if plain_name(name) not in hidden)
+    return " | ".join(as_text(value) for value in shown if not is_blank(value))
 
 
 def run_tally(run: Run, trials: list[Trial]) -> Json:
@@ -207,6 +208,7 @@ def run_tally(run: Run, trials: list[Trial]) -> Json:
     return {
         "date": header["date"],
         "recorded": header.get("recorded"),
+        "source": header.get("source"),
         "log": log.path and str(log.path),
         "models": sorted({model for _, model in asked.values() if model}),
         "seed": header["seed"],
@@ -288,14 +290,7 @@ def harness_tally(
     }
     data["calls"] |= savings(run, trials)
     data["incomplete"] = is_incomplete(data)
-    data["warnings"] += scorer.advice(run.log, trials)
-    scores = {outcome.score for v in variants for outcome in outcomes_of(trials, v.name)} - {None}
-    if scores == {0} or (scorer.judge and len(scores) == 1):
-        suspects = "the judge" if scorer.judge else "the scorer, the answers and --max-tokens"
-        data["warnings"].append(
-            f"Every reply scored {scores.pop():.3g}, so this says little about the prompts. "
-            f"Check {suspects}."
-        )
+    data["warnings"] += doubts(run.log, trials, contests, data["variants"], scorer)
     if scorer.judge:
         judge = scorer.judge.variant
         replies = [o.judge for v in variants for o in outcomes_of(trials, v.name) if o.judge]
@@ -303,6 +298,4 @@ def harness_tally(
         errors = sum(reply.kind == "error" for reply in called)
         counts = {"model": judge.model, "calls": len(called), "errors": errors}
         data["judge"] = counts | usage(called, judge.price)
-        for contest in contests:
-            data["warnings"] += length_warnings(contest, trials[: contest.worst.n])
     return data

@@ -230,24 +230,6 @@ def difference(trial: Trial, baseline: str, variant: str) -> float | None:
     return None if None in a + b else round(filled_mean(b, 0) - filled_mean(a, 0), 11)
 
 
-def length_warnings(contest: Contest, trials: list[Trial]) -> list[str]:
-    """Judges are known to favour long replies."""
-    longer_won = []
-    for trial in trials:
-        a, b = (
-            sum(o.length for o in trial.outcomes[n]) for n in (contest.baseline, contest.variant)
-        )
-        if a != b and (lead := difference(trial, contest.baseline, contest.variant)):
-            longer_won.append((lead > 0) == (b > a))
-    wins, pairs = sum(longer_won), len(longer_won)
-    if not pairs or wins < 0.7 * pairs or wilson(wins, pairs)[0] <= 0.5:
-        return []
-    return [
-        f"The longer reply scored higher in {wins} of {pairs} untied pairs of {contest.variant} "
-        f"and {contest.baseline}. The judge may be rewarding length; read a few."
-    ]
-
-
 def shipping(contest: Contest, comparison: Json) -> Json:
     """Ship a win that is large enough and within every limit. Otherwise name the reason."""
     rules = contest.rules

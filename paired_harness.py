@@ -21,7 +21,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ab_cases import Case, CaseSource, load_cases
+from ab_cases import Case, CaseSource, load_cases, source_name
 from ab_cli import CALL_GROUPS, FIXTURES, Command, Parser, example_options
 from ab_client import Models
 from ab_dispatch import CallOptions
@@ -63,6 +63,7 @@ def compare(
     first = next(variant for variant in prompts if variant.name == baseline)
     header = {
         "tool": "paired_harness",
+        "source": source_name(cases),
         "rules": asdict(rules),
         "scoring": scorer.settings,
         "warnings": confound_warnings(first, prompts),

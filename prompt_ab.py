@@ -21,7 +21,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ab_cases import CaseSource, load_cases
+from ab_cases import CaseSource, load_cases, source_name
 from ab_cli import CALL_GROUPS, FIXTURES, Command, Parser, example_options
 from ab_client import Models
 from ab_dispatch import CallOptions
@@ -98,6 +98,7 @@ def measure(
     header = {
         "tool": "prompt_ab",
         "labels": valid,
+        "source": source_name(cases),
         "rules": asdict(rules),
         "scoring": {"blend": [(1, "exact")], "expected": sweep.expected, "extract": None},
         "warnings": warnings + confound_warnings(variants[0], variants),
@@ -343,6 +344,8 @@ def measure_command(command: Command) -> Result:
     groups |= {"deciding": "min-valid fail-if alpha margin", "output": "format"}
     parser = Parser("[CASES PROMPT...] [flags]", __doc__, groups)
     files, options = command.parse(parser)
+    if files and files[0] in ("run", "report", "plan"):
+        parser.error(f"leave out {files[0]!r}; to report again, repeat the command with its --log")
     if len(files) == 1:
         parser.error("give a case file and at least one prompt")
     if not files:

@@ -28,6 +28,7 @@ class Docs(KitTest):
         shutil.copytree(ROOT / "fixtures", "fixtures")
 
     def command(self, line):
+        line = line.partition(" > ")[0].replace("runs/LOG", "runs/*-harness-*")
         _, script, *args = shlex.split(line, comments=True)
         args = [name for arg in args for name in glob.glob(arg) or [arg]]
         return self.cli(script.removesuffix(".py"), *args)

@@ -150,7 +150,7 @@ class Keys(KitTest):
 
     def test_a_key_in_the_path(self):
         os.environ["CREDENTIAL"] = "abc0123456789"
-        self.server.respond = lambda request: error(401, "no")
+        self.server.respond = lambda request: error(402, "no", {})
         flags = ("--base-url", f"{self.server.url}/abc0123456789", "--api-key-env", "CREDENTIAL")
         self.assert_hidden(self.harness(*flags))
 
@@ -253,9 +253,9 @@ class Shapes(KitTest):
         ]:
             with self.subTest(answer):
                 self.requests.clear()
-                self.server.respond = lambda request, answer=answer: answer
+                self.server.respond = lambda r, answer=answer: answer if r.index > 1 else "yes"
                 ran = self.harness("--concurrency", 1)
-                self.assertEqual((ran.status, len(self.requests)), (status, 1))
+                self.assertEqual((ran.status, len(self.requests)), (status, 2))
                 self.assertRegex(ran.err.splitlines()[1], f"{words}.*To continue: .*--log")
 
     def test_a_rejected_request_is_fatal_only_if_the_prompt_never_works(self):
@@ -276,6 +276,7 @@ class Shapes(KitTest):
             ran = self.harness("--base-url", f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
         self.assertEqual((ran.status, len(ran.err.splitlines())), (2, 2))
         self.assertIn("cannot connect", ran.err)
+        self.assertNotIn("To continue", ran.err)
 
     def test_wait_hints(self):
         soon = time.time() + 30

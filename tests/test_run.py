@@ -34,12 +34,21 @@ class Verdicts(KitTest):
         self.server.respond = lambda request: "yes"
         ran = self.harness(n=25, form="text")
         self.assertIn("rule out a loss of more than 13.3 points", ran.prose)
-        self.assertIn("About 73 cases would settle it", ran.prose)
+        self.assertIn("about 73 new cases would settle it", ran.prose)
         self.assertEqual(self.harness(n=73).comparison["verdict"], "equivalent")
 
     def test_a_tie_at_zero_points_at_the_set_up(self):
         self.server.respond = lambda request: chat("", "length")
-        self.assertIn("Every reply scored 0", self.harness(n=4).json["warnings"][0])
+        warnings = self.harness(n=4).json["warnings"]
+        self.assertIn("4 of 4 replies of A were cut off", warnings[0])
+        self.assertIn("Every reply scored 0", warnings[-1])
+
+    def test_prompts_that_lose_to_a_constant_answer_or_contain_the_answer(self):
+        rows = [["q", "expected"], *([n, "yes" if n < 3 else "no"] for n in range(10))]
+        self.server.respond = lambda request: "yes"
+        ran = self.harness(cases=self.table(rows), prompts=["{q}", "{q} {Expected}"])
+        self.assertIn("Prompt B contains {expected}", ran.err)
+        self.assertIn("worse than always answering 'no'", ran.json["warnings"][-1])
 
     def test_a_win_below_the_threshold_is_held(self):
         ran = self.harness("--ship-at", 50, form="text")

@@ -59,6 +59,7 @@ class Wording(KitTest):
         self.server.respond = lambda r: "neg" if r.variant == "b" and r.number < 10 else "no"
         c = self.measure("a {q}", "b {q}").comparison
         self.assertEqual((c["difference"], c["verdict"]), (-0.25, "worse"))
+        self.assertIn("mostly wrong: A 'no'.", self.measure("a {q}", "b {q}", form="text").prose)
 
     def test_labels_come_from_a_list_a_file_or_the_answers(self):
         for labels, expected in [
