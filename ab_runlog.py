@@ -85,8 +85,10 @@ def reply_record(reply: Reply) -> Json:
 
 def log_kind(path: str | Path) -> str | None:
     """What a file holds: "run", "live", "empty" (not even a whole header), or None: no log."""
+    if not os.path.exists(path):  # First: another process may be creating it just now.
+        return "empty"
     if not os.path.isfile(path):
-        return None if os.path.exists(path) else "empty"
+        return None
     with open(path, "rb") as file:
         first = file.readline(2**24)
     header = decode(first)
