@@ -9,7 +9,7 @@ import time
 import urllib.parse
 import urllib.request
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import IO, Any
 
 __all__: list[str] = []
@@ -55,35 +55,17 @@ class DeadlineReader(io.RawIOBase):
         super().close()
 
 
-class TimedConnection(http.client.HTTPConnection):
-    """Its timeout covers the whole call."""
+def timed_connection(kind: Any, host: str, timeout: float, **options: Any) -> Any:
+    """A connection whose timeout covers the whole call."""
+    deadline = time.monotonic() + timeout
 
-    held: list[bytes] | None = None
-    response_class: Any
+    def respond(sock: socket.socket, *args: Any, **kwargs: Any) -> http.client.HTTPResponse:
+        reader: Any = DeadlineReader(sock, deadline)
+        return http.client.HTTPResponse(reader, *args, **kwargs)
 
-    def endheaders(self, message_body: Any = None, *, encode_chunked: bool = False) -> None:
-        deadline = time.monotonic() + (self.timeout or 0)
-
-        def respond(sock: socket.socket, *args: Any, **options: Any) -> http.client.HTTPResponse:
-            reader: Any = DeadlineReader(sock, deadline)
-            return http.client.HTTPResponse(reader, *args, **options)
-
-        self.response_class = respond
-        # Head and body in one write: with many threads, each socket call costs a thread switch.
-        self.held = []
-        super().endheaders(message_body, encode_chunked=encode_chunked)
-        request, self.held = b"".join(self.held), None
-        self.send(request)
-
-    def send(self, data: Any) -> None:
-        if self.held is None:
-            super().send(data)
-        else:
-            self.held.append(data)
-
-
-class TimedTLSConnection(TimedConnection, http.client.HTTPSConnection):
-    pass
+    connection = kind(host, timeout=timeout, **options)
+    connection.response_class = respond
+    return connection
 
 
 @cache
@@ -95,10 +77,11 @@ class TimedHandler(urllib.request.AbstractHTTPHandler):
     http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
 
     def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(TimedConnection, request)
+        return self.do_open(partial(timed_connection, http.client.HTTPConnection), request)
 
     def https_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(TimedTLSConnection, request, context=tls_context())
+        connect = partial(timed_connection, http.client.HTTPSConnection)
+        return self.do_open(connect, request, context=tls_context())
 
 
 def is_loopback(host: str) -> bool:

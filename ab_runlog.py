@@ -122,7 +122,6 @@ class RunLog:
         self.header: Json = {}
         self.spans: dict[str, Span] = {}  # By key; a later record replaces an earlier one.
         self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
-        self.unread: dict[str, Json] = {}  # Just written: reading these back would stall writers.
         self.case_spans: list[Span] = []
         self.notes: list[str] = []
         self.damaged = 0
@@ -213,8 +212,6 @@ class RunLog:
                 raise
             self.index(record, (self.end, len(line)))
             self.end += len(line)
-            if "key" in record and (len(self.unread) < 1024 or record["key"] in self.unread):
-                self.unread[record["key"]] = record
 
     def begin(self, header: Json, plan: list[Planned]) -> None:
         """Record what this run means to ask. A resumed run does not list the same cases again."""
@@ -244,9 +241,7 @@ class RunLog:
         return len(self.spans) > len(self.failed)
 
     def record(self, key: str) -> Json | None:
-        if key not in self.spans:
-            return None
-        return self.unread.pop(key, None) or self.read(self.spans[key])
+        return self.read(self.spans[key]) if key in self.spans else None
 
     def reply(self, key: str) -> Reply:
         record = self.record(key) or {"kind": "not_called"}
