@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ab_cases import Case
-from ab_client import DEFAULT_TIMEOUT, Model, ask_with_retries
+from ab_client import Model, ask_with_retries
 from ab_console import Progress, duration, note
 from ab_input import check_number, digest
 from ab_prompts import Messages
@@ -40,7 +40,7 @@ class CallOptions:
         check_number("--concurrency", self.concurrency, 1, 512)
         check_number("--repeats", self.repeats, 1, 10_000)
         check_number("--limit", self.limit, 1)
-        check_number("--timeout", self.timeout, 0.001, 720 * DEFAULT_TIMEOUT)
+        check_number("--timeout", self.timeout, 0.001, 86_400)
         check_number("--retries", self.retries, 0)
         check_number("--rpm", self.rpm, 0.01)
         check_number("--max-calls", self.max_calls, 1)

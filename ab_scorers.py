@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from ab_input import as_text, fold, parse_json
@@ -66,6 +66,7 @@ def spaced(character: str) -> str:
     return f" {character} " if mark or unspaced else character
 
 
+@lru_cache(maxsize=256)  # One reply is often searched for many answers.
 def tokens(text: str) -> list[str]:
     """Words, marks and numbers, with each number spelt one way: 4,300.00 is 4300."""
     found = []

@@ -80,6 +80,8 @@ def measure(
 ) -> Result:
     """Count how often each prompt's reply is one of the labels. The options are the flags."""
     calls, rules, sweep, settings = split_options(options, CallOptions, Rules, Sweep)
+    if rules != Rules(rules.alpha, rules.margin, fail_if=rules.fail_if):
+        raise InputError("of the harness's ways to decide, this takes alpha, margin and fail_if")
     check_number("--reword", sweep.reword, 1)
     check_number("--min-valid", sweep.min_valid, 0.0, 100)
     models = Models(model, settings, calls.timeout)
@@ -224,7 +226,7 @@ def tally(
     rows = [row_for(run, validity, accuracy, c, rules.alpha, sweep.expected) for c in conditions]
     pairs, names = pairs_of(conditions), [c.variant.name for c in conditions]
     comparisons = changes(validity, pairs, rules)
-    data: Json = run_tally(run, validity) | {
+    data: Json = {
         "rows": rows,
         "comparisons": comparisons,
         "accuracy_comparisons": changes(accuracy, pairs, rules) if accuracy else [],
@@ -232,20 +234,22 @@ def tally(
         "accuracy_spread": spread(accuracy, names) if sweep.reword else None,
         "rules": asdict(rules),
         "gates": gates(rules, comparisons),
+        **run_tally(run, validity),
     }
     undecided = not all(row["replies"] for row in rows)
     if sweep.min_valid is not None:
         # Missing replies could be valid or not: the gate needs the same answer either way.
+        floor = (sweep.min_valid / 100 - TIE) * len(validity)
+
         def below(fill: float) -> list[str]:
-            means = {n: sum(filled_mean(t.scores(n), fill) for t in validity) for n in names}
             return [
-                n for n in names if means[n] / len(validity) < (sweep.min_valid or 0) / 100 - TIE
+                n for n in names if sum(filled_mean(t.scores(n), fill) for t in validity) < floor
             ]
 
         data["gates"].append({"condition": f"{sweep.min_valid:g}% valid", "failing": below(1)})
         undecided |= bool(below(0)) and not below(1)
     data["incomplete"] = undecided or is_incomplete(data)
-    return {"rows": rows} | data
+    return data
 
 
 def row_for(
@@ -257,10 +261,8 @@ def row_for(
     column: str,
 ) -> Json:
     variant, name = condition.variant, condition.variant.name
-    valid, correct = (
-        variant_tally(validity, variant, alpha),
-        variant_tally(accuracy, variant, alpha),
-    )
+    valid = variant_tally(validity, variant, alpha)
+    correct = variant_tally(accuracy, variant, alpha)
     outcomes = outcomes_of(validity, name)
     problems = Counter(outcome.problem for outcome in outcomes)
     given = Counter(outcome.label for outcome in outcomes if outcome.score)

@@ -182,12 +182,22 @@ class Prompts(FileTest):
         }
         self.assertEqual(body, expected)
 
+    def test_a_schema_file_beside_the_prompt_file(self):
+        os.mkdir("prompts")
+        self.write("prompts/s.json", '{"type": "object"}')
+        self.write("prompts/p.toml", 'template = "{q}"\nschema = "s.json"')
+        sent = self.sent("prompts/p.toml", q="x").body["response_format"]["json_schema"]
+        self.assertEqual(sent["schema"], {"type": "object"})
+
     def test_bad_toml(self):
         for text, word in [
             ("template = {q}", "line 1"),
             ('template = "{q}"\ntemprature = 1', "temprature"),
             ('template = "{q}"\nmax_tokens = "9"', "max_tokens"),
             ('model = "m"', "template"),
+            ('template = "{q}"\nschema = "{oops"', "schema"),
+            ('template = "{q}"\napi = "soap"', "responses"),
+            ('template = "{q}"\nparams = {stream = true}', "stream"),
         ]:
             ran = self.harness(prompts=["{q}", self.write("p.toml", text)])
             self.assert_refused(ran, "p.toml", word)

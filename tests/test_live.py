@@ -91,6 +91,12 @@ class Traffic(KitTest):
         keys = ("users", "requests", "errors", "tokens", "cost", "outcome_share")
         self.assertEqual([stats[key] for key in keys], [1, 2, 1, 12, 0.01, 0])
 
+    def test_templates_with_several_fields(self):
+        live = experiment(variants=dict.fromkeys("ab", {"system": "Hi {Name}", "template": "{q}"}))
+        self.assertEqual(live.run("hello", name="Bo").text, "Hi Bo\n\nhello")
+        self.assertEqual(live.run({"q": "hello", "name": "Bo"}).text, "Hi Bo\n\nhello")
+        self.assertRaises(InputError, live.run, "hello")
+
     def test_a_verdict_per_user_once_there_are_enough(self):
         self.assertEqual(experiment().get_stats()["comparisons"][0]["verdict"], "withheld")
         live = traffic(experiment(), range(40))

@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 
+from ab_input import InputError
 from ab_reword import rewordings
 from prompt_ab import measure
 from tests.support import KitTest, chat, error
@@ -160,8 +161,17 @@ class Wording(KitTest):
         self.assert_refused(self.measure("{q}", "--reword", 3), "only 0 distinct")
         self.assert_refused(self.measure("a {q}", "b {q}", "--reword", 3), "one prompt")
 
+    def test_the_built_in_example_replays_only_what_was_recorded(self):
+        data = self.cli("prompt_ab", "--reword", 8, "--format", "json").json
+        self.assertEqual((len(data["rows"]), data["calls"]["made"]), (9, 0))
+        self.assertTrue(data["recorded"])
+        self.assert_refused(self.cli("prompt_ab", "--temperature", 0.3), "recording", "--model")
+        self.assert_refused(self.cli("prompt_ab", "run", self.cases(), "{q}"), "leave out 'run'")
+
     def test_from_python(self):
         with contextlib.redirect_stderr(io.StringIO()):
             result = measure([{"q": "yes"}, {"q": "maybe"}], {"echo": "{q}"}, ["yes"], model=str)
+        with self.assertRaisesRegex(InputError, "alpha, margin"):
+            measure([{"q": "yes"}], ["{q}"], ["yes"], model=str, stop_early=True)
         row = result.to_dict()["rows"][0]
         self.assertEqual((row["variant"], row["valid"], row["correct"]), ("echo", 1, None))
