@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-__all__ = ["wilson"]
+__all__: list[str] = []
 
 TIE = 1e-12  # Smaller differences are rounding, not disagreement.
 PRIOR = 0.25  # A quarter of an imaginary disagreement: a few tiny differences prove nothing.

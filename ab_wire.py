@@ -12,7 +12,7 @@ from ab_http import Response
 from ab_input import LENIENT, Json, as_text, parse_json
 from ab_prompts import Messages, Variant
 
-__all__ = ["CallError"]
+__all__: list[str] = []
 
 LONGEST_WAIT = 120  # Seconds. A longer hint means "come back another time".
 
