@@ -49,7 +49,7 @@ def headlines(data: Json) -> Iterator[Block]:
         text = (
             f"{worst['name']} breaks the parser on {broken:,} of {count(worst['replies'], 'reply')}"
         )
-        others = [f"{r['name']} {r['replies'] - r['valid']:,}" for r in rows if r is not worst]
+        others = [f"{r['replies'] - r['valid']:,} ({r['name']})" for r in rows if r is not worst]
         more = f"Invalid replies of the others: {one_line(', '.join(others), 150)}."
         yield Text(f"{text}.", "bad", more if others else "")
     else:
