@@ -20,6 +20,10 @@ class Case:
     fields: Json
     place: str = ""  # Where it was read, for messages.
 
+    @property
+    def where(self) -> str:
+        return self.place or f"case {self.id}"
+
     def get(self, column: str) -> Any:
         name = find_name(self.fields, column)
         return None if name is None else self.fields[name]
@@ -28,8 +32,8 @@ class Case:
         name = find_name(self.fields, column)
         if name is None:
             columns = ", ".join(self.fields)
-            where = self.place or f"case {self.id}"
-            raise InputError(f"{where}: no column {column!r} (the columns are {columns}); {fix}")
+            problem = f"no column {column!r} (the columns are {columns})"
+            raise InputError(f"{self.where}: {problem}; {fix}")
         return self.fields[name]
 
 

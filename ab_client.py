@@ -4,7 +4,6 @@ import http.client
 import json
 import random
 import re
-import socket
 import ssl
 import threading
 import time
@@ -40,6 +39,11 @@ ADAPTATIONS = {
 }
 
 
+def adaptation(model: str | None, setting: str) -> str:
+    """The sentence that the user is told, and by which a log remembers the change."""
+    return f"{model} {ADAPTATIONS[setting]}."
+
+
 @dataclass
 class Host:
     """What has been learnt about one model on one server. All its variants share it."""
@@ -50,11 +54,11 @@ class Host:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def adaptations(self, model: str | None) -> list[str]:
-        return [f"{model} {ADAPTATIONS[setting]}." for setting in sorted(self.refused)]
+        return [adaptation(model, setting) for setting in sorted(self.refused)]
 
     def recall(self, model: str | None, notes: list[str]) -> None:
         """A resumed run goes on as it began, and does not pay to be refused again."""
-        self.refused |= {key for key, text in ADAPTATIONS.items() if f"{model} {text}." in notes}
+        self.refused |= {setting for setting in ADAPTATIONS if adaptation(model, setting) in notes}
 
 
 class Model(Protocol):
@@ -74,6 +78,10 @@ class ServerModel:
             )
         self.variant, self.host, self.timeout, self.judging = variant, host, timeout, judging
         self.url, self.secrets = call_url(variant), secrets_of(variant)
+        # A placeholder key such as "anything" is a word that a model may well say.
+        self.keys = [
+            key for key in self.secrets if len(key) >= (8 if re.search(r"\d", key) else 16)
+        ]
         self.headers = auth_headers(variant) | {
             "Content-Type": "application/json",
             "User-Agent": f"prompt-ab/{VERSION}",  # Some CDNs block urllib's own name.
@@ -95,11 +103,9 @@ class ServerModel:
             raise
         if not reply.error:
             self.host.accepted.update(body)
-        # A placeholder key such as "anything" is a word that a model may well say.
-        keys = [key for key in self.secrets if len(key) >= (8 if re.search(r"\d", key) else 16)]
-        reply.text = redact(reply.text, keys)
-        reply.model = reply.model and redact(reply.model, keys)
-        reply.fingerprint = reply.fingerprint and redact(reply.fingerprint, keys)
+        reply.text = redact(reply.text, self.keys)
+        reply.model = reply.model and redact(reply.model, self.keys)
+        reply.fingerprint = reply.fingerprint and redact(reply.fingerprint, self.keys)
         reply.error = reply.error and one_line(redact(reply.error, self.secrets), 300)
         return reply
 
@@ -128,7 +134,7 @@ class ServerModel:
         if isinstance(reason, OSError) and not dropped and not self.host.answered:
             fix = "check the base URL and that the server is running"
             return CallError("settings", f"cannot connect ({cause})", fix)
-        if isinstance(error, socket.timeout):
+        if isinstance(error, TimeoutError):
             return CallError("transient", f"no reply in {self.timeout:g} s", "raise --timeout")
         return CallError("transient", cause)
 
@@ -158,7 +164,7 @@ class ServerModel:
         with self.host.lock:
             if setting not in self.host.refused:
                 self.host.refused.add(setting)
-                note(f"{self.variant.model} {ADAPTATIONS[setting]}.")
+                note(adaptation(self.variant.model, setting))
 
 
 @dataclass

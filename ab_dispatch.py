@@ -109,10 +109,12 @@ class Dispatcher:
         log: RunLog,
         models: dict[str, Model],
         options: CallOptions,
+        progress: Progress,
         judge: tuple[Model, Callable[[Call], Call | None]] | None = None,
     ) -> None:
         self.plan, self.log, self.models, self.options = plan, log, models, options
         self.judge, self.salt = judge, int(digest(options.seed), 16)
+        self.progress = progress
         self.active = set(models)  # A decided variant is taken out.
         self.ahead = len(plan)  # How many cases may start before the first is used.
         self.stop: BaseException | None = None
@@ -135,7 +137,7 @@ class Dispatcher:
         if judge and any(self.judging(c, done=True) for item in plan for c in self.calls_of(item)):
             self.proven.add(judge[0].variant.name)
 
-    def cases(self, progress: Progress) -> Iterator[Planned]:
+    def cases(self) -> Iterator[Planned]:
         """Each case once its calls have ended, in shuffled order and not in order of finishing."""
         for index, item in enumerate(self.plan):
             with self.changed:
@@ -146,7 +148,7 @@ class Dispatcher:
                     self.changed.notify_all()
                 while self.working and (index >= self.opened or self.unfinished[index]):
                     self.changed.wait(0.05)
-                    progress.show(self.ended)
+                    self.progress.show(self.ended)
             yield item
 
     def finish(self, wait: bool) -> None:

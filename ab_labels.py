@@ -8,7 +8,7 @@ from typing import Any
 
 from ab_cases import Case, is_blank
 from ab_input import InputError, Json, as_text, fold, read_text
-from ab_prompts import Variant
+from ab_prompts import Variant, text_of
 from ab_scorers import accepted_answers, contains
 
 __all__: list[str] = []
@@ -33,10 +33,6 @@ def with_json_keys(variants: list[Variant], labels: list[str], key: str | None) 
         else variant
         for variant in variants
     ]
-
-
-def text_of(variant: Variant) -> str:
-    return f"{variant.system or ''}\n{variant.template}"
 
 
 def shown_fields(variant: Variant) -> Json:

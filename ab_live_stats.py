@@ -10,6 +10,7 @@ from ab_cases import is_blank
 from ab_console import count
 from ab_input import InputError, Json
 from ab_output import Result
+from ab_prompts import ENDPOINT_SETTINGS
 from ab_report_live import live_report
 from ab_results import SETTINGS_COLUMN, figure_in, score_in, table_settings, unguarded_rows
 from ab_runlog import decode, log_kind
@@ -21,7 +22,7 @@ __all__: list[str] = []
 MINIMUM_USERS = 30  # With an outcome, in each arm: the method is a large-sample one.
 MISMATCH_P = 0.001
 # Hosts may reach the same model by different addresses, keys and prices.
-LOCAL_SETTINGS = ("base_url", "api_key_env", "api_key_header", "price")
+LOCAL_SETTINGS = (*ENDPOINT_SETTINGS, "price")
 FIGURES = ("time", "latency", "input_tokens", "output_tokens", "cost")
 REQUEST = ("id", "experiment", "setup", "variant", "user", "kind", *FIGURES)
 

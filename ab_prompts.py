@@ -55,7 +55,7 @@ class Variant:
 
     def inputs(self) -> list[str]:
         """The names of the fields that the prompt asks for."""
-        return list(dict.fromkeys(fields_in(self.system or "") + fields_in(self.template)))
+        return list(dict.fromkeys(fields_in(text_of(self))))
 
     def format(self, **values: Any) -> str:
         """The template, filled."""
@@ -86,6 +86,10 @@ class Variant:
 SETTINGS = [field.name for field in fields(Variant) if field.name != "name"]
 Prompt = str | Path | Mapping[str, Any] | Variant
 Prompts = Mapping[str, Prompt] | Sequence[Prompt]
+
+
+def text_of(variant: Variant) -> str:
+    return f"{variant.system or ''}\n{variant.template}"
 
 
 def is_conversation(value: Any) -> bool:
@@ -130,7 +134,7 @@ def fill(template: str, case: Case, prompt: str) -> str:
 
 def check_uses_case(variant: Variant, case: Case) -> None:
     """A prompt with no field would ask the same thing for every case."""
-    slots = SLOT.finditer(f"{variant.system}\n{variant.template}")
+    slots = SLOT.finditer(text_of(variant))
     if not any(find_name(case.fields, slot[3] or slot[4]) for slot in slots if not slot[1]):
         choices = ", ".join(f"{{{name}}}" for name in case.fields)
         raise InputError(f"prompt {variant.name} uses no column; add one of {choices}")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,6 @@ class Run:
     log: RunLog
     plan: list[Planned]
     dispatcher: Dispatcher | None = None
-    progress: Progress = field(default_factory=lambda: Progress(0))
     stopped: str | None = None  # Why calls are still to be made.
 
     @property
@@ -44,7 +43,7 @@ class Run:
         return [Variant(**settings) for settings in self.header["variants"]]
 
     def cases(self) -> Iterator[Planned]:
-        return self.dispatcher.cases(self.progress) if self.dispatcher else iter(self.plan)
+        return self.dispatcher.cases() if self.dispatcher else iter(self.plan)
 
     def drop(self, variant: str) -> None:
         if self.dispatcher:
@@ -144,16 +143,16 @@ def start_run(
         asked = [*connected.values(), *filter(None, [judging])]
         for model in asked:
             model.host.recall(model.variant.model, log.notes)
-        dispatcher = Dispatcher(plan, log, connected, options, follow_up)
-        if header.get("rules", {}).get("stop_early"):
+        dispatcher = Dispatcher(plan, log, connected, options, Progress(to_make), follow_up)
+        if header["rules"]["stop_early"]:
             dispatcher.ahead = 4 * options.concurrency  # Calls past the stop would be wasted.
-        run = Run(log, plan, dispatcher, Progress(to_make))
+        run = Run(log, plan, dispatcher)
         try:
             yield run
             dispatcher.finish(wait=True)
         finally:
             dispatcher.finish(wait=False)
-            run.progress.clear()
+            dispatcher.progress.clear()
             for model in asked:
                 for text in model.host.adaptations(model.variant.model):
                     if text not in log.notes and not log.broken:

@@ -173,8 +173,7 @@ class Scorer:
                 ):
                     if fault := answer_fault(answer, name):
                         shown = one_line(as_text(answer), 40)
-                        where = case.place or f"case {case.id}"
-                        raise InputError(f"{where}: the expected answer {shown!r} {fault}")
+                        raise InputError(f"{case.where}: the expected answer {shown!r} {fault}")
 
     def expected(self, case: Case, scorer: str) -> Any:
         optional = scorer == "json" and self.column == "expected"

@@ -23,6 +23,7 @@ __all__: list[str] = []
 GATES = ("worse", "unproven", "no-ship")
 GUARDRAILS = ("cost", "tokens", "latency")
 Scores = list[float | None]
+ScoresOf = Callable[[Trial, str], Scores]
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,8 @@ class Rules:
     max_latency_increase: float | None = None
 
     def __post_init__(self) -> None:
-        if (
-            isinstance(self.alpha, int | float) and 1 <= self.alpha < 50
-        ):  # In points, like the rest.
+        # Alpha may be given in points, like the margin.
+        if isinstance(self.alpha, int | float) and 1 <= self.alpha < 50:
             object.__setattr__(self, "alpha", self.alpha / 100)
         check_number("--alpha", self.alpha, 1e-9, 0.49)
         check_number("--margin", self.margin, 0.0, 99)
@@ -105,10 +105,19 @@ class Contest:
     stopped: str | None = None  # "verdict" or "futility"
 
     def add(self, baseline: Scores, variant: Scores) -> None:
-        self.worst.add(filled_mean(variant, 0) - filled_mean(baseline, 1))
-        self.best.add(filled_mean(variant, 1) - filled_mean(baseline, 0))
-        if None not in baseline and None not in variant:
-            self.whole.add(filled_mean(variant, 0) - filled_mean(baseline, 0))
+        if None in baseline or None in variant:
+            self.worst.add(filled_mean(variant, 0) - filled_mean(baseline, 1))
+            self.best.add(filled_mean(variant, 1) - filled_mean(baseline, 0))
+        else:
+            lead = filled_mean(variant, 0) - filled_mean(baseline, 0)
+            for sums in (self.whole, self.worst, self.best):
+                sums.add(lead)
+
+    def settle(self, trials: Iterable[Trial], scores: ScoresOf = Trial.scores) -> Json:
+        """Add all these cases, with no look in between, and sum up."""
+        for trial in trials:
+            self.add(scores(trial, self.baseline), scores(trial, self.variant))
+        return self.summary()
 
     def look(self) -> bool:
         """Under --stop-early, whether the cases so far are enough."""
@@ -186,18 +195,12 @@ class Contest:
         return max(min(needs), sums.n + 1) if needs else None
 
 
-def contest_on(
-    like: Contest, trials: Iterable[Trial], scores: Callable[[Trial, str], Scores], among: int = 1
-) -> Json:
+def contest_on(like: Contest, trials: list[Trial], scores: ScoresOf, among: int) -> Json:
     """The same comparison on other cases or other scores, as one of `among` such."""
     level = replace(like.level, comparisons=like.level.comparisons * among)
-    pairs = [(scores(t, like.baseline), scores(t, like.variant)) for t in trials]
     if level.planned:  # A part of the run has come as far as the whole has.
-        level = replace(level, planned=round(len(pairs) * level.planned / max(1, like.worst.n)))
-    contest = Contest(like.baseline, like.variant, level, like.rules)
-    for baseline, variant in pairs:
-        contest.add(baseline, variant)
-    return contest.summary()
+        level = replace(level, planned=round(len(trials) * level.planned / max(1, like.worst.n)))
+    return Contest(like.baseline, like.variant, level, like.rules).settle(trials, scores)
 
 
 def by_group(contest: Contest, trials: list[Trial], column: str) -> list[Json]:
@@ -213,7 +216,7 @@ def by_group(contest: Contest, trials: list[Trial], column: str) -> list[Json]:
 
 
 def by_criterion(contest: Contest, trials: list[Trial], criteria: list[str]) -> list[Json]:
-    def ratings(index: int) -> Callable[[Trial, str], Scores]:
+    def ratings(index: int) -> ScoresOf:
         return lambda trial, name: [
             o.ratings[index] if o.ratings else o.score for o in trial.outcomes[name]
         ]

@@ -320,11 +320,8 @@ def invalid_replies(run: Run, validity: list[Trial], variant: Variant, column: s
 
 
 def changes(trials: list[Trial], pairs: list[tuple[str, str]], rules: Rules) -> list[Json]:
-    contests = [Contest(a, b, Level(rules.alpha, len(pairs)), rules) for a, b in pairs]
-    for contest in contests:
-        for trial in trials:
-            contest.add(trial.scores(contest.baseline), trial.scores(contest.variant))
-    return [contest.summary() for contest in contests]
+    level = Level(rules.alpha, len(pairs))
+    return [Contest(a, b, level, rules).settle(trials) for a, b in pairs]
 
 
 def spread(trials: list[Trial], names: list[str]) -> Json | None:
