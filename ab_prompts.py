@@ -132,10 +132,15 @@ def fill(template: str, case: Case, prompt: str) -> str:
     return filled
 
 
+def columns_used(variant: Variant, case: Case) -> list[str]:
+    """The case's columns that `fill` puts in, also those such as {Price (USD)} that are no name."""
+    names = (slot[3] or slot[4] for slot in SLOT.finditer(text_of(variant)) if not slot[1])
+    return [column for name in names if (column := find_name(case.fields, name))]
+
+
 def check_uses_case(variant: Variant, case: Case) -> None:
     """A prompt with no field would ask the same thing for every case."""
-    slots = SLOT.finditer(text_of(variant))
-    if not any(find_name(case.fields, slot[3] or slot[4]) for slot in slots if not slot[1]):
+    if not columns_used(variant, case):
         choices = ", ".join(f"{{{name}}}" for name in case.fields)
         raise InputError(f"prompt {variant.name} uses no column; add one of {choices}")
 

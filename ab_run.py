@@ -14,7 +14,7 @@ from ab_dispatch import CallOptions, Dispatcher
 from ab_endpoint import call_url, public
 from ab_input import InputError, Json, as_text, digest, find_name
 from ab_judge import Judge
-from ab_prompts import SETTINGS, Variant, check_uses_case
+from ab_prompts import SETTINGS, Variant, check_uses_case, columns_used
 from ab_runlog import Planned, RunLog, new_header
 from ab_wire import CallError, request_body
 
@@ -117,8 +117,10 @@ def start_run(
     else:
         log = RunLog(path)
     try:
-        header["warnings"] += case_warnings([item.case for item in plan], inputs_of(variants))
-        header["warnings"] += leaks(variants, header["scoring"]["expected"])
+        used = {variant.name: columns_used(variant, plan[0].case) for variant in variants}
+        inputs = dict.fromkeys(column for columns in used.values() for column in columns)
+        header["warnings"] += case_warnings([item.case for item in plan], inputs)
+        header["warnings"] += leaks(used, header["scoring"]["expected"])
         header["warnings"] += moved_goalposts(log.header, len(plan))
         header |= {
             "variants": [describe(variant) for variant in variants],
@@ -169,8 +171,8 @@ def describe(variant: Variant) -> Json:
     return {"name": variant.name, **public(variant).settings()}
 
 
-def leaks(variants: list[Variant], expected: str) -> list[str]:
-    leaky = (variant.name for variant in variants if find_name(variant.inputs(), expected))
+def leaks(used: dict[str, list[str]], expected: str) -> list[str]:
+    leaky = (name for name, columns in used.items() if find_name(columns, expected))
     return [f"Prompt {name} contains {{{expected}}}, the expected answer." for name in leaky]
 
 

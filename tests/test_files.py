@@ -114,6 +114,13 @@ class Tables(FileTest):
         self.assertIn("Duplicate cases: 1", ran.err)
         self.assertEqual((ran.comparison["pairs"], len(self.requests)), (3, 6))
 
+    def test_warnings_know_columns_whose_names_have_punctuation(self):
+        cases = self.write("c.csv", "Why?,Answer (right)\na,yes\nb,yes\nc,yes")
+        prompts = ["{Why?}", "{Why?} {Answer (right)}"]
+        ran = self.harness("--expected", "Answer (right)", cases=cases, prompts=prompts)
+        leak = "Prompt B contains {Answer (right)}, the expected answer."
+        self.assertEqual(ran.json["warnings"], [leak])
+
     @needs_shared
     def test_public_case_files_load(self):
         for path in (SHARED / "data/csv-spectrum/csvs").iterdir():
