@@ -1,0 +1,2 @@
+def grade(reply, case):
+    return len(reply) < 12
