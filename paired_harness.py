@@ -4,271 +4,225 @@
   python paired_harness.py                              the built-in example
   python paired_harness.py run cases.csv old.txt new.txt
   python paired_harness.py run cases.csv 'Q: {question}' 'Be brief: {question}'
-  python paired_harness.py report runs/LOG.jsonl --score contains
+  python paired_harness.py run fixtures/extractor.toml  an experiment file
+  python paired_harness.py report runs/LOG.jsonl        weigh results again
+  python paired_harness.py rate runs/LOG.jsonl          rate replies, blind
   python paired_harness.py plan --effect 10             how many cases it takes
 
 Every prompt answers the same cases, in random order. The first is the baseline.
 CASES is CSV, TSV, JSON Lines or JSON; its columns fill each {field}.
-A PROMPT is a text file, a .toml file, or the template itself.
+A PROMPT is a text file, a .toml file, the template itself, or FILE.py:FUNCTION.
 """
 
 # Part of prompt-ab. MIT licence.
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ab_cases import Case, CaseSource, load_cases, source_name
-from ab_cli import CALL_GROUPS, FIXTURES, Command, Parser, example_options
-from ab_client import Models
-from ab_dispatch import CallOptions
-from ab_input import InputError, Json
-from ab_output import Result
-from ab_plan import Question, outlook, plan, plan_report
-from ab_prompts import Prompts, Variant, checked_settings, confound_warnings, load_variants
-from ab_report import comparison_report, history_report
-from ab_results import read_results, result_rows
-from ab_run import Run, inputs_of, plan_calls, read_run, split_options, start_run
-from ab_runlog import log_kind
-from ab_scoring import ScoreOptions, Scorer, Trial, logged_scorer, new_scorer
-from ab_tally import browsable_cases, case_view, harness_tally
-from ab_verdict import Contest, Rules
+from abkit.analysis.contest import Contest
+from abkit.analysis.findings import Findings, conclude
+from abkit.analysis.scorecard import Scorecard
+from abkit.analysis.stopping import policy_for
+from abkit.analysis.views import browsable, case_view
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
+from abkit.base.options import take
+from abkit.base.records import as_json
+from abkit.calls.client import Models
+from abkit.cli import Command, example
+from abkit.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.inputs.cases import CaseSource
+from abkit.inputs.prompts import Prompts, load_variants
+from abkit.inputs.variants import Variant
+from abkit.launch import launch
+from abkit.reports.comparison import comparison_report
+from abkit.reports.result import Result, exported
+from abkit.runs.prepare import cases_for, confounds, prepare, rule_checks
+from abkit.runs.rules import CallOptions, Rules
+from abkit.runs.run import Run, answers
+from abkit.runs.store import Store
+from abkit.scoring import options as scoring
+from abkit.scoring.options import JudgeOptions, ScoreOptions
+from abkit.scoring.parts import JUDGED
+from abkit.scoring.scorer import Scorer
 
 __all__ = ["Comparison", "compare", "main", "report"]
 
 
 def compare(
-    cases: CaseSource, variants: Prompts, model: Any = None, score: Any = "exact", **options: Any
+    cases: CaseSource, variants: Prompts, model: Any = None, score: Any = None, **options: Any
 ) -> "Comparison":
     """Run every variant on the same cases, and compare each with the baseline.
 
     `model` is a Client, a model's name, a function from prompt to text, or an object with
-    `generate(prompt)`. The options are the flags of `run`, with underscores.
+    `generate(prompt)`. `score` is "exact" unless given. The options are the flags of `run`, with
+    underscores.
     """
-    calls, rules, scoring, settings = split_options(
-        options | {"score": score}, CallOptions, Rules, ScoreOptions
-    )
-    # Everything that can be wrong with the input is found before the first paid call.
-    models = Models(model, settings, calls.timeout)
+    options = keywords(options | {"score": score}, CallOptions, Rules, ScoreOptions, JudgeOptions)
+    calls, rules = take(CallOptions, options), take(Rules, options)
+    marking, functions = scoring.marking_for(take(ScoreOptions, options))
+    judge_options, judge = take(JudgeOptions, options), None
+
+    # 1. Read. Everything that can be wrong with the input is found before the first paid call.
+    models = Models(model, options, calls.timeout)
     prompts = [models.complete(variant) for variant in load_variants(variants)]
-    baseline = rules.baseline_among([variant.name for variant in prompts])
-    scorer = new_scorer(scoring, prompts, models)
-    loaded = load_cases(cases, [scoring.expected, *inputs_of(prompts)], calls.encoding)
-    check_cases(loaded, scorer, rules)
-    planned = plan_calls(loaded, prompts, calls)
+    names = [prompt.name for prompt in prompts]
+    baseline = prompts[names.index(rules.baseline_among(names))]
+    checks = [*scoring.answer_checks(marking, prompts), *rule_checks(rules)]
+    loaded = cases_for(cases, prompts, marking.expected, calls.encoding, checks)
+    marking = scoring.with_labels(marking, loaded, prompts)
+    if marking.uses(*JUDGED):
+        from abkit.scoring.judge_setup import with_judge
 
-    first = next(variant for variant in prompts if variant.name == baseline)
-    header = {
-        "tool": "paired_harness",
-        "source": source_name(cases),
-        "rules": asdict(rules),
-        "scoring": scorer.settings,
-        "warnings": confound_warnings(first, prompts),
-    }
-    hope = outlook(len(planned), len(prompts) - 1, rules)
-    with start_run(planned, prompts, models, calls, header, hope, scorer.judge) as run:
-        trials, contests = weigh(run, scorer, rules)
-    return conclude(run, trials, contests, scorer, prompts)
+        marking, judge = with_judge(marking, judge_options, prompts, loaded[0], models)
+    elif judge_options != JudgeOptions():
+        raise InputError("--criteria, --rubric and the --judge flags need --score judge or prefer")
+
+    # 2. Pair and shuffle. Each case gets a call for each variant, and they go back to back.
+    warnings = [*confounds(baseline, prompts), *scoring.answer_warnings(marking, loaded, prompts)]
+    design = (prompts, models, calls, rules, marking, warnings)
+    spec, answering = prepare("paired_harness", cases, loaded, *design)
+    scorer = Scorer(spec, functions, judge)
+
+    # 3. Run, and weigh each case as it comes in.
+    with launch(spec, [answers(answering), *scorer.sources()], calls, len(prompts) - 1) as run:
+        card, contests = weigh(run, scorer)
+
+    # 4. Decide.
+    return comparison(conclude(run, card, contests), card, run.store)
 
 
-def check_cases(cases: list[Case], scorer: Scorer, rules: Rules) -> None:
-    scorer.check(cases)
-    for case in cases if rules.by else []:
-        case.need(rules.by or "", "name one of them with --by")
-
-
-def weigh(run: Run, scorer: Scorer, rules: Rules) -> tuple[list[Trial], list[Contest]]:
+def weigh(run: Run, scorer: Scorer) -> tuple[Scorecard, list[Contest]]:
     """Score the cases in their shuffled order, until they or the open questions run out.
 
     A run being made and a log being read both pass through here, so they cannot disagree.
     """
-    names = [variant.name for variant in run.variants]
-    baseline = rules.baseline_among(names)
-    level = rules.level(comparisons=len(names) - 1, cases=len(run.plan))
-    contests = [Contest(baseline, name, level, rules) for name in names if name != baseline]
-    trials = []
-    for item in run.cases():
-        outcomes = {
-            name: [scorer.outcome(run.log, item.case, name, key) for key in item.keys[name]]
-            for name in names
-        }
-        trials.append(trial := Trial(item.case, outcomes))
-        for contest in (contest for contest in contests if not contest.stopped):
-            contest.add(trial.scores(baseline), trial.scores(contest.variant))
-            if contest.look():  # This variant is decided; the others go on without it.
-                names.remove(contest.variant)
-                run.drop(contest.variant)
-        if names == [baseline]:
+    spec, baseline = run.spec, run.spec.baseline
+    level = spec.rules.level(comparisons=len(spec.names) - 1, units=spec.units)
+    contests = [
+        Contest(baseline, name, level, spec.rules) for name in spec.names if name != baseline
+    ]
+    card, running = Scorecard(spec, scorer.relative), list(contests)
+    stops = policy_for(card)  # A full run, an early stop or a race.
+    for trials in run.units():
+        unit = card.add(scorer.outcomes(run.store, trial) for trial in trials)
+        # The pairing: on one case, whatever makes it hard cancels out of the difference.
+        for contest in running:
+            contest.add(card.lead(baseline, contest.variant, unit))
+        ended = stops(running, unit)
+        for contest in [contest for contest in running if contest.variant in ended]:
+            contest.stop(ended[contest.variant], spec.units)
+            running.remove(contest)
+            run.drop(contest.variant)  # The others go on without it.
+        if contests and not running:
             break
-    return trials, contests
+    return card, contests
 
 
-def conclude(
-    run: Run, trials: list[Trial], contests: list[Contest], scorer: Scorer, variants: list[Variant]
-) -> "Comparison":
-    data = harness_tally(run, trials, contests, scorer, variants)
-    pairs = [(contest.baseline, contest.variant) for contest in contests]
+def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparison":
+    """Weigh a run log again, or several with `pair=True`, or another tool's results.
+
+    The log's own settings, bar its gates, hold unless an option replaces them. Nothing is
+    called, unless the options name a judge.
+    """
+    from abkit.reread import reread
+
+    with reread([file] if isinstance(file, str | Path) else file, options) as (run, scorer):
+        card, contests = weigh(run, scorer)
+    # Ratings decide, unless the user has just asked for some other score.
+    found = conclude(run, card, contests, use_ratings=options.get("score") is None)
+    return comparison(found, card, run.store)
+
+
+def comparison(found: Findings, card: Scorecard, store: Store) -> "Comparison":
+    pairs = [(d.contrast.baseline, d.contrast.variant) for d in found.comparisons]
+    holds = {d.contrast.variant: d.holds for d in found.comparisons}
     return Comparison(
-        data,
-        lambda: comparison_report(data, browsable_cases(run, trials, pairs, scorer.column)),
-        lambda: result_rows(run, trials, variants, data["rules"]),
-        lambda: (case_view(run, trial, scorer.column) for trial in trials),
-        variants,
+        found,
+        lambda: comparison_report(found, browsable(card, store, pairs), card.spec.scoring.expected),
+        partial(exported, card, store, holds),
+        card,
+        store,
     )
 
 
 @dataclass(repr=False)
 class Comparison(Result):
-    _views: Callable[[], Iterator[Json]]
-    _variants: list[Variant]
+    """What `compare` and `report` return."""
+
+    _card: Scorecard
+    _store: Store
 
     def winner(self) -> str | None:
-        """The variant shown to gain most, or the baseline if all others are shown to be worse."""
-        comparisons = self._data["comparisons"]
-        if better := [c for c in comparisons if c["verdict"] == "better"]:
-            return str(max(better, key=lambda c: c["difference"])["variant"])
-        beaten = all(c["verdict"] == "worse" for c in comparisons)
-        return comparisons[0]["baseline"] if beaten else None
+        """The variant shown to gain most, or the baseline if all others are shown to be worse.
+
+        A result that is in doubt has no winner. Whether to ship is `ship`, in `to_dict()`.
+        """
+        found: Findings = self._found
+        sound = [d.contrast for d in found.comparisons if not any(h.in_doubt for h in d.holds)]
+        better = [c for c in sound if c.verdict == "better" and c.stopped != "dropped"]
+        if better:
+            return max(better, key=lambda c: (c.variant == found.best, c.difference)).variant
+        beaten = [c for c in sound if c.verdict == "worse"]
+        return beaten[0].baseline if beaten and len(beaten) == len(found.comparisons) else None
 
     def winning_variant(self) -> Variant | None:
-        return next((variant for variant in self._variants if variant.name == self.winner()), None)
+        name = self.winner()
+        return self._card.spec.variant(name) if name else None
 
     def all_scores(self) -> dict[str, float | None]:
         """Each variant's mean score."""
-        return {variant["name"]: variant["mean"] for variant in self._data["variants"]}
+        return {variant.name: as_json(variant.rate.mean) for variant in self._found.variants}
 
     def cases(self) -> list[Json]:
         """Each case with its scores, its replies and its best variant."""
-        return list(self._views())
-
-
-def report(file: str | Path, **options: Any) -> Comparison:
-    """Weigh a run log, or another tool's results table, with no calls.
-
-    The log's own settings, bar its gate, hold unless an option replaces them.
-    """
-    path = Path(file)
-    kind = log_kind(path)
-    if kind == "live":
-        raise InputError(f"{path} holds a live experiment; report on it with ab_live.py")
-    run = read_run(path) if kind == "run" else read_results(path, options)
-    if run.header.get("tool") == "prompt_ab" and len(run.variants) < 2:
-        raise InputError(f"{path} holds one prompt; run prompt_ab.py again with it as --log")
-    calls, rules, _, settings = split_options(
-        run.header["rules"] | {"fail_if": None} | options, CallOptions, Rules, ScoreOptions
-    )
-    if kind == "run" and "seed" in options and calls.seed != run.header["seed"]:
-        raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
-    variants = [replace(variant, **checked_settings(settings)) for variant in run.variants]
-    scorer = logged_scorer(run.header, variants, options)
-    check_cases([item.case for item in run.plan], scorer, rules)
-    return conclude(run, *weigh(run, scorer, rules), scorer, variants)
-
-
-def history(files: list[str], options: Json) -> Result:
-    """One line for each run and variant, oldest first. A gate applies to the latest run."""
-    reports = []
-    for file in files:
-        data = report(file, **options).to_dict()
-        if not data["date"]:
-            raise InputError(f"{file} is a table and has no date; report on it alone")
-        reports.append((data["date"], Path(file).stat().st_mtime, data))
-    runs: list[Json] = []
-    last: dict[tuple[str, str], str] = {}
-    for date, _, data in sorted(reports, key=lambda dated: dated[:2]):
-        for c in data["comparisons"]:
-            pair, verdict = (c["baseline"], c["variant"]), c["verdict"]
-            before = verdict
-            if verdict != "incomplete":  # An outage is no flip.
-                before, last[pair] = last.get(pair, verdict), verdict
-            keys = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
-            flip = {"flipped_from": None if before == verdict else before}
-            runs.append({"date": date, "log": data["log"]} | {key: c[key] for key in keys} | flip)
-    latest = {key: data[key] for key in ("comparisons", "gates", "incomplete")}
-    summary = {"runs": runs} | latest
-    return Result(summary, lambda: history_report(summary), lambda: runs)
+        return [
+            as_json(case_view(self._card, self._store, n, {})) for n in range(self._card.length)
+        ]
 
 
 # The command line
 
-SCORING = "expected encoding score extract json-key"
-JUDGING = (
-    "criteria rubric judge-model judge-base-url judge-api-key-env judge-max-tokens judge-price"
-)
-DECIDING = (
-    "alpha margin ship-at stop-early fail-if baseline by "
-    "max-cost-increase max-tokens-increase max-latency-increase"
-)
-REPORT_HELP = """Weigh results again, with no calls.
-
-  python paired_harness.py report runs/LOG.jsonl --format html > report.html
-  python paired_harness.py report results.csv       from any other tool
-  python paired_harness.py report runs/*.jsonl      one dated line a run
-
-A table needs the columns id, variant, and either score or output and expected.
-A log's own settings, bar its gate, hold unless a flag replaces them."""
-PLAN_HELP = """How many cases does it take?
-
-  python paired_harness.py plan --effect 10
-  python paired_harness.py plan --cases 50
-  python paired_harness.py plan --effect 5 --pilot runs/LOG.jsonl
-  python paired_harness.py plan --fail-if unproven  to pass a gate unchanged"""
-
 
 def run_command(command: Command) -> Result:
-    groups = CALL_GROUPS | {
-        "scoring": SCORING,
-        "judging": JUDGING,
-        "deciding": DECIDING,
-        "output": "format",
-    }
-    parser = Parser("[run CASES PROMPT... | report FILE... | plan] [flags]", __doc__, groups)
-    own_files = command.argv[:1] == ["run"]
-    files, options = command.parse(parser, skip=own_files)
-    if own_files and len(files) < 3:
-        parser.error("run takes a case file and at least two prompts")
-    if not own_files:
-        if files:
-            parser.error(f"unknown command {files[0]!r}: start with run, report or plan")
-        files = [str(FIXTURES / name) for name in ("quiz.csv", "plain.txt", "examples.txt")]
-        options = example_options(options, "quiz.jsonl", max_tokens=24)
-    with redirect_stdout(sys.stderr):  # What a scorer prints is no part of the report.
-        return compare(files[0], files[1:], **command.logged(options, "harness"))
-
-
-def report_command(command: Command) -> Result:
-    groups = {"scoring": f"{SCORING} price", "deciding": f"{DECIDING} seed", "output": "format"}
-    parser = Parser("report FILE... [flags]", REPORT_HELP, groups)
-    files, options = command.parse(parser, skip=1)
-    if not files:
-        parser.error("report takes a run log or a results table")
-    with redirect_stdout(sys.stderr):
-        return report(files[0], **options) if len(files) == 1 else history(files, options)
-
-
-def plan_command(command: Command) -> Result:
     groups = {
-        "the question": "effect cases power variants disagreement",
-        "the run": "alpha stop-early fail-if margin pilot price concurrency rpm",
-        "output": "format",
+        "model": MODEL_FLAGS,
+        "calls": flags_of(CallOptions),
+        "scoring": flags_of(ScoreOptions),
+        "deciding": flags_of(Rules),
+        "judging": flags_of(JudgeOptions),
+        "output": flags_of(Output),
     }
-    parser = Parser("plan [flags]", PLAN_HELP, groups)
-    files, options = command.parse(parser, skip=1)
-    if len(files) + ("pilot" in options) > 1:
-        parser.error("plan takes one pilot log")
-    log = options.pop("pilot", files[0] if files else None)
-    question, rules, settings = split_options(options, Question, Rules)
-    data = plan(question, rules, report(log, **settings).to_dict() if log else None)
-    return Result(data, lambda: plan_report(data), lambda: [data])
+    common = "model base_url expected score check max_tokens limit stop_early output dry_run"
+    parser = Parser("run CASES PROMPT... [flags]", __doc__, groups, common)
+    own_files = command.argv[:1] == ["run"]
+    files, flags = command.parse(parser, skip=own_files)
+    if files and not own_files:
+        parser.error(f"unknown command {files[0]!r}: start with run, report, rate or plan")
+    if own_files and not files:
+        parser.error("run takes a case file and the prompts, or an experiment file")
+    cases, prompts, options = command.experiment(
+        parser, files or example("classifier.toml"), flags, "harness"
+    )
+    return compare(cases, prompts, **options)
 
 
 def main(argv: list[str] | None = None) -> int:
     command = Command(argv)
-    commands = {"report": report_command, "plan": plan_command}
-    return command.run(commands.get("".join(command.argv[:1]), run_command))
+    name = "".join(command.argv[:1])
+    if name not in ("report", "rate", "plan"):
+        return command.run(run_command)
+    from abkit import commands
+
+    if name == "rate":
+        return command.run(partial(commands.rate_command, weigh))
+    return command.run(
+        partial(commands.report_command if name == "report" else commands.plan_command, report)
+    )
 
 
 if __name__ == "__main__":

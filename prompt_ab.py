@@ -5,6 +5,7 @@
   python prompt_ab.py --temperatures 0,0.7,1.2    which failure comes first
   python prompt_ab.py --reword 8                  how much mere layout matters
   python prompt_ab.py cases.csv a.txt b.txt --labels positive,negative,neutral
+  python prompt_ab.py fixtures/wording.toml       an experiment file
 
 A prompt is a contract with the code that reads its reply. This holds the inputs
 still, changes the wording, and counts how often the contract breaks.
@@ -17,58 +18,76 @@ A PROMPT is a text file, a .toml file, or the template itself.
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ab_cases import CaseSource, load_cases, source_name
-from ab_cli import CALL_GROUPS, FIXTURES, Command, Parser, example_options
-from ab_client import Models
-from ab_dispatch import CallOptions
-from ab_input import InputError, Json, as_text, check_number, fold, parse_json
-from ab_labels import answers_of, choose_labels, with_json_keys
-from ab_output import Result
-from ab_plan import outlook
-from ab_prompts import Prompts, Variant, confound_warnings, load_variants
-from ab_report_wording import FEW_CASES, wording_report
-from ab_results import result_rows
-from ab_reword import rewordings
-from ab_run import Run, inputs_of, plan_calls, split_options, start_run
-from ab_runlog import Planned
-from ab_scorers import contains, json_field, without_thinking
-from ab_scoring import NO_REPLY, SCORABLE, Trial, unscored
-from ab_stats import TIE, Level, wording_spread
-from ab_tally import (
-    browsable_cases,
-    case_input,
-    is_incomplete,
-    outcomes_of,
-    rate,
-    run_tally,
-    variant_tally,
-)
-from ab_verdict import Contest, Rules, filled_mean, gates
-from ab_wire import Reply
+from abkit.analysis import gates
+from abkit.analysis.contest import Contest, Rate, rate
+from abkit.analysis.holds import nothing_scored
+from abkit.analysis.scorecard import Scorecard, check, primary
+from abkit.analysis.stopping import best_of, course_of
+from abkit.analysis.summary import run_summary, variant_summary
+from abkit.analysis.views import browsable
+from abkit.analysis.wording import FEW_CASES, Row, Sensitivity, misses, spread
+from abkit.base.errors import InputError
+from abkit.base.options import check_options, comma_list, option, take
+from abkit.base.records import frozen
+from abkit.base.text import fold
+from abkit.calls.client import Models
+from abkit.cli import Command, example
+from abkit.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.inputs.cases import CaseSource
+from abkit.inputs.prompts import Prompts, load_variants
+from abkit.inputs.reword import rewordings
+from abkit.inputs.variants import Variant
+from abkit.launch import launch
+from abkit.reports.result import Result, exported
+from abkit.reports.wording import wording_report
+from abkit.runs.prepare import cases_for, confounds, prepare, rule_checks
+from abkit.runs.rules import CallOptions, Rules, check_floor
+from abkit.runs.run import Run, answers
+from abkit.runs.spec import Marking
+from abkit.scoring.labels import choose_labels, with_json_keys
+from abkit.scoring.parts import LABEL
+from abkit.scoring.scorer import Scorer
 
 __all__ = ["main", "measure"]
 
+DECIDING = "alpha margin unit pick_best"  # Of the harness's rules, those that apply here.
 
-@dataclass(frozen=True)
+
+@frozen
 class Sweep:
-    temperatures: str | Sequence[float] | None = None
-    reword: int | None = None
-    min_valid: float | None = None
-    expected: str = "expected"
-    json_key: str | None = None
+    """What to vary, and what a valid reply is."""
+
+    labels: str | Path | Sequence[str] | None = option(
+        None, "A,B,C", "the valid labels, or a file of them (the expected answers)", text=False
+    )
+    temperatures: str | Sequence[float] | None = option(
+        None, "T,T", "run each prompt at each of these", text=False
+    )
+    reword: int | None = option(None, "N", "add N rewordings of the one prompt", 1)
+    expected: str = option("expected", "COLUMN", "the column of right answers")
+    json_key: str | None = option(None, "KEY", "the field of a JSON reply that holds the label")
+    min_valid: float | None = option(
+        None, "PCT", "exit with 1 if a prompt's valid rate is lower", 0.0, 100
+    )
+    fail_if: str | None = option(None, ("worse", "unproven"), "exit with 1 if a valid rate is so")
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        check_floor("--min-valid", self.min_valid)
 
 
-@dataclass(frozen=True)
+@frozen
 class Condition:
     """One row of the result: a wording at a temperature."""
 
     prompt: str
     variant: Variant
-    edit: str | None
+    edit: str | None = None
 
 
 def measure(
@@ -79,55 +98,57 @@ def measure(
     **options: Any,
 ) -> Result:
     """Count how often each prompt's reply is one of the labels. The options are the flags."""
-    calls, rules, sweep, settings = split_options(options, CallOptions, Rules, Sweep)
-    if rules != Rules(rules.alpha, rules.margin, fail_if=rules.fail_if):
-        raise InputError("of the harness's ways to decide, this takes alpha, margin and fail_if")
-    check_number("--reword", sweep.reword, 1)
-    check_number("--min-valid", sweep.min_valid, 0.0, 100)
-    models = Models(model, settings, calls.timeout)
+    options = keywords(options | {"labels": labels}, CallOptions, Rules, Sweep)
+    calls, sweep, rules = take(CallOptions, options), take(Sweep, options), take(Rules, options)
+    if rules != Rules(**{name: getattr(rules, name) for name in DECIDING.split()}):
+        raise InputError(
+            "of the harness's rules, this takes alpha, margin, unit, pick_best and fail_if"
+        )
+
+    # 1. Read the cases, and settle the contract: the labels, and which replies are JSON.
+    models = Models(model, options, calls.timeout)
     variants = [models.complete(variant) for variant in load_variants(prompts)]
-    loaded = load_cases(cases, [sweep.expected, *inputs_of(variants)], calls.encoding)
+    loaded = cases_for(cases, variants, sweep.expected, calls.encoding, rule_checks(rules))
     if sweep.expected != "expected":
         loaded[0].need(sweep.expected, "name the column of answers with --expected")
-    valid, warnings = choose_labels(labels, loaded, sweep.expected)
+    valid, warnings = choose_labels(labels, loaded, variants, sweep.expected, sweep.json_key)
     variants = with_json_keys(variants, valid, sweep.json_key)
+
+    # 2. Vary the wording and the temperature.
     conditions = make_conditions(variants, valid, sweep, calls.seed)
-    if rules.fail_if == "no-ship" or (rules.fail_if and len(variants) == 1 and not sweep.reword):
-        raise InputError("--fail-if takes worse or unproven, and two prompts; or use --min-valid")
+    pairs, asked = pairs_of(conditions), [condition.variant for condition in conditions]
+    if (sweep.fail_if or rules.pick_best) and not pairs:
+        raise InputError(
+            "--fail-if and --pick-best take two prompts, or --reword; or use --min-valid"
+        )
+    if rules.pick_best and sweep.temperatures is not None:
+        raise InputError("--pick-best races wordings at one temperature; drop --temperatures")
+    answered = rules.pick_best and any(case.get(sweep.expected) for case in loaded)
+    rules = replace(rules, fail_if=sweep.fail_if, race_on="accuracy" if answered else None)
 
-    asked = [condition.variant for condition in conditions]
-    planned = plan_calls(loaded, asked, calls)
-    header = {
-        "tool": "prompt_ab",
-        "labels": valid,
-        "source": source_name(cases),
-        "rules": asdict(rules),
-        "scoring": {"blend": [(1, "exact")], "expected": sweep.expected, "extract": None},
-        "warnings": warnings + confound_warnings(variants[0], variants),
-    }
-    hope = outlook(len(planned), len(pairs_of(conditions)), rules)
-    hope += "".join(f"; {v.name} is read as JSON at {v.json_key!r}" for v in variants if v.json_key)
-    with start_run(planned, asked, models, calls, header, hope) as run:
-        readings = [read_case(run, item, asked, valid, sweep.expected) for item in run.cases()]
-
-    validity, accuracy = [v for v, _ in readings], [a for _, a in readings if a]
-    data = tally(run, validity, accuracy, conditions, rules, sweep)
-    data |= {"labels": valid, "labels_given": labels is not None}
-    pairs = pairs_of(conditions)
-    return Result(
-        data,
-        lambda: wording_report(data, browsable_cases(run, validity, pairs, sweep.expected)),
-        lambda: result_rows(run, validity, asked, data["rules"]),
+    # 3. Run every condition on the same cases, and read each reply as strictly as a program would.
+    marking = Marking([(1.0, LABEL)], sweep.expected, chosen=True, labels=valid)
+    warnings += confounds(variants[0], variants)
+    spec, answering = prepare(
+        "prompt_ab", cases, loaded, asked, models, calls, rules, marking, warnings
     )
+    keys = "".join(f"; {v.name} is read as JSON at {v.json_key!r}" for v in variants if v.json_key)
+    with launch(spec, [answers(answering)], calls, len(pairs), keys) as run:
+        card, contests = read_replies(run, Scorer(spec, {}), pairs)
 
-
-# 1. What to ask
+    # 4. Count.
+    found = tally(run, card, contests, conditions, sweep)
+    return Result(
+        found,
+        lambda: wording_report(found, browsable(card, run.store, pairs), sweep.expected),
+        partial(exported, card, run.store, {}),
+    )
 
 
 def make_conditions(
     variants: list[Variant], labels: list[str], sweep: Sweep, seed: int
 ) -> list[Condition]:
-    wordings = [Condition(variant.name, variant, None) for variant in variants]
+    wordings = [Condition(variant.name, variant) for variant in variants]
     if sweep.reword:
         if len(variants) > 1 or sweep.temperatures is not None:
             raise InputError("--reword takes one prompt at one temperature; vary one thing")
@@ -146,7 +167,7 @@ def make_conditions(
 
 def parse_temperatures(given: str | Sequence[float]) -> list[float]:
     try:
-        values = {float(t) for t in (given.split(",") if isinstance(given, str) else given)}
+        values = set(map(float, comma_list(given)))
     except ValueError:
         values = set()
     if not values or not all(0 <= value < 100 for value in values):
@@ -161,198 +182,109 @@ def pairs_of(conditions: list[Condition]) -> list[tuple[str, str]]:
     return [(firsts[i % len(firsts)], name) for i, name in enumerate(others)]
 
 
-# 2. Reading a reply as strictly as a program would
+def read_replies(
+    run: Run, scorer: Scorer, pairs: list[tuple[str, str]]
+) -> tuple[Scorecard, list[Contest]]:
+    if run.spec.rules.pick_best:  # A race is the harness's experiment, so hand the wordings to it.
+        from paired_harness import weigh
 
-
-def read_label(reply: Reply, json_key: str | None) -> tuple[str | None, str | None]:
-    """The label that a parser would find, or else what stops it. Nothing is repaired."""
-    text = without_thinking(reply.text)
-    if reply.kind not in SCORABLE:
-        return None, "json_error" if reply.kind == "failed_json" else "invalid_label"
-    if not json_key:
-        return fold(text), None
-    try:
-        return fold(as_text(json_field(parse_json(text), json_key))), None
-    except ValueError:
-        return None, "json_error"
-    except KeyError:
-        return None, "invalid_label"
-
-
-def read_case(
-    run: Run, item: Planned, variants: list[Variant], labels: list[str], column: str
-) -> tuple[Trial, Trial | None]:
-    """One case scored twice: is each reply valid, and, if there is an answer, is it right?"""
-    valid, right = set(map(fold, labels)), set(map(fold, answers_of(item.case, column)))
-    validity, accuracy = Trial(item.case, {}), Trial(item.case, {})
-    for variant in variants:
-        for key in item.keys[variant.name]:
-            reply = run.log.reply(key)
-            outcome = correct = unscored(key, reply)
-            if reply.kind not in NO_REPLY:
-                label, problem = read_label(reply, variant.json_key)
-                outcome.label, outcome.score = label and label[:100], float(label in valid)
-                outcome.problem = None if label in valid else problem or "invalid_label"
-                correct = replace(outcome, score=float(label in valid and label in right))
-            validity.outcomes.setdefault(variant.name, []).append(outcome)
-            accuracy.outcomes.setdefault(variant.name, []).append(correct)
-    return validity, accuracy if right else None
-
-
-def near_miss(reply: Reply, json_key: str | None, labels: list[str]) -> str | None:
-    """How an invalid reply just missed, if it did. Each way has its own cure."""
-    text = without_thinking(reply.text)
-    label = read_label(reply, json_key)[0] or fold(text)
-    if reply.kind == "cut_off":
-        return "cut_off"
-    if text.startswith("```"):
-        return "code_fence"
-    if any(label.strip(".!\u3002\"'*` ") == fold(valid) != label for valid in labels):
-        return "punctuation"
-    return "inside_text" if any(contains(text, valid) for valid in labels) else None
-
-
-# 3. Counting
+        return weigh(run, scorer)
+    card, rules = Scorecard(run.spec, relative=False), run.spec.rules
+    for trials in run.units():
+        card.add(scorer.outcomes(run.store, trial) for trial in trials)
+    level = rules.level(len(pairs), run.spec.units)
+    return card, [Contest(first, other, level, rules).over(card) for first, other in pairs]
 
 
 def tally(
-    run: Run,
-    validity: list[Trial],
-    accuracy: list[Trial],
-    conditions: list[Condition],
-    rules: Rules,
-    sweep: Sweep,
-) -> Json:
-    rows = [row_for(run, validity, accuracy, c, rules.alpha, sweep.expected) for c in conditions]
-    pairs, names = pairs_of(conditions), [c.variant.name for c in conditions]
-    comparisons = changes(validity, pairs, rules)
-    data: Json = {
-        "rows": rows,
-        "comparisons": comparisons,
-        "accuracy_comparisons": changes(accuracy, pairs, rules) if accuracy else [],
-        "spread": spread(validity, names) if sweep.reword else None,
-        "accuracy_spread": spread(accuracy, names) if sweep.reword else None,
-        "rules": asdict(rules),
-        "gates": gates(rules, comparisons),
-        **run_tally(run, validity),
-    }
-    undecided = not all(row["replies"] for row in rows)
-    if sweep.min_valid is not None:
-        # Missing replies could be valid or not: the gate needs the same answer either way.
-        floor = (sweep.min_valid / 100 - TIE) * len(validity)
-
-        def below(fill: float) -> list[str]:
-            return [
-                n for n in names if sum(filled_mean(t.scores(n), fill) for t in validity) < floor
-            ]
-
-        data["gates"].append({"condition": f"{sweep.min_valid:g}% valid", "failing": below(1)})
-        undecided |= bool(below(0)) and not below(1)
-    data["incomplete"] = undecided or is_incomplete(data)
-    return data
+    run: Run, card: Scorecard, contests: list[Contest], conditions: list[Condition], sweep: Sweep
+) -> Sensitivity:
+    spec, accuracy = run.spec, check("accuracy")
+    changes = [contest.contrast() for contest in contests]
+    has_answers = "accuracy" in card.check_names(*spec.names)
+    held = [(c, list(nothing_scored(card, c.baseline, c.variant))) for c in changes]
+    unread = {name: list(nothing_scored(card, name)) for name in spec.names}
+    gated = gates.fail_if(spec.rules, held) + gates.floor(card, unread, sweep.min_valid, "valid")
+    rows = [row_for(run, card, condition, has_answers) for condition in conditions]
+    summary = run_summary(run, card)
+    incomplete = gates.is_incomplete(summary, changes, gated) or not all(
+        row.replies for row in rows
+    )
+    return Sensitivity(
+        rows,
+        changes,
+        [contest.over(card, accuracy).contrast() for contest in contests if has_answers],
+        spread(card, primary) if sweep.reword else None,
+        spread(card, accuracy) if sweep.reword else None,
+        spec.rules,
+        gated,
+        summary,
+        incomplete,
+        spec.scoring.labels or [],
+        sweep.labels is not None,
+        None if incomplete else best_of(card, contests),
+        course_of(card),
+    )
 
 
-def row_for(
-    run: Run,
-    validity: list[Trial],
-    accuracy: list[Trial],
-    condition: Condition,
-    alpha: float,
-    column: str,
-) -> Json:
+def row_for(run: Run, card: Scorecard, condition: Condition, has_answers: bool) -> Row:
     variant, name = condition.variant, condition.variant.name
-    valid = variant_tally(validity, variant, alpha)
-    correct = variant_tally(accuracy, variant, alpha)
-    outcomes = outcomes_of(validity, name)
-    problems = Counter(outcome.problem for outcome in outcomes)
+    summary, outcomes = variant_summary(card, variant), list(card.all(name))
     given = Counter(outcome.label for outcome in outcomes if outcome.score)
-    firsts = (trial.outcomes[name][0] for trial in validity)
-    in_a_row = [outcome.label or f"({outcome.problem or outcome.reply.kind})" for outcome in firsts]
-    replied = ([o for o in trial.outcomes[name] if o.score is not None] for trial in validity)
-    parsed = [
-        sum(o.problem != "json_error" for o in calls) / len(calls) for calls in replied if calls
-    ]
+    firsts = [repeats[0] for repeats in card.outcomes[name]]
 
-    def interval(figures: Json) -> Json:
-        return {key: figures[key] for key in ("mean", "low", "high")}
+    def rate_of(measured: str) -> Rate:
+        return rate(card.means(name, check(measured)), run.spec.rules.alpha)
 
-    return {
-        "variant": condition.prompt,
-        "name": name,
-        "temperature": variant.temperature or 0.0,
-        "edit": condition.edit,
-        "json_key": variant.json_key or None,
-        "replies": valid["scored"],
-        "valid": valid["passed"],
-        "invalid_labels": problems["invalid_label"],
-        "json_errors": problems["json_error"],
-        "errors": valid["errors"],
-        "correct": correct["passed"] if accuracy else None,
-        "valid_rate": interval(valid),
-        "json_rate": rate(parsed, alpha) if variant.json_key else None,
-        "accuracy": interval(correct) if accuracy else None,
-        "label_counts": {label: given[fold(label)[:100]] for label in run.header["labels"]},
-        "labels": in_a_row if len(validity) <= FEW_CASES else None,
-        **invalid_replies(run, validity, variant, column),
-        **{
-            key: valid[key]
-            for key in ("refusals", "cut_off", "served", "tokens", "cost", "settings")
-        },
-    }
-
-
-def invalid_replies(run: Run, validity: list[Trial], variant: Variant, column: str) -> Json:
-    """The commonest invalid replies, and how many of all the invalid ones are near misses."""
-    commonest: dict[str, Json] = {}
-    misses: Counter[str | None] = Counter()
-    for trial in validity:
-        for outcome in trial.outcomes[variant.name]:
-            if outcome.score == 0:
-                reply = run.log.reply(outcome.key)
-                text = without_thinking(reply.text)[:200] or f"({outcome.reply.kind})"
-                miss = near_miss(reply, variant.json_key, run.header["labels"])
-                first = {"reply": text, "count": 0, "example": case_input(trial, column)[:200]}
-                commonest.setdefault(text, first | {"near_miss": miss})["count"] += 1
-                misses[miss] += 1
-    del misses[None]
-    top = sorted(commonest.values(), key=lambda entry: -entry["count"])[:5]
-    return {"commonest_invalid": top, "near_misses": dict(misses)}
-
-
-def changes(trials: list[Trial], pairs: list[tuple[str, str]], rules: Rules) -> list[Json]:
-    level = Level(rules.alpha, len(pairs))
-    return [Contest(a, b, level, rules).settle(trials) for a, b in pairs]
-
-
-def spread(trials: list[Trial], names: list[str]) -> Json | None:
-    """Best minus worst wording, on the cases that every wording answered."""
-    means = ([trial.mean(name) for name in names] for trial in trials)
-    whole = [[mean or 0.0 for mean in row] for row in means if None not in row]
-    if len(whole) < 2:
-        return None
-    totals = dict(zip(names, map(sum, zip(*whole, strict=True)), strict=True))
-    ends = {"best": max(names, key=totals.__getitem__), "worst": min(names, key=totals.__getitem__)}
-    return wording_spread(whole) | ends | {"cases": len(whole)}
+    return Row(
+        variant=condition.prompt,
+        name=name,
+        temperature=variant.temperature or 0.0,
+        edit=condition.edit,
+        json_key=variant.json_key or None,
+        replies=summary.scored,
+        valid=summary.passed or 0,
+        invalid_labels=summary.kinds.get("invalid_label", 0),
+        json_errors=summary.kinds.get("json_error", 0),
+        errors=summary.errors,
+        correct=check("accuracy")(outcomes).count(1) if has_answers else None,
+        valid_rate=summary.rate,
+        json_rate=rate_of("json") if variant.json_key or variant.tools else None,
+        accuracy=rate_of("accuracy") if has_answers else None,
+        label_counts={label: given[label] for label in run.spec.scoring.labels or ()},
+        labels=[fold(o.label or f"({o.status})") for o in firsts]
+        if card.length <= FEW_CASES
+        else None,
+        misses=misses(card, run.store, variant),
+        refusals=summary.refusals,
+        cut_off=summary.cut_off,
+        served=summary.usage.served,
+        tokens=summary.usage.tokens,
+        cost=summary.usage.cost,
+        settings=summary.settings,
+    )
 
 
 # The command line
 
 
 def measure_command(command: Command) -> Result:
-    groups = {"the test": "labels temperatures reword expected encoding json-key"} | CALL_GROUPS
-    groups |= {"deciding": "min-valid fail-if alpha margin", "output": "format"}
-    parser = Parser("[CASES PROMPT...] [flags]", __doc__, groups)
-    files, options = command.parse(parser)
+    groups = {
+        "model": MODEL_FLAGS,
+        "calls": flags_of(CallOptions),
+        "reading and deciding": flags_of(Sweep) | flags_of(Rules, only=DECIDING),
+        "output": flags_of(Output),
+    }
+    common = "model base_url labels temperatures reword max_tokens limit min_valid output dry_run"
+    parser = Parser("[CASES PROMPT...] [flags]", __doc__, groups, common)
+    files, flags = command.parse(parser)
     if files and files[0] in ("run", "report", "plan"):
         parser.error(f"leave out {files[0]!r}; to report again, repeat the command with its --log")
-    if len(files) == 1:
-        parser.error("give a case file and at least one prompt")
-    if not files:
-        names = ["reviews.csv", "A.txt"] + ["B.txt", "C.txt"] * ("reword" not in options)
-        files = [str(FIXTURES / name) for name in names]
-        labels = "positive,negative,neutral"
-        options = example_options(options, "reviews.jsonl", labels=labels, max_tokens=24)
-    return measure(files[0], files[1:], **command.logged(options, "wording"))
+    cases, prompts, options = command.experiment(
+        parser, files or example("wording.toml"), flags, "wording"
+    )
+    # The built-in example rewords its first prompt.
+    return measure(cases, prompts[:1] if "reword" in flags and not files else prompts, **options)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -1,0 +1,8 @@
+"""The inside of prompt-ab. Nothing here is public; docs/code.md is the map. MIT licence."""
+
+import sys
+
+# Both scripts import this first, and any Python can read it.
+if sys.version_info < (3, 11):  # noqa: UP036
+    sys.stderr.write("prompt-ab needs Python 3.11 or later; this is " + sys.version[:6] + "\n")
+    sys.exit(2)

@@ -1,0 +1,1 @@
+"""Outcomes to contrasts, holds and plans."""

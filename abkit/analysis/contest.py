@@ -1,0 +1,168 @@
+"""One variant against the baseline: the running sums, and the contrast that they give."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from abkit.analysis.scorecard import Lead, Measure, Scorecard, mean, primary
+from abkit.base.records import UNKNOWN, frozen
+from abkit.base.stats import (
+    TIE,
+    Level,
+    Sums,
+    cases_needed,
+    paired_interval,
+    paired_t,
+    paired_z,
+    wilson,
+)
+from abkit.runs.rules import Rules
+
+
+@frozen
+class Rate:
+    """A mean over units, with its Wilson interval. Repeats of a case are not more cases."""
+
+    mean: float = UNKNOWN
+    low: float = UNKNOWN
+    high: float = UNKNOWN
+
+
+def rate(per_unit: list[float], alpha: float) -> Rate:
+    return (
+        Rate(mean(per_unit), *wilson(sum(per_unit), len(per_unit), alpha)) if per_unit else Rate()
+    )
+
+
+@frozen
+class Contrast:
+    """The paired figures. With --unit, a pair is a unit."""
+
+    baseline: str
+    variant: str
+    verdict: str
+    pairs: int = 0
+    left_out: int = 0
+    wins: int = 0
+    losses: int = 0
+    ties: int = 0
+    stopped: str | None = None  # "verdict", "futility" or "dropped"
+    difference: float = UNKNOWN
+    low: float = UNKNOWN
+    high: float = UNKNOWN
+    p: float = UNKNOWN
+    t: float | None = None
+    t_p: float | None = None
+    worst_low: float = UNKNOWN  # The low end, with every missing score against the variant.
+    mean_square: float = UNKNOWN
+    graded: bool = False
+    win_share: Rate | None = None
+    small: bool = False
+    assumes_no_rare_failures: bool = False
+    cases_to_settle: int | None = None
+    baseline_mean: float = UNKNOWN  # On the whole pairs.
+    variant_mean: float = UNKNOWN
+
+
+def classify(low: float, high: float, margin: float) -> str:
+    if low > 0:
+        return "better"
+    if high < 0:
+        return "worse"
+    return "equivalent" if -margin < low and high < margin else "inconclusive"
+
+
+@dataclass
+class Contest:
+    """Beside the pairs that are whole, it keeps the worst and the best that the missing scores
+    could make of the variant. Nothing is concluded unless all three agree.
+    """
+
+    baseline: str
+    variant: str
+    level: Level
+    rules: Rules
+    whole: Sums = field(default_factory=Sums)
+    worst: Sums = field(default_factory=Sums)
+    best: Sums = field(default_factory=Sums)
+    baseline_total: float = 0.0
+    stopped: str | None = None
+
+    def add(self, lead: Lead | None) -> None:
+        if lead:
+            self.worst.add(lead.worst)
+            self.best.add(lead.best)
+            if lead.whole:
+                self.whole.add(lead.worst)
+                self.baseline_total += lead.baseline
+
+    def stop(self, reason: str, planned: int) -> None:
+        self.stopped = reason
+        # The data chose this moment, so the interval must be one that holds at any moment.
+        self.level = replace(self.level, planned=planned)
+
+    def over(
+        self,
+        card: Scorecard,
+        measure: Measure = primary,
+        among: Iterable[int] | None = None,
+        of: int = 1,
+    ) -> "Contest":
+        """The same comparison on other scores or on some of the cases, as one `of` several such."""
+        other = Contest(self.baseline, self.variant, self.level, self.rules, stopped=self.stopped)
+        for unit in card.units(self.baseline, self.variant, among=among):
+            other.add(card.lead(self.baseline, self.variant, unit, measure))
+        planned = self.level.planned
+        if planned and self.worst.n:  # A part of the run has come as far as the whole has.
+            planned = round(other.worst.n * planned / self.worst.n)
+        other.level = Level(self.level.alpha, self.level.comparisons * of, planned)
+        return other
+
+    def verdict(self) -> str:
+        if not self.whole.n:
+            return "incomplete"
+        readings = [self.whole] + [self.worst, self.best] * (self.whole.n < self.worst.n)
+        margin = self.rules.margin / 100
+        verdicts = {classify(*paired_interval(sums, self.level), margin) for sums in readings}
+        return verdicts.pop() if len(verdicts) == 1 else "incomplete"
+
+    def contrast(self) -> Contrast:
+        sums, verdict, margin = self.whole, self.verdict(), self.rules.margin / 100
+        ties = sums.n - sums.wins - sums.losses
+        counts = (sums.n, self.worst.n - sums.n, sums.wins, sums.losses, ties)
+        counted = Contrast(self.baseline, self.variant, verdict, *counts, self.stopped)
+        if not sums.n:
+            return counted
+        low, high = paired_interval(sums, self.level)
+        t_test, share = paired_t(sums), sums.wins + ties / 2
+        strict_low, strict_high = paired_interval(sums, self.level, strict=True)
+        gate_passed = self.rules.fail_if == "unproven" and low > -margin
+        fragile = (low > 0 >= strict_low) or (high < 0 <= strict_high)
+        return replace(
+            counted,
+            difference=sums.mean,
+            low=low,
+            high=high,
+            p=self.level.p(paired_z(sums), sums.n),
+            t=t_test.t,
+            t_p=t_test.p,
+            worst_low=min(low, paired_interval(self.worst, self.level)[0]),
+            mean_square=sums.squares / sums.n,
+            graded=sums.step < 1,
+            win_share=Rate(share / sums.n, *wilson(share, sums.n, self.level.alpha)),
+            small=verdict in ("better", "worse") and -margin < low and high < margin,
+            assumes_no_rare_failures=fragile or (gate_passed and strict_low <= -margin),
+            cases_to_settle=self.cases_to_settle() if verdict == "inconclusive" else None,
+            baseline_mean=self.baseline_total / sums.n,
+            variant_mean=(self.baseline_total + sums.gained - sums.lost) / sums.n,
+        )
+
+    def cases_to_settle(self) -> int | None:
+        """If the difference stays as it is: the cases that would show it, or show it small."""
+        sums, margin = self.whole, self.rules.margin / 100
+        size, critical = abs(sums.mean), self.level.critical(self.level.planned or 1)
+        aims = [(size, 0.0)] * (size > TIE) + [(-size, margin)] * (margin - size > TIE)
+        needs = [
+            cases_needed(effect, sums.squares / sums.n, critical, 0.8, sums.step < 1, within)
+            for effect, within in aims
+        ]
+        return max(min(needs), sums.n + 1) if needs else None

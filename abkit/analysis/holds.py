@@ -1,0 +1,246 @@
+"""Doubts that could overturn a result. Each holds the ship decision, and says what to do."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from abkit.analysis.contest import Contest, Contrast
+from abkit.analysis.scorecard import Measure, Scorecard, Scores
+from abkit.analysis.summary import Change
+from abkit.base.records import frozen
+from abkit.base.stats import TIE, Level, paired_side
+from abkit.base.text import count, fold, listing
+from abkit.runs.prepare import shows_answer
+from abkit.runs.rules import Rules
+from abkit.runs.store import Store
+from abkit.scoring.answers import answers_of
+from abkit.scoring.outcome import SCORABLE, Outcome
+from abkit.scoring.reading import readable
+from abkit.scoring.scorers import contains
+
+FLOOR = "floor"  # The gates of --min-score and --min-valid.
+REGRESSION_GATES = ("worse", "unproven")
+EVERY_GATE = (*REGRESSION_GATES, FLOOR)
+LUCKY = 0.05  # A broken pattern can still match this share of the replies.
+
+
+@frozen
+class Hold:
+    """No hold passes the no-ship gate. `gates` are the others whose outcome it could change."""
+
+    reason: str
+    gates: Sequence[str] = ()
+    lasting: bool = True  # It cannot be worked out again from exported scores.
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether it questions the result itself, and not just whether that is enough."""
+        return self.lasting or bool(self.gates)
+
+    def as_json(self) -> str:
+        return self.reason
+
+
+def fails(gate: str, contrast: Contrast, rules: Rules) -> bool:
+    if gate == "unproven":
+        return not contrast.worst_low > -rules.margin / 100
+    # A race drops a loser before its loss is proven.
+    return contrast.verdict == "worse" or (
+        contrast.stopped == "dropped" and contrast.difference < 0
+    )
+
+
+def too_small(rules: Rules, gain: float, whose: str = "the gain is") -> list[Hold]:
+    enough = gain >= rules.ship_at / 100 - TIE
+    return (
+        [] if enough else [Hold(f"{whose} below the {rules.ship_at:g} points asked for", (), False)]
+    )
+
+
+def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Iterator[Hold]:
+    for name, change in changes.items():
+        if (limit := getattr(rules, f"max_{name}_increase")) is None:
+            continue
+        if change is None:
+            yield Hold(
+                f"{name} has a limit but is unknown" + " (give --price)" * (name == "cost"),
+                (),
+                False,
+            )
+        elif change.difference > change.baseline * limit / 100 + TIE:
+            rise = "from zero" if change.relative is None else f"by {change.relative:+.0%}"
+            yield Hold(f"{name} changed {rise}, over the limit of {limit:+g}%", (), False)
+
+
+def nothing_scored(card: Scorecard, *names: str) -> Iterator[Hold]:
+    """Scores that are all 0 for want of an answer measure the set-up, not the prompts."""
+    marking, found = card.spec.scoring, False
+    for name in names:
+        replies = [outcome for outcome in card.all(name) if outcome.score is not None]
+        answered = sum(has_answer(outcome, card.relative) for outcome in replies)
+        if not replies or answered > len(replies) * LUCKY:
+            continue
+        found, key = True, card.spec.variant(name).json_key
+        steps = [f"--extract '{marking.extract}'"] * bool(marking.extract) + [
+            f"--json-key {key}"
+        ] * bool(key)
+        fix = f"check {' and '.join(steps) or f'--score {marking.name}'} against a reply"
+        kind = Counter(outcome.kind for outcome in replies).most_common(1)[0][0]
+        if kind == "tool_call":
+            fix = "they are tool calls, so use --score tools"
+        elif kind not in ("ok", "off_schema") and not any(o.length for o in replies):
+            fix = f"they are {kind.replace('_', ' ')}, so check --max-tokens and the model"
+        which = f"{len(replies) - answered} of {len(replies)} replies" if answered else "any reply"
+        yield Hold(f"nothing could be extracted from {which} of {name}: {fix}", EVERY_GATE)
+    if not found and {o.score for name in card.outcomes for o in card.all(name)} - {None} == {0}:
+        yield Hold("every reply scored 0: check the scorer and the expected answers", EVERY_GATE)
+    said = [c.score for n in names for o in card.all(n) for c in o.judged if c.score is not None]
+    if len(said) >= 20 and len(set(said)) == 1 and (said[0] == 0.5 or not card.relative):
+        yield Hold("the judge said the same of every reply: use another judge", EVERY_GATE)
+
+
+def has_answer(outcome: Outcome, relative: bool) -> bool:
+    if outcome.kind == "scored" or (outcome.score and not relative):
+        return True
+    unread = (
+        outcome.kind == "tool_call" and not outcome.problem and not outcome.checks and not relative
+    )
+    said = outcome.length and outcome.kind in (
+        *SCORABLE,
+        "refusal_in_text",
+        "tool_call",
+        "off_schema",
+    )
+    return bool(said) and outcome.problem != "no_answer" and not unread
+
+
+def read_as(reading: str) -> Measure:
+    def scores(outcomes: Sequence[Outcome]) -> Scores:
+        return [float(not o.score) if reading in o.flipped_by else o.score for o in outcomes]
+
+    return scores
+
+
+def other_verdicts(
+    card: Scorecard, contest: Contest, ours: Contrast
+) -> Iterator[tuple[str, Contrast, list[str]]]:
+    """The readings that would change the verdict or a gate, each with the gates that it fails."""
+    outcomes = (o for name in (ours.baseline, ours.variant) for o in card.all(name))
+    readings = Counter(reading for outcome in outcomes for reading in outcome.flipped_by)
+    for reading, _ in readings.most_common(8) if ours.verdict != "incomplete" else ():
+        other = contest.over(card, read_as(reading))
+        theirs = other.contrast()
+        # At an early stop our own reading has only just crossed the line; allow a near miss.
+        plain = replace(other, level=Level(other.level.alpha, other.level.comparisons)).verdict()
+        gates = [gate for gate in REGRESSION_GATES if fails(gate, theirs, contest.rules)]
+        newly = contest.rules.fail_if in gates and not fails(
+            contest.rules.fail_if or "", ours, contest.rules
+        )
+        if ours.verdict not in (theirs.verdict, plain) or (newly and not contest.stopped):
+            yield reading, theirs, gates
+
+
+def unfair_reading(card: Scorecard, contest: Contest, ours: Contrast) -> Iterator[Hold]:
+    spec = card.spec
+    if spec.scoring.name != "exact" or spec.scoring.chosen or spec.scoring.extract:
+        return
+    if any(spec.variant(name).json_key for name in (ours.baseline, ours.variant)):
+        return
+    if others := list(other_verdicts(card, contest, ours)):
+        reading, theirs, _ = others[0]
+        yield Hold(
+            f"with {reading} it is {theirs.verdict} ({theirs.difference * 100:+.1f} points), so "
+            "the form of the replies decides it: use that if such replies should pass, or "
+            "--score exact if they should not",
+            [gate for _, _, gates in others for gate in gates],
+        )
+
+
+def shotgun(card: Scorecard, store: Store, baseline: str, variant: str) -> Iterator[Hold]:
+    """A reply that lists every answer contains the right one. So try it on another case's."""
+    marking = card.spec.scoring
+    if marking.name != "contains" or marking.extract or card.spec.variant(variant).json_key:
+        return
+    won = [n for n in range(card.length) if card.difference(baseline, variant, n) > 0][:100]
+    answers = [answers_of(card.cases[n].get(marking.expected)) for n in won]
+    swapped = [
+        (n, other[0])
+        for n, own, other in zip(won, answers, answers[1:] + answers[:1], strict=True)
+        if other and fold(other[0]) not in map(fold, own)
+    ]
+    replies = ((store.reply(card.spec.keys[variant][n][0]), other) for n, other in swapped)
+    passed = sum(contains(readable(reply), other) for reply, other in replies)
+    if not marking.labels and passed > max(2, 0.8 * len(swapped)):
+        yield Hold(
+            f"the replies of {variant} also contain other cases' answers: use --extract, or a "
+            "stricter --score",
+            EVERY_GATE,
+        )
+
+
+def tried_again(ours: Contrast, level: Level, earlier: int) -> Iterator[Hold]:
+    """The p-value already pays for the variants of this run; each earlier try is one more."""
+    share = level.comparisons / (level.comparisons + earlier)
+    if ours.p >= level.alpha * share:
+        yield Hold(
+            f"this is try {earlier + 1} against {ours.baseline} on these cases, and so many tries "
+            f"need p < {level.alpha * share:.2g}: confirm it on fresh cases"
+        )
+
+
+def stale(card: Scorecard, baseline: str, variant: str) -> Iterator[Hold]:
+    """Replies from different days may be from different models under one name."""
+    old, new = card.spec.variant(baseline), card.spec.variant(variant)
+    columns = zip(card.outcomes[baseline], card.outcomes[variant], strict=False)
+    pairs = Counter(
+        (a.served_by, b.served_by) for both in columns for a, b in zip(*both, strict=False)
+    )
+    apart = [(a, b) for a, b in pairs if a[2] and b[2] and a[2] != b[2]]
+    # A stop can split a pair or two across runs, and that is no matter.
+    if old.model != new.model or sum(pairs[pair] for pair in apart) <= pairs.total() / 10:
+        return
+    for part, what in enumerate(("model", "fingerprint")):
+        a, b = ({pair[side][part] or "" for pair in apart} - {""} for side in (0, 1))
+        if a and b and a.isdisjoint(b):
+            dates = [min(str(pair[side][2]) for pair in apart)[:10] for side in (0, 1)]
+            yield Hold(
+                f"reused replies are from another {what} ({baseline}: {listing(a, 2)}, {dates[0]}; "
+                f"{variant}: {listing(b, 2)}, {dates[1]}): run both afresh, without --log "
+                "or --reuse",
+                REGRESSION_GATES,
+            )
+            return
+
+
+def fallen_checks(checks: Mapping[str, Contest]) -> Iterator[Hold]:
+    def where(falls: Callable[[Contest], bool]) -> list[str]:
+        return [name for name, contest in checks.items() if contest.worst.n and falls(contest)]
+
+    worse = where(lambda c: bool(c.whole.n) and paired_side(c.whole, c.level) < 0)
+    for name in worse:
+        c = checks[name].contrast()
+        yield Hold(
+            f"the check {name} is worse ({c.variant_mean:.0%}, down from {c.baseline_mean:.0%}): "
+            "mend that first",
+            REGRESSION_GATES,
+            lasting=False,
+        )
+    if unsure := [
+        name for name in where(lambda c: paired_side(c.worst, c.level) < 0) if name not in worse
+    ]:
+        missing = count(max(checks[name].worst.n - checks[name].whole.n for name in unsure), "pair")
+        reason = f"{listing(unsure)} could be worse, as {missing} lack a score: finish the run"
+        yield Hold(reason, REGRESSION_GATES, lasting=False)
+
+
+def fallen_groups(column: str | None, groups: Mapping[str, Contrast]) -> Iterator[Hold]:
+    if worse := [name for name, contrast in groups.items() if contrast.verdict == "worse"]:
+        fix = "mend that, or drop --by if the overall gain is what counts"
+        yield Hold(f"it is worse where {column} is {listing(worse, 5)}: {fix}", lasting=False)
+
+
+def leaked_answer(card: Scorecard, baseline: str, variant: str) -> Iterator[Hold]:
+    column = card.spec.scoring.expected
+    shown = [shows_answer(card.spec.variant(n), card.cases[0], column) for n in (baseline, variant)]
+    if shown == [False, True]:
+        yield Hold(f"{variant} is shown the answer: take {{{column}}} out of it", EVERY_GATE)

@@ -1,0 +1,120 @@
+"""The outcomes of a run so far, and a variant's lead on each unit of it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from abkit.runs.spec import RunSpec
+from abkit.scoring.outcome import OTHERS, Outcome
+
+Scores = list[float | None]
+# A score for each of a case's repeats; None if it is missing. No scores if the case has no part.
+Measure = Callable[[Sequence[Outcome]], Scores]
+Unit = Sequence[int]  # The positions of related cases.
+
+
+def primary(outcomes: Sequence[Outcome]) -> Scores:
+    return [outcome.score for outcome in outcomes]
+
+
+def check(name: str | None) -> Measure:
+    def scores(outcomes: Sequence[Outcome]) -> Scores:
+        checks = (outcome.checks for outcome in outcomes if outcome.checks)
+        return [c[key] for c in checks if (key := name if name and name in c else OTHERS) in c]
+
+    return scores if name else primary
+
+
+def filled_mean(scores: Scores, fill: float) -> float:
+    return (sum(filter(None, scores)) + fill * scores.count(None)) / len(scores)
+
+
+def mean(values: Sequence[float]) -> float:
+    return sum(values) / len(values)
+
+
+def known_mean(scores: Iterable[float | None]) -> float | None:
+    return mean(values) if (values := [score for score in scores if score is not None]) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Lead:
+    """The least and the most that a variant's lead on a unit can be, whatever is missing."""
+
+    worst: float
+    best: float
+    whole: bool = True
+    baseline: float = 0.0  # The baseline's own score.
+
+
+class Scorecard:
+    """A list of outcomes for each variant, beside the cases. A stopped variant's list is short."""
+
+    def __init__(self, spec: RunSpec, relative: bool) -> None:
+        self.spec, self.cases, self.relative = spec, spec.cases, relative
+        self.outcomes: dict[str, list[tuple[Outcome, ...]]] = {name: [] for name in spec.names}
+
+    def add(self, unit: Iterable[Mapping[str, tuple[Outcome, ...]]]) -> Unit:
+        start = self.length
+        for outcomes in unit:
+            for name, repeats in outcomes.items():
+                self.outcomes[name].append(repeats)
+        return range(start, self.length)
+
+    @property
+    def length(self) -> int:
+        return len(self.outcomes[self.spec.baseline])
+
+    def all(self, name: str) -> Iterator[Outcome]:
+        return (outcome for repeats in self.outcomes[name] for outcome in repeats)
+
+    def check_names(self, *names: str) -> list[str]:
+        found = (
+            key for name in names for outcome in self.all(name) for key in outcome.checks or ()
+        )
+        return [key for key in dict.fromkeys(found) if key != OTHERS]
+
+    def units(self, *names: str, among: Iterable[int] | None = None) -> Iterator[Unit]:
+        """The units that all these variants reached."""
+        reached = min(len(self.outcomes[name]) for name in names)
+        positions = range(reached) if among is None else (n for n in among if n < reached)
+        if not self.spec.rules.unit:
+            return ((n,) for n in positions)
+        return (list(unit) for _, unit in groupby(positions, lambda n: self.cases[n].unit))
+
+    def means(
+        self, name: str, measure: Measure = primary, among: Iterable[int] | None = None
+    ) -> list[float]:
+        """A variant's mean on each unit, of the scores that it has."""
+        column, units = self.outcomes[name], self.units(name, among=among)
+        means = (known_mean(known_mean(measure(column[n])) for n in unit) for unit in units)
+        return [value for value in means if value is not None]
+
+    def filled(
+        self, name: str, unit: Unit, fill: float, measure: Measure = primary
+    ) -> float | None:
+        cases = (measure(self.outcomes[name][n]) for n in unit)
+        return known_mean(filled_mean(scores, fill) for scores in cases if scores)
+
+    def lead(
+        self, baseline: str, variant: str, unit: Unit, measure: Measure = primary
+    ) -> Lead | None:
+        """Repeats are averaged within a case, and cases within a unit."""
+        worst = best = base = 0.0
+        cases, whole = 0, True
+        for n in unit:
+            a, b = measure(self.outcomes[baseline][n]), measure(self.outcomes[variant][n])
+            if a and b:
+                gaps, low, lower = None in a or None in b, filled_mean(a, 0), filled_mean(b, 0)
+                high, higher = (filled_mean(a, 1), filled_mean(b, 1)) if gaps else (low, lower)
+                if self.relative and measure is primary:  # What the variant won, the baseline lost.
+                    low, high, gaps = 1 - higher, 1 - lower, None in b
+                worst, best, base = worst + lower - high, best + higher - low, base + low
+                cases, whole = cases + 1, whole and not gaps
+        return Lead(worst / cases, best / cases, whole, base / cases) if cases else None
+
+    def difference(self, baseline: str, variant: str, position: int) -> float:
+        """The variant's lead on one case; 0 unless the pair is whole."""
+        reached = position < min(len(self.outcomes[baseline]), len(self.outcomes[variant]))
+        lead = self.lead(baseline, variant, (position,)) if reached else None
+        return round(lead.worst, 11) if lead and lead.whole else 0.0

@@ -1,0 +1,273 @@
+"""Counting up a run: each variant's rates, kinds of reply, time, tokens and cost."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from abkit.analysis.contest import Contest, Rate, rate
+from abkit.analysis.scorecard import Scorecard, check, filled_mean, known_mean, primary
+from abkit.base.records import Inline, Private, frozen
+from abkit.base.stats import Sums, paired_t
+from abkit.base.text import as_text, count, fold
+from abkit.calls.endpoint import public
+from abkit.calls.reply import NO_REPLY, cost_of
+from abkit.inputs.variants import Variant
+from abkit.runs.run import Run
+from abkit.scoring.answers import answers_of, expected_in
+from abkit.scoring.outcome import Outcome
+
+Price = Sequence[float] | None
+REFUSALS = ("refusal", "refusal_in_text", "filtered")
+NO_LABEL = "(other)"
+
+
+@frozen
+class Usage:
+    """Unknown is never zero: one unknown part makes a sum unknown."""
+
+    served: int
+    latency_median: float | None
+    latency_p95: float | None
+    seconds: float | None
+    input_tokens: float | None
+    output_tokens: float | None
+    tokens: float | None
+    cost: float | None
+
+
+@frozen
+class VariantSummary:
+    """One variant by itself."""
+
+    name: str
+    rate: Inline[Rate]
+    cases: int
+    scored: int
+    passed: int | None  # None if the scores are graded.
+    errors: int
+    refusals: int
+    cut_off: int
+    kinds: dict[str, int]
+    unstable: list[str]
+    usage: Inline[Usage]
+    settings: Variant
+    checks: dict[str, float | None]
+    confusion: dict[str, dict[str, int]] | None
+    groups: dict[str, float | None]
+    unstable_titles: Private[list[str]]
+
+
+@frozen
+class Change:
+    """The paired change for each call in cost, tokens or latency, with its t interval."""
+
+    baseline: float
+    difference: float
+    relative: float | None
+    low: float | None
+    high: float | None
+    pairs: int
+
+
+@frozen
+class Calls:
+    """Calls already in flight at a stop were paid for, so they are not counted as saved."""
+
+    made: int
+    reused: int
+    missing: int
+    not_made: int
+    planned: int
+    needed: int
+    saved: int
+    saved_in_replay: bool
+
+
+@frozen
+class Failure:
+    """One error message, and where it first came."""
+
+    message: str
+    count: int
+    case: str
+    variant: str
+    title: Private[str]
+
+
+@frozen
+class RunSummary:
+    """What both scripts say about the run as a whole."""
+
+    date: str | None
+    recorded: str | None
+    source: str | None
+    log: str | None
+    models: list[str]
+    seed: int
+    repeats: int
+    cases: int
+    units: int
+    calls: Calls
+    reused_dates: list[str]
+    stopped: str | None
+    failures: list[Failure]
+    warnings: list[str]
+
+
+def tokens(outcome: Outcome, price: Price = None) -> float | None:
+    return total([outcome.input_tokens, outcome.output_tokens])
+
+
+def cost(outcome: Outcome, price: Price) -> float | None:
+    return cost_of(outcome.input_tokens, outcome.output_tokens, outcome.cost, price)
+
+
+FIGURES: dict[str, Callable[[Outcome, Price], float | None]] = {
+    "cost": cost,
+    "tokens": tokens,
+    "latency": lambda outcome, price: outcome.latency,
+}
+
+
+def total(values: Iterable[float | None]) -> float | None:
+    parts = list(values)
+    return None if not parts or None in parts else sum(filter(None, parts))
+
+
+def usage(outcomes: Iterable[Outcome], price: Price) -> Usage:
+    # A request that the server turned down has no usage to report, and is not billed.
+    turned_down = (*NO_REPLY, "too_long", "failed_json", "filtered")
+    served = [o for o in outcomes if o.input_tokens or o.kind not in turned_down]
+    times = sorted(outcome.latency for outcome in served if outcome.latency is not None)
+    middle = len(times) // 2
+    return Usage(
+        len(served),
+        (times[middle] + times[~middle]) / 2 if times else None,
+        times[math.ceil(0.95 * len(times)) - 1] if times else None,
+        total(times),
+        total(outcome.input_tokens for outcome in served),
+        total(outcome.output_tokens for outcome in served),
+        total(map(tokens, served)),
+        total(cost(outcome, price) for outcome in served),
+    )
+
+
+def groups_of(card: Scorecard, reached: int) -> dict[str, list[int]]:
+    """The positions of the cases that have each value of the --by column."""
+    groups: dict[str, list[int]] = {}
+    spelt: dict[str, str] = {}
+    for position in range(reached) if (column := card.spec.rules.by) else ():
+        value = as_text(card.cases[position].get(column or "")).strip()
+        groups.setdefault(spelt.setdefault(fold(value), value), []).append(position)
+    return groups
+
+
+def confusion(card: Scorecard, variant: Variant) -> dict[str, dict[str, int]] | None:
+    marking = card.spec.scoring
+    if not marking.labels or marking.name not in ("exact", "loose", "contains"):
+        return None
+    spelt, counts = {fold(label): label for label in marking.labels}, dict[str, Counter[str]]()
+    for case, repeats in zip(card.cases, card.outcomes[variant.name], strict=False):
+        answers = answers_of(expected_in(case, marking.expected, variant.json_key)) or [""]
+        for outcome in (outcome for outcome in repeats if outcome.score is not None):
+            wanted = outcome.label if outcome.score else spelt.get(fold(answers[0]))
+            counts.setdefault(wanted or answers[0], Counter())[outcome.label or NO_LABEL] += 1
+    return {label: dict(counts[label].most_common()) for label in sorted(counts)}
+
+
+def variant_summary(card: Scorecard, variant: Variant) -> VariantSummary:
+    name, column = variant.name, card.outcomes[variant.name]
+    scores = [outcome.score for outcome in card.all(name) if outcome.score is not None]
+    kinds = Counter(outcome.kind for outcome in card.all(name))
+    kinds.update(outcome.problem for outcome in card.all(name) if outcome.problem)
+    repeated = zip(card.cases, column, strict=False) if card.spec.repeats > 1 else ()
+    unstable = [case for case, made in repeated if len({*primary(made)} - {None}) > 1]
+    groups = groups_of(card, len(column)).items()
+    return VariantSummary(
+        name,
+        rate(card.means(name), card.spec.rules.alpha),
+        cases=sum(any(o.score is not None for o in repeats) for repeats in column),
+        scored=len(scores),
+        passed=scores.count(1) if set(scores) <= {0, 1} else None,
+        errors=kinds["error"] + kinds["judge_error"] + kinds["scorer_error"],
+        refusals=sum(kinds[kind] for kind in REFUSALS),
+        cut_off=kinds["cut_off"],
+        kinds=dict(sorted(kinds.items())),
+        unstable=[case.id for case in unstable],
+        usage=usage(card.all(name), variant.price),
+        settings=public(variant),
+        checks={key: known_mean(card.means(name, check(key))) for key in card.check_names(name)},
+        confusion=confusion(card, variant),
+        groups={group: known_mean(card.means(name, among=among)) for group, among in groups},
+        unstable_titles=[case.title for case in unstable],
+    )
+
+
+def change(card: Scorecard, contest: Contest, figure: str) -> Change | None:
+    old, new = (card.spec.variant(name) for name in (contest.baseline, contest.variant))
+    sums, before, value = Sums(), 0.0, FIGURES[figure]
+    for unit in card.units(old.name, new.name):
+        a = [value(o, old.price) for n in unit for o in card.outcomes[old.name][n]]
+        b = [value(o, new.price) for n in unit for o in card.outcomes[new.name][n]]
+        if a and b and None not in a and None not in b:
+            before += (baseline := filled_mean(a, 0))
+            sums.add(filled_mean(b, 0) - baseline)
+    if not sums.n:
+        return None
+    test, before = paired_t(sums, contest.rules.alpha), before / sums.n
+    return Change(
+        before, sums.mean, sums.mean / before if before else None, test.low, test.high, sums.n
+    )
+
+
+def run_summary(run: Run, card: Scorecard, doubts: Iterable[str] = ()) -> RunSummary:
+    spec, store = run.spec, run.store
+    errors: Counter[str] = Counter()
+    first: dict[str, tuple[str, str, str]] = {}
+    origins: Counter[str | None] = Counter()
+    models: dict[tuple[str | None, str | None], Counter[str | None]] = {}
+    needed = missing = not_made = 0
+    for variant in spec.variants:
+        served = models.setdefault((variant.base_url, variant.model), Counter())
+        for case, repeats in zip(card.cases, card.outcomes[variant.name], strict=False):
+            for outcome in repeats:
+                needed, missing = needed + 1, missing + (outcome.score is None)
+                served[outcome.served_by[0]] += 1
+                if outcome.error:
+                    errors[outcome.error] += 1
+                    first.setdefault(outcome.error, (case.id, variant.name, case.title))
+                for call in (outcome, *outcome.judged):
+                    not_made += call.kind == "not_called"
+                    origins[call.served_by[2]] += call.kind not in NO_REPLY
+    if store.origin:
+        del origins[store.origin]
+    warnings = [*spec.warnings, *store.notes]
+    for served in models.values():
+        if len(seen := [f"{m} ({count(n, 'reply')})" for m, n in served.most_common(5) if m]) > 1:
+            warnings.append(
+                f"The server reported more than one model during the run: {', '.join(seen)}. "
+                "The model changed, so the prompt may not be the only difference."
+            )
+    if store.damaged:
+        warnings.append(f"Skipped {count(store.damaged, 'damaged line')} of the log.")
+
+    planned = sum(1 for _ in spec.all_keys())
+    paid = sum(map(store.holds, spec.all_keys())) if spec.rules.adaptive else 0
+    real = spec.rules.adaptive and not spec.recorded and not spec.ran_in_full
+    made, saved = run.dispatcher.made if run.dispatcher else 0, planned - max(needed, paid * real)
+    return RunSummary(
+        spec.date,
+        spec.recorded,
+        spec.source,
+        str(store.path) if store.path else None,
+        sorted({model for _, model in models if model}),
+        spec.seed,
+        spec.repeats,
+        len(spec.cases),
+        spec.units,
+        Calls(made, origins.total(), missing, not_made, planned, needed, saved, not real),
+        sorted({origin[:10] for origin, times in origins.items() if origin and times}),
+        run.stopped if missing or not_made else None,
+        [Failure(message, times, *first[message]) for message, times in errors.most_common()],
+        [*warnings, *doubts],
+    )

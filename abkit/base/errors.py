@@ -1,0 +1,45 @@
+"""Mistakes that the user can put right."""
+
+from collections.abc import Callable
+from typing import Any
+
+MOST_PROBLEMS = 10
+
+
+class InputError(ValueError):
+    """A mistake that the user can put right. Its text names the place and the fix."""
+
+
+class MissingColumn(InputError):
+    """If the first row lacks a column, they probably all do, and once is enough to say it."""
+
+
+class Problems:
+    """Gathers a file's mistakes, so that the user need not find them one run at a time."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def add(self, problem: object) -> None:
+        line = str(problem)
+        # A column that several prompts miss is one problem.
+        if line.partition(" in prompt ")[0] in (
+            old.partition(" in prompt ")[0] for old in self.lines
+        ):
+            return
+        if len(self.lines) == MOST_PROBLEMS:
+            self.lines[-1] += " (and more problems follow)"
+            self.raise_any()
+        self.lines.append(line)
+
+    def attempt(self, check: Callable[..., object], *arguments: Any) -> InputError | None:
+        try:
+            check(*arguments)
+        except InputError as error:
+            self.add(error)
+            return error
+        return None
+
+    def raise_any(self) -> None:
+        if self.lines:
+            raise InputError("\n".join(line.replace("\n", "\\n") for line in self.lines))

@@ -1,0 +1,51 @@
+"""Keeping keys out of logs, reports and errors."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from abkit.base.text import one_line
+
+HIDDEN = "[hidden]"
+# Any value in a URL's query may be a key, bar the one that Azure needs.
+QUERY_VALUE = re.compile(r"(?<=[?&])(?!api-version=)(?:[^&=]*=)?([^&]+)")
+
+
+def variable(name: str | None) -> str | None:
+    return os.environ.get(name or "", "").strip() or None
+
+
+def environment_secrets() -> list[str]:
+    """For errors from the user's own code, whose key we can only guess at."""
+    named = (name for name in os.environ if re.search("(KEY|TOKEN|SECRET|PASSWORD)$", name))
+    return [value for value in map(variable, named) if value and len(value) >= 8]
+
+
+@lru_cache(maxsize=64)
+def spellings(secret: str) -> re.Pattern[str]:
+    """The secret as it is, or with its marks escaped for a URL, for JSON or for HTML."""
+
+    def spelt(character: str) -> str:
+        if character.isalnum():
+            return character
+        n = ord(character)
+        escapes = rf"%(?:25)*{n:02x}|\\+u{n:04x}|&#0*{n};|&#x0*{n:x};|&[a-z]{{2,6}};"
+        return rf"(?:(?i:{escapes})|\\{{0,4}}{re.escape(character)})"
+
+    edge = "" if len(secret) >= 8 else r"\b"  # A placeholder such as "x" is in many words.
+    return re.compile(edge + "".join(map(spelt, secret)) + edge)
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = spellings(secret).sub(HIDDEN, text)
+    return text
+
+
+def describe_error(error: BaseException) -> str:
+    return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)
+
+
+def public_url(url: str) -> str:
+    return QUERY_VALUE.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, url)

@@ -1,0 +1,69 @@
+"""Comparing names and answers, and saying amounts."""
+
+import hashlib
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
+
+
+def digest(value: Any) -> str:
+    """A fingerprint that is the same in every process and release. Logs depend on it."""
+    return hashlib.sha256(CANONICAL.encode(value).encode()).hexdigest()[:20]
+
+
+def fold(text: str) -> str:
+    """The form in which answers are compared: trimmed, NFC, case-folded."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
+
+
+@lru_cache(maxsize=1024)
+def plain_name(name: str) -> str:
+    """`Best Answer`, `best-answer` and `best_answer` are one name."""
+    return re.sub(r"[\s_-]+", "_", fold(unicodedata.normalize("NFKC", name)))
+
+
+def find_name(names: Iterable[str], wanted: str) -> str | None:
+    if wanted in names:
+        return wanted
+    return next((name for name in names if plain_name(name) == plain_name(wanted)), None)
+
+
+def nearest(wrong: str, names: Iterable[str]) -> str:
+    import difflib  # Only when it is needed: start-up time is mostly imports.
+
+    return f"did you mean {difflib.get_close_matches(wrong, list(names), 1, cutoff=0)[0]!r}?"
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def one_line(text: str, limit: int = sys.maxsize) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def listing(items: Iterable[str], most: int = 12) -> str:
+    shown = [one_line(item, 40) for item in items]
+    return ", ".join(shown[:most]) + f" and {len(shown) - most:,} more" * (len(shown) > most)
+
+
+def count(number: int, noun: str) -> str:
+    plural = re.sub("(?<=[^ae])y$", "ie", noun) + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

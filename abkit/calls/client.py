@@ -1,0 +1,129 @@
+"""Gives each variant its full settings and something to ask, and retries what may pass."""
+
+import random
+import time
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+from urllib.request import OpenerDirector
+
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
+from abkit.base.text import digest
+from abkit.calls.endpoint import call_url, with_defaults, with_environment
+from abkit.calls.http import make_opener
+from abkit.calls.model import Host, Model
+from abkit.calls.reply import CallError, Reply
+from abkit.calls.server import ServerModel
+from abkit.inputs.cases import Case
+from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant, checked_settings
+
+DEFAULT_TIMEOUT = 120.0
+
+
+class Models:
+    """Gives each variant its full settings and something to ask.
+
+    `source` is None or a model's name, a Client, a function, or an object with `generate`.
+    """
+
+    def __init__(self, source: Any, defaults: Json, timeout: float | None = None) -> None:
+        self.function: Callable[[str], Any] | None = None
+        self.hosts: dict[str, Host] = {}
+        self.openers: dict[str, OpenerDirector] = {}
+        defaults = checked_settings(defaults)
+        if isinstance(source, Client):
+            inherited = with_defaults(Variant("", **defaults), source._models.defaults)
+            defaults = {k: v for k, v in inherited.settings().items() if k != "template"}
+            timeout = timeout or source._models.timeout
+        elif source is None or isinstance(source, str):
+            defaults = with_environment(defaults | ({"model": source} if source else {}))
+        else:
+            self.function = getattr(source, "generate", source)
+            if not callable(self.function):
+                raise InputError("model must be a name, a function or have generate(prompt)")
+            defaults["model"] = getattr(source, "__qualname__", type(source).__qualname__)
+        self.defaults: Json = defaults
+        self.timeout: float = timeout or DEFAULT_TIMEOUT
+
+    def complete(self, variant: Variant, endpoint_only: bool = False) -> Variant:
+        """The variant with the run's settings filled in; for a judge, just where to call."""
+        defaults = self.defaults
+        if variant.code:
+            shared = {
+                key: defaults[key] for key in ("price", "json_key", "version") if key in defaults
+            }
+            return replace(variant, **shared | variant.settings())
+        if endpoint_only:
+            defaults = {k: v for k, v in defaults.items() if k in ("model", *ENDPOINT_SETTINGS)}
+            if not variant.model and not variant.base_url:
+                defaults |= {k: v for k, v in self.defaults.items() if k in ("api", "price")}
+        if self.function and (variant.model or variant.base_url):  # It names a server's model.
+            defaults = defaults | with_environment({})
+        return with_defaults(variant, defaults)
+
+    def connect(
+        self, variant: Variant, hidden: Collection[str] = (), judging: bool = False
+    ) -> Model:
+        """The user's own code is not shown the `hidden` columns."""
+        if variant.code or (self.function and not variant.base_url):
+            from abkit.calls.code import CodeModel, FunctionModel
+
+            if self.function and not variant.code:
+                return FunctionModel(variant, self.function, judging)
+            return CodeModel(variant, hidden, self.timeout)
+        url = call_url(variant)
+        # What a server accepts can depend on these, so it is learnt for each set of them.
+        kind = [url, variant.model, variant.reasoning_effort, variant.params, judging]
+        host = self.hosts.setdefault(digest([*kind, bool(variant.tools)]), Host(variant))
+        if url not in self.openers:
+            self.openers[url] = make_opener(url)
+        return ServerModel(variant, host, self.openers[url], self.timeout, judging)
+
+
+def sleep_before_retry(error: CallError, seconds: float) -> None:
+    time.sleep(seconds)
+
+
+def ask_with_retries(
+    model: Model,
+    case: Case,
+    retries: int,
+    wait: Callable[[CallError, float], None] = sleep_before_retry,
+) -> Reply:
+    """Retry what may pass, after the server's own hint or else a doubling wait with jitter."""
+    failures = 0
+    while True:
+        try:
+            return model.ask(case)
+        except CallError as error:
+            if error.kind == "adapted":
+                wait(error, 0)
+                continue
+            if error.kind != "transient" or failures == retries:
+                raise
+            backoff = 0.5 * 2 ** min(failures, 6) * random.uniform(0.75, 1)
+            failures += 1
+            wait(error, backoff if error.wait is None else error.wait)
+
+
+class Client:
+    """The kit's client. It takes the settings of a prompt file; the environment fills the rest."""
+
+    def __init__(
+        self,
+        model: str | None = None,
+        base_url: str | None = None,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        retries: int = 4,
+        **settings: Any,
+    ) -> None:
+        self._models: Models = Models(model, settings | {"base_url": base_url}, timeout)
+        self._retries = retries
+
+    def generate(self, prompt: str) -> str:
+        """The reply's text. Raises CallError when there is none."""
+        model = self._models.connect(self._models.complete(Variant("the client")))
+        model.check()
+        return ask_with_retries(model, Case("", {"input": prompt}), self._retries).text

@@ -1,0 +1,137 @@
+"""The user's own code: as a whole variant, or as the model that answers a prompt."""
+
+import atexit
+import copy
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from abkit.base.console import note
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json, amount, children, dig, unpacked
+from abkit.base.secrets import describe_error, environment_secrets, redact
+from abkit.base.text import as_text, digest, one_line
+from abkit.calls.http import MAX_REPLY_BYTES
+from abkit.calls.model import Model
+from abkit.calls.reply import CallError, Reply
+from abkit.calls.response import tool_calls
+from abkit.inputs.cases import Case
+from abkit.inputs.variants import Variant, messages_for
+
+SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "schema", "params", "tools")
+USAGE = ("input_tokens", "output_tokens", "cost")
+RUNNING: set["subprocess.Popen[bytes]"] = set()
+
+
+class FunctionModel(Model):
+    """A function from the prompt's text to the reply's."""
+
+    def __init__(self, variant: Variant, function: Callable[[str], Any], judging: bool) -> None:
+        super().__init__(variant)
+        self.function = function
+        if not judging and (lost := [key for key in SAMPLING if key in variant.settings()]):
+            note(f"Warning: a function gets text alone; {variant.name} loses {', '.join(lost)}.")
+
+    def ask(self, case: Case) -> Reply:
+        turns = messages_for(self.variant, case)
+        return reply_of(self.function, "\n\n".join(as_text(turn.get("content")) for turn in turns))
+
+
+class CodeModel(Model):
+    """A function or a command that takes the case itself."""
+
+    def __init__(self, variant: Variant, hidden: Collection[str], timeout: float) -> None:
+        super().__init__(variant)
+        self.hidden, self.timeout = hidden, timeout
+
+    def identity(self, case: Case) -> str:
+        return digest([self.variant.code, self.variant.version, case.without(self.hidden)])
+
+    def check(self) -> None:
+        for program in (self.variant.command or [])[:1]:
+            beside = os.path.join(self.variant.folder or "", program)
+            if not shutil.which(beside if os.path.dirname(program) else program):
+                raise InputError(
+                    f"prompt {self.variant.name}: cannot run {program!r}; check the first word "
+                    "of its command, and give each word its own quotes"
+                )
+
+    def ask(self, case: Case) -> Reply:
+        return reply_of(self.variant.function or self.run, copy.deepcopy(case.without(self.hidden)))
+
+    def run(self, fields: Json) -> Any:
+        # Files, not pipes: a child that the program leaves behind could hold a pipe open.
+        file = tempfile.TemporaryFile
+        with file() as given, file() as out, file() as err:
+            given.write(json.dumps(fields, default=str).encode() + b"\n")
+            given.seek(0)
+            command, folder = self.variant.command or [], self.variant.folder
+            process = subprocess.Popen(
+                command, stdin=given, stdout=out, stderr=err, cwd=folder, start_new_session=True
+            )
+            self.wait(process, [out.fileno(), err.fileno()])
+            result = err if process.returncode else out
+            result.seek(0)
+            text = result.read().decode(errors="replace")
+        if process.returncode:
+            said = one_line(redact(text, environment_secrets()))[-200:]
+            raise CallError("failed", f"the command exited with {process.returncode}: {said}")
+        # JSON is the reply itself, unless it is exactly a report of text and its usage.
+        keys = set(value) if isinstance(value := unpacked(text), dict) else set()
+        return value if {"text"} < keys <= {"text", "tool_calls", *USAGE} else text.rstrip("\r\n")
+
+    def wait(self, process: "subprocess.Popen[bytes]", outputs: list[int]) -> None:
+        deadline = time.monotonic() + self.timeout
+        RUNNING.add(process)
+        try:
+            while process.returncode is None:
+                if time.monotonic() > deadline:
+                    raise CallError("failed", f"no reply in {self.timeout:g} s", "raise --timeout")
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.02)
+                if any(os.fstat(output).st_size > MAX_REPLY_BYTES for output in outputs):
+                    raise CallError("failed", "the command's output is over the limit of 8 MB")
+        finally:
+            RUNNING.discard(process)
+            end(process)
+
+
+def end(process: "subprocess.Popen[bytes]") -> None:
+    if process.returncode is None:
+        with suppress(OSError):  # With its children, where the system has process groups.
+            os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+        process.wait()
+
+
+atexit.register(lambda: list(map(end, list(RUNNING))))
+
+
+def reply_of(function: Callable[[Any], Any], argument: Any) -> Reply:
+    """The function returns text, or a dict of `text` with any of USAGE and `tool_calls`."""
+    started = time.monotonic()
+    try:
+        result = function(argument)
+        if isinstance(result, Coroutine):
+            import asyncio
+
+            result = asyncio.run(result)
+    except (Exception, SystemExit) as error:
+        ours = isinstance(error, CallError) and error.kind == "failed"
+        raise CallError("failed", str(error) if ours else describe_error(error)) from None
+    if said := dig(result, "error"):
+        raise CallError("failed", one_line(redact(as_text(said), environment_secrets()), 300))
+    text = result if isinstance(result, str) else dig(result, "text")
+    if not isinstance(text, str):
+        fix = 'return a string, or {"text": ..., "input_tokens": ..., "output_tokens": ...}'
+        raise CallError("failed", f"the function returned {type(result).__name__}, not text", fix)
+    sent, received, cost = (amount(dig(result, key)) for key in USAGE)
+    calls = tool_calls([dig(c, "function") or c for c in children(dig(result, "tool_calls"))])
+    latency = round(time.monotonic() - started, 4)
+    return Reply(text, "ok", None, latency, sent, received, cost, tool_calls=calls)

@@ -1,0 +1,139 @@
+"""A prompt, answered by an OpenAI-compatible server."""
+
+import http.client
+import json
+import re
+import ssl
+import time
+from dataclasses import replace
+from urllib.request import OpenerDirector, Request
+
+from abkit.base import VERSION
+from abkit.base.console import note
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
+from abkit.base.secrets import redact
+from abkit.base.text import one_line
+from abkit.calls.endpoint import call_url, public, secret_headers, secrets_of
+from abkit.calls.http import DROPPED, TooLarge
+from abkit.calls.model import Host, Model
+from abkit.calls.reply import CallError, Reply, ToolCall
+from abkit.calls.request import fitted, request_body
+from abkit.calls.response import read_response
+from abkit.inputs.cases import Case
+from abkit.inputs.variants import Variant
+
+ENCODER = json.JSONEncoder(default=str)
+OLD_SPELLING = (
+    r"max_completion_tokens|^(?=.*max_tokens).*(unsupported|not supported|forbid|unknown)"
+)
+STRICT_RULES = range(78, 95)  # OpenSSL's codes for the rules of form that Python 3.13 turned on.
+
+
+class ServerModel(Model):
+    def __init__(
+        self, variant: Variant, host: Host, opener: OpenerDirector, timeout: float, judging: bool
+    ) -> None:
+        super().__init__(variant, host)
+        self.opener, self.timeout, self.judging = opener, timeout, judging
+        self.url, self.secrets = call_url(variant), secrets_of(variant)
+        # A placeholder key such as "anything" is a word that a model may well say.
+        self.keys = [k for k in self.secrets if len(k) >= (8 if re.search(r"\d", k) else 16)]
+        self.headers = {
+            "Content-Type": "application/json",
+            "User-Agent": f"prompt-ab/{VERSION}",  # Some CDNs block urllib's own name.
+        }
+
+    def check(self) -> None:
+        if not self.variant.model:
+            flags, names = "--model NAME (and --base-url URL)", "LLM_MODEL and LLM_ENDPOINT"
+            flags = flags.replace("--", "--judge-") if self.judging else flags
+            raise InputError(f"no model is set; pass {flags}, or set {names}")
+        self.headers |= secret_headers(self.variant)
+
+    def ask(self, case: Case) -> Reply:
+        body = fitted(request_body(self.variant, case, set(self.host.refused)), self.variant)
+        try:
+            reply = self.send(body)
+        except CallError as error:
+            self.adapt(error, body)
+            where = f"{self.variant.model} at {public(self.variant).base_url}"
+            error.cause = f"{where}: {one_line(redact(error.cause, self.secrets), 300)}"
+            raise
+        if reply.error:
+            reply = replace(reply, error=one_line(redact(reply.error, self.secrets), 300))
+        else:
+            self.host.accepted.update(body)
+        return self.without_keys(reply) if self.keys else reply
+
+    def without_keys(self, reply: Reply) -> Reply:
+        def clean(text: str) -> str:
+            return redact(text, self.keys)
+
+        calls = [ToolCall(clean(c.name), clean(c.arguments)) for c in reply.tool_calls or ()]
+        model, mark = (text and clean(text) for text in (reply.model, reply.fingerprint))
+        text = clean(reply.text)
+        return replace(reply, text=text, model=model, fingerprint=mark, tool_calls=calls or None)
+
+    def send(self, body: Json) -> Reply:
+        request = Request(str(self.url), ENCODER.encode(body).encode(), self.headers)
+        started = time.monotonic()
+        try:
+            response = self.opener.open(request, timeout=self.timeout)
+        except (OSError, http.client.HTTPException, TooLarge) as error:
+            failure = self.network_failure(error)
+        else:
+            latency, self.host.answered = round(time.monotonic() - started, 4), True
+            asked = [body.get(key) for key in ("messages", "input", "instructions")]
+            return read_response(response, self.variant.max_tokens, asked, latency)
+        raise failure  # Outside the handler, so that no traceback shows the unredacted cause.
+
+    def network_failure(self, error: Exception) -> CallError:
+        """A failure to connect has a `reason`; later ones come through raw."""
+        reason = getattr(error, "reason", None)
+        cause = str(reason or error) or type(error).__name__
+        if isinstance(error, TooLarge):
+            return CallError("rejected", cause, "set --max-tokens")
+        if isinstance(reason, ssl.SSLCertVerificationError):
+            fix = "name the CA certificate in SSL_CERT_FILE"
+            if getattr(reason, "verify_code", 0) in STRICT_RULES or "not marked critical" in cause:
+                fix = (
+                    "Python 3.13 and later reject a certificate of this form even if it is "
+                    "trusted: have its owner reissue it, or run the kit on Python 3.11 or 3.12"
+                )
+            return CallError("settings", cause, fix)
+        if (
+            isinstance(reason, OSError)
+            and not isinstance(reason, DROPPED)
+            and not self.host.answered
+        ):
+            fix = "check the base URL and that the server is running"
+            return CallError("settings", f"cannot connect ({cause})", fix)
+        if isinstance(error, TimeoutError):
+            return CallError("transient", f"no reply in {self.timeout:g} s", "raise --timeout")
+        return CallError("transient", cause)
+
+    def adapt(self, error: CallError, body: Json) -> None:
+        """If the model refused a setting that we chose, stop sending it in requests like this."""
+        if error.kind != "rejected" or error.status not in (400, 422):
+            return
+        chosen, untried = self.variant.params or {}, body.keys() - self.host.accepted
+
+        def refuses(setting: str, pattern: str) -> bool:
+            return setting in untried and re.search(pattern, error.cause, re.I | re.S) is not None
+
+        if refuses("temperature", "temperature"):
+            if self.variant.temperature is not None or "temperature" in chosen:
+                error.kind, error.fix = "settings", "leave the temperature unset for this model"
+                return
+            setting = "temperature"
+        elif "max_tokens" not in chosen and refuses("max_tokens", OLD_SPELLING):
+            setting = "max_tokens"
+        elif self.judging and untried & {"response_format", "text"}:
+            setting = "schema"
+        else:
+            return
+        error.kind = "adapted"
+        if setting not in self.host.refused:
+            self.host.refused.add(setting)
+            note(self.host.sentence(setting))

@@ -1,0 +1,104 @@
+"""An experiment file: the cases, the prompts and any flag, with paths relative to itself."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from abkit.base.errors import InputError, Problems
+from abkit.base.jsontext import Json, children
+from abkit.base.options import named_values
+from abkit.base.text import nearest, plain_name
+from abkit.flags import Flags
+from abkit.inputs.files import read_toml
+from abkit.inputs.prompts import Prompt, Prompts, located, make_variant
+
+# Beside the flags: what all the prompts share, and a log to replay if no model is configured.
+OTHER_KEYS = (
+    "cases",
+    "prompts",
+    "system",
+    "reasoning_effort",
+    "schema",
+    "params",
+    "version",
+    "recording",
+)
+PATHS = ("cases", "log", "reuse", "output", "recording")
+PATHS_OR_TEXT = ("rubric", "labels", "tools", "schema")
+
+
+def read_experiment(path: Path, declared: Flags, flags: Json) -> tuple[Any, Prompts, Json]:
+    """The flags win over the file."""
+    options: Json = {}
+    known = [*declared, *OTHER_KEYS, *["checks"] * ("check" in declared)]
+
+    def read(key: str, value: Any) -> None:
+        if key not in known:
+            raise InputError(f"{path}: unknown key {key!r}; {nearest(key, known)}")
+        if key in declared:
+            declared[key].check(f"{path}: {key}", value)
+        if key in ("check", "checks"):
+            key, value = (
+                "check",
+                options.get("check", {}) | named_values(f"{path}: {key}", value, "NAME=HOW"),
+            )
+        options[key] = value
+
+    bad, given = Problems(), read_toml(path)
+    # In TOML, a line at the end of the file belongs to the last table.
+    tables = [given.get("prompts"), *children(given.get("checks"))]
+    for key in (key for table in tables if isinstance(table, dict) for key in table):
+        if key in declared and key not in ("score", "expected", "extract", "json_key", "baseline"):
+            bad.add(f"{path}: {key} stands inside a [table]; move it above the first one")
+    for key, value in given.items():
+        bad.attempt(read, plain_name(key), value)
+    if not bad.lines and not (isinstance(options.get("cases"), str) and options.get("prompts")):
+        bad.add(
+            f'{path}: an experiment needs cases = "cases.csv" and prompts = ["old.txt", "new.txt"]'
+        )
+    bad.raise_any()
+    options = {key: beside(path.parent, key, value) for key, value in options.items()}
+    if "check" in flags and "check" in options:
+        flags = flags | {
+            "check": options["check"] | named_values("--check", flags["check"], "NAME=HOW")
+        }
+    return options.pop("cases"), prompts_in(path, options.pop("prompts")), options | flags
+
+
+def beside(folder: Path, key: str, value: Any) -> Any:
+    """The value, with each path in it taken from the experiment's folder."""
+    if key == "check":
+        checks = {name: c if isinstance(c, dict) else {"score": c} for name, c in value.items()}
+        return {name: {k: beside(folder, k, v) for k, v in c.items()} for name, c in checks.items()}
+    if key in PATHS:
+        return (
+            [folder / str(item) for item in value]
+            if isinstance(value, list)
+            else folder / str(value)
+        )
+    if not isinstance(value, str):
+        return value
+    if key in ("score", "how") and not value.startswith(("matches:", "lacks:")):
+        return re.sub(r"[^*+]+\.py(?=:\w)", lambda file: str(folder / file[0].strip()), value)
+    return str(folder / value) if key in PATHS_OR_TEXT and os.path.isfile(folder / value) else value
+
+
+def prompts_in(path: Path, given: Any) -> Prompts:
+    """A list, or a table by name. Each is a file, a template or a table of settings."""
+
+    def one(name: str, prompt: Any) -> Prompt:
+        if isinstance(prompt, dict):
+            return make_variant(str(prompt.pop("name", name)), prompt, path.parent)
+        if not isinstance(prompt, str):
+            raise InputError("each prompt is a file, a template or a table of settings")
+        return located(prompt, path.parent)
+
+    try:
+        if isinstance(given, Mapping):
+            return {name: one(name, prompt) for name, prompt in given.items()}
+        listed = given if isinstance(given, list) else [given]
+        return [one(chr(ord("A") + n % 26), prompt) for n, prompt in enumerate(listed)]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

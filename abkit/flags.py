@@ -1,0 +1,121 @@
+"""The declared options as command-line flags, and as Python keywords."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from abkit.base import VERSION
+from abkit.base.console import note
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
+from abkit.base.options import Option, flag, option, options_of
+from abkit.base.records import frozen
+from abkit.base.text import nearest
+from abkit.inputs.variants import SETTINGS, Variant
+from abkit.reports.result import FORMATS
+
+Flags = Mapping[str, Option]
+
+EXIT_STATUSES = """exit status: 0 done, 1 a gate failed, 2 bad usage, input or settings,
+3 incomplete, 130 interrupted"""
+
+
+@frozen
+class Output:
+    """Where the report goes."""
+
+    output: str | None = option(None, "FILE", "also write the report: .html, .md, .json or .csv")
+    format: str = option("text", FORMATS, "what to print")
+
+
+def flags_of(*records: Any, only: str = "", without: str = "") -> dict[str, Option]:
+    declared = {name: o for record in records for name, o in options_of(record).items()}
+    return {
+        name: declared[name] for name in only.split() or declared if name not in without.split()
+    }
+
+
+MODEL_FLAGS = flags_of(Variant, without="template system reasoning_effort")
+
+
+def keywords(options: Mapping[str, Any], *records: Any) -> Json:
+    """The options that were given, each known to one of these records or as a prompt's setting."""
+    known = [field.name for record in records for field in fields(record)] + SETTINGS
+    given = {
+        "check" if name == "checks" else name: v for name, v in options.items() if v is not None
+    }
+    for name in given.keys() - known:
+        raise InputError(f"unknown option {name!r}; {nearest(name, known)}")
+    return given
+
+
+class Parser(argparse.ArgumentParser):
+    """Flags that were not given are left out, so defaults live with the code that uses them."""
+
+    def __init__(
+        self, usage: str, about: str | None, groups: Mapping[str, Flags], common: str = ""
+    ) -> None:
+        super().__init__(
+            usage=f"%(prog)s {usage}",
+            description=about,
+            epilog=EXIT_STATUSES,
+            formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 29, 80),
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,  # Or --api-key would pass for --api-key-env.
+            add_help=False,
+        )
+        self.declared = {name: o for flags in groups.values() for name, o in flags.items()}
+        self.add_argument("files", nargs="*", default=[], help=argparse.SUPPRESS)
+        left = dict(self.declared)
+        for title, names in [("common flags", common.split()), *groups.items()]:
+            group = self.add_argument_group(title)
+            for name in (name for name in names if name in left):
+                group.add_argument(
+                    *["-o"] * (name == "output"), flag(name), **argument(left.pop(name))
+                )
+        group.add_argument("--version", action="version", version=f"prompt-ab {VERSION}")
+        group.add_argument("-h", "--help", action="help", help="show this page")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see --help")
+
+    def options(self, argv: list[str]) -> tuple[list[str], Json]:
+        known, unknown = self.parse_known_intermixed_args(argv)
+        if unknown:  # Only the flag is repeated: what follows it may be a key.
+            wrong = next((word for word in unknown if word.startswith("-")), "").partition("=")[0]
+            hint = (
+                "keys are never flags"
+                if "key" in wrong
+                else nearest(wrong, map(flag, self.declared))
+            )
+            self.error(f"unknown flag {wrong} ({hint})")
+        given = vars(known)
+        files = given.pop("files")
+        return files, {name: self.settled(name, values) for name, values in given.items()}
+
+    def settled(self, name: str, values: Any) -> Any:
+        if values is True or self.declared[name].many:
+            return values
+        if len(set(values)) > 1 and name != "base_url":  # A URL may hold a key.
+            more = " For more than one score, use --check NAME=HOW." * (
+                name in ("score", "json_key", "extract", "expected")
+            )
+            last = "" if "key_env" in name else f", {values[-1]},"
+            note(f"Warning: {flag(name)} was given more than once; the last{last} holds.{more}")
+        return values[-1]
+
+
+def argument(declared: Option) -> Json:
+    if not declared.takes:
+        return {"action": "store_true", "help": declared.help}
+    default = (
+        f"{declared.default:g}" if isinstance(declared.default, int | float) else declared.default
+    )
+    how: Json = {"action": "append", "help": declared.help + (f" ({default})" if default else "")}
+    if isinstance(declared.takes, tuple):
+        return how | {"choices": declared.takes}
+    return how | {
+        "metavar": declared.takes,
+        "type": str if declared.low is None else type(declared.low),
+    }

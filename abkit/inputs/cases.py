@@ -1,0 +1,133 @@
+"""Rows to cases: what each is known by, and the order in which they run."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from abkit.base.errors import InputError, MissingColumn, Problems
+from abkit.base.jsontext import Json
+from abkit.base.text import as_text, digest, find_name, fold, is_blank, listing, plain_name
+from abkit.inputs.tables import Rows, read_rows
+
+CaseSource = str | Path | Iterable[Mapping[str, Any]]
+Check = Callable[["Case"], object]  # Raises InputError.
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One row of the user's table."""
+
+    id: str
+    fields: Json
+    source: str = ""  # Where it was read, as in "cases.csv, line".
+    row: int | None = None
+    unit: str | None = None  # Shared by related cases.
+
+    @property
+    def place(self) -> str:
+        return f"{self.source} {self.row or ''}".strip() if self.source else f"case {self.id}"
+
+    @property
+    def title(self) -> str:
+        """What a report calls it. A digest of its content would tell a reader nothing."""
+        if not re.fullmatch(r"c[0-9a-f]{12}(#\d+)?", self.id):
+            return self.id
+        return f"row {self.row}" if self.row else "no id"
+
+    def get(self, column: str) -> Any:
+        name = find_name(self.fields, column)
+        return None if name is None else self.fields[name]
+
+    def need(self, column: str, fix: str) -> Any:
+        name = find_name(self.fields, column)
+        if name is None:
+            problem = f"no column {column!r} (the columns are {listing(self.fields)})"
+            raise MissingColumn(f"{self.place}: {problem}; {fix}")
+        return self.fields[name]
+
+    def without(self, columns: Iterable[str]) -> Json:
+        hidden = set(map(plain_name, columns))
+        return {
+            name: value for name, value in self.fields.items() if plain_name(name) not in hidden
+        }
+
+
+def load_cases(
+    source: CaseSource, wanted: Collection[str], encoding: str | None, checks: Sequence[Check] = ()
+) -> list[Case]:
+    """Cases from a file or from dicts, each known by its id or else by its content."""
+    bad, checks = Problems(), list(checks)
+    if isinstance(source, str | Path):
+        name, rows = str(source), read_rows(source, wanted and ["id", *wanted], encoding, bad)
+    else:
+        name, rows = "the case list", given_rows(source)
+    cases: dict[str, Case] = {}
+    copies: Counter[str] = Counter()
+    for place, row, fields in rows:
+        given = fields.get(find_name(fields, "id") or "id")
+        case_id = known_as = content_id(fields) if is_blank(given) else as_text(given).strip()
+        if known_as in cases and content_id(cases[known_as].fields) != content_id(fields):
+            other = f"the id {known_as!r} is also at {cases[known_as].place}"
+            bad.add(f"{place} {row}: {other}; give each case its own id")
+        while case_id in cases:
+            copies[known_as] += 1
+            case_id = f"{known_as}#{copies[known_as] + 1}"
+        cases[case_id] = case = Case(case_id, fields, place, row)
+        for check in list(checks):
+            if isinstance(bad.attempt(check, case), MissingColumn) and len(cases) == 1:
+                checks.remove(check)
+    bad.raise_any()
+    if not cases:
+        raise InputError(f"{name} has no cases; it needs column names and one row for each case")
+    return list(cases.values())
+
+
+def check_cases(cases: Iterable[Case], checks: Sequence[Check]) -> None:
+    bad = Problems()
+    for case in cases:
+        if any(isinstance(bad.attempt(check, case), MissingColumn) for check in checks):
+            break
+    bad.raise_any()
+
+
+def given_rows(source: Iterable[Mapping[str, Any]]) -> Rows:
+    for number, row in enumerate(source, 1):
+        if not isinstance(row, Mapping):
+            raise InputError(f'case {number} must be a dict, such as {{"text": "..."}}')
+        yield "case", number, {str(name): value for name, value in row.items()}
+
+
+def content_id(fields: Json) -> str:
+    # The leading letter keeps a spreadsheet from reading the id as a number.
+    return "c" + digest({plain_name(name): value for name, value in fields.items()})[:12]
+
+
+def unit_of(case: Case, column: str) -> str:
+    if is_blank(value := case.need(column, "name one of them with --unit")):
+        raise InputError(f"{case.place}: the --unit column {column!r} is empty; fill it in")
+    return fold(as_text(value))
+
+
+def in_units(cases: Iterable[Case], column: str | None) -> Iterable[list[Case]]:
+    """Related cases together, in order of first appearance. Without a column each stands alone."""
+    if not column:
+        return ([case] for case in cases)
+    units: dict[str, list[Case]] = {}
+    for case in cases:
+        unit = unit_of(case, column)
+        units.setdefault(unit, []).append(replace(case, unit=unit))
+    return units.values()
+
+
+def shuffled(
+    cases: Iterable[Case], seed: int, unit: str | None = None, limit: int | None = None
+) -> list[Case]:
+    """A random order of whole units, which does not depend on the order of the rows."""
+    ordered = sorted(cases, key=lambda case: digest([seed, case.id]))
+    if not unit:
+        return ordered[:limit]
+    units = sorted(in_units(ordered, unit), key=lambda members: digest([seed, members[0].unit]))
+    return [case for members in units[:limit] for case in members]

@@ -1,0 +1,189 @@
+"""A CSV, TSV, JSON Lines or JSON file, as people save it, to rows."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from abkit.base.errors import InputError, Problems
+from abkit.base.jsontext import UNAMBIGUOUS, Json, json_at
+from abkit.base.text import listing, one_line, plain_name
+from abkit.inputs.files import MAX_FILE_BYTES, read_text
+
+# Each row has its place, for messages, as in ("cases.csv, line", 7). A bad row is skipped.
+Rows = Iterator[tuple[str, int, Json]]
+
+HEADER_WITHIN = 30  # Lines. Titles and export details may stand above the header.
+HEADER = "start with a row of the column names that the prompts use"
+NOT_SPACE = re.compile(r"\S")
+QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+
+def read_rows(
+    path: str | Path,
+    wanted: Collection[str],
+    encoding: str | None,
+    bad: Problems,
+    needs: str = HEADER,
+) -> Rows:
+    """The rows of a file. The `wanted` column names tell the header from what surrounds it."""
+    suffix, names = Path(path).suffix.lower(), set(map(plain_name, wanted))
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".yaml", ".yml"):
+        raise InputError(f"{path}: {suffix} files are not read; save it as CSV (UTF-8) or JSON")
+    text = read_text(path, encoding)
+    if text.startswith("```"):
+        raise InputError(f"{path}, line 1: remove the ``` code fence around the data")
+    if "json" in suffix or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return json_rows(path, text, names, bad)
+    return delimited_rows(path, text, names, bad, needs)
+
+
+def json_values(path: str | Path, text: str, bad: Problems) -> Iterator[tuple[int, Any]]:
+    """One rule reads JSON and JSON Lines: a run of values. Each comes with its line."""
+    counted, end, line = 0, 0, 1
+    while found := NOT_SPACE.search(text, end):
+        line += text.count("\n", counted, found.start())
+        counted = found.start()
+        try:
+            value, end = json_at(text, counted, UNAMBIGUOUS)
+        except ValueError as error:
+            line_by_line = not re.search(r"(?m)^[ \t]*[^{\s]", text)
+            problem = f"{error}; correct that value"
+            if isinstance(error, json.JSONDecodeError):
+                fix = "look for a comment, a stray comma or a missing quote or bracket"
+                problem = f"not valid JSON ({error.msg}); {fix}"
+            at = line if line_by_line else getattr(error, "lineno", line)
+            bad.add(f"{path}, line {at}: {problem}")
+            if not line_by_line or (end := text.find("\n", counted)) < 0:
+                return
+        else:
+            yield line, value
+
+
+def json_rows(path: str | Path, text: str, wanted: set[str], bad: Problems) -> Rows:
+    values = list(json_values(path, text, bad))
+    if len(values) == 1 and isinstance(values[0][1], dict) and wanted and not bad.lines:
+        values = [(values[0][0], unwrapped(path, values[0][1], wanted))]
+    item, line = f"{path}, item", f"{path}, line"
+    for at, value in values:
+        listed = isinstance(value, list)
+        for number, row in enumerate(value, 1) if listed else [(at, value)]:
+            place = item if listed else line
+            if isinstance(row, dict):
+                yield place, number, row
+            else:
+                bad.add(f'{place} {number}: each row must be an object, such as {{"text": "..."}}')
+
+
+def unwrapped(path: str | Path, value: Json, wanted: set[str]) -> Any:
+    """A file of one object is one row, or a wrapper around the list of rows."""
+
+    def lists_in(wrapper: Json) -> Iterator[tuple[str, list[Any]]]:
+        for key, inner in wrapper.items():
+            if isinstance(inner, dict):
+                yield from lists_in(inner)
+            elif isinstance(inner, list) and inner and all(isinstance(i, dict) for i in inner):
+                yield key, inner
+
+    def known(names: Iterable[str]) -> int:
+        return len(wanted.intersection(map(plain_name, names)))
+
+    lists = dict(lists_in(value))
+    fitting = [key for key in lists if known(lists[key][0]) > known(value)]
+    choices = fitting or ([] if known(value) else list(lists))
+    if len(choices) == 1:
+        return lists[choices[0]]
+    kinds = {type(inner) for inner in value.values()}
+    if choices:
+        shape = f"has several lists of rows ({listing(choices)})"
+    elif len(value) > 1 and kinds in ({dict}, {list}):
+        shape = "is one object keyed by column or by id"
+    else:
+        return value
+    raise InputError(f"{path} {shape}; save one list, with an object for each case")
+
+
+def find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, bool]:
+    """The line and separator that give the most wanted names, and whether they give any."""
+
+    def merit(choice: tuple[int, str]) -> tuple[int, int]:
+        number, separator = choice
+        row = next(csv.reader([lines[number]], delimiter=separator, skipinitialspace=True), [])
+        cells = {plain_name(cell) for cell in row if cell.strip()}
+        found = len(cells & wanted)
+        # With no name to go by, a ragged row further down must not pass for the header.
+        return found, len(cells) if found else min(len(cells), 2)
+
+    numbers = range(min(len(lines), HEADER_WITHIN))
+    best = max(((number, separator) for number in numbers for separator in ",;\t"), key=merit)
+    return *best, merit(best)[0] > 0
+
+
+def split_lines(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+    """Each row's cells, after how many lines."""
+    tabs = {line.count("\t") for line in lines if line.strip()}
+    if separator == "\t" and len(tabs) == 1:  # Many programs write quotes in a TSV as they are.
+        for number, line in enumerate(lines):
+            cells = [(cell, QUOTED.fullmatch(cell)) for cell in line.rstrip("\r\n").split("\t")]
+            yield number, [quoted[1].replace('""', '"') if quoted else c for c, quoted in cells]
+        return
+    padded = separator + " " in lines[0]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
+    while (number := reader.line_num) < len(lines):
+        try:
+            yield number, next(reader)
+        except csv.Error as error:
+            yield number, error
+
+
+def delimited_rows(
+    path: str | Path, text: str, wanted: set[str], bad: Problems, needs: str
+) -> Rows:
+    csv.field_size_limit(MAX_FILE_BYTES)
+    lines = io.StringIO(text, newline="").readlines()
+    if not text.strip():
+        return
+    top, separator, recognised = find_header(lines, wanted)
+    if not recognised and wanted - {"id", "expected"}:
+        raise InputError(
+            f"{path}: no header row names any of {listing(sorted(wanted), 6)} (line {top + 1} is "
+            f"{one_line(lines[top], 60)!r}); {needs}"
+        )
+    header: list[str] = []
+    place, same = f"{path}, line", dict[str, str]()
+    for before, cells in split_lines(lines[top:], separator):
+        line = top + before + 1
+        if isinstance(cells, csv.Error):
+            bad.add(
+                f"{place} {line}: a quote is unclosed or misplaced ({cells}); end a quoted cell "
+                'with a quote, and write a quote inside it as ""'
+            )
+        elif not before:
+            header = column_names(f"{place} {line}", cells)
+        elif not header or not any(map(str.strip, cells)):
+            continue
+        elif len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
+            bad.add(
+                f"{place} {line}: {len(cells)} cells, but the header has {len(header)}; give "
+                f"each column a cell, and put quotes around any that holds {separator!r}"
+            )
+        elif len(header) > 1 and [cell.strip() for cell in cells[: len(header)]] == header:
+            bad.add(f"{place} {line}: the header appears again; remove that row")
+        else:  # Equal cells, such as labels and passages, are held once.
+            named = zip(header, cells, strict=False)
+            yield place, line, {name: same.setdefault(cell, cell) for name, cell in named if name}
+
+
+def column_names(place: str, cells: list[str]) -> list[str]:
+    header = [cell.strip() for cell in cells]
+    while header and not header[-1]:
+        header.pop()
+    seen = set()
+    for name in filter(None, header):
+        if plain_name(name) in seen:
+            raise InputError(f"{place}: the column {name!r} appears twice; rename one")
+        seen.add(plain_name(name))
+    return header

@@ -1,0 +1,132 @@
+"""A template and a case to text, or to chat messages."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from abkit.base.errors import InputError, MissingColumn
+from abkit.base.jsontext import Json, dig, json_field, unpacked
+from abkit.base.text import as_text, find_name, listing
+from abkit.inputs.cases import Case
+
+Messages = list[Json]
+
+# Other tools' syntax: {% if x %}, {{#each x}}, {{ x | upper }}, {x!r}, {x:>10}, <%= x %>, %(x)s.
+FOREIGN = (
+    r"""\{%[^\n]{0,200}?%\}|<%[^\n]{0,200}?%>|%\(\w+\)[sdrf]|\{\{[-#^/&>~][^{}\n]+\}\}"""
+    r"""|\{\{ *[\w.]+(?: *[|(]| +(?:if|or|[-+~*]) | *\[ *['":])[^{}\n]*\}\}"""
+    r"""|\{\w+(?:![rsa]|:.?[<>^]\d+|:,?\.\d+[sfg%]|\|\w+\([^{}\n]*)\}"""
+)
+# {name} or {{name}}. A backslash in front keeps the braces.
+SLOT = re.compile(rf"(\\?)(({FOREIGN})|\{{\{{[ ]*([^{{}}\n]+?)[ ]*\}}\}}|\{{([^{{}}\n]+)\}})")
+PATH = re.compile(r"([^.\[\]]+)((?:\.[^.\[\]]+|\[\w+\])+)")  # user.name, or items[0]
+
+
+@lru_cache(maxsize=256)
+def slots_in(template: str) -> tuple[str, ...]:
+    """All that stands in braces, whether or not it turns out to be a column."""
+    texts = [as_text(t.get("content")) for t in conversation(template)] or [template]
+    found = (slot for text in texts for slot in SLOT.finditer(text))
+    return tuple(slot[4] or slot[5] for slot in found if not slot[1] and not slot[3])
+
+
+def looks_like_field(name: str) -> bool:
+    return name == name.strip() and name.replace(" ", "_").replace("-", "_").isidentifier()
+
+
+def root_of(name: str) -> str:
+    return path[1] if (path := PATH.fullmatch(name)) else name
+
+
+def column_for(name: str, fields: Json) -> str | None:
+    return find_name(fields, name) or find_name(fields, root_of(name))
+
+
+def conversation(value: Any) -> Messages:
+    """The chat messages that a value holds, as a list or as JSON text. Else none."""
+    if isinstance(value, str):
+        if '"role"' not in value:
+            return []
+        value = unpacked(value)
+    turns: Any = value.get("messages") if isinstance(value, dict) and len(value) == 1 else value
+    chat = isinstance(turns, list) and all(isinstance(dig(turn, "role"), str) for turn in turns)
+    return turns if chat else []
+
+
+def fill(template: str, case: Case, prompt: str) -> str:
+    """Fill in one pass, so that braces in a case's own text are never read as fields."""
+    unknown = []
+
+    def value(slot: re.Match[str]) -> str:
+        escaped, whole, foreign, name = slot[1], slot[2], slot[3], slot[4] or slot[5]
+        if foreign and not any(find_name(case.fields, word) for word in re.findall(r"\w+", whole)):
+            return slot[0]
+        if foreign and not escaped:
+            raise MissingColumn(
+                f"prompt {prompt}: {whole} is another tool's template syntax; use plain "
+                "{fields} or a FILE.py:FUNCTION, or to send it as it is put a \\ in front"
+            )
+        column = None if foreign else column_for(name, case.fields)
+        if column is None and not foreign and not looks_like_field(name):
+            return slot[0]
+        if escaped:
+            return whole
+        try:
+            if column and find_name([column], name):
+                return as_text(case.fields[column])
+            steps = re.sub(r"\[(\w+)\]", r".\1", name).partition(".")[2]
+            return as_text(json_field(unpacked(case.fields[column or name]), steps))
+        except KeyError:
+            unknown.append(slot[0])
+            return ""
+
+    filled = SLOT.sub(value, template)
+    if unknown:
+        raise MissingColumn(
+            f"{case.place}: no column for {listing(unknown)} in prompt {prompt} (the columns "
+            f"are {listing(case.fields)}); to send the braces as they are, write \\{unknown[0]}"
+        )
+    return filled
+
+
+def fill_turns(template: str, case: Case, prompt: str) -> Messages:
+    """The turns that follow the system message."""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(filled, value))
+        return fill(value, case, prompt) if isinstance(value, str) else value
+
+    if turns := conversation(template):
+        return list(map(filled, turns))
+    for name in slots_in(template):
+        if (column := find_name(case.fields, name)) and (turns := conversation(case.get(name))):
+            return wrapped(turns, template, column, case, prompt)
+    return [{"role": "user", "content": fill(template, case, prompt)}]
+
+
+def wrapped(turns: Messages, template: str, column: str, case: Case, prompt: str) -> Messages:
+    """The template wraps the last user turn. A closing assistant turn is the answer: drop it."""
+
+    def wrap(text: Any) -> str:
+        values = case.fields | {column: text}
+        return fill(template, Case(case.id, values, case.source, case.row), prompt)
+
+    turns = list(turns)
+    while turns and turns[-1]["role"].lower() == "assistant":
+        turns.pop()
+    if not turns:
+        raise InputError(f"{case.place}: {column} has only the assistant's turns; add the user's")
+    at = max((n for n, turn in enumerate(turns) if turn["role"].lower() == "user"), default=-1)
+    content = turns[at].get("content")
+    if not isinstance(content, list):
+        content = wrap(content or "")
+    elif texts := [n for n, part in enumerate(content) if isinstance(dig(part, "text"), str)]:
+        content = list(content)
+        content[texts[-1]] = content[texts[-1]] | {"text": wrap(content[texts[-1]]["text"])}
+    elif wording := wrap(""):
+        content = [{"type": "text", "text": wording}, *content]
+    turns[at] = turns[at] | {"content": content}
+    return turns

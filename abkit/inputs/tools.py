@@ -1,0 +1,40 @@
+"""The tools that a model is offered, checked and in the form of Chat Completions."""
+
+import re
+from typing import Any
+
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json, dig, unpacked
+from abkit.base.schemas import schema_fault
+from abkit.inputs.cases import Case
+
+EXAMPLE = '[{"name": "f", "parameters": {"type": "object", "properties": {...}}}]'
+
+
+def tools_for(tools: str | list[Json], case: Case) -> list[Json]:
+    if not isinstance(tools, str):
+        return tools
+    return checked_tools(unpacked(case.need(tools, "give --tools a column or a file")), case.place)
+
+
+def checked_tools(given: Any, where: str) -> list[Json]:
+    """Takes the nested form, the flat form of the Responses API, or bare functions."""
+    given = given.get("tools", [given]) if isinstance(given, dict) else given
+    if not isinstance(given, list) or not given:
+        raise InputError(f"{where}: the tools must be a JSON list, such as {EXAMPLE}")
+    functions: dict[str, Json] = {}
+    for number, tool in enumerate(given, 1):
+        function = dig(tool, "function") or tool
+        name = dig(function, "name")
+        if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name) or name in functions:
+            raise InputError(f"{where}: tool {number} needs a name of its own, as in {EXAMPLE}")
+        parameters = function.get("parameters", {"type": "object"})
+        fault = schema_fault(parameters)
+        if not fault and parameters.get("type", "object") != "object":
+            fault = 'must have "type": "object"'
+        if strays := function.keys() - {"type", "name", "description", "parameters", "strict"}:
+            fault = f'belong under "parameters", and {min(strays)!r} is no key of a tool'
+        if fault:
+            raise InputError(f"{where}: the parameters of tool {name} {fault}; correct its schema")
+        functions[name] = {key: value for key, value in function.items() if key != "type"}
+    return [{"type": "function", "function": function} for function in functions.values()]

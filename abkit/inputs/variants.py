@@ -1,0 +1,188 @@
+"""A variant, and its settings as a prompt file, a dict or flags give them."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from abkit.base.errors import InputError, Problems
+from abkit.base.jsontext import Json, parse_json
+from abkit.base.options import named_values, option, options_of
+from abkit.base.text import nearest, plain_name
+from abkit.inputs.cases import Case
+from abkit.inputs.files import read_text
+from abkit.inputs.templates import (
+    Messages,
+    column_for,
+    fill,
+    fill_turns,
+    looks_like_field,
+    slots_in,
+)
+
+ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A prompt with its settings, or the user's own code. None means that nobody chose a value."""
+
+    name: str
+    template: str = option("{input}", "TEXT", "the user message")
+    system: str | None = option(None, "TEXT", "the system message")
+    model: str | None = option(None, "NAME", "the model; else LLM_MODEL, MC_MODEL or OPENAI_MODEL")
+    base_url: str | None = option(
+        None, "URL", "the server; else LLM_ENDPOINT, MC_BASE_URL or OPENAI_BASE_URL"
+    )
+    api_key_env: str | None = option(
+        None, "NAME", "the variable with the key (with --base-url: LLM_API_KEY)"
+    )
+    api_key_header: str | None = option(None, "NAME", "the key's header, if the server has its own")
+    api: str | None = option(None, ("chat", "responses"), "which API to call (chat)")
+    temperature: float | None = option(None, "T", "the sampling temperature (0)", 0.0)
+    max_tokens: int | None = option(None, "N", "the longest reply", 1)
+    reasoning_effort: str | None = option(None, "LEVEL", "how long the model may think")
+    schema: Json | None = None
+    json_key: str | None = option(None, "KEY", "score only this field of a JSON reply")
+    price: Sequence[float] | None = option(None, "IN,OUT", "for a million tokens", text=False)
+    params: Json | None = None
+    header: Mapping[str, str] | None = option(
+        None, "NAME=VARIABLE", "another header, from the environment", many=True, text=False
+    )
+    tools: str | list[Json] | None = option(  # The tools, or the column that holds each case's.
+        None, "FILE_OR_COLUMN", "tools to offer; they are never run", text=False
+    )
+    command: Sequence[str] | None = None
+    version: str | None = None  # Of whatever the reply depends on that the kit cannot see.
+    code: str | None = None  # The fingerprint of a function or a command.
+    function: Callable[[Json], Any] | None = field(default=None, compare=False)  # Never logged.
+    folder: Path | None = field(default=None, compare=False)  # Where a command runs.
+
+    def settings(self) -> Json:
+        """The chosen settings, as a prompt file would hold them."""
+        return {key: getattr(self, key) for key in SETTINGS if getattr(self, key) is not None}
+
+    def as_json(self) -> Json:
+        return {"name": self.name, **self.settings()}
+
+    def inputs(self) -> list[str]:
+        """The names of the fields that the prompt asks for."""
+        return list(dict.fromkeys(filter(looks_like_field, slots_of(self))))
+
+    def format(self, **values: Any) -> str:
+        """The template, filled."""
+        return fill(self.template, Case("", values, "format()"), self.name)
+
+    def messages(self, values: Json, place: str = "messages()") -> Messages:
+        """The chat messages for one case."""
+        return messages_for(self, Case("", values, place))
+
+
+SETTINGS = [f.name for f in fields(Variant) if f.compare and f.name != "name"]
+
+
+def text_of(variant: Variant) -> str:
+    return f"{variant.system or ''}\n{variant.template}"
+
+
+def slots_of(variant: Variant) -> tuple[str, ...]:
+    return slots_in(variant.system or "") + slots_in(variant.template)
+
+
+def messages_for(variant: Variant, case: Case) -> Messages:
+    turns = fill_turns(variant.template, case, variant.name)
+    if not variant.system:
+        return turns
+    return [{"role": "system", "content": fill(variant.system, case, variant.name)}, *turns]
+
+
+def columns_used(variants: Iterable[Variant], case: Case) -> list[str]:
+    """The case's columns that are filled in, also those such as {Price (USD)} that are no name."""
+    columns = (column_for(name, case.fields) for v in variants for name in slots_of(v))
+    return list(dict.fromkeys(filter(None, columns)))
+
+
+def checked_settings(given: Mapping[str, Any], where: str = "", folder: Path = Path()) -> Json:
+    """Settings from a file, a dict or flags, with every mistake caught before a call."""
+    settings: Json = {}
+
+    def check(key: str, value: Any) -> None:
+        if key not in SETTINGS:
+            raise InputError(f"{where}unknown setting {key!r}; {nearest(key, SETTINGS)}")
+        if declared := options_of(Variant).get(key):
+            declared.check(where + key, value)
+        settings[key] = READERS[key](value, where + key, folder) if key in READERS else value
+
+    bad = Problems()
+    for key, value in given.items():
+        if value is not None:
+            bad.attempt(check, plain_name(key), value)
+    bad.raise_any()
+    return settings
+
+
+def read_price(value: Any, name: str, folder: Path) -> list[float]:
+    try:
+        price = [float(part) for part in (value.split(",") if isinstance(value, str) else value)]
+    except (TypeError, ValueError):
+        price = []
+    if len(price) != 2 or not all(0 <= part < float("inf") for part in price):
+        raise InputError(f"{name} must be IN,OUT per million tokens, such as 0.15,0.60")
+    return price
+
+
+def read_json(value: Any, name: str, folder: Path) -> Any:
+    """JSON that is given as it is, as text, or as the name of a file."""
+    if not isinstance(value, str | Path):
+        return value
+    inline = str(value).lstrip().startswith(("{", "["))
+    text = str(value) if inline else read_text(folder / value)
+    try:
+        return parse_json(text)
+    except ValueError as error:
+        raise InputError(f"{name if inline else value} is not valid JSON: {error}") from None
+
+
+def read_table(value: Any, name: str, folder: Path) -> Json:
+    if not isinstance(value := read_json(value, name, folder), dict):
+        raise InputError(f"{name} must be a table, or a JSON object")
+    if value.get("stream"):
+        raise InputError(f"{name}: replies are read whole; remove stream")
+    return dict(value)
+
+
+def read_tools(value: Any, name: str, folder: Path) -> str | list[Json]:
+    from abkit.inputs.tools import checked_tools
+
+    is_name = isinstance(value, str) and not re.search(r"^\s*[\[{]|\.json$", value, re.I)
+    if is_name and not os.path.isfile(folder / value):
+        return str(value)  # A column.
+    where = name if isinstance(value, list | dict) or len(str(value)) > 80 else str(value)
+    return checked_tools(read_json(value, name, folder), where)
+
+
+def read_headers(value: Any, name: str, folder: Path) -> dict[str, str]:
+    headers = named_values(name, value, "NAME=VARIABLE")
+    if not all(re.fullmatch(r"[\w-]+=\w+", f"{k}={v}", re.ASCII) for k, v in headers.items()):
+        raise InputError(f"{name} takes NAME=VARIABLE: the value stays in the environment")
+    return headers
+
+
+def read_command(value: Any, name: str, folder: Path) -> list[str]:
+    words = list(value) if isinstance(value, list | tuple) else []
+    if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
+        raise InputError(f'{name} must be a list of words, such as ["node", "app.js"]')
+    return words
+
+
+READERS: dict[str, Callable[[Any, str, Path], Any]] = {
+    "price": read_price,
+    "schema": read_table,
+    "params": read_table,
+    "tools": read_tools,
+    "header": read_headers,
+    "command": read_command,
+    "version": lambda value, name, folder: str(value),
+}

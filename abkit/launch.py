@@ -1,0 +1,148 @@
+"""From a run's specification to its calls: preview it, replay a recording, or execute it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from abkit.analysis.plan import FREE_TIER, Question, forecast, plan
+from abkit.base.console import note
+from abkit.base.errors import InputError
+from abkit.base.text import as_text, count, listing
+from abkit.calls.request import request_body
+from abkit.inputs.variants import messages_for
+from abkit.runs import earlier
+from abkit.runs.dispatch import Source
+from abkit.runs.log import RunLog
+from abkit.runs.rules import CallOptions, Rules
+from abkit.runs.run import Run, execute
+from abkit.runs.spec import RunSpec
+
+
+class DryRun(Exception):
+    """Carries the filled prompts out of a run that is to make no calls."""
+
+
+@contextmanager
+def launch(
+    spec: RunSpec, sources: list[Source], options: CallOptions, comparisons: int, remark: str = ""
+) -> Iterator[Run]:
+    """Check what can be checked, say what is about to happen, and start the calls."""
+    per_case = sum(source.most(spec.trial(0, spec.keys)) for source in sources)
+    if options.max_calls and options.max_calls < per_case:
+        raise InputError(f"one case takes {per_case} calls; raise --max-calls to at least that")
+    for model in (model for source in sources for model in source.models):
+        if model.variant.model or not options.dry_run:
+            model.check()
+    log = open_log(options)
+    try:
+        warnings = [*spec.warnings, *earlier.moved_goalposts(log, spec)]
+        spec = replace(
+            spec, warnings=warnings, tried=earlier.earlier_tries([log, *log.lenders], spec)
+        )
+        to_make = sum(not log.is_done(key) for key in spec.all_keys())
+        if options.recording and not options.dry_run:
+            spec = replay(spec, log, RunLog(options.recording, write=False))
+        else:
+            announce(spec, log, to_make, outlook(spec, comparisons) + remark, bool(options.log))
+        if options.dry_run:
+            raise DryRun(preview(spec, to_make, per_case, options.max_calls or FREE_TIER))
+        log.begin(spec)
+        with execute(
+            spec, log, sources, options, to_make * per_case // (len(spec.keys) * spec.repeats)
+        ) as run:
+            yield run
+    finally:
+        log.release()
+
+
+def open_log(options: CallOptions) -> RunLog:
+    reuse = [options.reuse] if isinstance(options.reuse, str | Path) else options.reuse
+    lenders = [RunLog(Path(path), write=False) for path in reuse]
+    path = Path(options.log) if options.log else None
+    if options.dry_run:
+        log = RunLog(path, write=False) if path and path.is_file() else RunLog(None)
+    else:
+        log = RunLog(path)
+    log.lenders = lenders
+    return log
+
+
+def replay(spec: RunSpec, log: RunLog, recording: RunLog) -> RunSpec:
+    """The recording lends its replies, so that the run finds nothing left to call."""
+    if not all(map(recording.is_done, spec.all_keys())) or spec.scoring.judge:
+        raise InputError(
+            "the recording has no replies for these settings; drop the flags that change the "
+            "calls, or call a model with --model and --base-url"
+        )
+    log.lenders.append(recording)
+    return replace(spec, recorded=recording.sittings[-1].header["date"])
+
+
+def outlook(spec: RunSpec, comparisons: int) -> str:
+    """What a run of this size can hope to find."""
+    size = count(spec.units, "unit" if spec.rules.unit else "case")
+    if not comparisons:
+        return size
+    detecting = Rules(alpha=spec.rules.alpha, stop_early=spec.rules.stop_early)
+    question = Question(cases=spec.units, variants=min(1000, comparisons))
+    if (effect := plan(question, detecting, CallOptions()).effect) is None:
+        return f"{size} cannot detect any difference"
+    return f"{size} can detect a difference of about {effect * 100:.0f} points"
+
+
+def judging(spec: RunSpec) -> str:
+    """The judge's part in a run, and the columns that it is shown."""
+    calls = (
+        "two judge's calls for each pair"
+        if spec.scoring.uses("prefer")
+        else "a judge's call for each reply"
+    )
+    sees: Sequence[str] | None = spec.scoring.sees
+    return (
+        f"{calls} (it sees "
+        f"{listing(spec.cases[0].without(['id']) if sees is None else sees) or 'no column'})"
+    )
+
+
+def announce(spec: RunSpec, log: RunLog, to_make: int, outlook: str, hint: bool) -> None:
+    for warning in spec.warnings:
+        note(f"Warning: {warning}")
+    if changes := earlier.changes_since(log, spec):
+        note(f"Changed since the last run in this log: {', '.join(changes)}.")
+    text = count(to_make, "call")
+    if done := sum(1 for _ in spec.all_keys()) - to_make:
+        text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"
+    if spec.scoring.judge:
+        text += f", and {judging(spec)}"
+    note(f"{text}; {outlook}.{earlier.reuse_hint(log, spec) if hint and to_make else ''}")
+
+
+def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
+    from abkit.reports.planning import forecast_text
+
+    case, sections, costs = spec.cases[0], [], []
+    for variant in spec.variants:
+        turns = [
+            {"role": "your code is given", "content": case.without(spec.scoring.answer_columns)}
+        ]
+        turns = turns if variant.code else messages_for(variant, case)
+        lines = [
+            f"[{turn['role']}]\n{as_text(turn.get('content') or turn.get('tool_calls'))}"
+            for turn in turns
+        ]
+        sections.append("\n".join([f"--- {variant.name}, case {case.title}", *lines]))
+        if variant.price and not variant.code:  # About four characters make a token.
+            sizes = [len(as_text(request_body(variant, other))) / 4 for other in spec.cases[:200]]
+            tokens = (sum(sizes) / len(sizes), variant.max_tokens or 200)
+            costs.append(
+                sum(n * price for n, price in zip(tokens, variant.price, strict=True)) / 1e6
+            )
+    replies = len(spec.variants)
+    cost = sum(costs) / replies * to_make if len(costs) == replies else None
+    calls = to_make + (per_case - replies * spec.repeats) * len(spec.cases)
+    text = forecast_text(forecast(calls, cost, None, replies, spec.rules, quota), "--price")
+    basis = " That takes each reply as --max-tokens long (else 200), and leaves out a judge." * (
+        cost is not None
+    )
+    return "\n\n".join([*sections, text + basis])

@@ -1,0 +1,118 @@
+"""A live experiment's result in words and tables for people."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
+from abkit.base.text import listing
+from abkit.live.store import Traffic
+from abkit.live.verdict import LiveContrast, LiveFindings, weigh_users
+from abkit.reports import phrases as say
+from abkit.reports.document import Bar, Block, Intervals, Table, Text
+from abkit.reports.result import Result
+from abkit.runs.rules import Rules
+
+
+def live_result(
+    paths: list[Path], name: str | None, rules: Rules, own: Json | None = None
+) -> Result:
+    traffic = Traffic(paths)
+    if own:
+        traffic.add({"type": "live", **own})
+    names = sorted({experiment for experiment, _ in traffic.setups})
+    if name not in names and (name or len(names) != 1):
+        held = listing(names) or "nothing yet"
+        raise InputError(f"name one experiment with --experiment; these logs hold {held}")
+    name = name or names[0]
+    query = "SELECT setup FROM request WHERE experiment = ? GROUP BY setup ORDER BY min(time)"
+    used = [setup for (setup,) in traffic.db.execute(query, [name])]
+    known = {setup.setup: setup for setup in traffic.setups.values() if setup.experiment == name}
+    # A process that only records outcomes may have other settings; it served nobody.
+    setups = [known[setup] for setup in used if setup in known] or list(known.values())[-1:]
+    found = weigh_users(traffic, name, setups, rules)
+    return Result(found, lambda: live_report(found, rules), lambda: traffic.rows(name, setups))
+
+
+def overall(found: LiveFindings) -> Text:
+    """One answer for all the variants."""
+    baseline = found.variants[0].name
+    if winners := [c for c in found.comparisons if c.ship]:
+        best = max(winners, key=lambda c: c.difference).variant
+        lead = f" Of the {len(winners)} that do, it gains most so far." * (len(winners) > 1)
+        return Text(f"{best} beats {baseline}.{lead}", "good", "Ship it.")
+    if all(c.verdict in ("worse", "equivalent") for c in found.comparisons):
+        return Text(f"No variant beats {baseline}.", "bad", f"Keep {baseline}.")
+    return Text("No variant is ready to ship yet.", "undecided", f"Keep {baseline} for now.")
+
+
+def verdict_text(c: LiveContrast, found: LiveFindings, rules: Rules) -> Text:
+    if c.withheld:
+        return Text(f"No verdict on {c.variant} against {c.baseline}: {c.withheld}.", "undecided")
+    before = found.variants[0].rate.mean
+    text = (
+        f"{say.claim(c.baseline, c.variant, c.verdict, rules.margin)}: "
+        f"{say.estimate(c, c.p, rules.alpha)}. "
+    )
+    text += say.plain_rates(c.variant, "scores", before, before + c.difference)
+    return say.advised(text, c.baseline, c.verdict, c.holds, "Keep it running.")
+
+
+def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
+    variants, comparisons = found.variants, found.comparisons
+    yield Text(f"Experiment {found.experiment}", "title")
+    if len(comparisons) > 1:
+        yield overall(found)
+    for c in comparisons:
+        block = verdict_text(c, found, rules)
+        yield block if len(comparisons) == 1 else Text(block.text, "", block.advice * (not c.ship))
+    users = sum(variant.users_with_outcome for variant in variants)
+    dates = f"From {found.first_request} to {found.last_request} (UTC): " * bool(
+        found.first_request
+    )
+    share = f"{users / found.planned_users:.0%}"
+    yield Text(
+        f"{dates}{users:,} of the {found.planned_users:,} planned users ({share}) have an outcome."
+    )
+    decided = [
+        Bar(c.variant, c.difference, c.low, c.high, c.verdict)
+        for c in comparisons
+        if not c.withheld
+    ]
+    yield Intervals(decided, rules.margin / 100)
+    for warning in found.warnings:
+        yield Text(warning, "warning")
+    yield Table(
+        ["", "users", "with outcome", "mean", f"{say.confidence(rules.alpha)} Wilson"],
+        [
+            [
+                v.name,
+                f"{v.users:,}",
+                f"{v.users_with_outcome:,}",
+                say.percent(v.rate.mean),
+                say.rate_span(v.rate),
+            ]
+            for v in variants
+        ],
+    )
+    yield Intervals(say.rate_bars((v.name, v.rate) for v in variants))
+    yield Table(
+        ["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"],
+        [
+            [v.name, f"{v.requests:,}", say.percent(v.outcome_share), f"{v.errors:,}"]
+            + [say.figure(v.latency_mean, ".2f"), say.figure(v.tokens), say.money(v.cost)]
+            for v in variants
+        ],
+    )
+    for c in comparisons:
+        if c.t is not None:
+            yield Text(f"{c.variant}: Welch t = {c.t:.2f} on {c.df:.0f} degrees of freedom.")
+    yield from say.cost_chart(
+        [(v.name, v.rate.mean, v.served, v.cost, v.tokens) for v in variants], "mean outcome"
+    )
+    yield from say.prompt_texts([variant.settings for variant in variants])
+    yield Text(
+        "The interval on the difference allows any number of looks; t and the Wilson "
+        "intervals do not.",
+        "aside",
+    )

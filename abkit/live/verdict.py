@@ -1,0 +1,246 @@
+"""Live traffic to a verdict. The user is the unit: a hundred requests are still one opinion."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from abkit.analysis.contest import Rate, classify
+from abkit.analysis.holds import too_small
+from abkit.base.records import UNKNOWN, Inline
+from abkit.base.stats import anytime, wilson
+from abkit.base.text import count
+from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
+from abkit.live.arms import Arm, guarded_error, sample_ratio_p, welch
+from abkit.live.store import Setup, Traffic
+from abkit.runs.rules import Rules
+
+MINIMUM_USERS = 30  # With an outcome, in each arm: the method is a large-sample one.
+MISMATCH_P = 0.001
+# Hosts may reach the same model by different addresses, keys and prices.
+LOCAL_SETTINGS = (*ENDPOINT_SETTINGS, "price")
+PER_USER = """SELECT variant, total(score), count(score), total(kind = 'error' AND score IS NULL)
+FROM joined WHERE experiment = ? GROUP BY variant, user, CASE WHEN user IS NULL THEN id END"""
+PER_VARIANT = """SELECT count(*), total(kind = 'error'), avg(latency),
+total(input_tokens + output_tokens), count(input_tokens + output_tokens), total(cost), count(cost),
+total(kind IN ('ok', 'cut_off', 'refusal')) FROM request WHERE experiment = ? AND variant = ?"""
+
+
+@dataclass
+class Group:
+    """A variant's users: as seen, and with each failed call as the worst and the best outcome."""
+
+    seen: Arm = field(default_factory=Arm)
+    worst: Arm = field(default_factory=Arm)
+    best: Arm = field(default_factory=Arm)
+    users: int = 0
+    outcomes: int = 0
+
+    def add(self, total: float, scores: int, failed: float) -> None:
+        self.users, self.outcomes = self.users + 1, self.outcomes + scores
+        if scores:
+            self.seen.add(total / scores)
+        if scores or failed:
+            self.worst.add(total / (scores + failed))
+            self.best.add((total + failed) / (scores + failed))
+
+
+@dataclass(frozen=True)
+class LiveVariant:
+    """One variant by itself."""
+
+    name: str
+    requests: int
+    errors: int
+    served: int
+    outcomes: int
+    outcome_share: float | None
+    users_with_outcome: int
+    rate: Inline[Rate]
+    latency_mean: float | None
+    tokens: int | None
+    cost: float | None
+    settings: Variant
+    users: int
+
+
+@dataclass(frozen=True)
+class LiveContrast:
+    """One variant against the baseline. `withheld` says why there is no verdict."""
+
+    baseline: str
+    variant: str
+    difference: float
+    t: float | None
+    df: float | None
+    withheld: str | None
+    ship: bool = False
+    verdict: str = "withheld"
+    low: float = UNKNOWN
+    high: float = UNKNOWN
+    p: float = UNKNOWN
+    holds: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LiveFindings:
+    """As JSON, this is the report."""
+
+    experiment: str
+    variants: list[LiveVariant]
+    comparisons: list[LiveContrast]
+    planned_users: int
+    sample_ratio_p: float
+    rules: dict[str, float]
+    warnings: list[str]
+    first_request: str | None
+    last_request: str | None
+
+
+def weigh_users(traffic: Traffic, name: str, setups: list[Setup], rules: Rules) -> LiveFindings:
+    settings = {variant.name: variant for setup in setups for variant in setup.variants}
+    groups = {variant: Group() for variant in settings}
+    for variant, *figures in traffic.db.execute(PER_USER, [name]):
+        if variant in groups:
+            groups[variant].add(*figures)
+
+    weights, planned = setups[0].weights, setups[0].planned_users
+    ratio_p = sample_ratio_p([groups[variant].users for variant in weights], list(weights.values()))
+    withheld = None
+    if changes := changed_settings(setups):
+        withheld = f"settings changed midway ({', '.join(changes)}); start under a new name"
+    elif ratio_p < MISMATCH_P:
+        split = ", ".join(f"{v} {groups[v].users:,} (planned {w:.0%})" for v, w in weights.items())
+        withheld = f"sample-ratio mismatch in users: {split}; look for lost logs or failed calls"
+
+    baseline, *others = settings
+    looks = (sum(group.seen.n for group in groups.values()), planned, len(others))
+    query = "SELECT min(time), max(time) FROM request WHERE experiment = ?"
+    first, last = (
+        None if stamp is None else time.strftime("%Y-%m-%d", time.gmtime(min(stamp, 2**33)))
+        for stamp in traffic.db.execute(query, [name]).fetchone()
+    )
+    return LiveFindings(
+        name,
+        [variant_figures(traffic, name, settings[v], groups[v], rules.alpha) for v in settings],
+        [
+            compare_groups((baseline, v), groups[baseline], groups[v], looks, rules, withheld)
+            for v in others
+        ],
+        planned,
+        ratio_p,
+        {"alpha": rules.alpha, "margin": rules.margin, "ship_at": rules.ship_at},
+        list(warnings_about(traffic, list(groups.values()))),
+        first,
+        last,
+    )
+
+
+def changed_settings(setups: list[Setup]) -> list[str]:
+    def flat(setup: Setup) -> dict[str, object]:
+        settings = {
+            f"{key} of {variant.name}": value
+            for variant in setup.variants
+            for key, value in variant.as_json().items()
+            if key not in LOCAL_SETTINGS
+        }
+        return settings | {"weights": setup.weights, "planned users": setup.planned_users}
+
+    first, *later = map(flat, setups)
+    return sorted({k for other in later for k in first | other if first.get(k) != other.get(k)})
+
+
+def compare_groups(
+    names: tuple[str, str],
+    a: Group,
+    b: Group,
+    looks: tuple[int, int, int],
+    rules: Rules,
+    withheld: str | None,
+) -> LiveContrast:
+    users, planned, comparisons = looks
+    if not withheld and min(a.seen.n, b.seen.n) < MINIMUM_USERS:
+        withheld = (
+            f"each variant needs {MINIMUM_USERS} users with an outcome ({a.seen.n} and "
+            f"{b.seen.n} so far)"
+        )
+    difference = b.seen.mean - a.seen.mean if a.seen.n and b.seen.n else UNKNOWN
+    t, df = welch(a.seen, b.seen) or (None, None)
+    contrast = LiveContrast(*names, difference, t, df, withheld)
+    if withheld:
+        return contrast
+
+    def interval(old: Arm, new: Arm) -> tuple[float, float, float]:
+        gap, error = new.mean - old.mean, guarded_error(old, new)
+        multiplier, p = anytime(gap / error, users, planned, rules.alpha / comparisons)
+        return max(-1.0, gap - multiplier * error), min(1.0, gap + multiplier * error), p
+
+    readings = [interval(a.seen, b.seen), interval(a.best, b.worst), interval(a.worst, b.best)]
+    verdict, *bounds = (classify(low, high, rules.margin / 100) for low, high, _ in readings)
+    if set(bounds) != {verdict}:
+        why = (
+            "calls that failed gave no outcome, and could change it; mend the failures, and "
+            "start under a new name"
+        )
+        return replace(contrast, withheld=why)
+    holds = []
+    if verdict == "better":
+        small = too_small(rules, difference)
+        small = small or too_small(
+            rules, b.worst.mean - a.best.mean, "failed calls could put the gain"
+        )
+        holds = [hold.reason for hold in small]
+        if answer_unevenly([a, b]):
+            holds.append(
+                "its users give an outcome more or less often: record one for every request"
+            )
+    low, high, p = readings[0]
+    ship = verdict == "better" and not holds
+    return replace(
+        contrast,
+        ship=ship,
+        verdict=verdict,
+        low=low,
+        high=high,
+        p=min(1.0, p * comparisons),
+        holds=holds,
+    )
+
+
+def variant_figures(
+    traffic: Traffic, name: str, variant: Variant, group: Group, alpha: float
+) -> LiveVariant:
+    row, arm = traffic.db.execute(PER_VARIANT, [name, variant.name]).fetchone(), group.seen
+    requests, errors, latency, tokens, with_tokens, cost, with_cost, served = row
+    return LiveVariant(
+        variant.name,
+        requests,
+        int(errors),
+        int(served),
+        group.outcomes,
+        group.outcomes / requests if requests else None,
+        arm.n,
+        Rate(arm.mean, *wilson(arm.mean * arm.n, arm.n, alpha)) if arm.n else Rate(),
+        latency,
+        int(tokens) if with_tokens >= served > 0 else None,
+        cost if with_cost >= served > 0 else None,
+        variant,
+        group.users,
+    )
+
+
+def answer_unevenly(groups: list[Group]) -> bool:
+    spans = [wilson(group.worst.n, group.users, 0.01) for group in groups if group.users]
+    return bool(spans) and max(low for low, _ in spans) > min(high for _, high in spans)
+
+
+def warnings_about(traffic: Traffic, groups: list[Group]) -> Iterator[str]:
+    if answer_unevenly(groups):
+        yield (
+            "Users of some variants give an outcome more often than others, so the scores may "
+            "compare different kinds of user."
+        )
+    query = "SELECT count(*) FROM outcome WHERE id NOT IN (SELECT id FROM request)"
+    if strays := traffic.db.execute(query).fetchone()[0]:
+        yield f"No request found for {count(strays, 'outcome')}; is a host's log missing?"
+    if traffic.damaged:
+        yield f"Skipped {count(traffic.damaged, 'damaged line')} of the logs."

@@ -1,0 +1,39 @@
+"""Does the prompt that won offline also win with real users?
+
+  python ab_live.py runs/live-greeting.jsonl
+  python ab_live.py host1.jsonl host2.jsonl -o report.html
+
+Reports on the logs that ab_live.PromptExperiment writes. Logs of several hosts
+merge. The verdict is per user, and stays valid however often you look.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from abkit.base.options import option
+from abkit.cli import Command
+from abkit.flags import Output, Parser, flags_of
+from abkit.live.report import live_result
+from abkit.reports.result import Result
+from abkit.runs.rules import Rules
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which experiment to report on."""
+
+    experiment: str | None = option(None, "NAME", "which one, if the logs hold several")
+
+
+def report_command(command: Command) -> Result:
+    deciding = flags_of(Rules, only="alpha margin ship_at")
+    groups = {"reading and writing": flags_of(Choice, Output), "deciding": deciding}
+    files, options = command.parse(parser := Parser("LOG... [flags]", __doc__, groups))
+    if not files:
+        parser.error("give at least one log")
+    name = options.pop("experiment", None)
+    return live_result([Path(file) for file in files], name, Rules(**options))
+
+
+def main(argv: list[str] | None = None) -> int:
+    return Command(argv).run(report_command)

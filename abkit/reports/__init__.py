@@ -1,0 +1,1 @@
+"""Results to text, Markdown, HTML, CSV and JSON."""

@@ -1,0 +1,89 @@
+"""The parts that every report is made of, whatever its format."""
+
+from collections.abc import Iterable, Sequence
+
+from abkit.analysis.views import CaseView
+from abkit.base.records import frozen
+
+VERDICT_TONES = ("good", "bad", "undecided")
+
+
+@frozen
+class Text:
+    """A paragraph."""
+
+    text: str
+    tone: str = ""  # One of VERDICT_TONES, "warning", "title", "heading", "aside", or none.
+    advice: str = ""  # What to do about it. A terminal gives it a line of its own.
+
+
+@frozen
+class Table:
+    """The first `words` columns hold words, and the rest figures."""
+
+    header: list[str]
+    rows: list[list[str]]
+    words: int = 1
+
+
+@frozen
+class Bar:
+    """An estimate with its interval."""
+
+    label: str
+    value: float
+    low: float
+    high: float
+    verdict: str = ""
+
+
+@frozen
+class Intervals:
+    """Differences against a margin; or with no margin, rates, which the tables give in text."""
+
+    bars: list[Bar]
+    margin: float | None = None
+
+    @property
+    def reach(self) -> float:
+        """Half the span of an axis, in round tens of points, that shows every interval."""
+        ends = [abs(end) for bar in self.bars for end in (bar.low, bar.high)]
+        return min(1.0, (int(max(self.margin or 0, *ends) * 10) + 1) / 10)
+
+
+@frozen
+class Examples:
+    """A few cases, each with labelled texts about it."""
+
+    heading: str
+    items: list[tuple[str, list[tuple[str, str]]]]
+
+
+@frozen
+class Chart:
+    """Rates against some figure."""
+
+    title: str
+    x_label: str
+    y_label: str
+    series: list[tuple[str, list[tuple[float, float]]]]
+
+
+@frozen
+class Prompts:
+    """The first is the one that the others are marked against."""
+
+    texts: list[tuple[str, str]]
+
+
+@frozen
+class Cases:
+    """Every case. Only a page has room for them."""
+
+    views: Iterable[CaseView]
+    variants: Sequence[str]
+    answers: str  # The column.
+    scores: str = "score"  # What a score is: "score", "validity" or "preference".
+
+
+Block = Text | Table | Intervals | Examples | Chart | Prompts | Cases

@@ -1,0 +1,99 @@
+"""Results as CSV, one row a reply, which a spreadsheet can open and `report` can read back."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from abkit.analysis.holds import Hold, leaked_answer
+from abkit.analysis.scorecard import Scorecard, check
+from abkit.analysis.summary import cost
+from abkit.base.console import visible
+from abkit.base.jsontext import Json
+from abkit.base.records import as_json
+from abkit.base.text import as_text, find_name, plain_name
+from abkit.runs.imports import Exported
+from abkit.runs.store import Store
+from abkit.runs.tables import CHECK_COLUMN, COLUMNS, FORMULA, SETTINGS_COLUMN
+from abkit.scoring.reading import calls_as_text
+
+LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
+
+
+def csv_lines(rows: Iterable[Json]) -> Iterator[str]:
+    """CSV in which no text can run as a formula. The first row names the columns."""
+
+    def line(values: Iterable[Any]) -> str:
+        buffer = io.StringIO()
+        csv.writer(buffer).writerow(map(cell, values))
+        return buffer.getvalue()
+
+    def cell(value: Any) -> Any:
+        if value is None or type(value) in (int, float):
+            return value
+        text = visible(as_text(value))[:LONGEST_CELL]
+        return "'" + text if re.match(FORMULA, text) else text
+
+    columns: list[str] = []
+    for row in rows:
+        if not columns:
+            columns = list(row)
+            yield "\ufeff" + line(columns)  # Without the mark, Excel misreads UTF-8.
+        yield line(map(row.get, columns))
+
+
+def lasting(
+    card: Scorecard, store: Store, holds: Mapping[str, Sequence[Hold]]
+) -> dict[str, list[str]]:
+    """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
+    baseline = card.spec.baseline
+    reversed_leaks = (hold for name in holds for hold in leaked_answer(card, name, baseline))
+    reasons = {name: [hold.reason for hold in held if hold.lasting] for name, held in holds.items()}
+    reasons[baseline] = [hold.reason for hold in reversed_leaks][:1]
+    if store.ratings:
+        reasons[baseline].append("an export leaves out the ratings: report on its source")
+    return reasons
+
+
+def result_rows(
+    card: Scorecard, store: Store, holds: Mapping[str, Sequence[Hold]]
+) -> Iterator[Json]:
+    spec, checks = card.spec, card.check_names(*card.outcomes)
+    names = dict.fromkeys(name for case in card.cases[: card.length] for name in case.fields)
+    columns = {
+        name: "case_" * (plain_name(name) in (*COLUMNS, SETTINGS_COLUMN)) + name for name in names
+    }
+    columns.pop(find_name(names, "id") or "", None)
+    by, unit = (
+        n and columns.get(find_name(names, n) or "") for n in (spec.rules.by, spec.rules.unit)
+    )
+    rules = replace(spec.rules, by=by, unit=unit)
+    exported = Exported(
+        rules,
+        len(spec.cases),
+        spec.names,
+        spec.recorded,
+        lasting(card, store, holds),
+        card.relative,
+        spec.units,
+        spec.tried,
+    )
+    settings = as_json(exported)
+    for n, case in enumerate(card.cases[: card.length]):
+        fields = {column: case.fields.get(name) for name, column in columns.items()}
+        for variant in (v for v in spec.variants if n < len(card.outcomes[v.name])):
+            made = zip(spec.keys[variant.name][n], card.outcomes[variant.name][n], strict=True)
+            for repeat, (key, o) in enumerate(made, 1):
+                text = (reply := store.reply(key)).text or calls_as_text(reply)
+                values = [n + 1, case.id, variant.name, repeat, o.score, o.status, text, o.error]
+                values += [o.latency, o.input_tokens, o.output_tokens, cost(o, variant.price)]
+                marks = {CHECK_COLUMN + name: next(iter(check(name)([o])), None) for name in checks}
+                yield (
+                    dict(zip(COLUMNS, values, strict=True))
+                    | marks
+                    | fields
+                    | {SETTINGS_COLUMN: settings}
+                )
+                settings = None

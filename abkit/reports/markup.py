@@ -1,0 +1,30 @@
+"""What every HTML page shares: one file that loads nothing, in which text stays text."""
+
+import base64
+import hashlib
+import html
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from abkit.base.console import visible
+
+
+def escape(text: str) -> str:
+    return html.escape(visible(text))
+
+
+def document(title: str, body: Iterable[str], script_file: str) -> Iterator[str]:
+    """Only our own script may run."""
+    style, script = (
+        Path(__file__).with_name(n).read_text("utf-8") for n in ("page.css", script_file)
+    )
+    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{allowed}'"
+    yield (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{escape(title)}</title><style>{style}</style></head><body><h1>{escape(title)}</h1>\n"
+    )
+    yield from body
+    yield f"<script>{script}</script></body></html>\n"

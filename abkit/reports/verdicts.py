@@ -1,0 +1,115 @@
+"""The head of a comparison's report: each verdict in a sentence, and what to do."""
+
+from collections.abc import Iterator
+
+from abkit.analysis.findings import Decision, Findings
+from abkit.analysis.holds import FLOOR
+from abkit.base.text import count, listing
+from abkit.reports import phrases as say
+from abkit.reports.document import Block, Text
+
+
+def headlines(found: Findings) -> Iterator[Block]:
+    if not found.comparisons:
+        yield alone(found)
+    decisions = sorted(found.comparisons, key=lambda d: d.contrast.variant != found.best)
+    if found.best and all(d.contrast.variant != found.best for d in decisions):
+        yield Text(f"The baseline, {found.best}, led the race.", "undecided", f"Keep {found.best}.")
+    for decision in decisions:
+        if decision.contrast.stopped != "dropped" or not found.best:
+            yield verdict_text(decision, found)
+            if text := " ".join(caveats(decision, found)):
+                yield Text(text)
+    if found.best and (
+        held := [d for d in decisions if d.holds and d.contrast.stopped == "dropped"]
+    ):
+        names = listing((d.contrast.variant for d in held), 5)
+        yield Text(
+            f"Perhaps dropped unfairly: {names}. For the first, {held[0].holds[0].reason}.",
+            "warning",
+        )
+
+
+def alone(found: Findings) -> Text:
+    v, calls = found.variants[0], found.run.calls
+    if found.incomplete:
+        text = (
+            f"Incomplete: {calls.missing:,} of {count(calls.needed, 'score')} of {v.name} are "
+            "missing."
+        )
+        return Text(text, "undecided", say.how_to_finish(found.run))
+    interval = f"{say.confidence(found.rules.alpha)} interval {say.rate_span(v.rate)}"
+    text = f"{v.name} {'scores' if v.passed is None else 'passes'} {v.rate.mean:.1%} ({interval})."
+    holds = "; ".join(hold.reason for hold in found.holds)
+    return Text(
+        text, "undecided", f"Hold: {holds}." if holds else "To compare, add a second prompt."
+    )
+
+
+def verdict_text(decision: Decision, found: Findings) -> Text:
+    c, liking, rules = decision.contrast, decision.preference, found.rules
+    holds = [hold.reason for hold in decision.holds]
+    rate = (
+        f"Rate {count(liking.to_rate, 'pair')} with {found.rate_command}"
+        if liking and liking.to_rate
+        else ""
+    )
+    if c.verdict == "incomplete":
+        if rate and not c.pairs and not c.left_out:
+            return Text(f"No verdict on {c.variant} against {c.baseline} yet.", "undecided", rate)
+        text = (
+            f"Incomplete: no verdict on {c.variant} against {c.baseline}. {c.left_out:,} of "
+            f"{count(c.pairs + c.left_out, 'pair')} lack a score, and could change it."
+        )
+        held = f"Hold: {'; '.join(holds)}. " if holds else ""
+        return Text(text, "undecided", held + say.how_to_finish(found.run))
+    text = (
+        f"{say.claim(c.baseline, c.variant, c.verdict, rules.margin)}: "
+        f"{say.estimate(c, c.p, rules.alpha)}."
+    )
+    if liking and not liking.to_rate:
+        text += f" That is people's preference, from {count(liking.rated, 'rating')}."
+    elif liking and liking.judge:
+        text = (
+            f"In the judge's opinion only: {text} It prefers {c.variant} in {c.wins:,} and "
+            f"{c.baseline} in {c.losses:,} of {count(c.pairs, 'pair')}."
+        )
+    else:
+        verb = "scores" if any(v.passed is None for v in found.variants) else "passes"
+        text += " " + say.plain_rates(c.variant, verb, c.baseline_mean, c.variant_mean)
+    if c.verdict == "better" and not holds and not decision.ship:
+        holds = ["it was dropped from the race"]
+    block = say.advised(text, c.baseline, c.verdict, holds, f"Keep {c.baseline} for now.")
+    if decision.ship and found.best not in (None, c.variant):
+        return Text(text, block.tone, f"{found.best} finished ahead of it.")
+    if liking and liking.judge and rate and found.rate_command not in block.advice:
+        return Text(text, block.tone, f"{block.advice} To check the judge: {found.rate_command}")
+    return block
+
+
+def caveats(decision: Decision, found: Findings) -> Iterator[str]:
+    c, rules, unit = decision.contrast, found.rules, "unit" if found.rules.unit else "case"
+    if c.verdict == "incomplete" or any(FLOOR in hold.gates for hold in decision.holds):
+        return  # There are no figures, or they mean nothing.
+    if c.verdict == "inconclusive" and max(-c.low, c.high) < 0.9995:
+        yield (
+            f"The data rule out a loss of more than {-c.low * 100:.1f} points and a gain of "
+            f"more than {c.high * 100:.1f}."
+        )
+        if c.cases_to_settle and not any(hold.in_doubt for hold in decision.holds):
+            yield f"If the estimate holds, about {c.cases_to_settle:,} new {unit}s would settle it."
+    if c.small:
+        yield f"The difference is real and small: it lies within {rules.margin:g} points."
+    if decision.ship and not decision.ship_proven:
+        yield f"The gain may be less than the {rules.ship_at:g} points asked for."
+    if c.assumes_no_rare_failures:
+        yield f"This assumes no rare large failures that these {unit}s missed."
+    if c.left_out:
+        yield f"Left out for a missing score: {count(c.left_out, 'pair')}; the verdict stands."
+    if c.stopped in ("verdict", "futility"):
+        why = "the verdict was clear" if c.stopped == "verdict" else "a verdict was unlikely"
+        yield f"Stopped after {c.pairs + c.left_out:,} of {count(found.run.units, unit)}: {why}."
+    for group in decision.groups:
+        if group.contrast.verdict == "worse" != c.verdict:
+            figures = say.estimate(group.contrast, group.contrast.p, rules.alpha)
+            yield f"But it is worse where {rules.by} is {group.name}: {figures}."

@@ -1,0 +1,1 @@
+"""Scheduling, making and logging calls, and opening results that exist already."""

@@ -1,0 +1,204 @@
+"""Many calls at once, within a budget. It knows calls, and nothing of what they are for."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from abkit.base.console import Progress
+from abkit.base.records import frozen
+from abkit.base.text import digest
+from abkit.calls.client import ask_with_retries
+from abkit.calls.model import Model
+from abkit.calls.reply import CallError, Reply
+from abkit.inputs.cases import Case
+from abkit.runs.log import RunLog
+from abkit.runs.pacing import Pacer, Patience
+from abkit.runs.rules import CallOptions
+from abkit.runs.spec import RunSpec, Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One request to make, and where it belongs in the log."""
+
+    key: str
+    model: Model
+    case: Case
+    variant: str
+    repeat: int
+    role: str = "reply"
+    validate: Callable[[Reply], None] | None = None  # Raises CallError for a reply of no use.
+
+
+@frozen
+class Source:
+    """One round of calls for each case. It starts when the round before it has ended."""
+
+    models: Sequence[Model]
+    calls: Callable[[Trial, RunLog], Iterable[Call]]
+    most: Callable[[Trial], int]
+
+
+class Dispatcher:
+    """Makes the calls that a log lacks, case by case, so that a stop leaves whole pairs."""
+
+    def __init__(
+        self, spec: RunSpec, log: RunLog, sources: list[Source], options: CallOptions, total: int
+    ) -> None:
+        self.spec, self.log, self.sources, self.options = spec, log, sources, options
+        self.active = list(spec.names)  # A decided variant is taken out.
+        self.salt, self.progress = int(digest(spec.seed), 16), Progress(total)
+        # Calls past a stop are wasted, so a run that may stop keeps close to its reader.
+        near = max(2, 8 * options.concurrency // (len(spec.names) * spec.repeats))
+        self.ahead = near if spec.rules.adaptive else len(spec.cases)
+        self.stop: BaseException | None = None
+        self.halted, self.changed = threading.Event(), threading.Condition()
+        self.pacer = Pacer(options.rpm, self.halted)
+        self.patience = Patience(options.concurrency, len(spec.cases), self.has_replied)
+        self.queue: deque[tuple[int, int, Call]] = deque()  # Each with its case and its round.
+        self.unfinished: Counter[int] = Counter()
+        self.set_aside: dict[int, int] = {}  # Of the budget, for each case's later rounds.
+        self.opened = self.used = self.working = self.reserved = self.made = 0
+        self.started = False
+
+    def wait_for(self, position: int) -> None:
+        """Returns once this case's calls have ended, or never will."""
+        with self.changed:
+            self.used = position
+            if not self.started and self.wanted(position, 0)[1]:
+                self.started, self.opened, self.working = True, position, self.options.concurrency
+                for _ in range(self.working):  # Daemons, so that Ctrl-C need not wait for a reply.
+                    threading.Thread(target=self.work, daemon=True).start()
+            if self.spec.rules.adaptive:
+                self.changed.notify_all()
+            while self.working and (position >= self.opened or position in self.unfinished):
+                self.changed.wait(0.05)
+                self.progress.show(self.made)
+
+    def finish(self, wait: bool) -> None:
+        """Start nothing more. Calls in flight are paid for, so wait for them if there is time."""
+        self.halted.set()
+        with self.changed:
+            self.changed.notify_all()
+            while wait and self.working:
+                self.changed.wait(0.1)
+        self.progress.clear()
+
+    def has_replied(self, name: str) -> bool:
+        return any(self.log.is_done(key) for keys in self.spec.keys.get(name, ()) for key in keys)
+
+    def wanted(self, position: int, first: int) -> tuple[int, list[Call]]:
+        """The next round in which this case lacks calls, and those calls in random order."""
+        trial = self.spec.trial(position, self.active)
+        for number, source in enumerate(self.sources[first:], first):
+            calls = {}
+            for call in source.calls(trial, self.log):
+                if self.log.borrow(call.key):
+                    self.patience.proven.add(call.model.variant.name)
+                else:
+                    calls[int(call.key, 16) ^ self.salt] = call  # Keys are hashes.
+            if calls:
+                return number, [calls[order] for order in sorted(calls)]
+        return len(self.sources), []
+
+    def open_round(self, position: int, first: int) -> bool:
+        """A case starts only if the budget can finish it."""
+        number, calls = self.wanted(position, first)
+        later = sum(
+            s.most(self.spec.trial(position, self.active)) for s in self.sources[number + 1 :]
+        )
+        if not self.reserve(len(calls) + later - self.set_aside.pop(position, 0)):
+            return False
+        if calls:
+            self.queue.extend((position, number, call) for call in calls)
+            self.unfinished[position], self.set_aside[position] = len(calls), later
+        return True
+
+    def reserve(self, requests: int) -> bool:
+        """Take requests from the --max-calls budget: all of them or none."""
+        with self.changed:
+            budget = self.options.max_calls
+            if budget is not None and self.reserved + requests > budget:
+                self.stop = self.stop or CallError("budget", f"--max-calls {budget} is used up")
+                return False
+            self.reserved += requests
+            return True
+
+    def next_call(self) -> tuple[int, int, Call] | None:
+        while not self.halted.is_set():
+            if self.queue:
+                return self.queue.popleft()
+            closed = self.stop or self.opened == len(self.spec.cases)
+            if closed and not any(self.set_aside.values()):
+                break
+            if closed or self.opened >= self.used + self.ahead:
+                self.changed.wait()
+            elif self.open_round(self.opened, 0):
+                self.opened += 1
+        return None
+
+    def call_ended(self, position: int, number: int) -> None:
+        self.unfinished[position] -= 1
+        if not self.unfinished[position]:
+            del self.unfinished[position]
+            self.open_round(position, number + 1)
+            # In a plain run the reader catches up in batches, which is cheaper.
+            if self.spec.rules.adaptive or len(self.sources) > 1:
+                self.changed.notify_all()
+
+    def work(self) -> None:
+        try:
+            task = None
+            while True:
+                with self.changed:
+                    if task:
+                        self.call_ended(*task[:2])
+                    if not (task := self.next_call()):
+                        break
+                if task[2].variant not in self.active:
+                    self.reserve(-1)
+                elif self.pacer.wait_turn():
+                    self.make(task[2])
+        except OSError as error:
+            self.halt(CallError("disk", f"cannot write the log ({error.strerror})", "make room"))
+        except BaseException as error:  # The main thread raises it again.
+            self.halt(error)
+        finally:
+            with self.changed:
+                self.working -= 1
+                self.changed.notify_all()
+
+    def halt(self, reason: BaseException) -> None:
+        with self.changed:
+            if not self.halted.is_set():
+                self.stop = reason
+                self.halted.set()
+
+    def before_retry(self, error: CallError, seconds: float) -> None:
+        if not self.reserve(1):
+            raise error
+        self.pacer.back_off(error, seconds)
+        if not self.pacer.wait_turn():
+            raise error
+
+    def make(self, call: Call) -> None:
+        # A call that two runs failed at gets one try, and must not keep the rest from theirs.
+        hopeless = self.log.failed[call.key] >= 2
+        reply, failure = Reply(), None
+        try:
+            retries = 0 if hopeless else self.options.retries
+            reply = ask_with_retries(call.model, call.case, retries, self.before_retry)
+            if call.validate:
+                call.validate(reply)
+        except CallError as error:
+            reply, failure = replace(reply, kind="error", error=str(error)), error
+        if reply.kind == "too_long":
+            fix = "shorten the prompt or lower --max-tokens"
+            failure = CallError("too_long", reply.error or "", fix)
+        with self.changed:
+            self.made += 1
+            if reason := self.patience.fatal(call.model, failure, hopeless):
+                self.halt(reason)
+        place = {"case": call.case.id, "variant": call.variant, "repeat": call.repeat}
+        self.log.keep_reply(call.key, {"type": call.role, "key": call.key, **place}, reply)

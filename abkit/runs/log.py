@@ -1,0 +1,228 @@
+"""The log of a run: append a record, and find it again."""
+
+import os
+import threading
+import weakref
+from array import array
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json, dig
+from abkit.base.records import as_json, from_json, frozen
+from abkit.calls.reply import Reply
+from abkit.runs import logfile
+from abkit.runs.header import header_of, spec_from
+from abkit.runs.spec import Marking, RunSpec
+from abkit.runs.store import Sample, Store
+
+MOST_UNREAD = 200
+
+
+@frozen
+class Sitting:
+    """One start or resume of a run, and the places of its cases."""
+
+    header: Json
+    cases: "array[int]"
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """A resumed run has the same."""
+        return str(self.header.get("plan")), str(dig(self.header, "rules", "baseline"))
+
+
+class RunLog(Store):
+    """Replies stay on disk and only their places in memory, so a long run fits a small server."""
+
+    def __init__(self, path: Path | None, write: bool = True) -> None:
+        super().__init__()
+        self.path, self.writable = path, write
+        self.places: dict[str, int] = {}  # Offsets by key; a later record replaces an earlier one.
+        self.unread: dict[str, Reply] = {}  # Short new replies, which need not be fetched back.
+        self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
+        self.sittings: list[Sitting] = []
+        self.judgings: list[Marking] = []
+        self.stops: dict[tuple[str, str], int] = {}  # A plan and a variant, to the cases it ran.
+        self.starts = [0]  # Where each run's records start,
+        self.origins: list[str | None] = [None]  # and its date and mark.
+        self.listing = Sitting(
+            {}, array("Q")
+        )  # The latest header, which counts once its cases are in.
+        self.broken: OSError | None = None
+        self.guard = threading.Lock()
+        self.file = logfile.open_run_log(path, write)
+        weakref.finalize(self, self.file.close)
+        self.end = self.found_end = self.scan()
+
+    def scan(self) -> int:
+        offset, line = 0, b"\n"
+        self.file.seek(0)
+        with open(self.file.fileno(), "rb", closefd=False) as lines:
+            for line in lines:
+                if (record := logfile.decode(line)) is None and not line.endswith(b"\n"):
+                    break
+                try:
+                    self.index(record or {}, offset)
+                except (KeyError, ValueError):
+                    self.damaged += bool(line.strip())
+                offset += len(line)
+        if self.writable and not line.endswith(b"\n"):
+            self.file.truncate(offset)  # Drops a torn last line.
+            if logfile.decode(line):
+                offset += self.file.write(b"\n")
+        return offset
+
+    def index(self, record: Json, place: int) -> None:
+        kind, key = record["type"], record.get("key")
+        if isinstance(key, str):
+            self.places[key] = place
+            if record.get("kind") in ("error", "too_long"):  # A server's context can be raised.
+                self.failed[key] += 1
+            else:
+                self.failed.pop(key, None)
+        elif kind == "case":
+            self.listing.cases.append(place)
+            if len(self.listing.cases) == self.listing.header.get("cases"):
+                self.sittings.append(self.listing)
+        elif kind == "run":
+            self.starts.append(place)
+            self.origins.append(f"{record.get('date')} {record.get('id', '')}".strip())
+            self.listing = Sitting(record, array("Q"))
+            if self.latest and record["plan"] == self.latest.header.get("plan"):
+                self.sittings.append(Sitting(record, self.latest.cases))
+        elif kind == "note":
+            self.notes.append(str(record["text"]))
+        elif kind == "stop":
+            self.stops[str(record["plan"]), str(record["variant"])] = from_json(
+                int, record["after"]
+            )
+        elif kind == "judging":
+            self.judgings.append(from_json(Marking, record))
+        elif kind == "sample":
+            self.samples.append(from_json(Sample, record))
+        elif kind == "rating":
+            pair = frozenset(from_json(tuple[str, str], record["pair"]))
+            self.ratings.setdefault(pair, from_json(str | None, record["better"]))
+        else:
+            raise ValueError("not a record of a run")
+
+    def append(self, record: Json) -> None:
+        self.write([record])
+
+    def write(self, records: list[Json]) -> None:
+        """Unbuffered, so that a crash loses only the calls in flight."""
+        lines = list(map(logfile.encode, records))
+        with self.guard:
+            if self.broken:  # The last line may be torn, and would swallow this one.
+                raise self.broken
+            if not self.writable:
+                return
+            try:
+                if self.path is None:
+                    self.file.seek(self.end)
+                logfile.write_all(self.file, b"".join(lines))
+            except OSError as error:
+                self.broken = error
+                raise
+            for record, line in zip(records, lines, strict=True):
+                self.index(record, self.end)
+                self.end += len(line)
+
+    def begin(self, spec: RunSpec) -> None:
+        """Record what this run means to ask. A resumed run does not list the same cases again."""
+        listed = self.latest and self.latest.header.get("plan") == spec.plan
+        self.append(header_of(spec) | {"id": os.urandom(4).hex()})
+        self.origin = self.origins[-1]
+        for start in () if listed else range(0, len(spec.cases), 100):
+            batch = enumerate(spec.cases[start : start + 100], start)
+            self.write([spec.listed(n) | {"row": case.row} for n, case in batch])
+        for key in spec.all_keys() if self.lenders else ():
+            self.borrow(key)
+
+    def borrow(self, key: str) -> bool:
+        """Whether the call is done. A lender's reply is copied, so that this log stands alone."""
+        if key in self.places and key not in self.failed:
+            return True
+        if lender := self.lender_of(key):
+            self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
+        return lender is not None
+
+    def keep_reply(self, key: str, place: Json, reply: Reply) -> None:
+        self.append(place | logfile.reply_record(reply))
+        if len(self.unread) < MOST_UNREAD and len(reply.text) < 2000:
+            self.unread[key] = replace(reply, origin=self.origin)
+
+    def keep_score(self, key: str, result: Reply) -> None:
+        if self.writable and replace(self.reply(key), origin=None) != result:
+            said = {"score": result.score, "checks": as_json(result.checks), "error": result.error}
+            self.append({"type": "score", "key": key, **said})
+
+    def keep_stop(self, plan: str, variant: str, after: int) -> None:
+        """So that calls which a rule spared can be told from those of an unfinished run."""
+        if self.stops.get((plan, variant)) != after:
+            self.append({"type": "stop", "plan": plan, "variant": variant, "after": after})
+
+    def release(self) -> None:
+        """Let another run have the file. This one can still read it, even if it was moved."""
+        with self.guard:
+            if self.path and self.writable:
+                self.writable = False
+                logfile.unlock(self.file)
+
+    def read(self, place: int) -> Json:
+        with self.guard:
+            self.file.seek(place)
+            data = self.file.read(4096)
+            while b"\n" not in data and (more := self.file.read(len(data))):
+                data += more
+        return logfile.decode(data.partition(b"\n")[0]) or {"kind": None}
+
+    def holds(self, key: str) -> bool:
+        return key in self.places
+
+    def is_done(self, key: str) -> bool:
+        if key in self.places and key not in self.failed:
+            return True
+        return bool(self.lenders and self.lender_of(key))
+
+    def reply(self, key: str) -> Reply:
+        if reply := self.unread.pop(key, None):
+            return reply
+        if (place := self.places.get(key)) is None:
+            return super().reply(key)
+        ours = place >= self.found_end
+        origin = self.origin if ours else self.origins[bisect(self.starts, place) - 1]
+        return logfile.reply_from(self.read(place), origin)
+
+    @property
+    def has_replies(self) -> bool:
+        return len(self.places) > len(self.failed)
+
+    @property
+    def latest(self) -> Sitting | None:
+        return self.sittings[-1] if self.sittings else None
+
+    def spec(self, sitting: Sitting | None = None) -> RunSpec:
+        """The latest run in the file, unless another is asked for."""
+        if not (sitting := sitting or self.latest):
+            raise InputError(f"{self.path} lacks its list of cases; run again with it as --log")
+        try:
+            return spec_from(sitting.header, map(self.read, sitting.cases), self.places)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.path}: the run's settings or cases are damaged ({error}); run again with "
+                "it as --log, which keeps its replies"
+            ) from None
+
+    def specs(self, but: RunSpec | None = None) -> Iterator[RunSpec]:
+        """Each different run that can be read. `but` is one that the caller already has."""
+        distinct = {sitting.identity: sitting for sitting in self.sittings}
+        for identity, sitting in distinct.items():
+            if not but or identity != (but.plan, str(but.rules.baseline)):
+                with suppress(InputError):
+                    yield self.spec(sitting)

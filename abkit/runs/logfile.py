@@ -1,0 +1,159 @@
+"""A log's lines and its lock, for runs and for live traffic. docs/logs.md has the format."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import IO, Any
+
+from abkit.base import VERSION
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json, amount, children, dig
+from abkit.base.records import as_json
+from abkit.base.text import as_text
+from abkit.calls.reply import Reply, ToolCall
+
+FORMAT = 1
+OPENING = b'{"kit":"prompt-ab"'  # How every log starts.
+ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)  # ASCII, so any text survives.
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def set_lock(file: IO[bytes], mode: int) -> None:
+        file.seek(2**31 - 2)  # Windows' locks bar readers, so lock a byte far past the data.
+        msvcrt.locking(file.fileno(), mode, 1)
+
+    WAIT, TRY, FREE = msvcrt.LK_LOCK, msvcrt.LK_NBLCK, msvcrt.LK_UNLCK
+else:
+    import fcntl
+
+    set_lock = fcntl.flock
+    WAIT, TRY, FREE = fcntl.LOCK_EX, fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_UN
+
+
+def lock(file: IO[bytes], wait: bool) -> None:
+    set_lock(file, WAIT if wait else TRY)
+
+
+def unlock(file: IO[bytes]) -> None:
+    """Closing is not enough: a forked child would keep the lock alive."""
+    set_lock(file, FREE)
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def new_header(kind: str, **content: object) -> Json:
+    stamp = {"kit": "prompt-ab", "type": kind, "format": FORMAT, "version": VERSION, "date": now()}
+    return stamp | content
+
+
+def new_log_path(tool: str) -> Path:
+    return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{tool}-{os.urandom(2).hex()}.jsonl")
+
+
+def encode(record: Json) -> bytes:
+    return ENCODER.encode(record).encode() + b"\n"
+
+
+def decode(line: bytes) -> Json | None:
+    """The record on a line, or None if a crash tore it."""
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) and "type" in record else None
+
+
+def write_all(file: IO[bytes], data: bytes) -> None:
+    while data:
+        data = data[file.write(data) :]
+
+
+def reply_record(reply: Reply) -> Json:
+    record = {name: v for name in Reply.__slots__ if (v := getattr(reply, name)) is not None}
+    return record | {"tool_calls": as_json(reply.tool_calls)} if reply.tool_calls else record
+
+
+def reply_from(record: Json, origin: str | None) -> Reply:
+    """A record that was edited out of shape is an error, never a wrong answer."""
+
+    def words(key: str) -> str | None:
+        return None if (value := record.get(key)) is None else as_text(value)
+
+    def share(value: Any) -> float | None:
+        return value if amount(value) is not None and value <= 1 else None
+
+    text, kind, checks = record.get("text", ""), record.get("kind", "ok"), record.get("checks")
+    if not isinstance(text, str) or not isinstance(kind, str):
+        return Reply(kind="error", error="its record in the log is damaged")
+    calls = children(record.get("tool_calls"))
+    return Reply(
+        text,
+        sys.intern(kind),
+        words("error"),
+        amount(record.get("latency")),
+        amount(record.get("input_tokens")),
+        amount(record.get("output_tokens")),
+        amount(record.get("cost")),
+        words("model"),
+        words("fingerprint"),
+        [ToolCall(as_text(dig(c, "name")), as_text(dig(c, "arguments"))) for c in calls] or None,
+        share(record.get("score")),
+        {name: share(v) for name, v in checks.items()} if isinstance(checks, dict) else None,
+        words("origin") or origin,
+    )
+
+
+def log_kind(path: str | Path) -> str | None:
+    """What a file holds: "run", "live", "empty" (not even a whole header), or None: no log."""
+    if not os.path.exists(path):  # First: another process may be creating it just now.
+        return "empty"
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        first = file.readline(2**24)
+    header = decode(first)
+    if header is None or header.get("kit") != "prompt-ab":
+        torn = not first.endswith(b"\n") and OPENING.startswith(first[: len(OPENING)])
+        return "empty" if torn else None
+    if header.get("format") != FORMAT:
+        raise InputError(
+            f"{path} has log format {header.get('format')!r:.20}, which this release cannot read; "
+            "upgrade prompt-ab"
+        )
+    return str(header["type"])
+
+
+def open_for_append(path: Path, kind: str) -> IO[bytes]:
+    """Open a log of this kind, new or old. Any other file is left untouched."""
+    try:
+        if log_kind(path) not in (kind, "empty"):
+            raise InputError(f"{path} is not a prompt-ab {kind} log; name a new file for the log")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return open(path, "a+b", buffering=0)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; name another log") from None
+
+
+def open_run_log(path: Path | None, write: bool) -> IO[bytes]:
+    if path is None:
+        import tempfile
+
+        return tempfile.TemporaryFile(buffering=0)
+    if not write:
+        if not path.is_file() or log_kind(path) not in ("run", "empty"):
+            raise InputError(f"{path} is not a run log; name one that a run wrote, as in runs/")
+        return open(path, "rb", buffering=0)
+    file = open_for_append(path, "run")
+    try:
+        lock(file, wait=False)
+    except OSError:
+        file.close()
+        raise InputError(
+            f"another run is writing to {path}; wait for it, or name another --log"
+        ) from None
+    return file

@@ -1,0 +1,207 @@
+"""The result files of promptfoo, Inspect and lm-evaluation-harness, to rows."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import filterfalse
+from pathlib import Path
+from typing import Any
+
+from abkit.base.errors import InputError, Problems
+from abkit.base.jsontext import LENIENT, Json, amount, children, dig, parse_json
+from abkit.base.text import as_text, digest, fold
+from abkit.calls.reply import Reply
+from abkit.inputs.cases import Case
+from abkit.inputs.files import MAX_FILE_BYTES, read_text
+from abkit.inputs.tables import json_values
+from abkit.runs.imports import Row
+from abkit.runs.store import NOT_CALLED
+from abkit.runs.tables import VERDICTS, number_in
+
+GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, **VERDICTS}  # Inspect's letters, and plain words.
+CONVERT = "convert it with: inspect log convert LOGS --to json --output-dir OUT"
+LESS_IS_BETTER = re.compile(r"perplexity|bits_per_byte|brier|loss|error|^([wct]er|r?mse|mae)$")
+SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The task, and the time.
+
+
+def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
+    """None if no tool that we know wrote the file."""
+    if zipfile.is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods", ".numbers"):
+        return inspect_rows(path, unzipped(path))
+    if path.suffix.lower() in (".yaml", ".yml", ".html", ".xml"):
+        raise InputError(
+            f"{path}: {path.suffix} results are not read; from promptfoo, export JSON with "
+            "-o results.json"
+        )
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
+        return None
+    if not re.match(r"\s*[\[{]", text := read_text(path, encoding)):
+        return None
+    bad = Problems()
+    values = (value for _, value in json_values(path, text, bad))
+    first = next(values, None)
+    if isinstance(dig(first, "eval"), dict):
+        return inspect_rows(path, first)
+    if dig(first, "results") and dig(first, "configs"):
+        raise InputError(f"{path} has totals only; give the samples_*.jsonl of --log_samples")
+    inner = (dig(first, "results", "results"), dig(first, "results"), first)
+    records = next((list(found) for found in inner if isinstance(found, list) and found), [first])
+    if dig(records, 0, "promptIdx") is not None:
+        read = promptfoo_rows
+    elif dig(records, 0, "doc_id") is not None and dig(records, 0, "filtered_resps") is not None:
+        read = lm_eval_rows
+    else:
+        return None
+    records.extend(values)
+    bad.raise_any()
+    return list(read(path, records))
+
+
+def table(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def scores_in(named: Any, prefix: str = "") -> dict[str, float | None]:
+    """Scores by name. One that is a table of scores gives each of them."""
+    scores: dict[str, float | None] = {}
+    for name, value in table(named).items():
+        if isinstance(value, dict):
+            scores |= scores_in(value, f"{prefix}{name}.")
+        elif not isinstance(value, list):  # One that is not a number is missing.
+            score = GRADES.get(fold(as_text(value)), number_in(value))
+            scores[prefix + name] = None if score is None else float(score)
+    return scores
+
+
+def reply_with(text: Any, error: Any, *figures: Any) -> Reply:
+    """The figures are seconds, tokens in, tokens out and cost."""
+    kind = "error" if error else "scored" if text is None else "ok"
+    said = "" if text is None else as_text(text)
+    return Reply(said, kind, as_text(error) if error else None, *map(amount, figures))
+
+
+def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
+    def place(item: tuple[int, Any]) -> list[float]:
+        return [amount(dig(item[1], key)) or 0 for key in ("promptIdx", "testIdx")]
+
+    # An assertion of the user's own may score on any scale. Then take whether the test passed.
+    in_range = all(0 <= (number_in(dig(row, "score")) or 0) <= 1 for row in records)
+    primary, names = "score" if in_range else "success", dict[str, str]()
+    for number, row in sorted(enumerate(records, 1), key=place):
+        name = as_text(dig(row, "repeatGroupId") or f"test-{dig(row, 'testIdx')}")
+        if given := table(dig(row, "vars") or dig(row, "testCase", "vars")):
+            # The same test again is a repeat, whatever its number.
+            name = names.setdefault(digest([given, dig(row, "testCase", "assert")]), name)
+        fields = given | table(dig(row, "testCase", "metadata"))
+        traits = {
+            "prompt": dig(row, "prompt", "label"),
+            "provider": dig(row, "provider", "label") or dig(row, "provider", "id"),
+            "file": path.stem,
+            "folder": path.parent,
+            "index": dig(row, "promptIdx"),
+        }
+        # `error` is also set on a wrong answer, and a failed call has a score of 0.
+        failed = dig(row, "failureReason") == 2 or dig(row, "response", "error")
+        failed = failed or grader_failed(dig(row, "gradingResult"))
+        usage, time = dig(row, "response", "tokenUsage"), amount(dig(row, "latencyMs"))
+        reply = reply_with(
+            dig(row, "response", "output"),
+            failed and (dig(row, "error") or "the call failed"),
+            time and time / 1000,
+            dig(usage, "prompt"),
+            dig(usage, "completion"),
+            dig(row, "cost"),
+        )
+        scores = scores_in({primary: dig(row, primary)})
+        scores = scores | scores_in(dig(row, "namedScores")) | scores
+        case = Case(name, fields, f"{path}, result", number)
+        yield Row(case, as_traits(traits), reply, scores, ("input", given))
+
+
+def grader_failed(result: Any) -> bool:
+    parts = children(dig(result, "componentResults"))
+    return bool(dig(result, "metadata", "graderError")) or any(map(grader_failed, parts))
+
+
+def as_traits(traits: Json) -> tuple[tuple[str, str], ...]:
+    return tuple((kind, "" if value is None else str(value)) for kind, value in traits.items())
+
+
+def unzipped(path: Path) -> Json:
+    """Inspect's .eval as its JSON log."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_FILE_BYTES:
+                raise InputError(f"{path} is over the limit of 1 GB unpacked; use a sample of it")
+            names = dict.fromkeys(archive.namelist())
+
+            def read(name: str) -> Any:
+                return parse_json(archive.read(name).decode(), LENIENT)
+
+            header = read("header.json" if "header.json" in names else "_journal/start.json")
+            return table(header) | {"samples": [read(n) for n in names if n.startswith("samples/")]}
+    except NotImplementedError:
+        raise InputError(f"{path}: reading .eval takes Python 3.14; or {CONVERT}") from None
+    except InputError:
+        raise
+    except Exception:  # Each kind of compression has errors of its own.
+        raise InputError(
+            f"{path} is damaged, or is not Inspect's log; if it is, {CONVERT}"
+        ) from None
+
+
+def inspect_rows(path: Path, log: Any) -> list[Row]:
+    about = table(dig(log, "eval"))
+    settings = table(about.get("task_args")) | table(about.get("model_generate_config"))
+    traits = {kind: about.get(kind) for kind in ("task", "model", "solver")}
+    traits |= {f"{key}=": f"{key}={value}" for key, value in settings.items()}
+    variant = as_traits(traits | {"file": path.stem, "folder": path.parent})
+    rows = []
+    for number, sample in enumerate(children(dig(log, "samples")), 1):
+        output, target = dig(sample, "output"), dig(sample, "target")
+        text = dig(output, "completion") or dig(output, "choices", 0, "message", "content") or ""
+        text = dig(sample, "attachments", as_text(text).removeprefix("attachment://")) or text
+        reply = reply_with(
+            text,
+            dig(sample, "error", "message") or dig(sample, "error"),
+            dig(output, "time"),
+            dig(output, "usage", "input_tokens"),
+            dig(output, "usage", "output_tokens"),
+        )
+        if reply.kind == "ok" and dig(output, "choices", 0, "stop_reason") == "max_tokens":
+            reply = replace(reply, kind="cut_off")
+        fields = {"input": dig(sample, "input"), "expected": target}
+        fields = fields | table(dig(sample, "metadata")) | fields
+        case = Case(as_text(dig(sample, "id")), fields, f"{path}, sample", number)
+        values = {name: dig(s, "value") for name, s in table(dig(sample, "scores")).items()}
+        time = str(dig(sample, "started_at") or about.get("created") or "")
+        rows.append(Row(case, variant, reply, scores_in(values), ("target", target), time=time))
+    if not rows:
+        raise InputError(f"{path} holds no samples; run Inspect without --no-log-samples")
+    # The samples that a cancelled run never reached are missing: they may be the slow, hard ones.
+    planned = dig(about, "dataset", "sample_ids") if log.get("status") != "success" else None
+    for name in sorted({*map(as_text, children(planned))} - {row.case.id for row in rows}):
+        rows.append(Row(Case(name, {}), variant, NOT_CALLED, {}, time=rows[0].time))
+    return rows
+
+
+def lm_eval_rows(path: Path, records: list[Any]) -> Iterator[Row]:
+    """A case has a line for each filter. Those are further scorings, not repeats."""
+    named = SAMPLES.fullmatch(path.stem.replace("\n", " "))
+    task, time = named.groups("") if named else ("", "")
+    traits = as_traits({"task": task, "model": path.parent.name, "time": time, "path": path})
+    rows: dict[str, Row] = {}
+    for number, line in enumerate(records, 1):
+        name, how = as_text(dig(line, "doc_id")), dig(line, "filter")
+        suffix = "" if how in (None, "none") else f" ({how})"
+        metrics = filterfalse(LESS_IS_BETTER.search, map(str, children(dig(line, "metrics"))))
+        scores = scores_in({metric + suffix: dig(line, metric) for metric in metrics})
+        if name in rows:
+            rows[name] = replace(rows[name], scores={**rows[name].scores, **scores})
+            continue
+        fields = table(dig(line, "doc")) | {"expected": dig(line, "target")}
+        reply = reply_with(dig(line, "filtered_resps", 0), None)
+        case = Case(name, fields, f"{path}, line", number)
+        rows[name] = Row(case, traits, reply, scores, ("document", dig(line, "doc")), time=time)
+    return iter(rows.values())

@@ -1,0 +1,68 @@
+"""Files and folders of results that are not our logs, recognised by their content."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from abkit.base.errors import InputError, Problems
+from abkit.base.jsontext import Json
+from abkit.base.text import find_name, listing
+from abkit.runs import tables
+from abkit.runs.imports import Exported, Row, build, score_names
+from abkit.runs.logfile import log_kind
+from abkit.runs.peers import peer_rows
+from abkit.runs.run import Run
+from abkit.runs.spec import GIVEN, PREFERENCE, Marking
+
+READABLE = (".json", ".jsonl", ".eval", ".csv", ".tsv")
+
+
+def in_folder(folder: Path, encoding: str | None) -> list[tuple[Path, list[Row] | None]]:
+    """Another tool's runs, the oldest first, without its other files. Else every table."""
+    paths = [p for p in sorted(folder.rglob("*")) if p.suffix.lower() in READABLE and p.is_file()]
+    if any(log_kind(path) == "run" for path in paths):
+        raise InputError(f"{folder} holds run logs; name them, as in {folder / '*.jsonl'}")
+    found = [(p, peer_rows(p, encoding)) for p in paths if not p.match("results_*.json")]
+    if not found:
+        raise InputError(f"{folder} holds no results for each case; for lm_eval add --log_samples")
+    runs = [(min(row.time for row in rows), path, rows) for path, rows in found if rows]
+    return [(path, rows) for _, path, rows in sorted(runs, key=lambda run: run[:2])] or found
+
+
+def read_results(paths: Sequence[Path], options: Json) -> Run:
+    """A `score` that names one of the files' own is taken out of the options, and decides."""
+    expected, encoding = options.get("expected", "expected"), options.get("encoding")
+    files = [
+        file
+        for path in dict.fromkeys(paths)
+        for file in (
+            in_folder(path, encoding) if path.is_dir() else [(path, peer_rows(path, encoding))]
+        )
+    ]
+    own = [name for _, found in files for name in score_names(found or [])]
+    chosen = options.pop("score") if options.get("score") in own else None
+    rescore = any(name in options for name in ("score", "extract", "json_key"))
+    stems = [path.stem for path, _ in files]
+    rows, bad, scorers = list[Row](), Problems(), set[str]()
+    exported: Exported | None = None
+    for path, found in files:
+        scorer = "exact" if rescore else GIVEN
+        if found is None:
+            wanted = [*tables.COLUMNS, "preference", expected]
+            if not (table := list(tables.unguarded_rows(path, wanted, encoding, bad))):
+                bad.add(f"{path} has no rows; {tables.NEEDS}")
+                continue
+            exported = tables.exported_in(table) or exported
+            if not find_name(table[0].fields, "score"):
+                scorer = "exact"
+            if tables.is_preference(table) or (exported and exported.relative and not rescore):
+                scorer = PREFERENCE
+            name = path.stem if stems.count(path.stem) == 1 else str(path)
+            found = tables.result_rows(table, name, scorer != "exact", expected, bad)
+        rows += found
+        scorers.add(scorer)
+    bad.raise_any()
+    where = listing(map(str, paths), 3) if len(paths) > 1 else str(paths[0])
+    if len(scorers) > 1:
+        raise InputError(f"{where}: some have scores and some not; score all afresh with --score")
+    marking = Marking([(1.0, scorers.pop())], expected)
+    return build(rows, where, marking, options.get("seed", 0), exported, chosen)

@@ -1,0 +1,92 @@
+"""The options of a run: how its calls are made, and how its result is decided."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from abkit.base.errors import InputError
+from abkit.base.options import check_options, option
+from abkit.base.records import frozen
+from abkit.base.stats import Level
+from abkit.base.text import listing
+
+
+def check_floor(name: str, percent: float | None) -> None:
+    if percent and percent < 1:  # It was meant as a share, and would pass anything.
+        raise InputError(f"{name} is in percent; write {percent * 100:g}")
+
+
+@frozen
+class CallOptions:
+    """How the calls are made."""
+
+    concurrency: int = option(4, "N", "calls in flight", 1, 512)
+    repeats: int = option(1, "N", "calls for each case and prompt", 1, 10_000)
+    seed: int = option(0, "N", "the seed of the shuffle", -(2**64))
+    limit: int | None = option(None, "N", "use a random N of the cases", 1)
+    timeout: float | None = option(None, "SECONDS", "the longest call (120)", 0.001, 86_400)
+    retries: int = option(4, "N", "further tries of a call that fails", 0)
+    rpm: float | None = option(None, "N", "the most requests a minute", 0.01)
+    max_calls: int | None = option(None, "N", "stop, ready to resume, within N requests", 1)
+    log: str | Path | None = option(None, "FILE", "the log to continue (a new file in runs/)")
+    reuse: str | Path | Sequence[str | Path] = option(
+        (), "LOG", "also take finished calls from this log", many=True, text=False
+    )
+    encoding: str | None = option(None, "NAME", "the encoding of the table (UTF-8)")
+    dry_run: bool = option(False, "", "show the filled prompts and the cost, and stop")
+    recording: Path | None = None  # A log to replay in place of a model.
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to decide. Margins are in points and limits in percent, as on the command line."""
+
+    alpha: float = option(0.05, "A", "the accepted chance of a false verdict", 1e-9, 0.49)
+    margin: float = option(5.0, "POINTS", "differences within this do not matter", 0.0, 99)
+    ship_at: float = option(5.0, "POINTS", "the smallest gain worth shipping", 0.0, 100)
+    stop_early: bool = option(False, "", "stop as soon as the answer is clear")
+    prove: bool = False  # Under stop_early: go on until the margin is settled. Never give up.
+    fail_if: str | None = option(None, ("worse", "unproven", "no-ship"), "exit with 1 if so")
+    baseline: str | None = option(None, "NAME", "the variant to compare with (the first)")
+    by: str | None = option(None, "COLUMN", "also compare within each group of cases")
+    max_cost_increase: float | None = option(None, "PCT", "hold a win that costs more", -100.0)
+    max_tokens_increase: float | None = option(None, "PCT", "the same for tokens", -100.0)
+    max_latency_increase: float | None = option(None, "PCT", "the same for latency", -100.0)
+    unit: str | None = option(None, "COLUMN", "cases that share this value count once")
+    min_score: float | None = option(None, "PCT", "exit with 1 if a variant scores less", 0.0, 100)
+    pick_best: bool = option(False, "", "race the variants, and drop those that fall behind")
+    race_on: str | None = None  # A check to race on, in place of the score.
+
+    def __post_init__(self) -> None:
+        if type(self.alpha) in (int, float) and 1 <= self.alpha < 50:  # In points, like the margin.
+            object.__setattr__(self, "alpha", self.alpha / 100)
+        if self.fail_if == "unproven":
+            object.__setattr__(self, "prove", True)
+        check_options(self)
+        check_floor("--min-score", self.min_score)
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether the scores so far decide which calls are made."""
+        return self.stop_early or self.pick_best
+
+    def level(self, comparisons: int, units: int) -> Level:
+        return Level(self.alpha, comparisons, units if self.stop_early else None)
+
+    def baseline_among(self, names: list[str]) -> str:
+        if not names:
+            raise InputError("give at least one prompt")
+        if len(names) < 2 and (self.fail_if or self.adaptive):
+            raise InputError(
+                "--fail-if, --stop-early and --pick-best take two prompts; for one, use --min-score"
+            )
+        if self.baseline is None or self.baseline in names:
+            return self.baseline or names[0]
+        # Other tools' variants have long names, so one word will do.
+        if len(found := [name for name in names if self.baseline in re.split(r"[ =/]", name)]) != 1:
+            raise InputError(f"no variant {self.baseline!r}; --baseline takes {listing(names)}")
+        return found[0]

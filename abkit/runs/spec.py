@@ -1,0 +1,151 @@
+"""A run as one frozen specification: who answers what, under which keys, and how it is weighed."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from abkit.base.jsontext import Json
+from abkit.base.records import frozen
+from abkit.base.text import digest
+from abkit.inputs.cases import Case, in_units
+from abkit.inputs.variants import Variant
+from abkit.runs.rules import Rules
+
+# The scorers of results that bring their own scores: plain ones, or a judge's between two replies.
+GIVEN, PREFERENCE = "given", "preference"
+Keys = Sequence[str]  # Of one variant's calls on one case: one for each repeat.
+
+
+@dataclass(frozen=True)
+class CheckSpec:
+    """A secondary check."""
+
+    score: str
+    expected: str | None = None
+    extract: str | None = None
+    json_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Marking:
+    """How replies are scored, by name only: a log holds this, and must not be able to run code."""
+
+    blend: list[tuple[float, str]]
+    expected: str = "expected"
+    extract: str | None = None
+    chosen: bool = False  # The user named the scorer.
+    labels: list[str] | None = None
+    checks: dict[str, CheckSpec] = field(default_factory=dict)
+    criteria: list[str] = field(default_factory=list)
+    rubric: str | None = None
+    sees: list[str] | None = None
+    judge: str | None = None  # The fingerprint of the judge's settings.
+    judge_variant: Variant | None = None
+
+    def __post_init__(self) -> None:
+        if not self.blend or not all(0 < share <= 1 for share, _ in self.blend):
+            raise ValueError("the scorers' shares are out of range")
+        if self.judge and self.uses("judge") and not self.criteria:
+            raise ValueError("the judge has no criteria")
+
+    @cached_property
+    def name(self) -> str:
+        if len(self.blend) == 1:
+            return self.blend[0][1]
+        return " + ".join(f"{share:.2g} {name}" for share, name in self.blend)
+
+    @property
+    def answer_columns(self) -> list[str]:
+        return [self.expected, *(c.expected for c in self.checks.values() if c.expected)]
+
+    def uses(self, *scorers: str) -> bool:
+        used = [*(name for _, name in self.blend), *(c.score for c in self.checks.values())]
+        return any(name in scorers for name in used)
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One case, with the keys of the variants that are still running."""
+
+    case: Case
+    keys: Mapping[str, Keys]
+
+
+class KeyColumn(Sequence[Keys]):
+    """One variant's keys, case by case. A list for each case would nearly double their memory."""
+
+    def __init__(self, keys: list[str], repeats: int) -> None:
+        self.keys, self.repeats = keys, repeats
+
+    def __len__(self) -> int:
+        return len(self.keys) // self.repeats
+
+    def __getitem__(self, position: Any) -> Any:
+        start = range(0, len(self.keys), self.repeats)[position]
+        return self.keys[start : start + self.repeats]
+
+
+@frozen
+class RunSpec:
+    """`cases` are in their shuffled order, and each variant's `keys` stand beside them."""
+
+    variants: list[Variant]
+    cases: list[Case]
+    keys: Mapping[str, Sequence[Keys]]
+    rules: Rules
+    scoring: Marking
+    tool: str = "paired_harness"
+    source: str | None = None
+    date: str | None = None  # None for another tool's results.
+    seed: int = 0
+    repeats: int = 1
+    warnings: list[str] = field(default_factory=list)
+    recorded: str | None = None  # The date of the recording that it replays.
+    tried: list[str] = field(default_factory=list)  # Earlier comparisons with this baseline.
+    holds: dict[str, list[str]] = field(default_factory=dict)  # Those that an export carries.
+    ran_in_full: bool = False  # Its calls were made before any rule to stop was chosen.
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [variant.name for variant in self.variants]
+
+    @cached_property
+    def baseline(self) -> str:
+        return self.rules.baseline_among(self.names)
+
+    @cached_property
+    def units(self) -> int:
+        return len({case.unit for case in self.cases}) if self.rules.unit else len(self.cases)
+
+    @cached_property
+    def plan(self) -> str:
+        """A fingerprint of the cases and their calls."""
+        return digest([digest(self.listed(n)) for n in range(len(self.cases))])
+
+    def listed(self, position: int) -> Json:
+        """A case as a log lists it."""
+        case = self.cases[position]
+        calls = {name: column[position] for name, column in self.keys.items()}
+        return {"type": "case", "id": case.id, "fields": case.fields, "calls": calls}
+
+    def variant(self, name: str) -> Variant:
+        return self.variants[self.names.index(name)]
+
+    def trial(self, position: int, names: Iterable[str]) -> Trial:
+        return Trial(self.cases[position], {name: self.keys[name][position] for name in names})
+
+    def all_keys(self) -> Iterator[str]:
+        return chain.from_iterable(chain.from_iterable(self.keys.values()))
+
+    def under(self, rules: Rules) -> "RunSpec":
+        """The same calls, weighed by other rules. Related cases move together."""
+        rules.baseline_among(self.names)
+        spec = replace(self, rules=rules, ran_in_full=self.ran_in_full or not self.rules.adaptive)
+        if not rules.unit:
+            return spec
+        cases = list(chain.from_iterable(in_units(self.cases, rules.unit)))
+        was_at = {case.id: position for position, case in enumerate(self.cases)}
+        keys = {name: [column[was_at[c.id]] for c in cases] for name, column in self.keys.items()}
+        return replace(spec, cases=cases, keys=keys)

@@ -1,0 +1,1 @@
+"""A reply to named checks."""

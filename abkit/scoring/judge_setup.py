@@ -1,0 +1,87 @@
+"""Choosing the judge: its model, its criteria and what it is shown."""
+
+import os
+import re
+from dataclasses import replace
+
+from abkit.base.errors import InputError
+from abkit.base.options import comma_list
+from abkit.base.text import digest, find_name, plain_name
+from abkit.calls.client import Models
+from abkit.calls.endpoint import public
+from abkit.calls.model import Model
+from abkit.inputs.cases import Case
+from abkit.inputs.files import read_text
+from abkit.inputs.variants import Variant, checked_settings, columns_used
+from abkit.runs.spec import Marking
+from abkit.scoring.judge import judge_variant
+from abkit.scoring.options import JudgeOptions
+
+CRITERIA = ["relevance", "clarity", "completeness", "tone"]
+RANGE = r"\b([01])\s*(?:\([^)]*\)\s*)?(?:to|and|-|\u2013|\.\.)\s*(\d+)\b"
+SCALE = re.compile(
+    rf"(?i)\b(?:scale|scor\w+|rat(?:e|ed|ing)|grade|marks?|points?|stars?)\b[^.\n]{{0,40}}?{RANGE}"
+    rf"(?!\s*(?:sentence|word|line|paragraph|item|step|bullet|day|example|error|mistake))"
+    rf"|{RANGE}[ -]*(?:scale|points?|stars?)|^\W*{RANGE}\W|\bout of (\d+)|\b(\d+)[ -]point scale"
+)
+
+
+def with_judge(
+    marking: Marking, options: JudgeOptions, variants: list[Variant], case: Case, models: Models
+) -> tuple[Marking, Model]:
+    """`marking` may have the criteria, rubric and columns of an earlier judge, as defaults."""
+    pairwise = marking.uses("prefer")
+    criteria = marking.criteria or ([] if pairwise else CRITERIA)
+    if options.criteria is not None:
+        criteria = comma_list(options.criteria)
+        if not criteria or len(set(map(plain_name, criteria))) < len(criteria):
+            raise InputError("--criteria needs distinct names, such as accuracy,tone")
+    rubric = str(options.rubric) if options.rubric else marking.rubric
+    if (
+        options.rubric
+        and rubric
+        and (os.path.exists(rubric) or re.fullmatch(r"\S+\.(txt|md)", rubric))
+    ):
+        rubric = read_text(rubric).strip()
+    if not pairwise and (scale := other_scale(rubric or "")):
+        raise InputError(
+            f"the rubric's scale ends at {scale}, but the judge rates from 1 to 10; rewrite "
+            "it for 1 to 10"
+        )
+    sees = marking.sees if options.judge_sees is None else comma_list(options.judge_sees)
+    for column in sees or []:
+        case.need(column, "name some of them with --judge-sees")
+    if sees is None and pairwise:
+        sees = task_columns(variants, case, marking)
+
+    asked = {key.removeprefix("judge_"): v for key, v in vars(options).items() if "judge_" in key}
+    del asked["sees"]
+    if not isinstance(asked["model"], str | None):  # From Python: a client or a function.
+        models = Models(asked.pop("model"), {}, models.timeout)
+    judge = judge_variant(checked_settings(asked, "the judge's "), criteria, pairwise)
+    judge = models.complete(judge, endpoint_only=True)
+    identity = digest(
+        [public(replace(judge, price=None, api_key_env=None, header=None)).settings(), rubric]
+    )
+    marking = replace(marking, criteria=criteria, rubric=rubric, sees=sees, judge=identity)
+    return replace(marking, judge_variant=public(judge)), models.connect(judge, judging=True)
+
+
+def task_columns(variants: list[Variant], case: Case, marking: Marking) -> list[str]:
+    """What the variants were asked, without answers and notes that could sway a judge or rater."""
+    if all(columns_used([variant], case) for variant in variants):
+        return columns_used(variants, case)
+    if not any(v.code for v in variants) and (column := find_name(case.fields, "input")):
+        return [column]
+    return list(case.without(["id", *marking.answer_columns]))
+
+
+def other_scale(rubric: str) -> str | None:
+    """A judge told of a 1-to-5 scale gives 5 for perfect, which would read as 44%."""
+    tops = [int(next(filter(None, found.groups()[::-1]))[:9]) for found in SCALE.finditer(rubric)]
+    anchors = [
+        int(n)
+        for n in re.findall(r"(?<![\w.-])(\d{1,3}) ?(?:[=:]|is\b|means\b|if\b|for\b)", rubric)
+    ]
+    top = max(tops or anchors * (len(anchors) > 1 and min(anchors) <= 1), default=10)
+    return None if top == 10 or 10 in anchors else str(top)

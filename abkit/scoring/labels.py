@@ -1,0 +1,143 @@
+"""The contract that the sensitivity tester holds replies to: labels, a JSON key, or tools."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json, json_field, parse_json
+from abkit.base.schemas import fits
+from abkit.base.text import as_text, fold, listing
+from abkit.calls.reply import Reply
+from abkit.inputs.cases import Case
+from abkit.inputs.files import read_text
+from abkit.inputs.tools import tools_for
+from abkit.inputs.variants import Variant, text_of
+from abkit.scoring.answers import answers_of, expected_in
+from abkit.scoring.outcome import SCORABLE, Attempt, Mark
+from abkit.scoring.reading import without_thinking
+from abkit.scoring.scorers import accepted_answers, contains
+from abkit.scoring.tools import mark_calls, parsed_calls, wanted_calls
+
+EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
+NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"
+
+
+def with_json_keys(variants: list[Variant], labels: list[str], key: str | None) -> list[Variant]:
+    """A prompt that asks for JSON is read as JSON, at the key given or the one that it shows."""
+    words = "json|object|key" if key else "json"
+    asking = [
+        v.name
+        for v in variants
+        if shown_fields(v) or re.search(rf"(?i)\b({words})\b", re.sub(NO_JSON, "", text_of(v)))
+    ]
+    return [
+        replace(variant, json_key=key or label_key(variant, labels))
+        if variant.json_key is None
+        and not variant.tools
+        and (variant.name in asking or (key and not asking))
+        else variant
+        for variant in variants
+    ]
+
+
+def shown_fields(variant: Variant) -> Json:
+    in_example = dict(re.findall(EXAMPLE_FIELD, text_of(variant)))
+    properties = (variant.schema or {}).get("properties")
+    return in_example | (properties if isinstance(properties, dict) else {})
+
+
+def label_key(variant: Variant, labels: list[str]) -> str:
+    shown = shown_fields(variant)
+    if not shown or "label" in shown:
+        return "label"
+    holding = [key for key in shown if any(contains(as_text(shown[key]), one) for one in labels)]
+    if len(choices := holding or list(shown)) > 1:
+        raise InputError(f"{variant.name} shows the keys {', '.join(shown)}; pick one: --json-key")
+    return choices[0]
+
+
+def choose_labels(
+    given: Any, cases: list[Case], variants: list[Variant], column: str, key: str | None
+) -> tuple[list[str], list[str]]:
+    """The valid labels, and a warning if some expected answer is not among them."""
+    offered = (tools_for(v.tools, case) for v in variants if v.tools for case in cases)
+    answers = sorted({tool["function"]["name"] for tools in offered for tool in tools})
+    answers = answers or sorted(
+        {a for case in cases for a in answers_of(expected_in(case, column, key))}
+    )
+    if isinstance(given, str | Path):
+        is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
+        text = read_text(given).strip() if is_file else str(given)
+        separator = "[\r\n]" if re.search("[\r\n]", text) else "[,;]"
+        given = accepted_answers(text) if text[:1] == "[" else re.split(separator, text)
+    labels: dict[str, str] = {}
+    for label in map(as_text, answers if given is None else given):
+        labels.setdefault(fold(label), label.strip())
+    labels.pop("", None)
+    if not labels:
+        raise InputError(
+            "there are no labels; pass --labels a,b,c, or name the column of answers with "
+            f"--expected (the columns are {listing(cases[0].fields)})"
+        )
+    strays = listing((answer for answer in answers if fold(answer) not in labels), 5)
+    warning = f"Some expected answers are not labels, so no valid reply can match: {strays}."
+    return list(labels.values()), [warning] if strays else []
+
+
+def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
+    """The label that a parser would find, or else what stops it. Nothing is repaired."""
+    text = without_thinking(reply.text)
+    if reply.kind not in SCORABLE:
+        return None, "json_error" if reply.kind == "failed_json" else "invalid_label"
+    if not variant.json_key:
+        return fold(text), None
+    try:
+        label = fold(as_text(json_field(value := parse_json(text), variant.json_key)))
+    except ValueError:
+        return None, "json_error"
+    except KeyError:
+        return None, "invalid_label"
+    return label, None if fits(value, variant.schema) else "invalid_label"
+
+
+def read_call(attempt: Attempt) -> tuple[str | None, str | None]:
+    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
+    if not (calls := parsed_calls(attempt.reply)):
+        return None, "json_error" if calls is None else "invalid_label"
+    offered = (tool["function"] for tool in tools_for(attempt.variant.tools or [], attempt.case))
+    schemas = {tool["name"]: tool.get("parameters") for tool in offered}
+    valid = all(name in schemas and fits(given, schemas[name]) for name, given in calls)
+    return fold(calls[0][0]), None if valid else "invalid_label"
+
+
+def mark_label(labels: Mapping[str, str], attempt: Attempt) -> Mark:
+    """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
+    variant = attempt.variant
+    label, problem = read_call(attempt) if variant.tools else read_label(attempt.reply, variant)
+    valid = label in labels and not problem
+    checks = {"json": float(problem != "json_error")} if variant.json_key or variant.tools else {}
+    if variant.tools and wanted_calls(attempt.expected) is not None:
+        right = mark_calls(attempt).score == 1
+        valid |= right and not attempt.reply.tool_calls  # No call was wanted.
+        checks["accuracy"] = float(valid and right)
+    elif answers := answers_of(attempt.expected):
+        checks["accuracy"] = float(valid and label in set(map(fold, answers)))
+    problem = None if valid else problem or "invalid_label"
+    return Mark(float(valid), problem, None, checks, label and labels.get(label, label[:100]))
+
+
+def near_miss(reply: Reply, variant: Variant, labels: list[str]) -> str | None:
+    """How an invalid reply just missed, if it did. Each way has its own cure."""
+    text = without_thinking(reply.text)
+    label = read_label(reply, variant)[0] or fold(text)
+    if reply.kind == "cut_off":
+        return "cut_off"
+    if text.startswith("```"):
+        return "code_fence"
+    if any(label.strip(".!\u3002\"'*` ") == fold(valid) != label for valid in labels):
+        return "punctuation"
+    return "inside_text" if any(contains(text, valid) for valid in labels) else None

@@ -1,0 +1,161 @@
+"""The user's choice of scorers and checks, to the marking that a log keeps."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from abkit.base.errors import InputError
+from abkit.base.options import check_options, named_values, option
+from abkit.base.records import from_json, frozen
+from abkit.base.text import nearest, plain_name
+from abkit.base.usercode import FUNCTION, load_function
+from abkit.inputs.cases import Case, Check
+from abkit.inputs.variants import Variant
+from abkit.runs.spec import CheckSpec, Marking
+from abkit.scoring.answers import check_answer, expected_in, few_labels, lookalike_answers
+from abkit.scoring.parts import JUDGED, NAMES, RELATIVE, WITH_ANSWERS, Function, built_in
+from abkit.scoring.scorers import ANY_JSON, pattern_fault
+
+HOW = (
+    "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, prefer, "
+    "people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
+)
+CHECK = "another check: a scorer, valid-json, max-words:N, matches:REGEX or lacks:REGEX"
+
+
+@frozen
+class ScoreOptions:
+    """What is unset stays as the log has it, or else takes its default."""
+
+    score: Any = option(None, "HOW", HOW, text=False)
+    expected: str | None = option(None, "COLUMN", "the column of right answers (expected)")
+    extract: str | None = option(None, "REGEX", "score only group 1 of the last match")
+    check: Any = option(None, "NAME=HOW", CHECK, many=True, text=False)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+@dataclass(frozen=True)
+class JudgeOptions:
+    """The judge is the model under test, unless these say otherwise."""
+
+    judge_model: Any = option(None, "NAME", "the judge (the model under test)", text=False)
+    judge_base_url: str | None = option(None, "URL", "the judge's own server")
+    judge_api_key_env: str | None = option(None, "NAME", "the variable with the judge's key")
+    judge_max_tokens: int | None = option(None, "N", "the judge's longest reply", 1)
+    judge_price: Any = option(None, "IN,OUT", "for a million of the judge's tokens", text=False)
+    judge_sees: Any = option(None, "A,B", "the columns that the judge is shown", text=False)
+    criteria: str | Sequence[str] | None = option(
+        None, "A,B", "what is rated (relevance,clarity,completeness,tone)", text=False
+    )
+    rubric: str | None = option(None, "TEXT", "guidance for the judge, or a file of it")
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+
+def parse_blend(score: Any) -> list[tuple[float, Any]]:
+    """`f1`, a function, `0.7*judge+0.3*f1` or a dict of weights, as shares that sum to 1."""
+    terms: list[tuple[Any, Any]] = [(1, score)]
+    if isinstance(score, Mapping):
+        terms = [(weight, scorer) for scorer, weight in score.items()]
+    elif isinstance(score, str) and "*" in score and not score.startswith(("matches:", "lacks:")):
+        terms = [term.strip().partition("*")[::2] for term in score.split("+")]
+    try:
+        weights = [float(weight) for weight, _ in terms]
+    except (TypeError, ValueError):
+        weights = []
+    if not weights or not all(0 < weight < float("inf") for weight in weights):
+        raise InputError("a blend needs positive weights, as in --score '0.7*judge+0.3*f1'")
+    return [
+        (weight / sum(weights), scorer.strip() if isinstance(scorer, str) else scorer)
+        for weight, (_, scorer) in zip(weights, terms, strict=True)
+    ]
+
+
+def marking_for(
+    options: ScoreOptions, logged: Marking | None = None
+) -> tuple[Marking, dict[str, Function]]:
+    """Only scorers that the user has named in person are loaded."""
+    marking, functions = logged or Marking([(1.0, "exact")]), dict[str, Function]()
+
+    def name_of(scorer: Any, flag: str) -> str:
+        if callable(scorer):
+            name = f"python:{getattr(scorer, '__name__', 'scorer')}"
+            name += "+" * sum(known.startswith(name) for known in functions)
+            functions[name] = scorer
+            return name
+        if FUNCTION.fullmatch(name := str(scorer)):
+            functions[name] = load_function(name, "reply, case")
+        elif name not in JUDGED and not built_in(name, None):
+            raise InputError(f"unknown {flag} {name!r}; use {NAMES}, or FILE.py:FUNCTION")
+        return name
+
+    def check_from(name: str, given: Any) -> CheckSpec:
+        table = dict(given) if isinstance(given, Mapping) else {"score": given}
+        table = {"score" if key == "how" else plain_name(key): v for key, v in table.items()}
+        for key in table.keys() - CheckSpec.__dataclass_fields__.keys():
+            hint = nearest(key, CheckSpec.__dataclass_fields__)
+            raise InputError(f"check {name}: unknown key {key!r}; {hint}")
+        try:
+            check: CheckSpec = from_json(
+                CheckSpec, table | {"score": name_of(table.get("score", "exact"), "--check")}
+            )
+        except ValueError as error:
+            raise InputError(f"check {name}: {error}") from None
+        return check
+
+    if options.score is not None:
+        blend = [(share, name_of(part, "--score")) for share, part in parse_blend(options.score)]
+        marking = replace(marking, blend=blend, chosen=True)
+    if options.check is not None:
+        given = named_values("--check", options.check, "NAME=HOW, as in short=max-words:50")
+        marking = replace(
+            marking, checks=marking.checks | {n: check_from(n, c) for n, c in given.items()}
+        )
+    extract = marking.extract if options.extract is None else options.extract
+    marking = replace(marking, expected=options.expected or marking.expected, extract=extract)
+    for pattern in (extract, *(check.extract for check in marking.checks.values())):
+        if pattern and (fault := pattern_fault(pattern)):
+            raise InputError(f"--extract {pattern!r} {fault}; correct it")
+    mixed = marking.uses(*RELATIVE) and (marking.name not in RELATIVE or marking.uses("judge"))
+    if mixed or any(check.score in RELATIVE for check in marking.checks.values()):
+        raise InputError("prefer and people weigh two replies: use one as the whole --score")
+    return marking, functions
+
+
+def answer_checks(marking: Marking, variants: list[Variant]) -> list[Check]:
+    """These find every unusable expected answer before a call is paid for."""
+    keys = dict.fromkeys(variant.json_key for variant in variants)
+    needs = [(marking.expected, key, name) for _, name in marking.blend for key in keys]
+    needs += [
+        (c.expected or marking.expected, c.json_key, c.score) for c in marking.checks.values()
+    ]
+    return [
+        partial(check_answer, column=column, key=key, scorer=scorer)
+        for column, key, scorer in needs
+        if scorer in WITH_ANSWERS
+    ]
+
+
+def with_labels(marking: Marking, cases: list[Case], variants: list[Variant]) -> Marking:
+    key = next((variant.json_key for variant in variants if variant.json_key), None)
+    wanted = any(name in ("exact", "loose", "contains") for _, name in marking.blend)
+    return replace(marking, labels=few_labels(cases, marking.expected, key)) if wanted else marking
+
+
+def answer_warnings(marking: Marking, cases: list[Case], variants: list[Variant]) -> Iterator[str]:
+    if marking.uses("json") and expected_in(cases[0], marking.expected, None, "json") is ANY_JSON:
+        import difflib
+
+        for typo in difflib.get_close_matches(
+            "expected", map(plain_name, cases[0].fields), 1, 0.75
+        ):
+            raise InputError(
+                f"{cases[0].place}: no column 'expected'; did you mean --expected {typo}?"
+            )
+        yield "There is no column of answers, so json checks only that a reply parses."
+    if marking.uses("exact"):
+        yield from lookalike_answers(cases, marking.expected, variants[0].json_key)

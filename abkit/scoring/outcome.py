@@ -1,0 +1,96 @@
+"""What a scorer is given, what it says, and what is kept of each call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from abkit.calls.reply import Reply
+from abkit.inputs.cases import Case
+from abkit.inputs.variants import Variant
+from abkit.runs.store import Store
+
+OTHERS = "*"  # As the name of a check: the value of all that are not named.
+SCORABLE = ("ok", "cut_off", "scored")  # The other kinds of reply score 0 whatever their text.
+Checks = Mapping[str, float | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One reply to be scored."""
+
+    key: str
+    reply: Reply
+    case: Case
+    variant: Variant
+    answer: str | None  # The part of the reply that is scored, if it has one.
+    expected: Any
+    store: Store
+    rival: "Attempt | None" = None  # The baseline's, where replies are judged in pairs.
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """What one scorer says of one reply. No score means that the scorer failed."""
+
+    score: float | None
+    problem: str | None = None  # Why it scored 0, or has no score.
+    error: str | None = None
+    checks: Checks | None = None
+    label: str | None = None  # Where the answers are a few labels: the one that it gave.
+    judged: Sequence["Outcome"] = ()
+
+
+Part = Callable[[Attempt], Mark]
+PASS, FAIL, NO_ANSWER = Mark(1.0), Mark(0.0), Mark(0.0, "no_answer")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One call and its checks. The reply's text stays in the log."""
+
+    kind: str
+    score: float | None  # The primary check.
+    problem: str | None
+    error: str | None
+    checks: Checks | None
+    label: str | None
+    judged: Sequence["Outcome"]  # The judge's calls. In pairs, each has its vote as its score.
+    flipped_by: Sequence[str]  # The other readings of the reply that would reverse its score.
+    length: int
+    latency: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    served_by: tuple[str | None, str | None, str | None]  # The model, fingerprint and origin.
+
+    @property
+    def status(self) -> str:
+        return self.problem or self.kind
+
+
+@lru_cache(maxsize=4096, typed=True)
+def shared(value: Any) -> Any:
+    """Equal values as one object, which halves the memory of a long run."""
+    return value
+
+
+def outcome_of(
+    reply: Reply, mark: Mark, kind: str = "", length: int = 0, flipped_by: tuple[str, ...] = ()
+) -> Outcome:
+    return Outcome(
+        kind or reply.kind,
+        shared(mark.score),
+        mark.problem,
+        mark.error or (reply.error if reply.kind == "error" else None),
+        mark.checks,
+        mark.label,
+        mark.judged,
+        shared(flipped_by),
+        shared(length),
+        shared(reply.latency),
+        shared(reply.input_tokens),
+        shared(reply.output_tokens),
+        reply.cost,
+        shared((reply.model, reply.fingerprint, reply.origin)),
+    )

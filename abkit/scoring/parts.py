@@ -1,0 +1,148 @@
+"""A scorer's name to the function that marks a reply. To add a scorer, start here."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json, unpacked
+from abkit.base.schemas import fits
+from abkit.base.secrets import describe_error
+from abkit.base.text import as_text, digest, fold, plain_name
+from abkit.calls.reply import Reply
+from abkit.runs.spec import GIVEN, PREFERENCE
+from abkit.runs.store import bare
+from abkit.scoring.outcome import FAIL, NO_ANSWER, OTHERS, PASS, Attempt, Mark, Part
+from abkit.scoring.reading import readable
+from abkit.scoring.scorers import (
+    ANY_JSON,
+    SCORERS,
+    accepted_answers,
+    pattern_fault,
+    same_json,
+    same_value,
+)
+from abkit.scoring.words import named
+
+Function = Callable[[str, Json], Any]
+WITH_ANSWERS = (*SCORERS, "fields", "tools")  # These need an expected answer.
+JUDGED = ("judge", "prefer")
+RELATIVE = ("prefer", "people", PREFERENCE)  # The score is against the baseline's reply.
+LABEL = "valid-label"  # The sensitivity tester's.
+NAMES = (
+    f"{', '.join(WITH_ANSWERS + JUDGED)}, people, valid-json, max-words:N, matches:REGEX, "
+    "lacks:REGEX"
+)
+
+
+def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
+    """Every scorer that needs no judge and no code of the user's."""
+    if name in SCORERS:
+        return partial(compare_text, name, tuple(labels or ()))
+    if name == "tools":
+        from abkit.scoring.tools import mark_calls
+
+        return mark_calls
+    if name == LABEL:
+        from abkit.scoring.labels import mark_label
+
+        return partial(mark_label, {fold(label): label for label in labels or ()})
+    if test := form_test(name):
+        return lambda attempt: PASS if attempt.answer and test(attempt.answer) else FAIL
+    return {"fields": fields, GIVEN: given, PREFERENCE: given, "people": unrated}.get(name)
+
+
+def form_test(name: str) -> Callable[[str], object] | None:
+    kind, _, argument = name.partition(":")
+    if name == "valid-json":
+        return lambda text: same_json(text, ANY_JSON)
+    if kind == "max-words":
+        if not re.fullmatch(r"[0-9]{1,9}", argument):
+            raise InputError(f"{name!r} needs a whole number, as in max-words:50")
+        return lambda text: len(text.split()) <= int(argument)
+    if kind not in ("matches", "lacks"):
+        return None
+    if fault := pattern_fault(argument) if argument else "needs a pattern":
+        raise InputError(f"{name!r} {fault}; write it as in '{kind}:(?i)sorry'")
+    return lambda text: bool(re.search(argument, text)) == (kind == "matches")
+
+
+def compare_text(scorer: str, labels: tuple[str, ...], attempt: Attempt) -> Mark:
+    if (answer := attempt.answer) is None:
+        return NO_ANSWER
+    accepted = accepted_answers(attempt.expected, scorer)
+    label = None
+    if labels and scorer in ("exact", "loose", "contains"):
+        label = label_in(answer, labels, "exact" if scorer == "contains" else scorer)
+    if labels and scorer == "contains" and not label:
+        # A reply that lists the labels contains the right one, and has not chosen it.
+        found, right = named(answer, labels), {fold(as_text(one)) for one in accepted}
+        passed = bool(found) and right.issuperset(map(fold, found))
+        only = min(found) if len(found) == 1 and found.issubset(labels) else None
+        several = len(found) > 1 and not passed
+        return Mark(float(passed), "several_labels" if several else None, label=only)
+    scores = [SCORERS[scorer](answer, expected) for expected in accepted]
+    if None in scores:
+        return NO_ANSWER
+    if attempt.expected is ANY_JSON and not fits(
+        unpacked(readable(attempt.reply)), attempt.variant.schema
+    ):
+        return FAIL
+    return Mark(max(score or 0.0 for score in scores), label=label)
+
+
+def label_in(answer: str, labels: tuple[str, ...], scorer: str) -> str | None:
+    short = len(answer) < 200
+    return next((label for label in labels if short and SCORERS[scorer](answer, label)), None)
+
+
+def fields(attempt: Attempt) -> Mark:
+    reply, wanted = unpacked(attempt.answer), unpacked(attempt.expected)
+    if not isinstance(reply, dict) or reply.keys().isdisjoint(wanted):
+        return Mark(0.0, "no_answer", checks=dict.fromkeys(wanted, 0.0))
+    right = {
+        key: float(key in reply and same_value(reply[key], wanted[key], fold)) for key in wanted
+    }
+    return Mark(sum(right.values()) / len(right), checks=right)
+
+
+def given(attempt: Attempt) -> Mark:
+    reply = attempt.reply
+    if reply.score is None:
+        return Mark(None, "judge_error", "the table has no preference")
+    return Mark(reply.score, checks=reply.checks)
+
+
+def unrated(attempt: Attempt) -> Mark:
+    """With no judge every pair starts level, and only people's ratings can move it."""
+    return Mark(0.5)
+
+
+def own(name: str, function: Function | None, attempt: Attempt) -> Mark:
+    """The user's function. Its results go in the log, so that `report` need not run it."""
+    if attempt.answer is None:
+        return Mark(0.0, "no_answer", checks={OTHERS: 0.0})
+    key = digest([name, bare(attempt.key), attempt.case.fields, attempt.answer])
+    if function:
+        attempt.store.keep_score(key, result := run_function(function, attempt))
+    else:
+        result = attempt.store.reply(key)
+    if result.score is None:
+        error = result.error or f"the log has no score from {name}; name it again, as in the run"
+        return Mark(None, "scorer_error", error, {OTHERS: None})
+    return Mark(result.score, checks=result.checks)
+
+
+def run_function(function: Function, attempt: Attempt) -> Reply:
+    # Columns also go by their plain names, so that `Expected` is found as case["expected"].
+    case = {plain_name(name): value for name, value in attempt.case.fields.items()}
+    try:
+        result = function(attempt.answer or "", case | attempt.case.fields)
+        scores = dict(result) if isinstance(result, Mapping) and result else {OTHERS: result}
+        if any(isinstance(score, str | None) or not 0 <= score <= 1 for score in scores.values()):
+            raise ValueError(f"the scorer returned {result!r}, not a bool or a number from 0 to 1")
+        checks = {str(name): float(score) for name, score in scores.items()}
+    except (Exception, SystemExit) as error:
+        return Reply(error=describe_error(error))
+    return Reply(score=next(iter(checks.values())), checks=None if OTHERS in checks else checks)

@@ -1,0 +1,52 @@
+"""The steps that narrow a reply to its answer."""
+
+import json
+import re
+
+from abkit.base.jsontext import unpacked
+from abkit.calls.reply import Reply
+
+TAG = r"(?:think|thinking|thought|reasoning|scratchpad|seed:think)"
+OPENS = rf"<{TAG}>|\[THINK\]|\u25c1think\u25b7|<\|(?:begin_of_thought|start_thinking)\|>"
+CLOSES = rf"</{TAG}>|\[/THINK\]|\u25c1/think\u25b7|<\|(?:end_of_thought|end_thinking)\|>"
+THINKING = re.compile(rf"(?:{OPENS}).*?(?:{CLOSES}|\Z)", re.DOTALL | re.IGNORECASE)
+THINKING_END = re.compile(CLOSES, re.IGNORECASE)
+# Channels, with their special tokens or with those stripped out.
+CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z]))")
+FINAL = re.compile(r"<\|channel\|>final(?:\s*<\|constrain\|>\w*)?<\|message\|>|assistantfinal")
+REFUSAL = re.compile(
+    r"\W*((i'm|i am) (sorry|afraid)|sorry|i apologi[sz]e|unfortunately|as an ai[^,]{0,30})?"
+    r"[ ,.]*(but )?i ?(can't|cannot|won't|will not|refuse|('m|am) (not able|unable))( to)? "
+    r"(help(?! but)|assist|answer|comply|provide|fulfil|do that|engage|discuss|generate|create)",
+    re.IGNORECASE,
+)
+
+
+def without_thinking(text: str) -> str:
+    """Reasoning is not the answer, whether its block is whole, cut off, or only closed."""
+    if CHANNELS.match(text) or "assistantfinal" in text or "<|channel|>final" in text:
+        _, *finals = FINAL.split(text)
+        text = re.split(r"<\|(?:return|end)\|>", finals[-1])[0] if finals else ""
+    if "<" in text or "[" in text or "\u25c1" in text:
+        text = THINKING_END.split(THINKING.sub("", text))[-1]
+    return text.strip()
+
+
+def calls_as_text(reply: Reply) -> str:
+    calls = [{"name": c.name, "arguments": unpacked(c.arguments)} for c in reply.tool_calls or ()]
+    return json.dumps(calls, ensure_ascii=False) if calls else ""
+
+
+def readable(reply: Reply) -> str:
+    """What the reply says, or if it only calls tools, those calls as JSON."""
+    return without_thinking(reply.text) or calls_as_text(reply)
+
+
+def sounds_like_refusal(text: str) -> bool:
+    return REFUSAL.match(text[:200].replace("\u2019", "'")) is not None
+
+
+def last_match(pattern: re.Pattern[str], text: str) -> str | None:
+    # Patterns such as (.*) also match the empty end of the text, which nobody means.
+    found = [match for match in pattern.finditer(text) if match[0]]
+    return found[-1][1 if pattern.groups else 0] if found else None

@@ -1,0 +1,185 @@
+"""The one pipeline from a logged reply to an outcome, for both scripts and for `report`."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from abkit.base.jsontext import json_field, parse_json, unpacked
+from abkit.base.schemas import fits
+from abkit.base.text import as_text
+from abkit.calls.model import Model
+from abkit.calls.reply import NO_REPLY, Reply
+from abkit.inputs.cases import Case
+from abkit.inputs.variants import Variant
+from abkit.runs.dispatch import Call, Source
+from abkit.runs.log import RunLog
+from abkit.runs.spec import CheckSpec, RunSpec, Trial
+from abkit.runs.store import Store
+from abkit.scoring.answers import expected_in, few_labels
+from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
+from abkit.scoring.parts import JUDGED, RELATIVE, WITH_ANSWERS, Function, built_in, own
+from abkit.scoring.reading import last_match, readable, sounds_like_refusal
+from abkit.scoring.readings import flipping
+from abkit.scoring.scorers import SCORERS, answer_fault
+
+if TYPE_CHECKING:
+    from abkit.scoring.judge import Judge
+
+UNSCORED = Mark(None, checks={OTHERS: None})
+
+
+class Scorer:
+    """Loads no code and calls no model by itself, since its settings may be a stranger's log."""
+
+    def __init__(
+        self, spec: RunSpec, functions: Mapping[str, Function], judge: Model | None = None
+    ) -> None:
+        self.spec, self.marking, self.functions = spec, spec.scoring, functions
+        self.variants = {variant.name: variant for variant in spec.variants}
+        self.relative = self.marking.uses(*RELATIVE)
+        self.primary = CheckSpec(self.marking.name, self.marking.expected, self.marking.extract)
+        self.judge: Judge | None = None
+        if self.marking.uses(*JUDGED):
+            from abkit.scoring import judge as judging
+
+            self.judge = judging.Judge(self.marking, judge)
+        labels = self.marking.labels
+        self.parts = {name: self.part(name, labels) for _, name in self.marking.blend}
+        self.checks = {
+            name: self.part(
+                c.score, few_labels(spec.cases, c.expected or self.marking.expected, c.json_key)
+            )
+            for name, c in self.marking.checks.items()
+        }
+
+    def part(self, name: str, labels: list[str] | None) -> Part:
+        if self.judge and name in JUDGED:
+            return self.judge.mark
+        return built_in(name, labels) or partial(own, name, self.functions.get(name))
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether every answer is a number."""
+        answers = (as_text(case.get(self.marking.expected)) for case in self.spec.cases)
+        return all(re.search(r"\d", a) and not answer_fault(a, "number") for a in answers)
+
+    def attempt(
+        self, store: Store, case: Case, variant: Variant, key: str, reply: Reply, check: CheckSpec
+    ) -> Attempt:
+        """A check that compares with the answer, and sets nothing, reads what the primary reads."""
+        if check is self.primary or (
+            check == CheckSpec(check.score) and check.score in WITH_ANSWERS
+        ):
+            extract, field = self.marking.extract, variant.json_key
+        else:
+            extract, field = check.extract, check.json_key
+        text = readable(reply) if reply.kind in SCORABLE else None
+        if text is not None and extract:
+            text = last_match(re.compile(extract), text)
+        if text is not None and field:
+            try:
+                value = json_field(parse_json(text), field)
+                text = json.dumps(value) if check.score == "json" else as_text(value)
+            except (ValueError, KeyError):
+                text = None
+        expected = expected_in(case, check.expected or self.marking.expected, field, check.score)
+        return Attempt(key, reply, case, variant, text, expected, store)
+
+    def attempts(self, store: Store, trial: Trial) -> dict[str, list[Attempt]]:
+        made = {
+            name: [
+                self.attempt(
+                    store, trial.case, self.variants[name], key, store.reply(key), self.primary
+                )
+                for key in keys
+            ]
+            for name, keys in trial.keys.items()
+        }
+        rivals = made[self.spec.baseline] if self.relative else []
+        for name in made.keys() - {self.spec.baseline} if rivals else ():
+            made[name] = [
+                replace(a, rival=rivals[n % len(rivals)]) for n, a in enumerate(made[name])
+            ]
+        return made
+
+    def seen_by(self, check: CheckSpec, attempt: Attempt) -> Attempt:
+        return self.attempt(
+            attempt.store, attempt.case, attempt.variant, attempt.key, attempt.reply, check
+        )
+
+    def outcomes(self, store: Store, trial: Trial) -> dict[str, tuple[Outcome, ...]]:
+        return {
+            name: tuple(map(self.outcome, made))
+            for name, made in self.attempts(store, trial).items()
+        }
+
+    def outcome(self, attempt: Attempt) -> Outcome:
+        reply = attempt.reply
+        if reply.kind in NO_REPLY:
+            return outcome_of(reply, UNSCORED)
+        mark = self.with_checks(self.blended(attempt), attempt)
+        text, kind, schema = readable(reply), reply.kind, attempt.variant.schema
+        if kind == "ok" and reply.tool_calls:
+            kind = "tool_call"
+        elif kind == "ok":
+            kind = "refusal_in_text" if sounds_like_refusal(text) else kind if text else "empty"
+        if kind == "ok" and schema and not fits(unpacked(text), schema):
+            kind = "off_schema"  # A server enforces only a strict schema, if any.
+        if mark.problem == "no_answer" and reply.kind not in SCORABLE:  # Its kind says more.
+            mark = replace(mark, problem=None)
+        flips: tuple[str, ...] = ()
+        if (name := self.marking.name) in SCORERS and (not mark.score or name == "json"):
+            labels = tuple(self.marking.labels or ())
+            flips = tuple(flipping(name, labels, self.numeric, attempt, bool(mark.score)))
+        return outcome_of(reply, mark, kind, len(text), flips)
+
+    def blended(self, attempt: Attempt) -> Mark:
+        """The parts of a blend are checks too."""
+        if len(self.marking.blend) == 1:
+            return self.parts[self.marking.name](attempt)
+        marks, checks = [], dict[str, float | None]()
+        for share, name in self.marking.blend:
+            expected = expected_in(
+                attempt.case, self.marking.expected, attempt.variant.json_key, name
+            )
+            marks.append((share, mark := self.parts[name](replace(attempt, expected=expected))))
+            checks |= {name: mark.score, **(mark.checks or {})}
+        failed = [mark for _, mark in marks if mark.score is None]
+        score = None if failed else round(sum(share * (m.score or 0) for share, m in marks), 12)
+        worst = next((m for m in failed or (m for _, m in marks) if m.problem), marks[0][1])
+        judged = [call for _, mark in marks for call in mark.judged]
+        return Mark(score, worst.problem, worst.error, checks, judged=judged)
+
+    def with_checks(self, mark: Mark, attempt: Attempt) -> Mark:
+        for name, check in self.marking.checks.items():
+            more = self.checks[name](self.seen_by(check, attempt))
+            inner = {k if k == OTHERS else f"{name}.{k}": v for k, v in (more.checks or {}).items()}
+            checks = {**(mark.checks or {}), name: more.score, **inner}
+            judged = [*mark.judged, *more.judged]
+            mark = replace(mark, checks=checks, judged=judged, error=mark.error or more.error)
+        return mark
+
+    def sources(self) -> list[Source]:
+        """The judge's calls, as one more round for each case."""
+        judge = self.judge
+        if not judge or not (model := judge.model):
+            return []
+        checks = [self.primary] * any(name in JUDGED for name in self.parts)
+        checks += [check for check in self.marking.checks.values() if check.score in JUDGED]
+
+        def calls(trial: Trial, log: RunLog) -> Iterator[Call]:
+            for made in self.attempts(log, trial).values():
+                for repeat, attempt in enumerate(made):
+                    for check in checks:
+                        seen = attempt if check is self.primary else self.seen_by(check, attempt)
+                        yield from judge.calls(model, seen, repeat)
+
+        def most(trial: Trial) -> int:
+            replies = sum(map(len, trial.keys.values()))
+            pairs = replies - len(trial.keys[self.spec.baseline])
+            return 2 * pairs if self.relative else replies * len(checks)
+
+        return [Source([model], calls, most)]

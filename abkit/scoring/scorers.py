@@ -1,0 +1,124 @@
+"""The built-in scorers. Each takes an answer and one expected value; None is "no answer found"."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from abkit.base.jsontext import parse_json, unpacked
+from abkit.base.text import as_text, fold
+from abkit.scoring.words import bare, may_hold, named, tokens
+
+ANY_JSON = object()  # Stands in for the answer where a case file gives none.
+
+
+def exact(answer: str, expected: Any) -> float:
+    return float(fold(answer) == fold(as_text(expected)))
+
+
+def loose(answer: str, expected: Any) -> float:
+    wanted = as_text(expected)
+    return float(len(answer) < 2 * len(wanted) + 40 and bare(answer) == bare(wanted))
+
+
+def contains(answer: str, expected: Any) -> float:
+    wanted = as_text(expected).strip()
+    found = may_hold(answer, wanted) and wanted in named(answer, (wanted,))
+    return float(found or exact(answer, wanted))
+
+
+def number(answer: str, expected: Any) -> float | None:
+    from abkit.scoring.numerals import last_number, only_number
+
+    given = last_number(answer)
+    return None if given is None else float(given == only_number(as_text(expected)))
+
+
+def regex(answer: str, expected: Any) -> float:
+    return float(re.search(as_text(expected), answer) is not None)
+
+
+def same_value(given: Any, wanted: Any, text: Callable[[str], str] = str) -> bool:
+    if isinstance(given, dict) and isinstance(wanted, dict):
+        same_keys = given.keys() == wanted.keys()
+        return same_keys and all(same_value(given[key], wanted[key], text) for key in wanted)
+    if isinstance(given, list) and isinstance(wanted, list):
+        pairs = zip(given, wanted, strict=False)
+        return len(given) == len(wanted) and all(same_value(a, b, text) for a, b in pairs)
+    if isinstance(given, str) and isinstance(wanted, str):
+        return text(given) == text(wanted)
+    # In Python True == 1; in JSON it is not.
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
+
+
+def same_json(answer: str, expected: Any) -> float | None:
+    try:
+        given = parse_json(answer)
+    except ValueError:
+        return None
+    readings = [expected]
+    if isinstance(expected, str):  # A cell of a table holds its JSON as text.
+        with suppress(ValueError):
+            readings.append(parse_json(expected))
+    return float(expected is ANY_JSON or any(same_value(given, one) for one in readings))
+
+
+def f1(answer: str, expected: Any) -> float:
+    given, wanted = (
+        Counter(fold(token) for token in tokens(text) if any(map(str.isalnum, token)))
+        for text in (answer, as_text(expected))
+    )
+    if not wanted:
+        return exact(answer, expected)
+    return 2 * (given & wanted).total() / (given.total() + wanted.total())
+
+
+SCORERS: dict[str, Callable[[str, Any], float | None]] = {
+    "exact": exact,
+    "loose": loose,
+    "contains": contains,
+    "number": number,
+    "regex": regex,
+    "json": same_json,
+    "f1": f1,
+}
+
+
+def accepted_answers(expected: Any, scorer: str = "") -> list[Any]:
+    """A JSON list means any of its items. Compared whole, the list itself counts too."""
+    # As a pattern, [12] is a set of characters and no list.
+    is_pattern = scorer == "regex" and not as_text(expected).lstrip().startswith('["')
+    if is_pattern or not isinstance(listed := unpacked(expected), list):
+        return [expected]
+    return [*listed, expected] if scorer == "json" or (scorer == "exact" and listed) else listed
+
+
+def answer_fault(expected: Any, scorer: str) -> str | None:
+    """Why a scorer cannot use this expected answer, if it cannot."""
+    if expected is ANY_JSON:
+        return None
+    if scorer == "fields":
+        is_object = isinstance(value := unpacked(expected), dict) and value
+        return None if is_object else 'is not a JSON object; write it as {"city": "Oslo"}'
+    if scorer == "tools":
+        from abkit.scoring.tools import SHAPES, wanted_calls
+
+        return None if wanted_calls(expected) is not None else f"is not a call; write {SHAPES}"
+    for answer in accepted_answers(expected, scorer) or [""]:
+        text = as_text(answer)
+        if not text.strip() or (answer is None and scorer != "json"):
+            return "is blank; fill it in or remove the row"
+        if scorer == "number" and not number(text, text):
+            return "is not one number; write it as in 1234.5 or 3/4, or choose another --score"
+        if scorer == "regex" and (fault := pattern_fault(text)):
+            return f"{fault}; correct it"
+    return None
+
+
+def pattern_fault(pattern: str) -> str | None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"is not a regular expression ({error})"
+    return None

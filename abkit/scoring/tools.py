@@ -1,0 +1,109 @@
+"""Scoring the tools that a reply calls. The kit never runs one."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from abkit.base.jsontext import Json, parse_json, unpacked
+from abkit.base.text import fold
+from abkit.calls.reply import Reply
+from abkit.scoring.outcome import FAIL, PASS, SCORABLE, Attempt, Mark
+from abkit.scoring.scorers import same_value
+
+SHAPES = '{"name": "f", "arguments": {...}}, a list of those, or [] for no call'
+
+CALL_AS_TEXT = re.compile(r'<tool_call>|\[TOOL_CALLS\]|<function=|"(?:arguments|parameters)"\s*:')
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A call that the reply should make."""
+
+    name: str
+    arguments: Json
+    listed: bool  # Each argument has a list of accepted values; "" means it may be left out.
+
+    def accepts(self, name: str, arguments: Json) -> bool:
+        if name != self.name:
+            return False
+        return (
+            among(arguments, self.arguments)
+            if self.listed
+            else same_value(arguments, self.arguments, fold)
+        )
+
+
+def among(given: Any, accepted: Any) -> bool:
+    if isinstance(accepted, dict) and isinstance(given, dict):
+        choices = {key: v if isinstance(v, list) else [v] for key, v in accepted.items()}
+        return given.keys() <= accepted.keys() and all(
+            any(among(given[key], one) for one in values) if key in given else "" in values
+            for key, values in choices.items()
+        )
+    if isinstance(accepted, list) and isinstance(given, list):
+        return len(given) == len(accepted) and all(map(among, given, accepted))
+    return same_value(given, accepted, fold)
+
+
+def wanted_calls(expected: Any) -> list[Wanted] | None:
+    """None if the expected answer has none of the shapes."""
+    calls, wanted = unpacked(expected), []
+    for call in calls if isinstance(calls, list) else [calls]:
+        if isinstance(call, dict) and isinstance(call.get("function"), dict) and "type" in call:
+            call = call["function"]
+        if not isinstance(call, dict):
+            return None
+        if isinstance(call.get("name"), str) and call.keys() <= {"name", "arguments", "id", "type"}:
+            one = Wanted(call["name"], unpacked(call.get("arguments", {})), listed=False)
+        elif len(call) == 1:
+            one = Wanted(min(call), call[min(call)], listed=True)
+        else:
+            return None
+        if not isinstance(one.arguments, dict):
+            return None
+        if one.listed and not all(isinstance(v, list) for v in one.arguments.values()):
+            return None
+        wanted.append(one)
+    return wanted
+
+
+def parsed_calls(reply: Reply) -> list[tuple[str, Json]] | None:
+    """None if some call's arguments are not a JSON object."""
+    try:
+        calls = [(call.name, parse_json(call.arguments)) for call in reply.tool_calls or ()]
+    except ValueError:
+        return None
+    whole = reply.kind != "failed_json" and all(isinstance(given, dict) for _, given in calls)
+    return calls if whole else None
+
+
+def all_match(wanted: list[Wanted], made: list[tuple[str, Json]]) -> bool:
+    """Each call answers for a different wanted one, in any order."""
+    taken: dict[int, Wanted] = {}
+
+    def place(one: Wanted, tried: set[int]) -> bool:
+        for n, call in enumerate(made):
+            if n not in tried and one.accepts(*call):
+                tried.add(n)
+                if n not in taken or place(taken[n], tried):
+                    taken[n] = one
+                    return True
+        return False
+
+    return all(place(one, set()) for one in wanted)
+
+
+def mark_calls(attempt: Attempt) -> Mark:
+    wanted, made = wanted_calls(attempt.expected) or [], parsed_calls(attempt.reply)
+    if made is None:
+        return Mark(0.0, "unparsed_arguments")
+    if attempt.reply.kind not in SCORABLE:
+        return FAIL
+    if not made:  # A reply that was cut off, or says nothing, has not chosen to make no call.
+        chose = attempt.reply.kind == "ok" and bool(attempt.answer)
+        chose = chose and not CALL_AS_TEXT.search(attempt.answer or "")  # Nor has one written out.
+        return Mark(0.0, "no_call") if wanted else PASS if chose else FAIL
+    if Counter(name for name, _ in made) != Counter(one.name for one in wanted):
+        return Mark(0.0, "wrong_tool")
+    return PASS if all_match(wanted, made) else Mark(0.0, "wrong_arguments")

@@ -1,0 +1,72 @@
+"""Text as words, marks and numbers, and which of some labels it names."""
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+
+from abkit.base.text import fold
+
+# A hyphen after a letter or digit is no minus sign, and the 2 of H2O is no number.
+NUMBER = re.compile(
+    r"((?:(?<![a-z\d])-[$\u20ac\u00a3\u00a5]?)?(?<![a-z\d_])"
+    r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)\.\d+)(?:\.\d+)*(?:/\d+|e[-+]?\d{1,3}(?!\d))?)",
+    re.IGNORECASE,
+)
+UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+# What a reader takes for the same character: curly quotes, dashes, and full-width letters.
+LOOKALIKES = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2212\u2013\u2010\u2011", "'''\"\"----")
+LOOKALIKES |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}
+# As tokens, with the marks and small words that can stand between it and what it denies.
+NEGATION = r"""(?:not|never|\w+n ' t|non(?: -)?) (?:(?:[*"'`(\[]|an?|the|in) ){0,4}?"""
+DECORATION = set(".,;:!?'\"`*_()[]\u3002\u3001\u300c\u300d\u00ab\u00bb\u2026\u200b")
+
+
+@cache
+def spaced(character: str) -> str:
+    """Punctuation, and each letter of a script that is written without spaces, stands alone."""
+    mark = unicodedata.category(character)[0] in "PS" and character != "_"
+    unspaced = any(word in UNSPACED for word in re.split("[ -]", unicodedata.name(character, "")))
+    return f" {character} " if mark or unspaced or character == "\u200b" else character
+
+
+@lru_cache(maxsize=256)  # One reply is often searched for many answers.
+def tokens(text: str) -> list[str]:
+    """Single letters keep their case. $4,300.00 is 4300, but 007 is not 7, nor 1.10 1.1."""
+    found = []
+    text = unicodedata.normalize("NFC", text).translate(LOOKALIKES)
+    for position, piece in enumerate(NUMBER.split(text)):
+        if position % 2:
+            found.append(re.sub(r"[^\w./+-]|(?<=\d)\.0+$", "", piece.lower()))
+        else:
+            words = (word.strip("_") or word for word in "".join(map(spaced, piece)).split())
+            found += [word if len(word) == 1 else fold(word) for word in words]
+    return found
+
+
+def bare(text: str) -> str:
+    """The text without what a reader passes over: case, width, quotes and sentence marks."""
+    return fold(" ".join(token for token in tokens(text) if token not in DECORATION)) or fold(text)
+
+
+def may_hold(text: str, answer: str) -> bool:
+    """A quick test that spares most long replies from being split up."""
+    plain = answer.isalpha() and answer.isascii()
+    return not plain or fold(answer) in unicodedata.normalize("NFKC", text).casefold()
+
+
+@lru_cache(maxsize=256)
+def finder(labels: tuple[str, ...]) -> tuple[re.Pattern[str], list[str]]:
+    ordered = sorted(labels, key=lambda label: -len(tokens(label)))
+    spelt = (re.escape(" ".join(tokens(label))) for label in ordered)
+    choices = "|".join(f"((?-i:{text}))" if len(text) == 1 else f"({text})" for text in spelt)
+    return re.compile(rf"(?<= )({NEGATION})??(?:{choices})(?= )", re.IGNORECASE), ordered
+
+
+def named(text: str, labels: tuple[str, ...]) -> set[str]:
+    """The labels in the text: the longest first, and a single letter only in its own case.
+
+    One that is negated is given with its "not", and so equals no answer.
+    """
+    pattern, ordered = finder(labels)
+    found = pattern.finditer(f" {' '.join(tokens(text))} ")
+    return {"not " * bool(match[1]) + ordered[(match.lastindex or 0) - 2] for match in found}
