@@ -4,8 +4,10 @@ python tests/benchmark.py [overhead help scale slow live]
 """
 
 import asyncio
+import contextlib
 import json
 import os
+import ssl
 import statistics
 import subprocess
 import sys
@@ -17,13 +19,15 @@ ROOT = Path(__file__).resolve().parent.parent
 HARNESS = ROOT / "paired_harness.py"
 
 BARE_POOL = """
-import json, sys, urllib.request
+import json, ssl, sys, urllib.request
 from concurrent.futures import ThreadPoolExecutor
+tls = [urllib.request.HTTPSHandler(context=ssl.create_default_context())] if "https" in sys.argv[1] else []
+opener = urllib.request.build_opener(*tls)
 def ask(n):
     body = {"model": "m", "messages": [{"role": "user", "content": f"case {n}"}]}
     headers = {"Content-Type": "application/json"}
     request = urllib.request.Request(sys.argv[1] + "/chat/completions", json.dumps(body).encode(), headers)
-    with urllib.request.urlopen(request) as response:
+    with opener.open(request) as response:
         return json.load(response)["choices"][0]["message"]["content"]
 list(ThreadPoolExecutor(16).map(ask, range(1000)))
 """  # noqa: E501
@@ -51,11 +55,16 @@ async def serve():
         return "yes"
 
     plain = Server(respond)
+    plain.protocol = "HTTP/1.1"
 
     async def answer(reader, writer):
-        head = await reader.readuntil(b"\r\n\r\n")
-        length = int(head.lower().partition(b"content-length:")[2].split()[0])
-        asked = await reader.readexactly(length)
+        with contextlib.closing(writer), contextlib.suppress(EOFError, OSError):
+            while b"connection: close" not in await exchange(reader, writer):
+                pass
+
+    async def exchange(reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).lower()
+        asked = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
         delay, size, slow = map(int, head.split(b"/")[1:4])
         if wait := slow if slow and b'"a case 0"' in asked else delay:
             await asyncio.sleep(wait / 1000)
@@ -64,16 +73,21 @@ async def serve():
         choice = {"message": {"content": text}, "finish_reason": "stop"}
         body = json.dumps({"model": "m", "choices": [choice], "usage": usage}).encode()
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-        writer.close()
+        return head
 
-    server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=256)
-    print(plain.url, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    urls = [plain.url]
+    for scheme, context in (("http", None), ("https", tls)):
+        server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=256, ssl=context)
+        urls.append(f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+    print(*urls, flush=True)
     await server.serve_forever()
 
 
 def start(*args, **options):
     # Only this benchmark's server is ever called, and compiled modules are cached as usual.
-    environment = {"PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"]}
+    environment = {"PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"], "SSL_CERT_FILE": "cert.pem"}
     return subprocess.Popen([sys.executable, *map(str, args)], env=environment, **options)
 
 
@@ -102,20 +116,20 @@ def run(url, cases):
     return HARNESS, "run", name, *prompts, "--base-url", url, "--model", "m", "--concurrency", 16
 
 
-def overhead(plain, lean):
-    for name, base in (("http.server", plain), ("lean server", lean)):
-        for delay, rounds in ((50, 5), (0, 21)):
+def overhead(plain, lean, tls):
+    for name, base in (("http.server", plain), ("lean server", lean), ("lean server, TLS", tls)):
+        for delay, rounds in ((50, 5), (0, 21))[base == tls :]:
             url, title = f"{base}/{delay}/3/0", f"1,000 calls of {delay} ms, {name}"
             side_by_side(title, run(url, 500), ("-c", BARE_POOL, url), rounds)
 
 
-def help_page(plain, lean):
+def help_page(plain, lean, tls):
     for script in ("paired_harness.py", "prompt_ab.py"):
         baseline = ("-c", "import urllib.request, argparse")
         side_by_side(f"{script} --help", (ROOT / script, "--help"), baseline, 31)
 
 
-def scale(plain, lean):
+def scale(plain, lean, tls):
     for calls in (10_000, 100_000):
         log = f"log-{calls}"
         command = (*run(f"{lean}/0/1000/0", calls // 2), "--log", log)
@@ -127,12 +141,12 @@ def scale(plain, lean):
             )
 
 
-def slow(plain, lean):
+def slow(plain, lean, tls):
     one_slow, none_slow = (run(f"{lean}/50/3/{ms}", 500) for ms in (1500, 0))
     side_by_side("One 1.5 s reply among 50 ms replies, against none", one_slow, none_slow, 3)
 
 
-def live(plain, lean):
+def live(plain, lean, tls):
     def write(log, processes, requests):
         piped = {"stdout": subprocess.PIPE}
         workers = [start("-c", LIVE, log, n, requests, **piped) for n in range(processes)]
@@ -150,17 +164,17 @@ def live(plain, lean):
 
 def main(names):
     parts = {"overhead": overhead, "help": help_page, "scale": scale, "slow": slow, "live": live}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        start(__file__, "serve", stdout=subprocess.PIPE) as server,
-    ):
-        try:
-            urls = server.stdout.readline().decode().split()
-            os.chdir(folder)
-            for name in names or parts:
-                parts[name](*urls)
-        finally:
-            server.terminate()
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -keyout key.pem -out cert.pem"
+    subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        subprocess.run(f"{make} {subject}".split(), check=True, capture_output=True)
+        with start(ROOT / "tests/benchmark.py", "serve", stdout=subprocess.PIPE) as server:
+            try:
+                urls = server.stdout.readline().decode().split()
+                for name in names or parts:
+                    parts[name](*urls)
+            finally:
+                server.terminate()
 
 
 if __name__ == "__main__":

@@ -65,7 +65,21 @@ def new_is_better(request):
     return "yes" if passes else "no"
 
 
+def calling(*calls, finish="tool_calls"):
+    """A chat reply that calls tools. Each call is a name and its arguments."""
+    made = [{"id": "", "function": {"name": name, "arguments": given}} for name, given in calls]
+    return {
+        "choices": [{"message": {"content": None, "tool_calls": made}, "finish_reason": finish}]
+    }
+
+
 class Handler(BaseHTTPRequestHandler):
+    def setup(self):
+        super().setup()
+        self.protocol_version = self.server.protocol
+        with self.server.lock:
+            self.server.connections += 1
+
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         if not raw.endswith(b"}"):  # The client was killed while it wrote.
@@ -76,6 +90,7 @@ class Handler(BaseHTTPRequestHandler):
             request.index = len(self.server.requests)
         answer = self.server.respond(request)
         if callable(answer):  # It writes the raw bytes itself.
+            self.close_connection = True
             return answer(self.wfile)
         answer = chat(answer) if isinstance(answer, str) else answer
         status, body, headers = answer if isinstance(answer, tuple) else (200, answer, {})
@@ -85,6 +100,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
+        self.close_connection |= self.server.hangs_up
 
     def log_message(self, *args):
         pass
@@ -94,6 +110,8 @@ class Server(ThreadingHTTPServer):
     """`respond` returns text, a JSON body, (status, body, headers), or a writer of raw bytes."""
 
     request_queue_size = 128
+    protocol, connections = "HTTP/1.0", 0  # With HTTP/1.1 it keeps connections open,
+    hangs_up = False  # or says that it will and does not.
 
     def __init__(self, respond, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -183,6 +201,9 @@ class KitTest(unittest.TestCase):
 
     def report(self, *args, form="json"):
         return self.cli("paired_harness", "report", *args, "--format", form)
+
+    def rows(self, rows, name="cases.jsonl"):
+        return self.write(name, "".join(json.dumps(row) + "\n" for row in rows))
 
     def spawn(self, script, *args, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options

@@ -40,6 +40,10 @@ class Compare(KitTest):
             compare(CASES, VARIANTS, last_line, baseline="informed").winner(), "informed"
         )
 
+    def test_a_result_in_doubt_has_no_winner(self):
+        result = compare(CASES, VARIANTS, model=last_line, extract=r"c\d")
+        self.assertEqual((result.all_scores()["informed"], result.winner()), (1, None))
+
     def test_an_object_with_generate_whose_exceptions_are_call_errors(self):
         class Flaky:
             def generate(self, prompt):

@@ -1,15 +1,17 @@
+import os
 import tempfile
 import unittest
 
 from tests.browser import BROWSER, browser
-from tests.support import KitTest
+from tests.support import ROOT
 from tests.test_live import experiment, traffic
+from tests.test_preference import PreferenceTest
 
 SHOWN = "[...document.querySelectorAll('article')].filter(a => a.offsetHeight)"
 
 
 @unittest.skipUnless(BROWSER, "needs chromium on PATH, or its name in CHROMIUM")
-class InABrowser(KitTest):
+class InABrowser(PreferenceTest):
     @classmethod
     def setUpClass(cls):
         profile = cls.enterClassContext(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
@@ -24,16 +26,19 @@ class InABrowser(KitTest):
     def test_each_report_fits_a_desktop_and_a_phone_in_light_and_dark(self):
         traffic(experiment(), range(100))
         for command in (
-            ("paired_harness", "--by", "topic"),
+            ("paired_harness", "--by", "expected"),
+            ("paired_harness", "run", ROOT / "fixtures/extractor.toml"),
+            ("paired_harness", "report", ROOT / "fixtures/recordings/support.jsonl"),
             ("prompt_ab", "--temperatures", "0,0.7,1.2"),
-            ("prompt_ab", "--reword", 8),
+            ("prompt_ab", "--reword", 8, "--pick-best"),
             ("ab_live", "log"),
         ):
             self.write("page.html", self.cli(*command, "--format", "html").out)
-            for width, scheme, paper in ((1200, "light", "255"), (360, "dark", "19")):
+            for width, scheme, paper in ((1200, "light", "255"), (390, "dark", "19")):
                 self.page.open("page.html", width, scheme)
                 facts = self.page.evaluate("""[
-                    document.documentElement.scrollWidth <= innerWidth,
+                    [...document.querySelectorAll('html, .scroll')].every(
+                        box => box.scrollWidth <= box.clientWidth),
                     getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0],
                     performance.getEntriesByType('resource').length,
                     document.querySelector('svg').getBoundingClientRect().width > 150]""")
@@ -54,3 +59,112 @@ class InABrowser(KitTest):
         typed = "search.value = 'Wrong 7001'; search.dispatchEvent(new Event('input'))"
         self.assertEqual(self.shown_after(typed), ["broken failed"])
         self.assertEqual(self.page.evaluate("document.querySelectorAll('pre b').length"), 0)
+
+    def open_cases(self):
+        rows = [["id", "variant", "output", "expected", "Question"]]
+        long = "Start " + "filler " * 900 + "kernel " + "filler " * 900 + "the end"
+        for n in range(120):
+            replies = {
+                "a": "yes",
+                "b": long if n == 0 else "yes",
+                "c": "Café crème" if n in (1, 2) else "yes",
+            }
+            rows += [
+                [f"k{n}", name, text, "yes", f"line one\nline {n}"]
+                for name, text in replies.items()
+            ]
+        self.report(self.table(rows), "-o", "page.html")
+        self.page.open("page.html", 390)
+
+    def searched(self, words):
+        return len(
+            self.shown_after(f"search.value = {words!r}; search.dispatchEvent(new Event('input'))")
+        )
+
+    def test_search_and_the_filter_by_variant(self):
+        self.open_cases()
+        for words, found in (
+            ("CREME cafe", 2),
+            ("k2 cafe", 1),
+            ("kernel", 1),
+            ("score", 0),
+            ("expected", 0),
+        ):
+            self.assertEqual(self.searched(words), found, words)
+        self.searched("")
+        self.assertEqual(len(self.shown_after("variant.value = '2'; variant.onchange()")), 2)
+        self.assertEqual(self.searched("kernel"), 0)
+        self.assertIn("The filter hides 1 more", self.page.evaluate("shown.textContent"))
+
+    def test_a_long_reply_keeps_its_end_and_print_has_everything(self):
+        self.open_cases()
+        on_screen = self.page.evaluate("document.body.innerText")
+        self.assertRegex(on_screen, r"(?s)Question\s+line one\nline 0.*Start.*the end")
+        self.assertNotIn("kernel", on_screen)
+        self.page.send("Emulation.setEmulatedMedia", media="print")
+        self.assertEqual(len(self.shown_after("0")), 120)
+        self.assertIn("kernel", self.page.evaluate("document.body.innerText"))
+
+    def test_the_keyboard_keeps_its_place(self):
+        self.open_cases()
+        focus = (
+            "(e => [e.dataset.filter ?? cases.indexOf(e), "
+            "getComputedStyle(e).outlineStyle])(document.activeElement)"
+        )
+        for key in ("Tab", "Tab", "Enter"):
+            self.page.press(key)
+        self.assertEqual(
+            (self.page.evaluate(focus), len(self.shown_after("0"))), (["broken", "solid"], 3)
+        )
+        self.click("[data-filter=all]")
+        for first_new in (50, 100):
+            self.page.evaluate("more.focus()")
+            self.page.press("Enter")
+            self.assertEqual(self.page.evaluate(focus), [first_new, "solid"])
+
+    def test_the_testers_page_tells_valid_from_right_and_lines_apart(self):
+        self.cli("prompt_ab", "--temperatures", "0,0.7,1.2", "-o", "page.html")
+        self.page.open("page.html", 1200)
+        tones = """[...document.querySelectorAll('small')]
+            .filter(s => s.textContent == 'valid but wrong').map(s => s.nextSibling.classList[1])"""
+        self.assertEqual(set(self.page.evaluate(tones)), {"undecided"})
+        dashes = (
+            "[...document.querySelectorAll('g line')].map(l => getComputedStyle(l).strokeDasharray)"
+        )
+        self.assertEqual(len(set(self.page.evaluate(dashes))), 3)
+        self.assertIn(
+            "of",
+            self.page.evaluate(
+                "[...document.querySelectorAll('.diff ins')].map(i => i.textContent).join()"
+            ),
+        )
+
+    def test_the_rating_page_through_to_the_corrected_verdict(self):
+        plain = self.server.respond
+        self.server.respond = lambda request: (
+            plain(request) + "</pre><img src=x><script>alert(1)</script>"
+        )
+        self.prefer()
+        self.cli("paired_harness", "rate", "log", "--page", "rate.html")
+        self.page.open("rate.html", 390)
+        self.assertNotRegex(
+            self.page.evaluate("document.body.innerHTML.split('<script>')[0]"),
+            r"\b(old|new|A|B)\b|<img",
+        )
+        self.page.press("t")
+        self.page.press("u")
+        for number in range(30):
+            if number == 12:
+                self.page.open("rate.html", 390)
+                self.assertEqual(self.page.evaluate("count.textContent"), "12 of 30 rated")
+            first = self.page.evaluate(f"{SHOWN}[0].querySelector('.side pre').textContent")
+            self.page.press("1" if "plain" in first else "2")
+        self.page.send("Page.setDownloadBehavior", behavior="allow", downloadPath=str(self.folder))
+        self.page.press("Enter")
+        self.wait_for(lambda: os.path.exists("ratings.csv"))
+        self.cli("paired_harness", "rate", "log", "--from", "ratings.csv")
+        c = self.report("log").comparison
+        self.assertEqual(
+            (c["verdict"], c["losses"], c["preference"]["judge"]["verdict"]),
+            ("worse", 30, "better"),
+        )

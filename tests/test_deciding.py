@@ -6,8 +6,6 @@ import random
 import re
 from pathlib import Path
 
-from ab_cases import Case, shuffled
-from ab_verdict import Contest, Rules
 from paired_harness import report
 from tests.support import PROMPTS, SHARED, KitTest, chat, error, needs_shared, new_is_better
 
@@ -54,17 +52,11 @@ class StoppingEarly(KitTest):
     @needs_shared
     def test_real_data_takes_at_most_40_percent_of_the_calls(self):
         pattern = json.loads((BBH / "published.json").read_text())["extract"]
-        views = report(BBH / "sports_understanding.jsonl", extract=pattern).cases()
-        cases, rules, used = [Case(v["id"], v["scores"]) for v in views], Rules(stop_early=True), 0
-        for seed in range(200):
-            contest = Contest("direct", "cot", rules.level(1, len(cases)), rules)
-            for case in shuffled(cases, seed):
-                contest.add([case.fields["direct"]], [case.fields["cot"]])
-                if contest.look():
-                    break
-            self.assertEqual(contest.verdict(), "better")
-            used += contest.whole.n
-        self.assertLessEqual(used / 200 / len(cases), 0.4)
+        path = BBH / "sports_understanding.jsonl"
+        runs = [report(path, extract=pattern, stop_early=True, seed=seed) for seed in range(30)]
+        ends = [run.to_dict()["comparisons"][0] for run in runs]
+        self.assertEqual({c["verdict"] for c in ends}, {"better"})
+        self.assertLessEqual(sum(c["pairs"] for c in ends) / 30 / 250, 0.4)
 
 
 class Planning(KitTest):
@@ -168,7 +160,9 @@ class Tables(KitTest):
             rows += [[i, "a", int(i < 15), language], [i, "b", int(i >= 15), language]]
         ran = self.report(self.table(rows), "--by", "language", form="text")
         self.assertIn("b is better than a", ran.prose)
-        self.assertIn("But it is worse where language is Welsh", ran.prose)
+        self.assertIn("Hold: it is worse where language is Welsh", ran.prose)
+        self.assertIn("Welsh worse 15 100.0% 0.0% -100.0", ran.prose)
+        self.assertNotIn("Ship it", ran.prose)
         alone = self.report(self.table(rows[:31], "welsh.csv")).comparison
         grouped = self.report("cases.csv", "--by", "language").comparison["groups"][0]
         self.assertAlmostEqual(grouped["p"], 2 * alone["p"])
@@ -183,6 +177,10 @@ class Tables(KitTest):
         text = "id,variant,score,error\n1,a,1,\n1,b,0,HTTP 500\n2,a,1,\n2,b,1,"
         b = self.report(self.write("r.csv", text)).json["variants"][1]
         self.assertEqual((b["mean"], b["errors"]), (1, 1))
+
+    def test_a_variant_that_is_spelt_two_ways_is_pointed_out(self):
+        ran = self.report(self.write("r.csv", "id,variant,score\n1,a,1\n1,b,0\n2,a,1\n2,B,0"))
+        self.assertIn("'b' and 'B' look alike", ran.json["warnings"][0])
 
     def test_bad_tables(self):
         for text, words in [

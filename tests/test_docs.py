@@ -11,11 +11,14 @@ import os
 import re
 import shlex
 import shutil
+from unittest import mock
 
-from ab_cli import FLAGS
 from tests.support import ROOT, KitTest
+from tests.test_peers import promptfoo
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = ("run", "report", "rate", "plan")
+FLAG = r"(?<![\w-])--([a-z][a-z-]+[a-z])(?![\w-])"
 
 
 def blocks(page):
@@ -26,6 +29,7 @@ class Docs(KitTest):
     def setUp(self):
         super().setUp()
         shutil.copytree(ROOT / "fixtures", "fixtures")
+        self.enterContext(mock.patch("sys.stdin", io.StringIO("1\n2\nt\nq\n")))
 
     def command(self, line):
         line = line.partition(" > ")[0].replace("runs/LOG", "runs/*-harness-*")
@@ -38,45 +42,61 @@ class Docs(KitTest):
         self.assertGreater(len(sessions), 5)
         for session in re.split(r"(?m)^\$ ", "".join(sessions))[1:]:
             line, *shown = session.splitlines()
+            if line.startswith("cp "):
+                shutil.copy(*line.split()[1:])
+                continue
             ran = self.command(line)
             self.assertEqual(ran.status, 0, (line, ran.err))
             printed = iter(ran.out.splitlines())
             for expected in (text for text in shown if text != "..."):
                 self.assertIn(expected, printed, line)  # In order: `in` uses up the iterator.
-        self.assertFalse(os.path.exists("runs"))
+        self.assertEqual(self.requests, [])
 
     def test_python_and_shell_examples_work(self):
-        ratings = '{"relevance": 5, "clarity": 5, "completeness": 5, "tone": 5}'
-        self.server.respond = lambda request: ratings if "grading" in request.prompt else "neutral"
+        self.server.respond = lambda r: (
+            '{"winner": "tie"}'
+            if "FIRST" in r.prompt
+            else str(len(str(r.body)))
+            if "support" in str(r.body)
+            else "neutral"
+        )
+        self.rows([{"results": {"results": [promptfoo(0, 0), promptfoo(0, 1)]}}], "results.json")
+        self.write("ratings.csv", "item,choice\n")
+        self.write("mine.txt", "Label it: {review}")
         os.environ.update(LLM_ENDPOINT=self.server.url, LLM_MODEL="m")
         self.table([["question", "expected"], *([n, "neutral"] for n in range(3))])
         self.write("old.txt", "Label it.\n\nQuestion: {question}")
         self.write("new.txt", "Label this: {question}")
+        printed = []  # The handout's output is on the teacher's page.
         for page in PAGES:
-            printed = None
             for kind, text in blocks(page):
                 if kind == "python":
-                    with contextlib.redirect_stdout(printed := io.StringIO()):  # noqa: SIM117
+                    with contextlib.redirect_stdout(out := io.StringIO()):  # noqa: SIM117
                         with contextlib.redirect_stderr(io.StringIO()):
                             exec(text, {})
+                    printed.append(out.getvalue())
                 elif kind == "text":
-                    self.assertEqual(printed.getvalue(), text, page)
-                elif kind == "toml":
-                    cases = self.table([["review", "expected"], ["a", "b"]], "reviews.csv")
-                    ran = self.harness(cases=cases, prompts=[self.write("p.toml", text)] * 2)
+                    self.assertIn(text, printed, page)
+                elif kind == "toml":  # An experiment, or a prompt.
+                    files = [self.write("tickets.toml", text)]
+                    files = files if text.startswith("cases") else ["cases.csv", *files]
+                    ran = self.cli("paired_harness", "run", *files)
                     self.assertEqual(ran.status, 0, ran.err)
                 for line in re.findall(r"(?m)^python \w+\.py.*", text) if kind == "sh" else []:
                     ran = self.command(line.replace("--rpm 15", "--rpm 60000"))
                     self.assertEqual(ran.status, int("--fail-if" in line), (line, ran.err))
 
     def test_links_flags_and_files_exist(self):
+        commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]
+        helps = "".join(self.finish(self.spawn(*c.split(), "--help")).out for c in commands)
         for page in PAGES:
             text = page.read_text(encoding="utf-8")
-            self.assertLessEqual(
-                set(re.findall(r"(?<![\w-])--([a-z][\w-]+)", text)), {*FLAGS, "help"}
-            )
-            for path, anchor in re.findall(r"\]\(([\w./]+)#?([\w-]*)\)", text):
-                target = (page.parent / path).read_bytes().decode(errors="replace").lower()
-                self.assertIn(anchor and f"# {anchor.replace('-', ' ')}\n", target, (page, path))
-        described = re.findall(r"`(ab_\w+\.py)`", (ROOT / "docs/code.md").read_text())
-        self.assertEqual(set(described), {path.name for path in ROOT.glob("ab_*.py")})
+            self.assertLessEqual(set(re.findall(FLAG, text)), set(re.findall(FLAG, helps)), page)
+            for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
+                target = (
+                    (page.parent / path if path else page).read_bytes().decode(errors="replace")
+                )
+                heading = anchor and f"# {anchor.replace('-', ' ')}\n"
+                self.assertIn(heading, target.lower().replace(",", ""), (page, path))
+        for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/code.md").read_text()):
+            self.assertTrue(any(ROOT.glob(f"**/{name}")), name)

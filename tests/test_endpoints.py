@@ -12,10 +12,11 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from ab_endpoint import with_environment
-from ab_http import Response
 from ab_input import InputError
-from ab_wire import CallError, read_response
+from abkit.calls.endpoint import with_environment
+from abkit.calls.http import Response
+from abkit.calls.reply import CallError
+from abkit.calls.response import read_response
 from tests.support import NOW, PROMPTS, SHARED, KitTest, chat, error, needs_shared
 
 KEY = "sk-very/secret+0123456789"
@@ -97,7 +98,7 @@ class Settings(KitTest):
             "type": "json_schema",
             "name": "reply",
             "schema": {"type": "object"},
-            "strict": True,
+            "strict": False,
         }
         expected = {
             "model": "m",

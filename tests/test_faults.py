@@ -13,7 +13,9 @@ import unittest
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
+from abkit.base.console import shell_words
 from tests.support import PROMPTS, KitTest, chat, error, new_is_better
 
 posix = unittest.skipUnless(os.name == "posix", "needs signals and resource limits")
@@ -156,6 +158,20 @@ class Resume(KitTest):
             self.assertEqual(self.made(), 12 - kept)
             self.assertEqual(self.report("log").comparison["broken"], expected)
             self.assertEqual(len(self.records("log", "reply")), 12)
+
+    def test_a_log_that_is_moved_during_the_run(self):
+        def respond(request):
+            if request.index == 9:
+                os.rename("log", "moved")
+            return new_is_better(request)
+
+        self.server.respond = respond
+        self.assertEqual(self.harness("--log", "log").comparison, self.report("moved").comparison)
+
+    def test_the_command_that_continues_is_quoted_for_cmd_on_windows(self):
+        with mock.patch("abkit.base.console.sys.platform", "win32"):
+            command = shell_words(["python", r"C:\a b\x.py", 'say "hi" & {q}', "--log", "runs\\a"])
+        self.assertEqual(command, r'python "C:\a b\x.py" "say ""hi"" & {q}" --log runs\a')
 
     def test_a_file_that_is_not_a_log_is_never_written_to(self):
         for text in ("q,expected\n", '{"q": 1}\n', "notes", "\n"):

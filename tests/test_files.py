@@ -3,10 +3,11 @@
 import csv
 import json
 import os
+import re
 from unittest import mock
 
-import ab_input
-from ab_cases import load_cases
+from abkit.inputs import files
+from abkit.inputs.cases import load_cases
 from tests.support import SHARED, KitTest, needs_shared
 
 
@@ -103,10 +104,39 @@ class Tables(FileTest):
         self.assertEqual((ran.status, self.requests[0].prompt[2:]), (0, "Álava ✓"), ran.err)
         self.assertIn("no ?", ran.out)
 
+    def test_a_tsv_with_quotes_but_no_quoting(self):
+        text = (
+            'id\tq\texpected\n1\t"Come in, she said\tx\n2\tand then\ty\n3\tstay"\tx\n4\t"a '
+            '""b"""\tx'
+        )
+        questions = [case[1] for case in self.read(text, name="c.tsv")]
+        self.assertEqual(questions, ['"Come in, she said', "and then", 'stay"', 'a "b"'])
+
+    def test_the_shape_of_a_file_is_read_or_named(self):
+        rows = [{"q": "a", "expected": 1}, {"q": "b", "expected": 2}]
+        for shape, words in [
+            ({"train": rows, "test": rows}, "several lists of rows (train, test)"),
+            ({"q": ["a", "b"], "expected": [1, 2]}, "keyed by column"),
+            ({"k1": rows[0], "k2": rows[1]}, "keyed by column or by id"),
+        ]:
+            self.refused(json.dumps(shape), words, name="c.json")
+        self.refused("Hello, world,yes\nBye,no", "no header row")
+        self.refused("q,expected\na,1".encode("utf-16-le"), "--encoding")
+        self.refused("q," + ",".join(f"c{n}" for n in range(99)) + "\n" + "a," * 99, "88 more")
+        wrapped = json.dumps({"note": "x", "examples": rows})
+        self.assertEqual(self.read(wrapped, name="c.json"), [("a", 1), ("b", 2)])
+
+    def test_all_of_a_files_problems_come_at_once(self):
+        text = "id,q,expected\n1,a,\n2,b,1,2\n3,c,1\n3,d,1\n"
+        ran = self.harness(cases=self.write("c.csv", text))
+        self.assertEqual(re.findall(r"(?m)^error: c.csv, line (\d)", ran.err), ["2", "3", "5"])
+        ran = self.harness(cases=self.write("c.jsonl", '{"q": }\n' * 50))
+        self.assertEqual((ran.status, len(ran.err.splitlines()), self.requests), (2, 10, []))
+
     def test_limits(self):
         for depth in (150, 100_000):
             self.refused('{"q": ' + "[" * depth + "]" * depth + "}", "nested", name="c.json")
-        with mock.patch.object(ab_input, "MAX_FILE_BYTES", 10):
+        with mock.patch.object(files, "MAX_FILE_BYTES", 10):
             self.refused("q,expected\na,1\n", "limit")
 
     def test_duplicates_are_kept_called_and_warned_of(self):
@@ -163,6 +193,33 @@ class Prompts(FileTest):
         wrapped = self.sent("Briefly: {input}", input=turns).body["messages"]
         self.assertEqual(wrapped, [turns[0], {"role": "user", "content": "Briefly: u"}])
 
+    def test_a_closing_assistant_turn_is_never_sent(self):
+        turns = [{"role": "user", "content": "u"}, {"role": "assistant", "content": "the answer"}]
+        for value in (turns, json.dumps(turns)):
+            sent = self.sent("Be brief: {messages}", messages=value).body["messages"]
+            self.assertEqual(sent, [{"role": "user", "content": "Be brief: u"}])
+
+    def test_other_tools_templates_are_filled_or_refused(self):
+        user = {"name": "Bo", "pets": ["cat"]}
+        self.assertEqual(self.sent("{{ user.name }} {user.pets[0]}", user=user).prompt, "Bo cat")
+        self.write(
+            "p.json", '[{"role": "system", "content": "s"}, {"role": "user", "content": "{{q}}"}]'
+        )
+        self.assertEqual(
+            [m["content"] for m in self.sent("p.json", q='"x"').body["messages"]], ["s", '"x"']
+        )
+        self.assertEqual(
+            self.sent(r"{q} {% if z %} \{{ q | upper }}", q="x").prompt,
+            "x {% if z %} {{ q | upper }}",
+        )
+        self.requests.clear()
+        for syntax in ("{% if kind %}", "{{ q | upper }}", "{{#each q}}", "{q!r}", "{{ q.size }}"):
+            self.assert_refused(self.harness(prompts=["{q}", "{q} " + syntax]), syntax)
+        self.assert_refused(
+            self.harness(prompts=["{q}", self.write("e.txt", "")]), "e.txt is empty"
+        )
+        self.assertIn("joined by ---", self.harness(prompts=["{q}", "a {q}\n---\nb {q}"], n=1).err)
+
     def test_a_prompt_file_from_windows(self):
         self.write("p.txt", "\ufeffOne\r\n{q}\r\n")
         self.assertEqual(self.sent("p.txt", q="x").prompt, "One\nx")
@@ -174,7 +231,7 @@ class Prompts(FileTest):
             'reasoning_effort = "low"\nschema = {type = "object"}\n[params]\ntop_p = 0.9\n',
         )
         body = self.sent("p.TOML", "--temperature", 1, "--max-tokens", 9, q="x", tone="kind").body
-        schema = {"name": "reply", "schema": {"type": "object"}, "strict": True}
+        schema = {"name": "reply", "schema": {"type": "object"}, "strict": False}
         expected = {
             "model": "other",
             "temperature": 0.5,
@@ -199,6 +256,8 @@ class Prompts(FileTest):
     def test_bad_toml(self):
         for text, word in [
             ("template = {q}", "line 1"),
+            ('template =\u00a0"{q}"', "no-break space"),
+            ('```toml\ntemplate = "{q}"\n```', "code fence"),
             ('template = "{q}"\ntemprature = 1', "temprature"),
             ('template = "{q}"\nmax_tokens = "9"', "max_tokens"),
             ('model = "m"', "template"),

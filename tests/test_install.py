@@ -20,6 +20,7 @@ class Install(KitTest):
     def check(self, harness, tester):
         for command in (harness, tester):
             self.assertTrue(output(*command).startswith("Replaying a recording of "))
+        self.assertIn("<script>", output(*harness, "--format", "html"))
         self.assertIn("Ship it", output(*harness, "run", self.cases(), *PROMPTS, *self.endpoint))
 
     def check_pip(self, source):
@@ -28,11 +29,12 @@ class Install(KitTest):
         before = set(os.listdir(site))
         output("venv/bin/pip", "install", source)
         for name in set(os.listdir(site)) - before - {"__pycache__"}:
-            self.assertRegex(name, "^(ab_|prompt_ab|paired_harness)")
+            self.assertRegex(name, "^(ab_|abkit|prompt_ab|paired_harness)")
         self.check(["venv/bin/paired-harness"], ["venv/bin/prompt-ab"])
 
     def test_a_copied_folder(self):
         shutil.copytree(ROOT / "fixtures", "kit/fixtures")
+        shutil.copytree(ROOT / "abkit", "kit/abkit")
         for path in ROOT.glob("*.py"):
             shutil.copy(path, "kit")
         python = (sys.executable, "-S")  # Without site-packages: the standard library is enough.

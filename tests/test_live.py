@@ -1,8 +1,10 @@
 """`ab_live`."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import unittest
 from collections import Counter
 from pathlib import Path
 
@@ -21,6 +23,22 @@ def serve(n):
     live.record(live.run("x" * 5000, user_id=f"{sys.argv[1]}-{n}").request_id, 1)
 list(ThreadPoolExecutor(4).map(serve, range(200)))
 print("".join(live.assign_variant(n) for n in range(40)))
+"""
+FORKER = """
+import os, signal
+from ab_live import PromptExperiment
+from abkit.runs import logfile
+live, write = PromptExperiment("test", {"a": "{x}", "b": "b {x}"}, log="log"), logfile.write_all
+def fork_with_the_lock_held(file, data):
+    logfile.write_all = write
+    if not os.fork():
+        signal.alarm(20)
+        live.record("child", 1)
+        os._exit(0)
+    write(file, data)
+logfile.write_all = fork_with_the_lock_held
+live.record("parent", 1)
+assert os.wait()[1] == 0
 """
 
 
@@ -121,6 +139,50 @@ class Traffic(KitTest):
         self.assertIn("sample-ratio mismatch", self.cli("ab_live", "log").prose)
         traffic(experiment(variants=VARIANTS | {"b": {"system": "Be warmer."}}), [1000])
         self.assertIn("settings changed midway (system of b)", self.cli("ab_live", "log").prose)
+
+    def test_an_arm_does_not_win_by_failing_its_hard_users(self):
+        def model(prompt):
+            if "warm" in prompt and "hard" in prompt:
+                raise TimeoutError
+            return prompt
+
+        live = experiment(model=model)
+        for user in range(900):
+            with contextlib.suppress(CallError):
+                reply = live.run("easy" if user % 3 else "hard", user_id=user)
+                live.record(reply.request_id, "easy" in reply.text)
+        c = live.get_stats()["comparisons"][0]
+        self.assertEqual(
+            (c["verdict"], c["ship"], c["difference"] > 0.2), ("withheld", False, True)
+        )
+        self.assertIn("calls that failed", c["withheld"])
+
+    def test_an_arm_does_not_win_by_silencing_its_unhappy_users(self):
+        live = experiment()
+        for user in range(600):
+            reply = live.run("hello", user_id=user)
+            if user % 2 or reply.variant == "a":
+                live.record(reply.request_id, user % 2)
+        self.assertIn("Hold: its users give an outcome", self.cli("ab_live", "log").prose)
+
+    def test_a_bad_record_is_skipped_and_counted(self):
+        live = traffic(experiment(), range(3))
+        live.record("\ud83d", True)
+        self.write("log", Path("log").read_bytes() + b'{"type":"outcome","id":[],"score":"x"}\n')
+        self.assertEqual(live.get_stats()["warnings"], ["Skipped 2 damaged lines of the logs."])
+
+    @unittest.skipUnless(hasattr(os, "fork"), "needs fork")
+    def test_a_child_forked_during_a_write_goes_on(self):
+        options = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "timeout": 30}
+        subprocess.run([sys.executable, "-W", "ignore", "-c", FORKER], check=True, **options)
+        self.assertEqual(len(self.records("log", "outcome")), 2)
+
+    def test_the_report_has_a_name_dates_progress_and_one_answer(self):
+        traffic(experiment(variants=VARIANTS | {"c": {"system": "Hm."}}), range(400))
+        prose = self.cli("ab_live", "log", "-o", "live.html").prose
+        self.assertRegex(prose, r"^Experiment test b beats a. Ship it.*From 2\S+ to .* \(40%\)")
+        self.assertEqual(prose.count("Ship it"), 1)
+        self.assertIn("<h1>Experiment test</h1>", Path("live.html").read_text())
 
     def test_logs_of_several_hosts_merge_and_the_csv_reads_back(self):
         traffic(experiment(log="one"), range(150))

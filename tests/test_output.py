@@ -7,9 +7,10 @@ import os
 import re
 import unittest
 from html.parser import HTMLParser
+from pathlib import Path
 
-from ab_document import width
 from ab_live import PromptExperiment
+from abkit.reports.terminal import width
 from tests.support import PROMPTS, KitTest, error, new_is_better
 
 MARKUP = '</td><b title="x">hi\x1b[31m | [a](http://e.test) @all `x`\n# 東京' + "長" * 90
@@ -68,6 +69,31 @@ class Formats(KitTest):
                 cells = {len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}
                 self.assertEqual(len(cells), 1, table)
 
+    def test_a_report_is_written_in_the_format_of_its_extension(self):
+        for name, start in (
+            ("r.html", "<!doctype"),
+            ("r.MD", "**B is"),
+            ("r.json", "{"),
+            ("r.csv", "\ufefforder"),
+        ):
+            self.assertIn("Ship it", self.harness("-o", name, form="text").out)
+            self.assertTrue(Path(name).read_text("utf-8").startswith(start), name)
+        self.cli("prompt_ab", "-o", "w.json")
+        self.assertIn('"rows"', Path("w.json").read_text())
+        self.requests.clear()
+        for name in ("r.pdf", "no/such.html", "cases.csv"):
+            self.assert_refused(self.harness("-o", name), name)
+
+    def test_labels_stay_whole_and_cases_without_an_id_go_by_their_row(self):
+        label = "balance_not_updated_after_cheque_or_cash_deposit"
+        cases = self.table(
+            [["q", "expected", "kind"], *([f"case {n}", "yes", label] for n in range(9))]
+        )
+        out = self.harness("--by", "kind", cases=cases, form="text").out
+        self.assertRegex(out, rf"(?m)^  {label} ")
+        self.assertIn("[row 2] case 0", out)
+        self.assertLessEqual(max(map(len, out.splitlines())), 80)
+
     def test_markdown_fits_a_comment(self):
         rows = [[i, f"variant {v} " * 20, i * v % 2] for i in range(8) for v in range(40)]
         out = self.report(self.table([["id", "variant", "score"], *rows]), form="markdown").out
@@ -116,9 +142,11 @@ class Formats(KitTest):
             "paired_harness",
             "paired_harness report",
             "paired_harness plan",
+            "paired_harness rate",
             "prompt_ab",
             "ab_live",
         ):
             out = self.finish(self.spawn(*command.split(), "--help")).out
             self.assertLess(out.index("  python "), out.index("--version"))
             self.assertLessEqual(max(map(len, out.splitlines())), 80, out)
+        self.assertNotIn("no-ship", self.finish(self.spawn("prompt_ab", "--help")).out)

@@ -193,7 +193,7 @@ class BadInput(KitTest):
     def test_missing_files_and_prompts(self):
         self.assert_refused(self.harness(cases="nope.csv"), "nope.csv")
         self.assert_refused(self.harness(prompts=["nope.txt", "{q}"]), "nope.txt")
-        self.assert_refused(self.harness(prompts=["{q}"]), "two prompts")
+        self.assert_refused(self.harness("--fail-if", "worse", prompts=["{q}"]), "two prompts")
         self.assert_refused(self.report("nope.jsonl"), "nope.jsonl")
         self.assert_refused(self.cli("paired_harness", "runn"), "runn")
 

@@ -71,6 +71,112 @@ class Scorers(KitTest):
         ]
         self.check(["--score", "number"], examples + self.NUMBERS)
 
+    def test_a_number_is_read_whole(self):
+        examples = [
+            (r"\frac{3}{4}", r"\frac{1}{4}", 0),
+            ("4", "3/4", 0),
+            ("0.75", "3/4", 1),
+            ("3/4", r"so $\boxed{\dfrac34}$", 1),
+            ("-0.5", r"-\frac{1}{2}", 1),
+            ("1.5", "1 1/2", 1),
+            ("1.5", "1½", 1),
+            ("24", "24 cm^2", 1),
+            ("24", "24 m²", 1),
+            ("9.8", r"9.8 \text{m/s}^{2}", 1),
+            ("2", "24 cm^2", 0),
+            ("1500", "1.5 × 10^3", 1),
+            ("1024", "2^10", 1),
+            ("3", "1.5e3", 0),
+            ("1000000", "1 000 000", 1),
+            ("1000", "1{,}000", 1),
+            ("100000", "1,00,000", 1),
+            ("5", "2,5", 0),
+            ("45", "at 3:45", 0),
+            ("5", "on 2024-01-05", 0),
+            ("2", r"\sqrt{2}", 0),
+            ("0", "1/0", 0),
+            ("42", "**42**", 1),
+            ("10 million", "10 billion", 0),
+            ("10", "10 million", 0),
+            ("5,500,000", "$5.5M", 1),
+            ("10", "minus 10", 0),
+            ("5", "5 m", 1),
+        ]
+        self.check(["--score", "number"], examples)
+
+    def test_contains_keeps_text_as_text(self):
+        examples = [
+            ("007", "7", 0),
+            ("7", "007", 0),
+            ("007", "Agent 007.", 1),
+            ("1.10", "version 1.1", 0),
+            ("1.2", "version 1.2.3", 0),
+            ("1e3", "1000", 0),
+            ("4", "3/4", 0),
+            ("it's", "Yes, it’s here", 1),
+            ("Oslo", "It is not Oslo", 0),
+            ("Oslo", "It isn’t in **Oslo**", 0),
+            ("Oslo", "Why not? Oslo", 1),
+            ("Oslo", "<|START_THINKING|>Oslo?<|END_THINKING|>Rome", 0),
+        ]
+        self.check(["--score", "contains"], examples)
+
+    def test_among_a_few_labels_contains_passes_only_the_one_that_is_named(self):
+        letters = [
+            ("A", "C, as it is a mammal", 0),
+            ("C", "C, as it is a mammal", 1),
+            ("B", "Not A, B or C. It is D", 0),
+            ("D", "(D)", 1),
+            ("A", "a", 1),
+        ]
+        self.check(["--score", "contains"], letters)
+        words = [
+            ("toxic", "non-toxic", 0),
+            ("non-toxic", "It is Non-Toxic.", 1),
+            ("toxic", "toxic or non-toxic", 0),
+            ("toxic", "not toxic", 0),
+        ]
+        self.check(["--score", "contains"], words)
+
+    def test_loose(self):
+        examples = [("it's", "“It’s.”", 1), ("ok", "**ＯＫ**", 1), ("C++", "C", 0), ("-5", "5", 0)]
+        self.check(["--score", "loose"], examples)
+
+    def test_reasoning_in_any_markers_is_never_scored(self):
+        channel = "<|channel|>analysis<|message|>maybe 5<|end|>"
+        whole = [
+            "[THINK]maybe 5[/THINK]4",
+            "maybe 5[/THINK]4",
+            "<thought>maybe 5</thought>4",
+            channel + "<|start|>assistant<|channel|>final<|message|>4<|return|>",
+            "analysisMaybe 5.assistantfinal4",
+        ]
+        examples = [(answer, reply, int(answer == "4")) for reply in whole for answer in "45"]
+        examples += [("5", reply, 0) for reply in ("[THINK]5", channel, "analysisIt is 5")]
+        for scorer in ("exact", "contains", "number"):
+            self.check(["--score", scorer], examples)
+        self.server.respond = lambda request: whole[request.number]
+        ran = self.cli("prompt_ab", self.cases(5), "{q}", "--labels", "4", *self.endpoint)
+        self.assertIn("Every reply was valid", ran.out)
+
+    def test_an_answer_that_is_an_object_gives_the_same_field(self):
+        answer = {"city": "Oslo", "n": 2}
+        examples = [(answer, '{"city": "Oslo"}', 1), (json.dumps(answer), '{"city": "Rome"}', 0)]
+        self.check(["--json-key", "city"], examples)
+
+    def test_half_of_a_list_and_answers_that_only_look_alike_are_pointed_out(self):
+        self.server.respond = lambda request: '"red"'
+        cases = self.rows([{"q": "1", "expected": ["red", "blue"]}])
+        self.assertIn(
+            "any one of them", self.harness("--score", "json", cases=cases).json["warnings"][0]
+        )
+        cases = self.table([["q", "expected"], [1, "good"], [2, "good"], [3, "good."]])
+        self.assertRegex(self.harness(cases=cases).err, "'good.' .*line 4.* 'good' differ only")
+
+    def test_a_flag_given_twice(self):
+        ran = self.harness("--score", "json", "--score", "f1", n=2)
+        self.assertRegex(ran.err, "--score was given more than once; the last, f1, holds.*--check")
+
     def test_regex(self):
         self.check(["--score", "regex"], [("^a.c$", "abc", 1), ("[12]", "x2", 1), ("^b", "ab", 0)])
 
@@ -111,7 +217,9 @@ class Scorers(KitTest):
         for scorer, answer in (
             ("number", "many"),
             ("number", "2,5"),
-            ("number", "1/4"),
+            ("number", "3 or 4"),
+            ("number", "3:45"),
+            ("number", "2024-01-05"),
             ("regex", "("),
         ):
             cases = self.table([["q", "expected"], ["a", answer]])
@@ -152,7 +260,7 @@ def grade(reply, case):
         self.assert_refused(self.harness("--score", "my.py:grade"), "my.py", "grade")
         self.assert_refused(self.harness("--score", "gone.py:grade"), "gone.py")
 
-    def test_a_graded_win_that_strict_mode_does_not_confirm_says_so(self):
+    def test_a_graded_win_that_rare_failures_could_undo_says_so(self):
         self.write("my.py", "def grade(reply, case): return 0.6 if reply == 'new' else 0.52")
         self.server.respond = lambda request: request.variant
         ran = self.harness("--score", "my.py:grade", form="text")
@@ -235,6 +343,25 @@ class Judge(KitTest):
         rate = self.judge.respond
         self.judge.respond = lambda r: error(413, "too large") if r.number < 2 else rate(r)
         self.assertEqual([self.judged(n=30).comparison["pairs"] for _ in range(2)], [28, 28])
+
+    def test_a_judge_that_is_cut_off_names_its_cap(self):
+        self.judge.respond = lambda request: chat('{"a": 5, "b', "length")
+        self.assertIn("--judge-max-tokens", self.judged("--judge-max-tokens", 35, n=2).out)
+
+    def test_a_rubric_on_another_scale_is_refused(self):
+        for rubric in (
+            "Score from 1 to 5.",
+            "Use a 0-100 scale",
+            "5 = best, 1 = worst",
+            "x out of 4",
+        ):
+            self.assert_refused(self.judged("--rubric", rubric), "1 to 10")
+        for rubric in ("Rate 1 to 10; 1 = bad", "Give a high score to 1-3 sentences."):
+            self.assertEqual(self.judged("--rubric", rubric, n=1).status, 0)
+
+    def test_the_judge_sees_only_the_columns_named(self):
+        self.assertIn("(it sees q)", self.judged("--judge-sees", "q", n=1).err)
+        self.assertNotIn("expected", self.judge.requests[0].prompt)
 
     def test_a_judge_that_never_rates_ends_the_run(self):
         self.judge.respond = lambda request: "Hard to say"

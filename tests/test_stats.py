@@ -3,11 +3,18 @@ import json
 import math
 import random
 import unittest
+from functools import partial
 
-import ab_stats as stats
-from ab_live_stats import compare_arms
-from ab_stats import Arm, Level, Sums
-from ab_verdict import Contest, Rules, classify
+from abkit.analysis.contest import Contest, classify
+from abkit.analysis.scorecard import Lead
+from abkit.analysis.stopping import reason_to_stop
+from abkit.analysis.wording import wording_spread
+from abkit.base import distributions, stats
+from abkit.base.stats import Level, Sums
+from abkit.live.arms import Arm, sample_ratio_p, welch
+from abkit.live.verdict import Group, compare_groups
+from abkit.runs.rules import Rules
+from tests import simulations
 from tests.support import SHARED, needs_shared
 
 
@@ -39,14 +46,15 @@ def paired_t(a, b, alpha):
 
 def pass_fail(rng, wins, losses):
     draw = rng.random()
-    return ([0], [1]) if draw < wins else ([1], [0]) if draw < wins + losses else ([1], [1])
+    lead = 1 if draw < wins else -1 if draw < wins + losses else 0
+    return Lead(lead, lead)
 
 
 def simulate(rng, cases, wins, losses, rules):
     contest = Contest("a", "b", rules.level(1, cases), rules)
     for _ in range(cases):
-        contest.add(*pass_fail(rng, wins, losses))
-        if contest.look():
+        contest.add(pass_fail(rng, wins, losses))
+        if reason_to_stop(contest, 0):
             break
     return contest
 
@@ -54,13 +62,13 @@ def simulate(rng, cases, wins, losses, rules):
 class ReferenceValues(unittest.TestCase):
     METHODS = {
         "wilson": lambda **a: dict(zip(("low", "high"), stats.wilson(**a), strict=True)),
-        "t_cdf": lambda t, df: {"cdf": stats.t_sf(-t, df), "sf": stats.t_sf(t, df)},
-        "t_quantile": lambda p, df: {"t": math.copysign(stats.t_isf(min(p, 1 - p), df), p - 0.5)},
-        "chi2_sf": lambda x, df: {"p": stats.chi2_sf(x, df)},
+        "t_cdf": lambda t, df: {"cdf": distributions.t_sf(-t, df), "sf": distributions.t_sf(t, df)},
+        "t_quantile": lambda p, df: {
+            "t": math.copysign(distributions.t_isf(min(p, 1 - p), df), p - 0.5)
+        },
+        "chi2_sf": lambda x, df: {"p": distributions.chi2_sf(x, df)},
         "paired_t": paired_t,
-        "welch": lambda a, b, alpha: dict(
-            zip(("t", "df"), stats.welch(arm(a), arm(b)), strict=True)
-        ),
+        "welch": lambda a, b, alpha: dict(zip(("t", "df"), welch(arm(a), arm(b)), strict=True)),
         "mcnemar": lambda wins, losses: {
             "score_p": paired(counted(wins, losses, 2000), Level())["p"]
         },
@@ -68,12 +76,12 @@ class ReferenceValues(unittest.TestCase):
         "kit_paired": lambda diffs, alpha, variants, max_n: paired(
             Sums.of(diffs), Level(alpha, variants, max_n)
         ),
-        "cochran_q": stats.wording_spread,
-        "sample_ratio": lambda **a: {"p": stats.sample_ratio_p(**a)},
-        "norm_isf": lambda p: {"z": stats.normal_isf(p)},
-        "expected_range": lambda m: {"range": stats.expected_range(m)},
+        "cochran_q": lambda rows: vars(wording_spread(rows, range(len(rows[0])))),
+        "sample_ratio": lambda **a: {"p": sample_ratio_p(**a)},
+        "norm_isf": lambda p: {"z": distributions.normal_isf(p)},
+        "expected_range": lambda m: {"range": distributions.expected_range(m)},
         "cases_needed": lambda effect, mean_square, power, alpha: {
-            "n": stats.cases_needed(effect, mean_square, stats.normal_isf(alpha / 2), power)
+            "n": stats.cases_needed(effect, mean_square, distributions.normal_isf(alpha / 2), power)
         },
         "anytime_multiplier": lambda users, planned_users, alpha: {
             "multiplier": stats.anytime(0, users, planned_users, alpha)[0]
@@ -94,8 +102,8 @@ class ReferenceValues(unittest.TestCase):
                 self.assertTrue(close, (key, ours[key], entry))
 
     def test_textbook_values(self):
-        self.assertAlmostEqual(stats.t_isf(0.025, 9), 2.262157, 6)
-        self.assertAlmostEqual(stats.chi2_sf(3.841459, 1), 0.05, 6)
+        self.assertAlmostEqual(distributions.t_isf(0.025, 9), 2.262157, 6)
+        self.assertAlmostEqual(distributions.chi2_sf(3.841459, 1), 0.05, 6)
         self.assertAlmostEqual(paired(counted(4, 0, 25), Level())["p"], 0.0455, 4)
         self.assertAlmostEqual(paired(counted(6, 16, 161), Level())["high"], -0.0054, 4)
 
@@ -156,12 +164,12 @@ class Properties(unittest.TestCase):
 
     def test_daily_looks_at_live_traffic(self):
         def verdict(rng, gain):
-            a, b = Arm(), Arm()
+            a, b = Group(), Group()
             for _ in range(28):
                 for _ in range(40):
-                    a.add(rng.random() < 0.5)
-                    b.add(rng.random() < 0.5 + gain)
-                found = compare_arms(a, b, (a.n + b.n, 2000, 1), Rules(), None)["verdict"]
+                    a.add(rng.random() < 0.5, 1, 0)
+                    b.add(rng.random() < 0.5 + gain, 1, 0)
+                found = compare_groups("ab", a, b, (2 * a.users, 2000, 1), Rules(), None).verdict
                 if found in ("better", "worse"):
                     return found
             return None
@@ -169,3 +177,26 @@ class Properties(unittest.TestCase):
         rng = random.Random(4)
         self.assertLessEqual(sum(verdict(rng, 0) is not None for _ in range(300)), 15)
         self.assertGreater(sum(verdict(rng, 0.1) == "better" for _ in range(100)), 85)
+
+
+class Simulations(unittest.TestCase):
+    """A few runs of each, with room for their noise. docs/statistics.md has the full figures."""
+
+    def test_units_keep_related_cases_honest(self):
+        alone, in_units = (
+            simulations.means(partial(simulations.related_cases, unit=unit), 30)[0]
+            for unit in (None, "passage")
+        )
+        self.assertTrue(in_units <= 0.1 < 0.25 < alone, (alone, in_units))
+
+    def test_a_race_takes_about_a_third_of_the_calls(self):
+        calls, _, regret = simulations.means(partial(simulations.race, spread=0.3), 10)
+        self.assertTrue(calls <= 0.37 and regret < 0.02, (calls, regret))
+
+    @needs_shared
+    def test_ratings_mend_a_judges_interval(self):
+        votes = simulations.real_votes()
+        ours, judges = simulations.means(
+            lambda rng: simulations.coverage(rng, rng.choice(votes), 30), 60
+        )
+        self.assertTrue(judges < 0.6 < 0.88 < ours, (ours, judges))

@@ -1,0 +1,131 @@
+"""Error rates and savings, measured through the kit's own loop. The tests run a few of each.
+
+python -m tests.simulations [RUNS]
+"""
+
+import contextlib
+import csv
+import io
+import json
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from paired_harness import compare, report
+from tests.support import SHARED
+
+
+def weighed(header, rows, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        with open(path := Path(folder, "results.csv"), "w", newline="") as file:
+            csv.writer(file).writerows([header, *rows])
+        return report(path, **options).to_dict()
+
+
+def related_cases(rng, unit):
+    """Equal prompts on 30 passages of 10 questions. Is there a false verdict?"""
+    rows = []
+    for passage in range(30):
+        for name in "ab":
+            chance = rng.betavariate(0.3, 0.3)
+            rows += [
+                [f"{passage}.{n}", name, int(rng.random() < chance), passage] for n in range(10)
+            ]
+    data = weighed(["id", "variant", "score", "passage"], rows, unit=unit)
+    return data["comparisons"][0]["verdict"] in ("better", "worse")
+
+
+def ten_extensions(rng):
+    """Equal prompts, on one log that grows from 50 cases to 500. Does any look ship?"""
+    cases = [{"id": n, "q": n, "expected": "yes"} for n in range(500)]
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+        options = {"log": Path(folder, "log"), "concurrency": 1}
+        for limit in range(50, 501, 50):
+            result = compare(
+                cases,
+                ["a {q}", "b {q}"],
+                lambda _: rng.choice(["yes", "no"]),
+                limit=limit,
+                **options,
+            )
+            if result.to_dict()["comparisons"][0]["ship"]:
+                return True
+    return False
+
+
+def race(rng, spread):
+    """Ten variants on 300 cases of mixed difficulty. The share of calls, and is there a win?"""
+    skills = rng.sample([0.45 + spread * n / 9 for n in range(10)], 10)
+    rows = []
+    for case in range(300):
+        shared = rng.random()  # Half of the time, a variant finds a case as hard as the others do.
+        rows += [
+            [case, v, int(rng.choice([shared, rng.random()]) < s)] for v, s in enumerate(skills)
+        ]
+    data = weighed(["id", "variant", "score"], rows, pick_best=True)
+    won = any(c["verdict"] == "better" and c["stopped"] != "dropped" for c in data["comparisons"])
+    regret = max(skills) - skills[int(data["best"])]
+    return data["calls"]["needed"] / data["calls"]["planned"], won, regret
+
+
+def early_stop(rng):
+    """The share of calls, when the gain is the 10 points that `plan` was asked about."""
+    pairs = rng.choices([(0, 1), (1, 0), (1, 1)], [15, 5, 80], k=188)
+    rows = [
+        [n, name, score]
+        for n, pair in enumerate(pairs)
+        for name, score in zip("ab", pair, strict=True)
+    ]
+    calls = weighed(["id", "variant", "score"], rows, stop_early=True)["calls"]
+    return calls["needed"] / calls["planned"]
+
+
+def coverage(rng, votes, ratings):
+    """80 pairs drawn from a real comparison. Do the two intervals hold people's preference?"""
+    rows = [
+        [n, judge, person if n < ratings else ""]
+        for n, (judge, person) in enumerate(rng.choices(votes, k=80))
+    ]
+    c = weighed(["id", "preference", "rating"], rows)["comparisons"][0]
+    truth = sum(person for _, person in votes) / len(votes)
+    return [ends["low"] <= truth <= ends["high"] for ends in (c, c["preference"]["judge"])]
+
+
+def real_votes():
+    comparisons = {}
+    for row in map(
+        json.loads, (SHARED / "data/preference/all_pairs_labels.jsonl").read_text().splitlines()
+    ):
+        if None not in (both := (row["judge_a_first"], row["judge_b_first"])):
+            comparisons.setdefault(row["pair"], []).append((sum(both) / 2, row["human"]))
+    return list(comparisons.values())
+
+
+def means(simulate, runs):
+    rng = random.Random(1)
+    results = [simulate(rng) for _ in range(runs)]
+    columns = zip(*results, strict=True) if isinstance(results[0], list | tuple) else [results]
+    return [round(sum(column) / runs, 4) for column in columns]
+
+
+def main(runs=1000):
+    simulations = {
+        "False verdicts on related cases": lambda rng: related_cases(rng, None),
+        "The same with --unit": lambda rng: related_cases(rng, "passage"),
+        "Race over 30 points: calls, wins, regret": lambda rng: race(rng, 0.3),
+        "Race of equals: calls, false wins, regret": lambda rng: race(rng, 0),
+        "Calls with --stop-early": early_stop,
+        "False ships in ten extensions": ten_extensions,
+    }
+    for n in (10, 30, 50) if SHARED.is_dir() else ():
+        votes = real_votes()
+        simulations[f"Coverage with {n} ratings, and the judge's"] = lambda rng, n=n, votes=votes: (
+            coverage(rng, rng.choice(votes), n)
+        )
+    for title, simulate in simulations.items():
+        print(f"{title}: {means(simulate, runs)}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
