@@ -41,10 +41,10 @@ from abkit.inputs.variants import Variant
 from abkit.launch import launch
 from abkit.reports.comparison import comparison_report
 from abkit.reports.result import Result, exported
-from abkit.runs.prepare import cases_for, confounds, prepare, rule_checks
-from abkit.runs.rules import CallOptions, Rules
-from abkit.runs.run import Run, answers
-from abkit.runs.store import Store
+from abkit.running.prepare import cases_for, confounds, prepare, rule_checks
+from abkit.running.rules import CallOptions, Rules
+from abkit.running.run import Run, answers
+from abkit.running.store import Store
 from abkit.scoring import options as scoring
 from abkit.scoring.options import JudgeOptions, ScoreOptions
 from abkit.scoring.parts import JUDGED

@@ -45,10 +45,10 @@ from abkit.inputs.variants import Variant
 from abkit.launch import launch
 from abkit.reports.result import Result, exported
 from abkit.reports.wording import wording_report
-from abkit.runs.prepare import cases_for, confounds, prepare, rule_checks
-from abkit.runs.rules import CallOptions, Rules, check_floor
-from abkit.runs.run import Run, answers
-from abkit.runs.spec import Marking
+from abkit.running.prepare import cases_for, confounds, prepare, rule_checks
+from abkit.running.rules import CallOptions, Rules, check_floor
+from abkit.running.run import Run, answers
+from abkit.running.spec import Marking
 from abkit.scoring.labels import choose_labels, with_json_keys
 from abkit.scoring.parts import LABEL
 from abkit.scoring.scorer import Scorer

@@ -20,8 +20,8 @@ from abkit.calls.reply import CallError
 from abkit.flags import Output, Parser
 from abkit.launch import DryRun
 from abkit.reports.result import Result
-from abkit.runs.log import RunLog
-from abkit.runs.logfile import log_kind, new_log_path
+from abkit.running.log import RunLog
+from abkit.running.logfile import log_kind, new_log_path
 
 # An install renames the folder, so that nothing generic lands in site-packages.
 HOME = Path(__file__).parent.parent

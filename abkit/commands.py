@@ -15,9 +15,9 @@ from abkit.flags import MODEL_FLAGS, Output, Parser, flags_of
 from abkit.reports.planning import history_report, plan_report
 from abkit.reports.result import Result
 from abkit.reread import are_logs, reread
-from abkit.runs.log import RunLog
-from abkit.runs.rules import CallOptions, Rules
-from abkit.runs.run import Run
+from abkit.running.log import RunLog
+from abkit.running.rules import CallOptions, Rules
+from abkit.running.run import Run
 from abkit.scoring.options import JudgeOptions, ScoreOptions
 from abkit.scoring.scorer import Scorer
 

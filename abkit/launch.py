@@ -11,12 +11,12 @@ from abkit.base.errors import InputError
 from abkit.base.text import as_text, count, listing
 from abkit.calls.request import request_body
 from abkit.inputs.variants import messages_for
-from abkit.runs import earlier
-from abkit.runs.dispatch import Source
-from abkit.runs.log import RunLog
-from abkit.runs.rules import CallOptions, Rules
-from abkit.runs.run import Run, execute
-from abkit.runs.spec import RunSpec
+from abkit.running import earlier
+from abkit.running.dispatch import Source
+from abkit.running.log import RunLog
+from abkit.running.rules import CallOptions, Rules
+from abkit.running.run import Run, execute
+from abkit.running.spec import RunSpec
 
 
 class DryRun(Exception):

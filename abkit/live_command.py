@@ -15,7 +15,7 @@ from abkit.cli import Command
 from abkit.flags import Output, Parser, flags_of
 from abkit.live.report import live_result
 from abkit.reports.result import Result
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from abkit.calls.reply import NO_REPLY
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
 from abkit.reports.rating import Pair, pair_text, rating_page
-from abkit.runs.log import RunLog
+from abkit.running.log import RunLog
 from abkit.scoring.judge_setup import task_columns
 from abkit.scoring.reading import readable
 

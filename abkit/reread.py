@@ -19,13 +19,13 @@ from abkit.flags import keywords
 from abkit.inputs.cases import check_cases
 from abkit.inputs.variants import checked_settings
 from abkit.launch import judging
-from abkit.runs import logfile
-from abkit.runs.earlier import earlier_tries
-from abkit.runs.log import RunLog
-from abkit.runs.prepare import rule_checks
-from abkit.runs.rules import CallOptions, Rules
-from abkit.runs.run import REPORT, Run, execute
-from abkit.runs.spec import Marking, RunSpec
+from abkit.running import logfile
+from abkit.running.earlier import earlier_tries
+from abkit.running.log import RunLog
+from abkit.running.prepare import rule_checks
+from abkit.running.rules import CallOptions, Rules
+from abkit.running.run import REPORT, Run, execute
+from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.options import (
     JudgeOptions,
     ScoreOptions,
@@ -51,12 +51,12 @@ def are_logs(paths: Sequence[Path]) -> bool:
 
 def open_results(paths: Sequence[Path], pair: bool, options: Json) -> tuple[Run, list[RunLog]]:
     if not are_logs(paths):
-        from abkit.runs.results import read_results
+        from abkit.running.results import read_results
 
         return read_results(paths, options), []
     logs = [RunLog(path, write=False) for path in dict.fromkeys(paths)]
     if pair:
-        from abkit.runs.pairing import paired
+        from abkit.running.pairing import paired
 
         return paired(logs), []
     if "log" in options:

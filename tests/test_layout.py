@@ -6,7 +6,7 @@ import sys
 
 from tests.support import PROMPTS, ROOT, KitTest
 
-WINGS = ["base", "inputs", "calls", "runs", "scoring", "analysis", "reports", "live"]
+WINGS = ["base", "inputs", "calls", "running", "scoring", "analysis", "reports", "live"]
 FORWARDERS = {"ab_client", "ab_input", "ab_live", "ab_output", "ab_prompts", "ab_runlog"}
 
 
@@ -40,7 +40,7 @@ class Layout(KitTest):
     def test_a_plain_run_loads_only_what_it_uses(self):
         code = "import paired_harness; paired_harness.main(sys.argv[1:]); print(*sys.modules)"
         out = self.python(code, "run", self.cases(), *PROMPTS, *self.endpoint).stdout
-        self.assertIn("abkit.runs.dispatch", loaded := out.splitlines()[-1])
+        self.assertIn("abkit.running.dispatch", loaded := out.splitlines()[-1])
         unused = (
             "judge|rating|preference|imports|peers|pairing|page|markdown|export|live|tools|sqlite"
         )

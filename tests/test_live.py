@@ -27,7 +27,7 @@ print("".join(live.assign_variant(n) for n in range(40)))
 FORKER = """
 import os, signal
 from ab_live import PromptExperiment
-from abkit.runs import logfile
+from abkit.running import logfile
 live, write = PromptExperiment("test", {"a": "{x}", "b": "b {x}"}, log="log"), logfile.write_all
 def fork_with_the_lock_held(file, data):
     logfile.write_all = write

@@ -13,7 +13,7 @@ from abkit.base import distributions, stats
 from abkit.base.stats import Level, Sums
 from abkit.live.arms import Arm, sample_ratio_p, welch
 from abkit.live.verdict import Group, compare_groups
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 from tests import simulations
 from tests.support import SHARED, needs_shared
 

@@ -15,7 +15,7 @@ from abkit.base.stats import (
     paired_z,
     wilson,
 )
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 
 
 @frozen

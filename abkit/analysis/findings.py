@@ -24,8 +24,8 @@ from abkit.analysis.summary import (
 from abkit.analysis.views import Example, example
 from abkit.base.console import shell_words
 from abkit.base.records import Inline, Private, as_json, frozen
-from abkit.runs.rules import Rules
-from abkit.runs.run import Run
+from abkit.running.rules import Rules
+from abkit.running.run import Run
 
 if TYPE_CHECKING:
     from abkit.analysis.preference import Preference

@@ -8,7 +8,7 @@ from abkit.analysis.scorecard import Scorecard, known_mean
 from abkit.analysis.summary import RunSummary
 from abkit.base.records import Private, frozen
 from abkit.base.stats import TIE
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 
 
 @frozen

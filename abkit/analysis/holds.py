@@ -10,9 +10,9 @@ from abkit.analysis.summary import Change
 from abkit.base.records import frozen
 from abkit.base.stats import TIE, Level, paired_side
 from abkit.base.text import count, fold, listing
-from abkit.runs.prepare import shows_answer
-from abkit.runs.rules import Rules
-from abkit.runs.store import Store
+from abkit.running.prepare import shows_answer
+from abkit.running.rules import Rules
+from abkit.running.store import Store
 from abkit.scoring.answers import answers_of
 from abkit.scoring.outcome import SCORABLE, Outcome
 from abkit.scoring.reading import readable

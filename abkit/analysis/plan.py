@@ -8,7 +8,7 @@ from abkit.base.errors import InputError
 from abkit.base.options import check_options, option
 from abkit.base.records import Inline, frozen
 from abkit.base.stats import cases_needed, smallest_effect
-from abkit.runs.rules import CallOptions, Rules
+from abkit.running.rules import CallOptions, Rules
 
 ASSUMED_DISAGREEMENT = 0.2
 FREE_TIER = 50  # Calls a day.

@@ -12,7 +12,7 @@ from abkit.base.distributions import boundary, normal_isf, normal_sf
 from abkit.base.records import frozen
 from abkit.base.stats import anytime, tango_z
 from abkit.calls.reply import NO_REPLY
-from abkit.runs.store import Store
+from abkit.running.store import Store
 
 DAMPING = 4  # Imaginary cases in which judge and rater are unrelated.
 RATINGS = 30

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from abkit.runs.spec import RunSpec
+from abkit.running.spec import RunSpec
 from abkit.scoring.outcome import OTHERS, Outcome
 
 Scores = list[float | None]

@@ -12,7 +12,7 @@ from abkit.base.text import as_text, count, fold
 from abkit.calls.endpoint import public
 from abkit.calls.reply import NO_REPLY, cost_of
 from abkit.inputs.variants import Variant
-from abkit.runs.run import Run
+from abkit.running.run import Run
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import Outcome
 

@@ -8,7 +8,7 @@ from abkit.analysis.scorecard import Scorecard, known_mean, primary
 from abkit.base.records import Private, frozen
 from abkit.base.text import as_text, is_blank
 from abkit.inputs.cases import Case
-from abkit.runs.store import Store
+from abkit.running.store import Store
 from abkit.scoring.outcome import OTHERS, Checks
 from abkit.scoring.reading import calls_as_text, without_thinking
 

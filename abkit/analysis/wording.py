@@ -13,8 +13,8 @@ from abkit.base.distributions import chi2_sf, expected_range
 from abkit.base.records import Inline, Private, frozen
 from abkit.base.stats import TIE
 from abkit.inputs.variants import Variant
-from abkit.runs.rules import Rules
-from abkit.runs.store import Store
+from abkit.running.rules import Rules
+from abkit.running.store import Store
 from abkit.scoring.labels import near_miss
 from abkit.scoring.reading import readable
 

@@ -27,8 +27,8 @@ from abkit.inputs.cases import Case
 from abkit.inputs.prompts import Prompts, load_variants
 from abkit.inputs.variants import checked_settings, messages_for
 from abkit.live.report import live_result
-from abkit.runs import logfile
-from abkit.runs.rules import Rules
+from abkit.running import logfile
+from abkit.running.rules import Rules
 from abkit.scoring.reading import without_thinking
 
 

@@ -11,7 +11,7 @@ from abkit.live.verdict import LiveContrast, LiveFindings, weigh_users
 from abkit.reports import phrases as say
 from abkit.reports.document import Bar, Block, Intervals, Table, Text
 from abkit.reports.result import Result
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 
 
 def live_result(

@@ -12,7 +12,7 @@ from abkit.base.text import count
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
 from abkit.live.arms import Arm, guarded_error, sample_ratio_p, welch
 from abkit.live.store import Setup, Traffic
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 
 MINIMUM_USERS = 30  # With an outcome, in each arm: the method is a large-sample one.
 MISMATCH_P = 0.001

@@ -10,7 +10,7 @@ from abkit.base.records import known
 from abkit.base.text import as_text, count
 from abkit.inputs.variants import Variant
 from abkit.reports.document import Bar, Block, Chart, Prompts, Table, Text
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 
 TONES = {"better": "good", "worse": "bad"}
 SHOWN = 3  # Examples of each kind.

@@ -15,7 +15,7 @@ from abkit.base.jsontext import Json
 from abkit.base.records import as_json
 from abkit.reports.document import Block
 from abkit.reports.terminal import as_terminal
-from abkit.runs.store import Store
+from abkit.running.store import Store
 
 FORMATS = ("text", "json", "markdown", "html", "csv")
 

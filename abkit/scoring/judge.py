@@ -13,9 +13,9 @@ from abkit.calls.model import Model
 from abkit.calls.reply import NO_REPLY, CallError, Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.runs.dispatch import Call
-from abkit.runs.spec import Marking
-from abkit.runs.store import bare
+from abkit.running.dispatch import Call
+from abkit.running.spec import Marking
+from abkit.running.store import bare
 from abkit.scoring.outcome import OTHERS, Attempt, Mark, outcome_of
 from abkit.scoring.reading import without_thinking
 

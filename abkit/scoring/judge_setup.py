@@ -13,7 +13,7 @@ from abkit.calls.model import Model
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
 from abkit.inputs.variants import Variant, checked_settings, columns_used
-from abkit.runs.spec import Marking
+from abkit.running.spec import Marking
 from abkit.scoring.judge import judge_variant
 from abkit.scoring.options import JudgeOptions
 

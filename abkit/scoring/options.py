@@ -12,7 +12,7 @@ from abkit.base.text import nearest, plain_name
 from abkit.base.usercode import FUNCTION, load_function
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.variants import Variant
-from abkit.runs.spec import CheckSpec, Marking
+from abkit.running.spec import CheckSpec, Marking
 from abkit.scoring.answers import check_answer, expected_in, few_labels, lookalike_answers
 from abkit.scoring.parts import JUDGED, NAMES, RELATIVE, WITH_ANSWERS, Function, built_in
 from abkit.scoring.scorers import ANY_JSON, pattern_fault

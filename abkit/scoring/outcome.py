@@ -8,7 +8,7 @@ from typing import Any
 from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.runs.store import Store
+from abkit.running.store import Store
 
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
 SCORABLE = ("ok", "cut_off", "scored")  # The other kinds of reply score 0 whatever their text.

@@ -11,8 +11,8 @@ from abkit.base.schemas import fits
 from abkit.base.secrets import describe_error
 from abkit.base.text import as_text, digest, fold, plain_name
 from abkit.calls.reply import Reply
-from abkit.runs.spec import GIVEN, PREFERENCE
-from abkit.runs.store import bare
+from abkit.running.spec import GIVEN, PREFERENCE
+from abkit.running.store import bare
 from abkit.scoring.outcome import FAIL, NO_ANSWER, OTHERS, PASS, Attempt, Mark, Part
 from abkit.scoring.reading import readable
 from abkit.scoring.scorers import (

@@ -14,10 +14,10 @@ from abkit.calls.model import Model
 from abkit.calls.reply import NO_REPLY, Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.runs.dispatch import Call, Source
-from abkit.runs.log import RunLog
-from abkit.runs.spec import CheckSpec, RunSpec, Trial
-from abkit.runs.store import Store
+from abkit.running.dispatch import Call, Source
+from abkit.running.log import RunLog
+from abkit.running.spec import CheckSpec, RunSpec, Trial
+from abkit.running.store import Store
 from abkit.scoring.answers import expected_in, few_labels
 from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
 from abkit.scoring.parts import JUDGED, RELATIVE, WITH_ANSWERS, Function, built_in, own

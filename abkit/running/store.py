@@ -7,7 +7,7 @@ from abkit.base.records import frozen
 from abkit.calls.reply import Reply
 
 if TYPE_CHECKING:
-    from abkit.runs.log import RunLog
+    from abkit.running.log import RunLog
 
 NOT_CALLED = Reply(kind="not_called")
 

@@ -11,7 +11,7 @@ from abkit.base.records import frozen
 from abkit.base.text import digest
 from abkit.inputs.cases import Case, in_units
 from abkit.inputs.variants import Variant
-from abkit.runs.rules import Rules
+from abkit.running.rules import Rules
 
 # The scorers of results that bring their own scores: plain ones, or a judge's between two replies.
 GIVEN, PREFERENCE = "given", "preference"

@@ -13,9 +13,9 @@ from abkit.inputs.cases import Case, CaseSource, Check, load_cases, shuffled, un
 from abkit.inputs.prompts import check_fills
 from abkit.inputs.templates import SLOT, looks_like_field, root_of, slots_in
 from abkit.inputs.variants import SETTINGS, Variant, columns_used, slots_of, text_of
-from abkit.runs.logfile import now
-from abkit.runs.rules import CallOptions, Rules
-from abkit.runs.spec import KeyColumn, Marking, RunSpec
+from abkit.running.logfile import now
+from abkit.running.rules import CallOptions, Rules
+from abkit.running.spec import KeyColumn, Marking, RunSpec
 
 INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key")
 LONG_FIELD = 50  # Characters. A shorter value that many cases share is just a category.

@@ -7,8 +7,8 @@ from abkit.base.jsontext import Json
 from abkit.base.records import as_json, from_json
 from abkit.calls.endpoint import public
 from abkit.inputs.cases import Case
-from abkit.runs.logfile import new_header
-from abkit.runs.spec import Keys, RunSpec
+from abkit.running.logfile import new_header
+from abkit.running.spec import Keys, RunSpec
 
 
 def header_of(spec: RunSpec) -> Json:

@@ -9,11 +9,11 @@ from abkit.base.text import digest, plain_name
 from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case, shuffled
 from abkit.inputs.variants import Variant, columns_used
-from abkit.runs.earlier import comparisons
-from abkit.runs.log import RunLog
-from abkit.runs.run import Run
-from abkit.runs.spec import Keys, RunSpec
-from abkit.runs.store import NOT_CALLED, Store, bare
+from abkit.running.earlier import comparisons
+from abkit.running.log import RunLog
+from abkit.running.run import Run
+from abkit.running.spec import Keys, RunSpec
+from abkit.running.store import NOT_CALLED, Store, bare
 
 
 class Paired(Store):

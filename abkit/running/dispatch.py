@@ -12,10 +12,10 @@ from abkit.calls.client import ask_with_retries
 from abkit.calls.model import Model
 from abkit.calls.reply import CallError, Reply
 from abkit.inputs.cases import Case
-from abkit.runs.log import RunLog
-from abkit.runs.pacing import Pacer, Patience
-from abkit.runs.rules import CallOptions
-from abkit.runs.spec import RunSpec, Trial
+from abkit.running.log import RunLog
+from abkit.running.pacing import Pacer, Patience
+from abkit.running.rules import CallOptions
+from abkit.running.spec import RunSpec, Trial
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,10 +15,10 @@ from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, dig
 from abkit.base.records import as_json, from_json, frozen
 from abkit.calls.reply import Reply
-from abkit.runs import logfile
-from abkit.runs.header import header_of, spec_from
-from abkit.runs.spec import Marking, RunSpec
-from abkit.runs.store import Sample, Store
+from abkit.running import logfile
+from abkit.running.header import header_of, spec_from
+from abkit.running.spec import Marking, RunSpec
+from abkit.running.store import Sample, Store
 
 MOST_UNREAD = 200
 

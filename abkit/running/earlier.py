@@ -10,9 +10,9 @@ from abkit.base.records import as_json
 from abkit.base.text import digest
 from abkit.calls.endpoint import public
 from abkit.inputs.variants import SETTINGS
-from abkit.runs.log import RunLog
-from abkit.runs.spec import RunSpec
-from abkit.runs.store import bare
+from abkit.running.log import RunLog
+from abkit.running.spec import RunSpec
+from abkit.running.store import bare
 
 LATEST_LOGS = 5
 REPLY = b'{"type":"reply","key":"'  # How the line of a reply starts.

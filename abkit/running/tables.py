@@ -13,7 +13,7 @@ from abkit.base.text import as_text, find_name, fold, is_blank, plain_name
 from abkit.calls.reply import PROMPT_FAULTS, Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
-from abkit.runs.imports import Exported, Row
+from abkit.running.imports import Exported, Row
 
 FIGURES = ("latency", "input_tokens", "output_tokens", "cost")
 COLUMNS = ("order", "id", "variant", "repeat", "score", "status", "output", "error", *FIGURES)

@@ -9,11 +9,11 @@ from abkit.base.text import digest, find_name, listing, one_line, plain_name
 from abkit.calls.reply import NO_REPLY, Reply
 from abkit.inputs.cases import Case, in_units, shuffled
 from abkit.inputs.variants import Variant
-from abkit.runs.logfile import reply_record
-from abkit.runs.rules import Rules
-from abkit.runs.run import Run
-from abkit.runs.spec import PREFERENCE, Keys, Marking, RunSpec
-from abkit.runs.store import Store
+from abkit.running.logfile import reply_record
+from abkit.running.rules import Rules
+from abkit.running.run import Run
+from abkit.running.spec import PREFERENCE, Keys, Marking, RunSpec
+from abkit.running.store import Store
 
 # What is known of a variant, the most telling first. Only what sets it apart goes in its name.
 Traits = tuple[tuple[str, str], ...]

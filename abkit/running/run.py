@@ -6,11 +6,11 @@ from itertools import groupby
 
 from abkit.calls.model import Model
 from abkit.calls.reply import CallError
-from abkit.runs.dispatch import Call, Dispatcher, Source
-from abkit.runs.log import RunLog
-from abkit.runs.rules import CallOptions
-from abkit.runs.spec import RunSpec, Trial
-from abkit.runs.store import Store
+from abkit.running.dispatch import Call, Dispatcher, Source
+from abkit.running.log import RunLog
+from abkit.running.rules import CallOptions
+from abkit.running.spec import RunSpec, Trial
+from abkit.running.store import Store
 
 REPORT = "this report"  # The origin of the judge's replies that a report adds to a log.
 

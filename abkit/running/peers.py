@@ -15,9 +15,9 @@ from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.files import MAX_FILE_BYTES, read_text
 from abkit.inputs.tables import json_values
-from abkit.runs.imports import Row
-from abkit.runs.store import NOT_CALLED
-from abkit.runs.tables import VERDICTS, number_in
+from abkit.running.imports import Row
+from abkit.running.store import NOT_CALLED
+from abkit.running.tables import VERDICTS, number_in
 
 GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, **VERDICTS}  # Inspect's letters, and plain words.
 CONVERT = "convert it with: inspect log convert LOGS --to json --output-dir OUT"

@@ -6,12 +6,12 @@ from pathlib import Path
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json
 from abkit.base.text import find_name, listing
-from abkit.runs import tables
-from abkit.runs.imports import Exported, Row, build, score_names
-from abkit.runs.logfile import log_kind
-from abkit.runs.peers import peer_rows
-from abkit.runs.run import Run
-from abkit.runs.spec import GIVEN, PREFERENCE, Marking
+from abkit.running import tables
+from abkit.running.imports import Exported, Row, build, score_names
+from abkit.running.logfile import log_kind
+from abkit.running.peers import peer_rows
+from abkit.running.run import Run
+from abkit.running.spec import GIVEN, PREFERENCE, Marking
 
 READABLE = (".json", ".jsonl", ".eval", ".csv", ".tsv")
 

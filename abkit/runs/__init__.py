@@ -1,1 +1,0 @@
-"""Scheduling, making and logging calls, and opening results that exist already."""
