@@ -28,7 +28,6 @@ from abkit.analysis.findings import Findings, conclude
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.stopping import policy_for
 from abkit.analysis.views import browsable, case_view
-from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.options import take
 from abkit.base.records import as_json
@@ -79,8 +78,8 @@ def compare(
         from abkit.scoring.judge_setup import with_judge
 
         marking, judge = with_judge(marking, judge_options, prompts, loaded[0], models)
-    elif judge_options != JudgeOptions():
-        raise InputError("--criteria, --rubric and the --judge flags need --score judge or prefer")
+    else:
+        judge_options.refuse_any()
 
     # 2. Pair and shuffle. Each case gets a call for each variant, and they go back to back.
     warnings = [*confounds(baseline, prompts), *scoring.answer_warnings(marking, loaded, prompts)]

@@ -116,10 +116,7 @@ def judge_for(
     """Only a judge that the user configures is called, never one that a log names."""
     asked = options != JudgeOptions() or is_configured(settings) and bool(settings)
     if not marking.uses(*JUDGED):
-        if options != JudgeOptions():
-            raise InputError(
-                "--criteria, --rubric and the --judge flags need --score judge or prefer"
-            )
+        options.refuse_any()
         return marking, None
     if marking.judge and not asked and not (named and is_configured({})):
         return marking, None

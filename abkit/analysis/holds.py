@@ -159,7 +159,8 @@ def unfair_reading(card: Scorecard, contest: Contest, ours: Contrast) -> Iterato
 def shotgun(card: Scorecard, store: Store, baseline: str, variant: str) -> Iterator[Hold]:
     """A reply that lists every answer contains the right one. So try it on another case's."""
     marking = card.spec.scoring
-    if marking.name != "contains" or marking.extract or card.spec.variant(variant).json_key:
+    narrowed = marking.labels or marking.extract or card.spec.variant(variant).json_key
+    if marking.name != "contains" or narrowed:
         return
     won = [n for n in range(card.length) if card.difference(baseline, variant, n) > 0][:100]
     answers = [answers_of(card.cases[n].get(marking.expected)) for n in won]
@@ -170,7 +171,7 @@ def shotgun(card: Scorecard, store: Store, baseline: str, variant: str) -> Itera
     ]
     replies = ((store.reply(card.spec.keys[variant][n][0]), other) for n, other in swapped)
     passed = sum(contains(readable(reply), other) for reply, other in replies)
-    if not marking.labels and passed > max(2, 0.8 * len(swapped)):
+    if passed > max(2, 0.8 * len(swapped)):
         yield Hold(
             f"the replies of {variant} also contain other cases' answers: use --extract, or a "
             "stricter --score",

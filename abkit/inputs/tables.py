@@ -16,6 +16,7 @@ from abkit.inputs.files import MAX_FILE_BYTES, read_text
 # Each row has its place, for messages, as in ("cases.csv, line", 7). A bad row is skipped.
 Rows = Iterator[tuple[str, int, Json]]
 
+BINARY_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 HEADER_WITHIN = 30  # Lines. Titles and export details may stand above the header.
 HEADER = "start with a row of the column names that the prompts use"
 NOT_SPACE = re.compile(r"\S")
@@ -31,7 +32,7 @@ def read_rows(
 ) -> Rows:
     """The rows of a file. The `wanted` column names tell the header from what surrounds it."""
     suffix, names = Path(path).suffix.lower(), set(map(plain_name, wanted))
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".yaml", ".yml"):
+    if suffix in (*BINARY_TABLES, ".yaml", ".yml"):
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV (UTF-8) or JSON")
     text = read_text(path, encoding)
     if text.startswith("```"):

@@ -50,9 +50,8 @@ class RunLog(Store):
         self.stops: dict[tuple[str, str], int] = {}  # A plan and a variant, to the cases it ran.
         self.starts = [0]  # Where each run's records start,
         self.origins: list[str | None] = [None]  # and its date and mark.
-        self.listing = Sitting(
-            {}, array("Q")
-        )  # The latest header, which counts once its cases are in.
+        # The latest header, which counts once its cases are in.
+        self.listing = Sitting({}, array("Q"))
         self.broken: OSError | None = None
         self.guard = threading.Lock()
         self.file = logfile.open_run_log(path, write)
@@ -146,7 +145,7 @@ class RunLog(Store):
 
     def borrow(self, key: str) -> bool:
         """Whether the call is done. A lender's reply is copied, so that this log stands alone."""
-        if key in self.places and key not in self.failed:
+        if self.has_own(key):
             return True
         if lender := self.lender_of(key):
             self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
@@ -185,10 +184,12 @@ class RunLog(Store):
     def holds(self, key: str) -> bool:
         return key in self.places
 
+    def has_own(self, key: str) -> bool:
+        """Whether this log itself has a reply that need not be asked for again."""
+        return key in self.places and key not in self.failed
+
     def is_done(self, key: str) -> bool:
-        if key in self.places and key not in self.failed:
-            return True
-        return bool(self.lenders and self.lender_of(key))
+        return self.has_own(key) or bool(self.lenders and self.lender_of(key))
 
     def reply(self, key: str) -> Reply:
         if reply := self.unread.pop(key, None):

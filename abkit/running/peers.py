@@ -14,7 +14,7 @@ from abkit.base.text import as_text, digest, fold
 from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.files import MAX_FILE_BYTES, read_text
-from abkit.inputs.tables import json_values
+from abkit.inputs.tables import BINARY_TABLES, json_values
 from abkit.running.imports import Row
 from abkit.running.store import NOT_CALLED
 from abkit.running.tables import VERDICTS, number_in
@@ -27,15 +27,15 @@ SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The tas
 
 def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
     """None if no tool that we know wrote the file."""
-    if zipfile.is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods", ".numbers"):
+    if path.suffix.lower() in BINARY_TABLES:  # The reader of tables says how to convert these.
+        return None
+    if zipfile.is_zipfile(path):
         return inspect_rows(path, unzipped(path))
     if path.suffix.lower() in (".yaml", ".yml", ".html", ".xml"):
         raise InputError(
             f"{path}: {path.suffix} results are not read; from promptfoo, export JSON with "
             "-o results.json"
         )
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
-        return None
     if not re.match(r"\s*[\[{]", text := read_text(path, encoding)):
         return None
     bad = Problems()

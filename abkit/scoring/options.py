@@ -55,6 +55,13 @@ class JudgeOptions:
     def __post_init__(self) -> None:
         check_options(self)
 
+    def refuse_any(self) -> None:
+        """For a run with no judge, where these would be ignored in silence."""
+        if self != JudgeOptions():
+            raise InputError(
+                "--criteria, --rubric and the --judge flags need --score judge or prefer"
+            )
+
 
 def parse_blend(score: Any) -> list[tuple[float, Any]]:
     """`f1`, a function, `0.7*judge+0.3*f1` or a dict of weights, as shares that sum to 1."""
