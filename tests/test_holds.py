@@ -104,6 +104,15 @@ class Nothing(HoldTest):
         cases = self.table([["q", "expected"], *([n, n % 10] for n in range(40))])
         self.server.respond = lambda r: "?" if r.variant == "old" else " ".join("0123456789")
         self.assert_held(self.harness("--score", "contains", cases=cases), "other cases' answers")
+        every = json.dumps({"a": " ".join("0123456789")})
+        self.server.respond = lambda r: '{"a": "?"}' if r.variant == "old" else every
+        for flags in (
+            ("contains", "--json-key", "a"),
+            ("contains", "--extract", ': "(.*)"'),
+            ("0.9*contains+0.1*f1",),
+            ("regex",),
+        ):
+            self.assert_held(self.harness("--score", *flags, cases=cases), "other cases' answers")
         self.server.respond = lambda r: "?" if r.variant == "old" else f"It is {r.number % 10}."
         self.assertTrue(self.harness("--score", "contains", cases=cases).comparison["ship"])
 

@@ -15,12 +15,12 @@ from abkit.running.rules import Rules
 from abkit.running.store import Store
 from abkit.scoring.answers import answers_of
 from abkit.scoring.outcome import SCORABLE, Outcome
-from abkit.scoring.reading import readable
-from abkit.scoring.scorers import contains
+from abkit.scoring.scorer import Scorer
 
 FLOOR = "floor"  # The gates of --min-score and --min-valid.
 REGRESSION_GATES = ("worse", "unproven")
 EVERY_GATE = (*REGRESSION_GATES, FLOOR)
+SEARCHING = ("contains", "regex")  # Scorers that accept the answer anywhere in the reply.
 LUCKY = 0.05  # A broken pattern can still match this share of the replies.
 
 
@@ -157,26 +157,28 @@ def unfair_reading(card: Scorecard, contest: Contest, ours: Contrast) -> Iterato
 
 
 def shotgun(card: Scorecard, store: Store, baseline: str, variant: str) -> Iterator[Hold]:
-    """A reply that lists every answer contains the right one. So try it on another case's."""
-    marking = card.spec.scoring
-    narrowed = marking.labels or marking.extract or card.spec.variant(variant).json_key
-    if marking.name != "contains" or narrowed:
-        return
-    won = [n for n in range(card.length) if card.difference(baseline, variant, n) > 0][:100]
-    answers = [answers_of(card.cases[n].get(marking.expected)) for n in won]
-    swapped = [
-        (n, other[0])
-        for n, own, other in zip(won, answers, answers[1:] + answers[:1], strict=True)
-        if other and fold(other[0]) not in map(fold, own)
-    ]
-    replies = ((store.reply(card.spec.keys[variant][n][0]), other) for n, other in swapped)
-    passed = sum(contains(readable(reply), other) for reply, other in replies)
-    if passed > max(2, 0.8 * len(swapped)):
-        yield Hold(
-            f"the replies of {variant} also contain other cases' answers: use --extract, or a "
-            "stricter --score",
-            EVERY_GATE,
-        )
+    """A reply that lists every answer contains the right one. So score it on another case."""
+    spec = card.spec
+    for name in (name for _, name in spec.scoring.blend if name in SEARCHING):
+        scorer, prompt = Scorer(spec, {}), spec.variant(variant)
+        won = [n for n in range(card.length) if card.difference(baseline, variant, n) > 0][:100]
+        passes = []
+        for n, other in zip(won, won[1:] + won[:1], strict=True):
+            reply = store.reply(key := spec.keys[variant][n][0])
+            own, swapped = (
+                scorer.attempt(store, card.cases[at], prompt, key, reply, scorer.primary)
+                for at in (n, other)
+            )
+            if {*map(fold, answers_of(own.expected))}.isdisjoint(
+                map(fold, answers_of(swapped.expected))
+            ):
+                passes.append(bool(scorer.parts[name](swapped).score))
+        if sum(passes) > max(2, 0.8 * len(passes)):
+            yield Hold(
+                f"under {name} the replies of {variant} pass for other cases' answers too: narrow "
+                "them with --extract, or use a stricter --score",
+                EVERY_GATE,
+            )
 
 
 def tried_again(ours: Contrast, level: Level, earlier: int) -> Iterator[Hold]:
