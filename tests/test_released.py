@@ -1,10 +1,12 @@
-"""What release 62f322a promised. Never change an expected value here."""
+"""What releases 62f322a and 565a0f8 promised. Never change an expected value here."""
 
 import importlib
 import inspect
 import json
+import re
 import shutil
 import socket
+from pathlib import Path
 from unittest import mock
 
 from paired_harness import compare
@@ -32,9 +34,39 @@ PUBLIC = {
     "ab_output": {"Result": None},
     "ab_prompts": {
         "Variant": "name template system model base_url api_key_env api_key_header api "
-        "temperature max_tokens reasoning_effort schema json_key price params"
+        "temperature max_tokens reasoning_effort schema json_key price params header tools "
+        "command version code function folder"
     },
     "ab_runlog": {"VERSION": None},
+}
+FLAGS = {
+    "paired_harness run": (
+        "alpha api api-key-env api-key-header base-url baseline by check concurrency criteria "
+        "dry-run encoding expected extract fail-if format header help json-key judge-api-key-env "
+        "judge-base-url judge-max-tokens judge-model judge-price judge-sees limit log margin "
+        "max-calls max-cost-increase max-latency-increase max-tokens max-tokens-increase "
+        "min-score model output pick-best price repeats retries reuse rpm rubric score seed "
+        "ship-at stop-early temperature timeout tools unit version"
+    ),
+    "paired_harness report": (
+        "alpha base-url baseline by check concurrency criteria encoding expected extract fail-if "
+        "format header help json-key judge-api-key-env judge-base-url judge-max-tokens "
+        "judge-model judge-price judge-sees log margin max-calls max-cost-increase "
+        "max-latency-increase max-tokens-increase min-score model output pair pick-best price "
+        "retries rpm rubric score seed ship-at stop-early timeout unit version"
+    ),
+    "paired_harness rate": ("baseline encoding from help judge-sees limit page unit version"),
+    "paired_harness plan": (
+        "alpha cases concurrency disagreement effect fail-if format help margin max-calls output "
+        "pick-best pilot power price rpm stop-early unit variants version"
+    ),
+    "prompt_ab": (
+        "alpha api api-key-env api-key-header base-url concurrency dry-run encoding expected "
+        "fail-if format header help json-key labels limit log margin max-calls max-tokens "
+        "min-valid model output pick-best price repeats retries reuse reword rpm seed temperature "
+        "temperatures timeout tools unit version"
+    ),
+    "ab_live": ("alpha experiment format help margin output ship-at version"),
 }
 CHANGING = ("date", "warnings")  # The day of the run, and advice in prose.
 
@@ -77,17 +109,39 @@ class Released(KitTest):
             },
         )
 
-    def test_old_logs_report_the_same_figures_and_resume_with_no_call(self):
-        shutil.copytree(SAMPLES / "format-1", ".", dirs_exist_ok=True)
-        shutil.copy(SAMPLES / "live-format-1.jsonl", "live.jsonl")
+    def test_flags(self):
+        for command, flags in FLAGS.items():
+            page = self.finish(self.spawn(*command.split(), "--help")).out
+            offered = re.findall(r"(?m)^  (?:-\w(?: \w+)?, )?--([a-z-]+)", page)
+            self.assertLessEqual(set(flags.split()), set(offered), command)
+
+    def assert_same_figures_with_no_call(self, folder):
+        shutil.copytree(SAMPLES / folder, ".", dirs_exist_ok=True)
         # The logs name the server that made them. Nothing may try to reach it.
         connect = self.enterContext(
             mock.patch.object(socket.socket, "connect", side_effect=OSError)
         )
-        for line in (SAMPLES / "format-1/printed.jsonl").read_text().splitlines():
+        for line in Path("printed.jsonl").read_text().splitlines():
             script, arguments, printed = json.loads(line).values()
             with self.subTest(arguments):
                 self.assert_still(
                     printed, self.cli(script, *arguments, "--format", "json").json, ""
                 )
         connect.assert_not_called()
+
+    def test_logs_of_62f322a(self):
+        shutil.copy(SAMPLES / "live-format-1.jsonl", "live.jsonl")
+        self.assert_same_figures_with_no_call("format-1")
+
+    def test_logs_of_565a0f8(self):
+        self.assert_same_figures_with_no_call("format-1-565a0f8")
+        logs = ("stopped.jsonl", "judged.jsonl")
+        kinds = {record["type"] for log in logs for record in self.records(log)}
+        self.assertLessEqual({"stop", "judging", "sample", "rating", "note"}, kinds)
+        self.assertIn("refuses max_tokens", self.report("stopped.jsonl").json["warnings"][0])
+
+    def test_the_download_of_a_page_that_565a0f8_made(self):
+        shutil.copytree(SAMPLES / "format-1-565a0f8", ".", dirs_exist_ok=True)
+        self.cli("paired_harness", "rate", "page.jsonl", "--from", "page.csv")
+        then = {"losses": 2, "ties": 2, "low": -0.8499610108478506, "high": 0.23483625468189614}
+        self.assert_still(then, self.report("page.jsonl").comparison, "")
