@@ -77,8 +77,10 @@ def mangled(rng, data):
 
 
 class Mangled(KitTest):
-    def survives(self, name, command):
+    def survives(self, name, command, sound_says='"comparisons"'):
         original, rng = Path(name).read_bytes(), random.Random(name)
+        sound = command("json")  # Or a kit that refuses everything would pass.
+        self.assertIn(sound_says, sound.out + sound.err)
         for _ in range(ROUNDS):
             self.write(name, data := mangled(rng, original))
             with self.subTest(data=data[:1500]):
@@ -121,6 +123,7 @@ class Mangled(KitTest):
     def test_logs_and_other_tools_results(self):
         self.server.respond = lambda request: "yes"
         self.harness("--log", "log", "--check", "a=f1", "--by", "kind", n=2)
+        self.harness("--log", "again", n=2)
         self.write("judged", (ROOT / "tests/samples/run-format-1.jsonl").read_bytes())
         self.write("live", (ROOT / "tests/samples/live-format-1.jsonl").read_bytes())
         self.write("export.csv", self.report("log", form="csv").out)
@@ -133,7 +136,7 @@ class Mangled(KitTest):
             ["export.csv"],
             ["foo.jsonl"],
             ["a.json", "b.json"],
-            ["log", "judged", "--pair"],
+            ["log", "again", "--pair"],
         ):
             self.survives(files[0], lambda form, files=files: self.report(*files, form=form))
         self.survives("log", lambda form: self.harness("--log", "log", n=3, form=form))
@@ -155,4 +158,5 @@ class Mangled(KitTest):
                 Path("body").read_text("latin-1"),
                 headers,
             )
-            self.survives("body", lambda form: self.harness("--retries", 0, n=1, form=form))
+            said = "HTTP 400: x" if body is refusal else '"scored": 1'
+            self.survives("body", lambda form: self.harness("--retries", 0, n=1, form=form), said)
