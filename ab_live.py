@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Experiments on live traffic. Run this file on their logs for the report."""
 
-from abkit.live.experiment import LiveReply, PromptExperiment
-from abkit.live_command import main
+from abkit.extras.live.command import main
+from abkit.extras.live.experiment import LiveReply, PromptExperiment
 
 __all__ = ["LiveReply", "PromptExperiment", "main"]
 

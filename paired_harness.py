@@ -32,20 +32,20 @@ from abkit.base.jsontext import Json
 from abkit.base.options import take
 from abkit.base.records import as_json
 from abkit.calls.client import Models
-from abkit.cli import Command, example
-from abkit.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.cli.command import Command, example
+from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.cli.launch import launch
 from abkit.inputs.cases import CaseSource
 from abkit.inputs.prompts import Prompts, load_variants
 from abkit.inputs.variants import Variant
-from abkit.launch import launch
 from abkit.reports.comparison import comparison_report
 from abkit.reports.result import Result, exported
 from abkit.running.prepare import cases_for, confounds, prepare, rule_checks
 from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import Run, answers
 from abkit.running.store import Store
-from abkit.scoring import options as scoring
-from abkit.scoring.options import JudgeOptions, ScoreOptions
+from abkit.scoring import marking as scoring
+from abkit.scoring.marking import JudgeOptions, ScoreOptions
 from abkit.scoring.parts import JUDGED
 from abkit.scoring.scorer import Scorer
 
@@ -75,7 +75,7 @@ def compare(
     loaded = cases_for(cases, prompts, marking.expected, calls.encoding, checks)
     marking = scoring.with_labels(marking, loaded, prompts)
     if marking.uses(*JUDGED):
-        from abkit.scoring.judge_setup import with_judge
+        from abkit.extras.judge.setup import with_judge
 
         marking, judge = with_judge(marking, judge_options, prompts, loaded[0], models)
     else:
@@ -128,7 +128,7 @@ def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparis
     The log's own settings, bar its gates, hold unless an option replaces them. Nothing is
     called, unless the options name a judge.
     """
-    from abkit.reread import reread
+    from abkit.cli.reread import reread
 
     with reread([file] if isinstance(file, str | Path) else file, options) as (run, scorer):
         card, contests = weigh(run, scorer)
@@ -215,7 +215,7 @@ def main(argv: list[str] | None = None) -> int:
     name = "".join(command.argv[:1])
     if name not in ("report", "rate", "plan"):
         return command.run(run_command)
-    from abkit import commands
+    from abkit.cli import reporting as commands
 
     if name == "rate":
         return command.run(partial(commands.rate_command, weigh))

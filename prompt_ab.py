@@ -27,22 +27,22 @@ from abkit.analysis import gates
 from abkit.analysis.contest import Contest, Rate, rate
 from abkit.analysis.holds import nothing_scored
 from abkit.analysis.scorecard import Scorecard, check, primary
+from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity, misses, spread
 from abkit.analysis.stopping import best_of, course_of
 from abkit.analysis.summary import run_summary, variant_summary
 from abkit.analysis.views import browsable
-from abkit.analysis.wording import FEW_CASES, Row, Sensitivity, misses, spread
 from abkit.base.errors import InputError
 from abkit.base.options import check_options, comma_list, option, take
 from abkit.base.records import frozen
 from abkit.base.text import fold
 from abkit.calls.client import Models
-from abkit.cli import Command, example
-from abkit.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.cli.command import Command, example
+from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.cli.launch import launch
+from abkit.extras.reword import rewordings
 from abkit.inputs.cases import CaseSource
 from abkit.inputs.prompts import Prompts, load_variants
-from abkit.inputs.reword import rewordings
 from abkit.inputs.variants import Variant
-from abkit.launch import launch
 from abkit.reports.result import Result, exported
 from abkit.reports.wording import wording_report
 from abkit.running.prepare import cases_for, confounds, prepare, rule_checks

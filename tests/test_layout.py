@@ -6,7 +6,7 @@ import sys
 
 from tests.support import PROMPTS, ROOT, KitTest
 
-WINGS = ["base", "inputs", "calls", "running", "scoring", "analysis", "reports", "live"]
+WINGS = ["base", "inputs", "calls", "running", "scoring", "analysis", "reports", "cli", "extras"]
 FORWARDERS = {"ab_client", "ab_input", "ab_live", "ab_output", "ab_prompts", "ab_runlog"}
 
 
@@ -34,12 +34,13 @@ class Layout(KitTest):
             wing = path.parent.name
             for top, *rest in imports(path):
                 self.assertIn(top, {"abkit", *sys.stdlib_module_names}, path)
-                if top == "abkit" and wing in WINGS:
+                if top == "abkit" and wing in WINGS and rest[0] != "extras":
                     self.assertIn(rest[0], WINGS[: WINGS.index(wing) + 1], path)
 
     def test_a_plain_run_loads_only_what_it_uses(self):
         code = "import paired_harness; paired_harness.main(sys.argv[1:]); print(*sys.modules)"
         out = self.python(code, "run", self.cases(), *PROMPTS, *self.endpoint).stdout
+        self.assertIn("Ship it.", out)
         self.assertIn("abkit.running.dispatch", loaded := out.splitlines()[-1])
         unused = (
             "judge|rating|preference|imports|peers|pairing|page|markdown|export|live|tools|sqlite"

@@ -9,8 +9,8 @@ from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import NO_LABEL, VariantSummary
 from abkit.base.stats import wilson
 from abkit.base.text import as_text, count, fold, one_line
+from abkit.scoring.leniency import WHOLE_LIST
 from abkit.scoring.parts import JUDGED
-from abkit.scoring.readings import WHOLE_LIST
 
 
 def doubts(

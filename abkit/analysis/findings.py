@@ -28,7 +28,7 @@ from abkit.running.rules import Rules
 from abkit.running.run import Run
 
 if TYPE_CHECKING:
-    from abkit.analysis.preference import Preference
+    from abkit.extras.judge.preference import Preference
 
 EXAMPLES = 5
 
@@ -150,7 +150,7 @@ def decide(
     )
     held, by_people = list[Hold](), False
     if card.relative or (use_ratings and (run.store.ratings or run.store.samples)):
-        from abkit.analysis.preference import opinion_holds, with_preference
+        from abkit.extras.judge.preference import opinion_holds, with_preference
 
         contrast, preference = with_preference(card, run.store, contest, contrast)
         held += opinion_holds(contrast, preference, rate_command)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from abkit.analysis.history import History
-from abkit.analysis.plan import Forecast, Plan
 from abkit.base.text import count, duration
+from abkit.extras.imports.history import History
+from abkit.extras.plan import Forecast, Plan
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Table, Text
 

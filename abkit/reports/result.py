@@ -21,7 +21,7 @@ FORMATS = ("text", "json", "markdown", "html", "csv")
 
 
 def exported(card: Scorecard, store: Store, holds: Mapping[str, Sequence[Hold]]) -> Iterable[Json]:
-    from abkit.reports.export import result_rows
+    from abkit.extras.imports.export import result_rows
 
     return result_rows(card, store, holds)
 
@@ -59,15 +59,15 @@ class Result:
         if format == "json":
             return iter([json.dumps(self.to_dict(), indent=2, default=str), "\n"])
         if format == "csv":
-            from abkit.reports.export import csv_lines
+            from abkit.extras.imports.export import csv_lines
 
             return csv_lines(self._rows())
         if format == "html":
-            from abkit.reports.page import as_html
+            from abkit.extras.pages.page import as_html
 
             return as_html(self._blocks())
         if format == "markdown":
-            from abkit.reports.markdown import as_markdown
+            from abkit.extras.pages.markdown import as_markdown
 
             return as_markdown(self._blocks())
         raise InputError(f"unknown format {format!r}; use {', '.join(FORMATS)}")

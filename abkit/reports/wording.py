@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from abkit.analysis.contest import Contrast, Rate
+from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
 from abkit.analysis.views import CaseView
-from abkit.analysis.wording import FEW_CASES, Row, Sensitivity
 from abkit.base.text import count, listing, one_line
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Cases, Chart, Intervals, Table, Text

@@ -12,15 +12,15 @@ from abkit.base.jsontext import Json, json_field, parse_json
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.reply import Reply
+from abkit.extras.tools import mark_calls, parsed_calls, wanted_calls
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
 from abkit.inputs.tools import tools_for
 from abkit.inputs.variants import Variant, text_of
 from abkit.scoring.answers import answers_of, expected_in
+from abkit.scoring.matching import accepted_answers, contains
 from abkit.scoring.outcome import SCORABLE, Attempt, Mark
 from abkit.scoring.reading import without_thinking
-from abkit.scoring.scorers import accepted_answers, contains
-from abkit.scoring.tools import mark_calls, parsed_calls, wanted_calls
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
 NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"

@@ -13,9 +13,7 @@ from abkit.base.text import as_text, digest, fold, plain_name
 from abkit.calls.reply import Reply
 from abkit.running.spec import GIVEN, PREFERENCE
 from abkit.running.store import bare
-from abkit.scoring.outcome import FAIL, NO_ANSWER, OTHERS, PASS, Attempt, Mark, Part
-from abkit.scoring.reading import readable
-from abkit.scoring.scorers import (
+from abkit.scoring.matching import (
     ANY_JSON,
     SCORERS,
     accepted_answers,
@@ -23,6 +21,8 @@ from abkit.scoring.scorers import (
     same_json,
     same_value,
 )
+from abkit.scoring.outcome import FAIL, NO_ANSWER, OTHERS, PASS, Attempt, Mark, Part
+from abkit.scoring.reading import readable
 from abkit.scoring.words import named
 
 Function = Callable[[str, Json], Any]
@@ -41,7 +41,7 @@ def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
     if name in SCORERS:
         return partial(compare_text, name, tuple(labels or ()))
     if name == "tools":
-        from abkit.scoring.tools import mark_calls
+        from abkit.extras.tools import mark_calls
 
         return mark_calls
     if name == LABEL:

@@ -19,14 +19,14 @@ from abkit.running.log import RunLog
 from abkit.running.spec import CheckSpec, RunSpec, Trial
 from abkit.running.store import Store
 from abkit.scoring.answers import expected_in, few_labels
+from abkit.scoring.leniency import flipping
+from abkit.scoring.matching import SCORERS, answer_fault
 from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
 from abkit.scoring.parts import JUDGED, RELATIVE, WITH_ANSWERS, Function, built_in, own
 from abkit.scoring.reading import last_match, readable, sounds_like_refusal
-from abkit.scoring.readings import flipping
-from abkit.scoring.scorers import SCORERS, answer_fault
 
 if TYPE_CHECKING:
-    from abkit.scoring.judge import Judge
+    from abkit.extras.judge.asking import Judge
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 
@@ -43,7 +43,7 @@ class Scorer:
         self.primary = CheckSpec(self.marking.name, self.marking.expected, self.marking.extract)
         self.judge: Judge | None = None
         if self.marking.uses(*JUDGED):
-            from abkit.scoring import judge as judging
+            from abkit.extras.judge import asking as judging
 
             self.judge = judging.Judge(self.marking, judge)
         labels = self.marking.labels

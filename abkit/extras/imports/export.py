@@ -14,9 +14,9 @@ from abkit.base.console import visible
 from abkit.base.jsontext import Json
 from abkit.base.records import as_json
 from abkit.base.text import as_text, find_name, plain_name
-from abkit.running.imports import Exported
+from abkit.extras.imports.builder import Exported
+from abkit.extras.imports.sheets import CHECK_COLUMN, COLUMNS, FORMULA, SETTINGS_COLUMN
 from abkit.running.store import Store
-from abkit.running.tables import CHECK_COLUMN, COLUMNS, FORMULA, SETTINGS_COLUMN
 from abkit.scoring.reading import calls_as_text
 
 LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.

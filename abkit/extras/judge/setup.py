@@ -10,12 +10,12 @@ from abkit.base.text import digest, find_name, plain_name
 from abkit.calls.client import Models
 from abkit.calls.endpoint import public
 from abkit.calls.model import Model
+from abkit.extras.judge.asking import judge_variant
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
 from abkit.inputs.variants import Variant, checked_settings, columns_used
 from abkit.running.spec import Marking
-from abkit.scoring.judge import judge_variant
-from abkit.scoring.options import JudgeOptions
+from abkit.scoring.marking import JudgeOptions
 
 CRITERIA = ["relevance", "clarity", "completeness", "tone"]
 RANGE = r"\b([01])\s*(?:\([^)]*\)\s*)?(?:to|and|-|\u2013|\.\.)\s*(\d+)\b"

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from abkit.base.jsontext import unpacked
 from abkit.base.text import as_text
+from abkit.scoring.matching import same_json, same_value
 from abkit.scoring.outcome import SCORABLE, Attempt
 from abkit.scoring.parts import compare_text
 from abkit.scoring.reading import readable
-from abkit.scoring.scorers import same_json, same_value
 
 FENCED = r"(?s)```(?:\w*\n)?(.*?)```"
 # Each reading is named by what the user would do to get it.

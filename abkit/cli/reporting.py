@@ -4,21 +4,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 from abkit.analysis.contest import Contest
-from abkit.analysis.history import history
-from abkit.analysis.plan import Question, plan
 from abkit.analysis.scorecard import Scorecard
 from abkit.base.console import write_safely
 from abkit.base.options import Option, check_number, comma_list, take
 from abkit.base.records import as_json
-from abkit.cli import Command, check_target
-from abkit.flags import MODEL_FLAGS, Output, Parser, flags_of
+from abkit.cli.command import Command, check_target
+from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of
+from abkit.cli.reread import are_logs, reread
+from abkit.extras.imports.history import history
+from abkit.extras.plan import Question, plan
 from abkit.reports.planning import history_report, plan_report
 from abkit.reports.result import Result
-from abkit.reread import are_logs, reread
 from abkit.running.log import RunLog
 from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import Run
-from abkit.scoring.options import JudgeOptions, ScoreOptions
+from abkit.scoring.marking import JudgeOptions, ScoreOptions
 from abkit.scoring.scorer import Scorer
 
 # The script hands in its own `report` and `weigh`.
@@ -85,7 +85,7 @@ def report_command(report: Report, command: Command) -> Result:
 
 
 def rate_command(weigh: Weigh, command: Command) -> None:
-    from abkit.rating import Ratings
+    from abkit.extras.judge.rating import Ratings
 
     groups = {
         "rating": RATING,

@@ -23,10 +23,10 @@ from abkit.calls.client import Models, ask_with_retries
 from abkit.calls.endpoint import public
 from abkit.calls.model import Model
 from abkit.calls.reply import CallError, Reply, cost_of
+from abkit.extras.live.report import live_result
 from abkit.inputs.cases import Case
 from abkit.inputs.prompts import Prompts, load_variants
 from abkit.inputs.variants import checked_settings, messages_for
-from abkit.live.report import live_result
 from abkit.running import logfile
 from abkit.running.rules import Rules
 from abkit.scoring.reading import without_thinking

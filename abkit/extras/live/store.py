@@ -10,9 +10,9 @@ from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json, amount, children, dig, unpacked
 from abkit.base.records import as_json, from_json
 from abkit.base.text import is_blank
+from abkit.extras.imports.sheets import SETTINGS_COLUMN, figure_in, score_in, unguarded_rows
 from abkit.inputs.variants import Variant
 from abkit.running.logfile import decode, log_kind
-from abkit.running.tables import SETTINGS_COLUMN, figure_in, score_in, unguarded_rows
 
 TEXTS = ("id", "experiment", "setup", "variant", "user", "kind")
 FIGURES = ("time", "latency", "input_tokens", "output_tokens", "cost")

@@ -16,7 +16,7 @@ def escape(text: str) -> str:
 def document(title: str, body: Iterable[str], script_file: str) -> Iterator[str]:
     """Only our own script may run."""
     style, script = (
-        Path(__file__).with_name(n).read_text("utf-8") for n in ("page.css", script_file)
+        (Path(__file__).parent / n).read_text("utf-8") for n in ("page.css", script_file)
     )
     allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{allowed}'"

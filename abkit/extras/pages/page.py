@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from abkit.analysis.views import STANDINGS, CaseView, ReplyView
 from abkit.base.text import as_text, is_blank, plain_name
+from abkit.extras.pages.markup import document, escape
+from abkit.extras.pages.plots import chart_html, intervals_html
 from abkit.reports.document import (
     VERDICT_TONES,
     Block,
@@ -16,8 +18,6 @@ from abkit.reports.document import (
     Table,
     Text,
 )
-from abkit.reports.markup import document, escape
-from abkit.reports.plots import chart_html, intervals_html
 
 PAGE = 50  # Cases shown at a time; a browser lays out only these.
 START, END = 400, 600  # Characters of a long text that show before it is opened.

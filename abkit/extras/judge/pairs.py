@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from abkit.base.console import visible
-from abkit.reports.markup import document, escape
+from abkit.extras.pages.markup import document, escape
 
 
 @dataclass(frozen=True)
@@ -48,4 +48,4 @@ def rating_page(pairs: Sequence[Pair], sample: str) -> Iterator[str]:
             '<div class="aside">Keys: 1, 2, T for a tie, U to undo.</div></div>'
         )
 
-    return document("Which reply is better?", body(), "rate.js")
+    return document("Which reply is better?", body(), "../judge/rate.js")

@@ -8,8 +8,8 @@ from typing import Any
 from abkit.base.jsontext import Json, parse_json, unpacked
 from abkit.base.text import fold
 from abkit.calls.reply import Reply
+from abkit.scoring.matching import same_value
 from abkit.scoring.outcome import FAIL, PASS, SCORABLE, Attempt, Mark
-from abkit.scoring.scorers import same_value
 
 SHAPES = '{"name": "f", "arguments": {...}}, a list of those, or [] for no call'
 

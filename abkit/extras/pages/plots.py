@@ -2,8 +2,8 @@
 
 import math
 
+from abkit.extras.pages.markup import escape
 from abkit.reports.document import Chart, Intervals
-from abkit.reports.markup import escape
 
 DASHES = ("none", "9 5", "2 5", "12 4 2 4", "5 3")
 SHAPES = (

@@ -9,9 +9,9 @@ from abkit.analysis.holds import too_small
 from abkit.base.records import UNKNOWN, Inline
 from abkit.base.stats import anytime, wilson
 from abkit.base.text import count
+from abkit.extras.live.arms import Arm, guarded_error, sample_ratio_p, welch
+from abkit.extras.live.store import Setup, Traffic
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
-from abkit.live.arms import Arm, guarded_error, sample_ratio_p, welch
-from abkit.live.store import Setup, Traffic
 from abkit.running.rules import Rules
 
 MINIMUM_USERS = 30  # With an outcome, in each arm: the method is a large-sample one.

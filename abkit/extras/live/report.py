@@ -6,8 +6,8 @@ from pathlib import Path
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.text import listing
-from abkit.live.store import Traffic
-from abkit.live.verdict import LiveContrast, LiveFindings, weigh_users
+from abkit.extras.live.store import Traffic
+from abkit.extras.live.verdict import LiveContrast, LiveFindings, weigh_users
 from abkit.reports import phrases as say
 from abkit.reports.document import Bar, Block, Intervals, Table, Text
 from abkit.reports.result import Result

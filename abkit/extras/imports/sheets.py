@@ -11,9 +11,9 @@ from abkit.base.jsontext import dig, unpacked
 from abkit.base.records import from_json
 from abkit.base.text import as_text, find_name, fold, is_blank, plain_name
 from abkit.calls.reply import PROMPT_FAULTS, Reply
+from abkit.extras.imports.builder import Exported, Row
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
-from abkit.running.imports import Exported, Row
 
 FIGURES = ("latency", "input_tokens", "output_tokens", "cost")
 COLUMNS = ("order", "id", "variant", "repeat", "score", "status", "output", "error", *FIGURES)

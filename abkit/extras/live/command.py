@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abkit.base.options import option
-from abkit.cli import Command
-from abkit.flags import Output, Parser, flags_of
-from abkit.live.report import live_result
+from abkit.cli.command import Command
+from abkit.cli.flags import Output, Parser, flags_of
+from abkit.extras.live.report import live_result
 from abkit.reports.result import Result
 from abkit.running.rules import Rules
 

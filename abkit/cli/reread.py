@@ -15,10 +15,10 @@ from abkit.base.text import digest, find_name
 from abkit.calls.client import Models
 from abkit.calls.endpoint import is_configured
 from abkit.calls.model import Model
-from abkit.flags import keywords
+from abkit.cli.flags import keywords
+from abkit.cli.launch import judging
 from abkit.inputs.cases import check_cases
 from abkit.inputs.variants import checked_settings
-from abkit.launch import judging
 from abkit.running import logfile
 from abkit.running.earlier import earlier_tries
 from abkit.running.log import RunLog
@@ -26,7 +26,7 @@ from abkit.running.prepare import rule_checks
 from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import REPORT, Run, execute
 from abkit.running.spec import Marking, RunSpec
-from abkit.scoring.options import (
+from abkit.scoring.marking import (
     JudgeOptions,
     ScoreOptions,
     answer_checks,
@@ -51,12 +51,12 @@ def are_logs(paths: Sequence[Path]) -> bool:
 
 def open_results(paths: Sequence[Path], pair: bool, options: Json) -> tuple[Run, list[RunLog]]:
     if not are_logs(paths):
-        from abkit.running.results import read_results
+        from abkit.extras.imports.results import read_results
 
         return read_results(paths, options), []
     logs = [RunLog(path, write=False) for path in dict.fromkeys(paths)]
     if pair:
-        from abkit.running.pairing import paired
+        from abkit.extras.imports.pairing import paired
 
         return paired(logs), []
     if "log" in options:
@@ -120,7 +120,7 @@ def judge_for(
         return marking, None
     if marking.judge and not asked and not (named and is_configured({})):
         return marking, None
-    from abkit.scoring.judge_setup import with_judge
+    from abkit.extras.judge.setup import with_judge
 
     models = Models(settings.pop("model", None), settings, calls.timeout)
     wanted, model = with_judge(marking, options, spec.variants, spec.cases[0], models)

@@ -6,10 +6,10 @@ from pathlib import Path
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json
 from abkit.base.text import find_name, listing
-from abkit.running import tables
-from abkit.running.imports import Exported, Row, build, score_names
+from abkit.extras.imports import sheets
+from abkit.extras.imports.builder import Exported, Row, build, score_names
+from abkit.extras.imports.peers import peer_rows
 from abkit.running.logfile import log_kind
-from abkit.running.peers import peer_rows
 from abkit.running.run import Run
 from abkit.running.spec import GIVEN, PREFERENCE, Marking
 
@@ -47,17 +47,17 @@ def read_results(paths: Sequence[Path], options: Json) -> Run:
     for path, found in files:
         scorer = "exact" if rescore else GIVEN
         if found is None:
-            wanted = [*tables.COLUMNS, "preference", expected]
-            if not (table := list(tables.unguarded_rows(path, wanted, encoding, bad))):
-                bad.add(f"{path} has no rows; {tables.NEEDS}")
+            wanted = [*sheets.COLUMNS, "preference", expected]
+            if not (table := list(sheets.unguarded_rows(path, wanted, encoding, bad))):
+                bad.add(f"{path} has no rows; {sheets.NEEDS}")
                 continue
-            exported = tables.exported_in(table) or exported
+            exported = sheets.exported_in(table) or exported
             if not find_name(table[0].fields, "score"):
                 scorer = "exact"
-            if tables.is_preference(table) or (exported and exported.relative and not rescore):
+            if sheets.is_preference(table) or (exported and exported.relative and not rescore):
                 scorer = PREFERENCE
             name = path.stem if stems.count(path.stem) == 1 else str(path)
-            found = tables.result_rows(table, name, scorer != "exact", expected, bad)
+            found = sheets.result_rows(table, name, scorer != "exact", expected, bad)
         rows += found
         scorers.add(scorer)
     bad.raise_any()

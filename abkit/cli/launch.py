@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from abkit.analysis.plan import FREE_TIER, Question, forecast, plan
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.text import as_text, count, listing
 from abkit.calls.request import request_body
+from abkit.extras.plan import FREE_TIER, Question, forecast, plan
 from abkit.inputs.variants import messages_for
 from abkit.running import earlier
 from abkit.running.dispatch import Source

@@ -14,8 +14,8 @@ from abkit.inputs.cases import Case, Check
 from abkit.inputs.variants import Variant
 from abkit.running.spec import CheckSpec, Marking
 from abkit.scoring.answers import check_answer, expected_in, few_labels, lookalike_answers
+from abkit.scoring.matching import ANY_JSON, pattern_fault
 from abkit.scoring.parts import JUDGED, NAMES, RELATIVE, WITH_ANSWERS, Function, built_in
-from abkit.scoring.scorers import ANY_JSON, pattern_fault
 
 HOW = (
     "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, prefer, "

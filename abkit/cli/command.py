@@ -17,14 +17,14 @@ from abkit.base.options import own
 from abkit.base.secrets import environment_secrets, public_url, redact
 from abkit.calls.endpoint import is_configured
 from abkit.calls.reply import CallError
-from abkit.flags import Output, Parser
-from abkit.launch import DryRun
+from abkit.cli.flags import Output, Parser
+from abkit.cli.launch import DryRun
 from abkit.reports.result import Result
 from abkit.running.log import RunLog
 from abkit.running.logfile import log_kind, new_log_path
 
 # An install renames the folder, so that nothing generic lands in site-packages.
-HOME = Path(__file__).parent.parent
+HOME = Path(__file__).parents[2]
 FIXTURES = HOME / ("prompt_ab_fixtures" if (HOME / "prompt_ab_fixtures").is_dir() else "fixtures")
 EXTENSIONS = {
     ".html": "html",
@@ -101,7 +101,7 @@ class Command:
         prompts: Any = files[1:]
         cases, options = files[0], flags
         if cases.lower().endswith(".toml"):
-            from abkit.experiment import read_experiment
+            from abkit.cli.experiment import read_experiment
 
             if prompts:
                 parser.error(f"{cases} names its own prompts; add others to it, not after it")

@@ -10,7 +10,7 @@ from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json, children
 from abkit.base.options import named_values
 from abkit.base.text import nearest, plain_name
-from abkit.flags import Flags
+from abkit.cli.flags import Flags
 from abkit.inputs.files import read_toml
 from abkit.inputs.prompts import Prompt, Prompts, located, make_variant
 

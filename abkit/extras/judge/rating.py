@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TextIO
 
 from abkit.analysis.contest import Contest
-from abkit.analysis.preference import RATINGS
 from abkit.analysis.scorecard import Scorecard
 from abkit.base.console import note, shell_words, write_safely
 from abkit.base.errors import InputError, Problems
 from abkit.base.text import as_text, count, digest, fold
 from abkit.calls.reply import NO_REPLY
+from abkit.extras.judge.pairs import Pair, pair_text, rating_page
+from abkit.extras.judge.preference import RATINGS
+from abkit.extras.judge.setup import task_columns
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
-from abkit.reports.rating import Pair, pair_text, rating_page
 from abkit.running.log import RunLog
-from abkit.scoring.judge_setup import task_columns
 from abkit.scoring.reading import readable
 
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}

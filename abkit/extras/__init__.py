@@ -1,0 +1,1 @@
+"""Features that the two main jobs do not need."""

@@ -1,0 +1,1 @@
+"""A model or people as the scorer."""
