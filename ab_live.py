@@ -1,7 +1,13 @@
 #!/usr/bin/env python3
 """Experiments on live traffic. Run this file on their logs for the report."""
 
-from abkit.extras.live.command import main
+from abkit.base.seams import exit_without
+
+try:
+    from abkit.extras.live.command import main
+    from abkit.extras.live.experiment import LiveReply, PromptExperiment
+except ModuleNotFoundError:
+    exit_without("live", __name__)
 from abkit.extras.live.experiment import LiveReply, PromptExperiment
 
 __all__ = ["LiveReply", "PromptExperiment", "main"]

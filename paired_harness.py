@@ -19,7 +19,6 @@ A PROMPT is a text file, a .toml file, the template itself, or FILE.py:FUNCTION.
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,23 +26,24 @@ from abkit.analysis.contest import Contest
 from abkit.analysis.findings import Findings, conclude
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.stopping import policy_for
-from abkit.analysis.views import browsable, case_view
+from abkit.analysis.views import case_view
 from abkit.base.jsontext import Json
 from abkit.base.options import take
 from abkit.base.records import as_json
+from abkit.base.seams import extra
 from abkit.calls.client import Models
 from abkit.cli.command import Command, example
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
 from abkit.cli.launch import launch
+from abkit.cli.reporting import report_command
 from abkit.inputs.cases import CaseSource
 from abkit.inputs.prompts import Prompts, load_variants
 from abkit.inputs.variants import Variant
 from abkit.reports.comparison import comparison_report
-from abkit.reports.result import Result, exported
+from abkit.reports.result import Result
 from abkit.running.prepare import cases_for, confounds, prepare, rule_checks
 from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import Run, answers
-from abkit.running.store import Store
 from abkit.scoring import marking as scoring
 from abkit.scoring.marking import JudgeOptions, ScoreOptions
 from abkit.scoring.parts import JUDGED
@@ -88,11 +88,11 @@ def compare(
     scorer = Scorer(spec, functions, judge)
 
     # 3. Run, and weigh each case as it comes in.
-    with launch(spec, [answers(answering), *scorer.sources()], calls, len(prompts) - 1) as run:
+    with launch(spec, [answers(answering), *scorer.sources()], calls) as run:
         card, contests = weigh(run, scorer)
 
     # 4. Decide.
-    return comparison(conclude(run, card, contests), card, run.store)
+    return comparison(conclude(run, card, contests), card)
 
 
 def weigh(run: Run, scorer: Scorer) -> tuple[Scorecard, list[Contest]]:
@@ -105,7 +105,7 @@ def weigh(run: Run, scorer: Scorer) -> tuple[Scorecard, list[Contest]]:
     contests = [
         Contest(baseline, name, level, spec.rules) for name in spec.names if name != baseline
     ]
-    card, running = Scorecard(spec, scorer.relative), list(contests)
+    card, running = Scorecard(run, scorer), list(contests)
     stops = policy_for(card)  # A full run, an early stop or a race.
     for trials in run.units():
         unit = card.add(scorer.outcomes(run.store, trial) for trial in trials)
@@ -134,27 +134,19 @@ def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparis
         card, contests = weigh(run, scorer)
     # Ratings decide, unless the user has just asked for some other score.
     found = conclude(run, card, contests, use_ratings=options.get("score") is None)
-    return comparison(found, card, run.store)
+    card.spec = run.spec
+    return comparison(found, card)
 
 
-def comparison(found: Findings, card: Scorecard, store: Store) -> "Comparison":
-    pairs = [(d.contrast.baseline, d.contrast.variant) for d in found.comparisons]
-    holds = {d.contrast.variant: d.holds for d in found.comparisons}
-    return Comparison(
-        found,
-        lambda: comparison_report(found, browsable(card, store, pairs), card.spec.scoring.expected),
-        partial(exported, card, store, holds),
-        card,
-        store,
-    )
+def comparison(found: Findings, card: Scorecard) -> "Comparison":
+    return Comparison(found, lambda: comparison_report(found, card), card)
 
 
 @dataclass(repr=False)
 class Comparison(Result):
     """What `compare` and `report` return."""
 
-    _card: Scorecard
-    _store: Store
+    _rows: Scorecard
 
     def winner(self) -> str | None:
         """The variant shown to gain most, or the baseline if all others are shown to be worse.
@@ -171,7 +163,7 @@ class Comparison(Result):
 
     def winning_variant(self) -> Variant | None:
         name = self.winner()
-        return self._card.spec.variant(name) if name else None
+        return self._rows.spec.variant(name) if name else None
 
     def all_scores(self) -> dict[str, float | None]:
         """Each variant's mean score."""
@@ -179,9 +171,7 @@ class Comparison(Result):
 
     def cases(self) -> list[Json]:
         """Each case with its scores, its replies and its best variant."""
-        return [
-            as_json(case_view(self._card, self._store, n, {})) for n in range(self._card.length)
-        ]
+        return [as_json(case_view(self._rows, n)) for n in range(self._rows.length)]
 
 
 # The command line
@@ -211,17 +201,17 @@ def run_command(command: Command) -> Result:
 
 
 def main(argv: list[str] | None = None) -> int:
-    command = Command(argv)
-    name = "".join(command.argv[:1])
-    if name not in ("report", "rate", "plan"):
-        return command.run(run_command)
-    from abkit.cli import reporting as commands
+    def chosen(command: Command) -> Any:
+        name = "".join(command.argv[:1])
+        if name == "rate":
+            return extra("judge.rate", name)(weigh, command)
+        if name == "plan":
+            return extra("plan.plan", name)(report, command)
+        if name == "report":
+            return report_command(report, command)
+        return run_command(command)
 
-    if name == "rate":
-        return command.run(partial(commands.rate_command, weigh))
-    return command.run(
-        partial(commands.report_command if name == "report" else commands.plan_command, report)
-    )
+    return Command(argv).run(chosen)
 
 
 if __name__ == "__main__":

@@ -19,31 +19,29 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from abkit.analysis import gates
 from abkit.analysis.contest import Contest, Rate, rate
 from abkit.analysis.holds import nothing_scored
-from abkit.analysis.scorecard import Scorecard, check, primary
-from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity, misses, spread
+from abkit.analysis.scorecard import Scorecard, check
+from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity, misses
 from abkit.analysis.stopping import best_of, course_of
 from abkit.analysis.summary import run_summary, variant_summary
-from abkit.analysis.views import browsable
 from abkit.base.errors import InputError
 from abkit.base.options import check_options, comma_list, option, take
 from abkit.base.records import frozen
+from abkit.base.seams import extra
 from abkit.base.text import fold
 from abkit.calls.client import Models
 from abkit.cli.command import Command, example
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
 from abkit.cli.launch import launch
-from abkit.extras.reword import rewordings
 from abkit.inputs.cases import CaseSource
 from abkit.inputs.prompts import Prompts, load_variants
 from abkit.inputs.variants import Variant
-from abkit.reports.result import Result, exported
+from abkit.reports.result import Result
 from abkit.reports.wording import wording_report
 from abkit.running.prepare import cases_for, confounds, prepare, rule_checks
 from abkit.running.rules import CallOptions, Rules, check_floor
@@ -133,16 +131,13 @@ def measure(
         "prompt_ab", cases, loaded, asked, models, calls, rules, marking, warnings
     )
     keys = "".join(f"; {v.name} is read as JSON at {v.json_key!r}" for v in variants if v.json_key)
-    with launch(spec, [answers(answering)], calls, len(pairs), keys) as run:
+    spec = replace(spec, chosen_pairs=pairs)
+    with launch(spec, [answers(answering)], calls, keys) as run:
         card, contests = read_replies(run, Scorer(spec, {}), pairs)
 
     # 4. Count.
     found = tally(run, card, contests, conditions, sweep)
-    return Result(
-        found,
-        lambda: wording_report(found, browsable(card, run.store, pairs), sweep.expected),
-        partial(exported, card, run.store, {}),
-    )
+    return Result(found, lambda: wording_report(found, card), card)
 
 
 def make_conditions(
@@ -153,6 +148,7 @@ def make_conditions(
         if len(variants) > 1 or sweep.temperatures is not None:
             raise InputError("--reword takes one prompt at one temperature; vary one thing")
         original = variants[0]
+        rewordings = extra("reword.rewordings", "--reword")
         for n, (text, edit) in enumerate(rewordings(original.template, labels, sweep.reword, seed)):
             name = f"{original.name}.{n + 1}"
             wordings.append(Condition(name, replace(original, name=name, template=text), edit))
@@ -189,7 +185,7 @@ def read_replies(
         from paired_harness import weigh
 
         return weigh(run, scorer)
-    card, rules = Scorecard(run.spec, relative=False), run.spec.rules
+    card, rules = Scorecard(run, scorer), run.spec.rules
     for trials in run.units():
         card.add(scorer.outcomes(run.store, trial) for trial in trials)
     level = rules.level(len(pairs), run.spec.units)
@@ -206,7 +202,7 @@ def tally(
     unread = {name: list(nothing_scored(card, name)) for name in spec.names}
     gated = gates.fail_if(spec.rules, held) + gates.floor(card, unread, sweep.min_valid, "valid")
     rows = [row_for(run, card, condition, has_answers) for condition in conditions]
-    summary = run_summary(run, card)
+    summary, edits = run_summary(run, card), {row.name: row.edit for row in rows}
     incomplete = gates.is_incomplete(summary, changes, gated) or not all(
         row.replies for row in rows
     )
@@ -214,8 +210,8 @@ def tally(
         rows,
         changes,
         [contest.over(card, accuracy).contrast() for contest in contests if has_answers],
-        spread(card, primary) if sweep.reword else None,
-        spread(card, accuracy) if sweep.reword else None,
+        sweep.reword and extra("reword.spread", "--reword")(card, None, edits),
+        sweep.reword and extra("reword.spread", "--reword")(card, "accuracy", edits),
         spec.rules,
         gated,
         summary,

@@ -26,7 +26,7 @@ class Layout(KitTest):
     def test_the_root_has_two_scripts_and_six_short_forwarders(self):
         lines = {path.stem: len(path.read_text().splitlines()) for path in ROOT.glob("*.py")}
         self.assertEqual(set(lines), FORWARDERS | {"paired_harness", "prompt_ab"})
-        self.assertLess(max(lines[name] for name in FORWARDERS), 15)
+        self.assertLess(max(lines[name] for name in FORWARDERS), 20)
 
     def test_a_wing_imports_only_earlier_wings_and_the_standard_library(self):
         self.assertEqual({path.parent.name for path in ROOT.glob("abkit/*/*.py")}, set(WINGS))

@@ -7,12 +7,12 @@ from functools import partial
 
 from abkit.analysis.contest import Contest, classify
 from abkit.analysis.scorecard import Lead
-from abkit.analysis.sensitivity import wording_spread
 from abkit.analysis.stopping import reason_to_stop
 from abkit.base import distributions, stats
 from abkit.base.stats import Level, Sums
 from abkit.extras.live.arms import Arm, sample_ratio_p, welch
 from abkit.extras.live.verdict import Group, compare_groups
+from abkit.extras.reword import wording_spread
 from abkit.running.rules import Rules
 from tests import simulations
 from tests.support import SHARED, needs_shared

@@ -130,7 +130,7 @@ def conclude(
         judge,
         incomplete,
         None if incomplete else best_of(card, contests),
-        [example(card, run.store, n, spec.baseline, spec.baseline) for n in failed[:EXAMPLES]],
+        [example(card, n, spec.baseline, spec.baseline) for n in failed[:EXAMPLES]],
         held[alone] if alone else [],
         rate_command,
         course_of(card),
@@ -187,9 +187,9 @@ def decide(
         held,
         len(spec.tried) + 1,
         [card.cases[n].id for n in broken],
-        [example(card, run.store, n, *pair[::-1]) for n in broken[:EXAMPLES]],
+        [example(card, n, *pair[::-1]) for n in broken[:EXAMPLES]],
         [card.cases[n].id for n in fixed],
-        [example(card, run.store, n, *pair) for n in fixed[:EXAMPLES]],
+        [example(card, n, *pair) for n in fixed[:EXAMPLES]],
         groups,
         [
             Slice("criterion", n, contest.over(card, check(n), of=len(criteria)).contrast())

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from abkit.running.spec import RunSpec
+from abkit.running.run import Run
 from abkit.scoring.outcome import OTHERS, Outcome
+from abkit.scoring.scorer import Scorer
 
 Scores = list[float | None]
 # A score for each of a case's repeats; None if it is missing. No scores if the case has no part.
@@ -50,9 +51,10 @@ class Lead:
 class Scorecard:
     """A list of outcomes for each variant, beside the cases. A stopped variant's list is short."""
 
-    def __init__(self, spec: RunSpec, relative: bool) -> None:
-        self.spec, self.cases, self.relative = spec, spec.cases, relative
-        self.outcomes: dict[str, list[tuple[Outcome, ...]]] = {name: [] for name in spec.names}
+    def __init__(self, run: Run, scorer: Scorer) -> None:
+        self.run, self.spec, self.store, self.cases = run, run.spec, run.store, run.spec.cases
+        self.scorer, self.relative = scorer, scorer.relative
+        self.outcomes: dict[str, list[tuple[Outcome, ...]]] = {name: [] for name in run.spec.names}
 
     def add(self, unit: Iterable[Mapping[str, tuple[Outcome, ...]]]) -> Unit:
         start = self.length

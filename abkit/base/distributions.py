@@ -60,10 +60,3 @@ def chi2_sf(x: float, df: int) -> float:
     powers = (k + odd / 2 for k in range(df // 2))
     terms = (math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
     return min(1.0, sum(terms) + odd * math.erfc(math.sqrt(half)))
-
-
-def expected_range(draws: int) -> float:
-    """The mean of largest minus smallest among standard normal draws."""
-    step = 0.05
-    points = (i * step for i in range(-200, 201))
-    return step * sum(1 - normal_sf(x) ** draws - normal_sf(-x) ** draws for x in points)

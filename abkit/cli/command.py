@@ -19,7 +19,7 @@ from abkit.calls.endpoint import is_configured
 from abkit.calls.reply import CallError
 from abkit.cli.flags import Output, Parser
 from abkit.cli.launch import DryRun
-from abkit.reports.result import Result
+from abkit.reports.result import Result, writer
 from abkit.running.log import RunLog
 from abkit.running.logfile import log_kind, new_log_path
 
@@ -92,6 +92,8 @@ class Command:
         self.wishes = {name: options.pop(name) for name in own(Output, options)} | self.wishes
         if output := self.wishes.get("output"):
             check_target(output, EXTENSIONS, [*inputs, *options.values()])
+            writer(EXTENSIONS[Path(output).suffix.lower()])
+        writer(self.wishes.get("format", "text"))
         return options
 
     def experiment(

@@ -5,16 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from abkit.analysis.forecast import FREE_TIER, forecast, outlook
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.text import as_text, count, listing
 from abkit.calls.request import request_body
-from abkit.extras.plan import FREE_TIER, Question, forecast, plan
 from abkit.inputs.variants import messages_for
+from abkit.reports.phrases import forecast_text
 from abkit.running import earlier
 from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
-from abkit.running.rules import CallOptions, Rules
+from abkit.running.rules import CallOptions
 from abkit.running.run import Run, execute
 from abkit.running.spec import RunSpec
 
@@ -25,7 +26,7 @@ class DryRun(Exception):
 
 @contextmanager
 def launch(
-    spec: RunSpec, sources: list[Source], options: CallOptions, comparisons: int, remark: str = ""
+    spec: RunSpec, sources: list[Source], options: CallOptions, remark: str = ""
 ) -> Iterator[Run]:
     """Check what can be checked, say what is about to happen, and start the calls."""
     per_case = sum(source.most(spec.trial(0, spec.keys)) for source in sources)
@@ -44,7 +45,7 @@ def launch(
         if options.recording and not options.dry_run:
             spec = replay(spec, log, RunLog(options.recording, write=False))
         else:
-            announce(spec, log, to_make, outlook(spec, comparisons) + remark, bool(options.log))
+            announce(spec, log, to_make, outlook(spec) + remark, bool(options.log))
         if options.dry_run:
             raise DryRun(preview(spec, to_make, per_case, options.max_calls or FREE_TIER))
         log.begin(spec)
@@ -79,18 +80,6 @@ def replay(spec: RunSpec, log: RunLog, recording: RunLog) -> RunSpec:
     return replace(spec, recorded=recording.sittings[-1].header["date"])
 
 
-def outlook(spec: RunSpec, comparisons: int) -> str:
-    """What a run of this size can hope to find."""
-    size = count(spec.units, "unit" if spec.rules.unit else "case")
-    if not comparisons:
-        return size
-    detecting = Rules(alpha=spec.rules.alpha, stop_early=spec.rules.stop_early)
-    question = Question(cases=spec.units, variants=min(1000, comparisons))
-    if (effect := plan(question, detecting, CallOptions()).effect) is None:
-        return f"{size} cannot detect any difference"
-    return f"{size} can detect a difference of about {effect * 100:.0f} points"
-
-
 def judging(spec: RunSpec) -> str:
     """The judge's part in a run, and the columns that it is shown."""
     calls = (
@@ -119,7 +108,6 @@ def announce(spec: RunSpec, log: RunLog, to_make: int, outlook: str, hint: bool)
 
 
 def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
-    from abkit.reports.planning import forecast_text
 
     case, sections, costs = spec.cases[0], [], []
     for variant in spec.variants:

@@ -11,6 +11,7 @@ from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.options import own, take
 from abkit.base.records import as_json
+from abkit.base.seams import extra
 from abkit.base.text import digest, find_name
 from abkit.calls.client import Models
 from abkit.calls.endpoint import is_configured
@@ -51,14 +52,10 @@ def are_logs(paths: Sequence[Path]) -> bool:
 
 def open_results(paths: Sequence[Path], pair: bool, options: Json) -> tuple[Run, list[RunLog]]:
     if not are_logs(paths):
-        from abkit.extras.imports.results import read_results
-
-        return read_results(paths, options), []
+        return extra("imports.results", f"{paths[0]} is no run log, and so")(paths, options), []
     logs = [RunLog(path, write=False) for path in dict.fromkeys(paths)]
     if pair:
-        from abkit.extras.imports.pairing import paired
-
-        return paired(logs), []
+        return extra("imports.paired", "--pair")(logs), []
     if "log" in options:
         raise InputError("a judge's replies are kept in the log that they judge; drop --log")
     if options.get("seed", (spec := logs[0].spec()).seed) != spec.seed:

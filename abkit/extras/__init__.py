@@ -1,1 +1,25 @@
-"""Features that the two main jobs do not need."""
+"""Features that the two main jobs do not need. Delete any, and the rest works.
+
+The core, and each other extra, reaches one only through this table. docs/code.md has the seams.
+"""
+
+PARTS = {
+    # A command to its function.
+    "judge.rate": "judge.rating:rate_command",
+    "plan.plan": "plan:plan_command",
+    "imports.history": "imports.history:history_result",
+    # A format to its writer.
+    "imports.csv": "imports.export:as_csv",
+    "pages.html": "pages.page:as_html",
+    "pages.markdown": "pages.markdown:as_markdown",
+    "pages.markup": "pages.markup",
+    # A scorer's name to its part and its calls.
+    "imports.given": "imports.builder:given",
+    # What the user named to a thing.
+    "imports.results": "imports.results:read_results",
+    "imports.paired": "imports.pairing:paired",
+    "imports.sheets": "imports.sheets",
+    "reword.rewordings": "reword:rewordings",
+    "reword.spread": "reword:spread_of",
+    # A second opinion on a contrast.
+}

@@ -1,20 +1,22 @@
 """How many cases an experiment needs, what a given number can find, and what that will take."""
 
-import math
+from collections.abc import Iterator
 
 from abkit.analysis.findings import Findings
+from abkit.analysis.forecast import ASSUMED_DISAGREEMENT, FREE_TIER, Forecast, forecast
 from abkit.analysis.summary import total
 from abkit.base.errors import InputError
-from abkit.base.options import check_options, option
-from abkit.base.records import Inline, frozen
+from abkit.base.options import check_options, option, take
+from abkit.base.records import Inline, as_json, frozen
 from abkit.base.stats import cases_needed, smallest_effect
+from abkit.base.text import count
+from abkit.cli.command import Command
+from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of
+from abkit.cli.reporting import Report
+from abkit.reports.document import Block, Text
+from abkit.reports.phrases import forecast_text
+from abkit.reports.result import Result
 from abkit.running.rules import CallOptions, Rules
-
-ASSUMED_DISAGREEMENT = 0.2
-FREE_TIER = 50  # Calls a day.
-# Shares of the cases that a variant runs, on average, in `tests/simulations.py`.
-RUN_IF_STOPPING = 0.69  # Under --stop-early, when the gain is the one planned for.
-RUN_IF_RACING = 0.26  # In a race of equals, for each but the leader and the baseline.
 
 
 @frozen
@@ -39,19 +41,6 @@ class Question:
 
 
 @frozen
-class Forecast:
-    """`calls`, `cost` and `seconds` are those of a run that goes to its end."""
-
-    calls: int
-    cost: float | None
-    seconds: float | None
-    expected_calls: int
-    expected_cost: float | None
-    daily_calls: int
-    days: int
-
-
-@frozen
 class Plan:
     """With a pilot that used --unit, `cases` counts units."""
 
@@ -67,18 +56,6 @@ class Plan:
     alpha: float
     pilot_pairs: int | None
     unit: str | None
-
-
-def forecast(
-    calls: int, cost: float | None, seconds: float | None, prompts: int, rules: Rules, quota: int
-) -> Forecast:
-    share = RUN_IF_STOPPING if rules.stop_early else 1.0
-    if rules.pick_best:
-        share *= (2 + RUN_IF_RACING * (prompts - 2)) / prompts
-    expected = math.ceil(calls * share)
-    return Forecast(
-        calls, cost, seconds, expected, cost and cost * share, quota, math.ceil(expected / quota)
-    )
 
 
 def plan(
@@ -147,3 +124,60 @@ def scaled_up(
         pace.rpm and (scaled("served") or calls) / pace.rpm * 60,
     ]
     return scaled("cost"), max(filter(None, times), default=None)
+
+
+def plan_report(plan: Plan) -> Iterator[Block]:
+    size = (
+        f"{count(plan.cases, 'unit' if plan.unit else 'case')} "
+        f"({count(plan.forecast.calls, 'call')})"
+    )
+    if plan.effect is None:
+        yield Text(f"{size} are too few to detect any difference.")
+        return
+    effect, chance = f"{round(plan.effect * 100, 1):g} points", f"{plan.power:.0%} of the time"
+    if plan.gate_margin:
+        gate = f"a gate of {plan.gate_margin * 100:g} points"
+        yield Text(f"{size} pass {gate} {chance}, if the true gain is {effect}.")
+    else:
+        yield Text(f"{size} detect a difference of {effect} {chance}.")
+    spread = f"the prompts disagree on {plan.disagreement:.0%} of the cases"
+    if plan.graded:
+        spread = f"the mean squared difference is {plan.disagreement:.3g}"
+    source = f" (from a pilot of {count(plan.pilot_pairs, 'pair')})" if plan.pilot_pairs else ""
+    variants = f"{count(plan.variants, 'variant')} against the baseline"
+    yield Text(f"This assumes that {spread}{source}, {variants} and alpha {plan.alpha:g}.")
+    yield Text(forecast_text(plan.forecast, "--pilot and --price"))
+
+
+PLAN = """How many cases does it take, and how many calls and days?
+
+  python paired_harness.py plan --effect 10
+  python paired_harness.py plan --cases 50
+  python paired_harness.py plan --effect 5 --pilot runs/LOG.jsonl
+  python paired_harness.py plan --fail-if unproven  to pass a gate unchanged"""
+
+
+def plan_command(report: Report, command: Command) -> Result:
+    groups = {
+        "the question": flags_of(Question),
+        "the run": flags_of(
+            Rules,
+            CallOptions,
+            only="alpha stop_early pick_best fail_if margin unit concurrency rpm",
+        )
+        | {"price": MODEL_FLAGS["price"]},
+        "output": flags_of(Output),
+    }
+    files, options = command.parse(parser := Parser("plan [flags]", PLAN, groups), skip=1)
+    if len(files) + ("pilot" in options) > 1:
+        parser.error("plan takes one pilot log")
+    question, rules, pace = (
+        take(Question, options),
+        take(Rules, options),
+        take(CallOptions, options),
+    )
+    log = question.pilot or next(iter(files), None)
+    found = plan(
+        question, rules, pace, report(log, unit=rules.unit, **options)._found if log else None
+    )
+    return Result(found, lambda: plan_report(found), lambda: [as_json(found)])

@@ -1,12 +1,18 @@
-"""Rewordings of a prompt that keep its meaning, made by rule and with no model."""
+"""Rewordings of a prompt that keep its meaning, made by rule, and how much they matter."""
 
 import itertools
+import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from abkit.analysis.scorecard import Scorecard, check, known_mean
+from abkit.base.distributions import chi2_sf, normal_sf
 from abkit.base.errors import InputError
+from abkit.base.records import Private, frozen
+from abkit.base.stats import TIE
 from abkit.base.text import digest
+from abkit.reports import phrases as say
 
 # While a prompt is edited, each part that must stay intact is one private-use character.
 FIELD, LABEL, KEPT = "[\U000f0000-\U000f3fff]", "[\U000f4000-\U000f7fff]", 0xF8000
@@ -125,3 +131,65 @@ def rewordings(template: str, labels: list[str], wanted: int, seed: int) -> list
         f"this prompt gives only {len(found) - 1} distinct rewordings; lower --reword, or give "
         "it more to vary, such as a heading, a list of the labels or a second line"
     )
+
+
+@frozen
+class Spread:
+    """Best minus worst wording, beside what noise alone gives."""
+
+    observed: float
+    noise: float
+    p: float
+    wording_sd: float
+    best: str
+    worst: str
+    cases: int
+    sentence: Private[str] = ""
+
+
+def wording_spread(rows: Sequence[Sequence[float]], names: Sequence[str]) -> Spread:
+    """Each row is a case and each column a wording. On pass/fail the test is Cochran's Q."""
+    n, m = len(rows), len(rows[0])
+    means = [sum(column) / n for column in zip(*rows, strict=True)]
+    between = n * sum((mean - sum(means) / m) ** 2 for mean in means)
+    within = sum((score - sum(row) / m) ** 2 for row in rows for score in row)
+    noise = max(0.0, within - between) / (n * (n - 1) * (m - 1))
+    return Spread(
+        observed=max(means) - min(means),
+        noise=expected_range(m) * math.sqrt(noise),
+        p=chi2_sf(n * (m - 1) * between / within, m - 1) if within > TIE else 1.0,
+        wording_sd=math.sqrt(max(0.0, between / (n * (m - 1)) - noise)),
+        best=names[means.index(max(means))],
+        worst=names[means.index(min(means))],
+        cases=n,
+    )
+
+
+def expected_range(draws: int) -> float:
+    """The mean of largest minus smallest among standard normal draws."""
+    step = 0.05
+    points = (i * step for i in range(-200, 201))
+    return step * sum(1 - normal_sf(x) ** draws - normal_sf(-x) ** draws for x in points)
+
+
+def spread_of(card: Scorecard, name: str | None, edits: Mapping[str, str | None]) -> Spread | None:
+    """Of the valid rate or a check, on the units that every wording answered."""
+    names, measure = card.spec.names, check(name)
+    means = (
+        [known_mean(s for n in unit for s in measure(card.outcomes[v][n])) for v in names]
+        for unit in card.units(*names)
+    )
+    whole = [[mean or 0.0 for mean in row] for row in means if None not in row]
+    if len(whole) < 2:
+        return None
+    spread = wording_spread(whole, names)
+    real = spread.p < card.spec.rules.alpha
+    text = (
+        f"Wording {'moves' if real else 'is not shown to move'} the {name or 'valid rate'}: the "
+        f"spread is {spread.observed * 100:.1f} points, where noise alone gives "
+        f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
+    )
+    if spread.observed:
+        best, worst = (f"{v} ({edits[v] or 'the original'})" for v in (spread.best, spread.worst))
+        text += f" Best: {best}. Worst: {worst}."
+    return replace(spread, sentence=text + (" Confirm the best on fresh cases." if real else ""))

@@ -1,12 +1,22 @@
 """A comparison in words and tables for people."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from abkit.analysis.findings import Decision, Findings, Slice
-from abkit.analysis.views import CaseView, Example
+from abkit.analysis.scorecard import Scorecard
+from abkit.analysis.views import Example
 from abkit.base.text import as_text, count, listing, one_line
 from abkit.reports import phrases as say
-from abkit.reports.document import Block, Cases, Examples, Intervals, Table, Text
+from abkit.reports.document import (
+    Block,
+    Cases,
+    Costs,
+    Examples,
+    Intervals,
+    PromptTexts,
+    Table,
+    Text,
+)
 from abkit.reports.phrases import SHOWN, figure, percent, point_span, points, rate_span
 from abkit.reports.verdicts import headlines
 from abkit.scoring.parts import RELATIVE
@@ -39,7 +49,7 @@ KINDS = {
 }
 
 
-def comparison_report(found: Findings, cases: Iterable[CaseView], answers: str) -> Iterator[Block]:
+def comparison_report(found: Findings, card: Scorecard) -> Iterator[Block]:
     contrasts, rules = [decision.contrast for decision in found.comparisons], found.rules
     baseline = contrasts[0].baseline if contrasts else found.variants[0].name
     yield from say.recording_notice(found.run)
@@ -78,12 +88,11 @@ def comparison_report(found: Findings, cases: Iterable[CaseView], answers: str) 
     spent = [
         (v.name, v.rate.mean, v.usage.served, v.usage.cost, v.usage.tokens) for v in found.variants
     ]
-    yield from say.cost_chart(spent, "mean score")
-    yield from say.prompt_texts(
+    yield Costs(spent, "mean score")
+    yield PromptTexts(
         sorted((v.settings for v in found.variants), key=lambda v: v.name != baseline)
     )
-    names = [variant.name for variant in found.variants]
-    yield Cases(cases, names, answers, "preference" if found.scorer in RELATIVE else "score")
+    yield Cases(card)
     yield say.footer(found.run, f"scorer {found.scorer}")
 
 

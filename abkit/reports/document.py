@@ -1,9 +1,10 @@
 """The parts that every report is made of, whatever its format."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from abkit.analysis.views import CaseView
+from abkit.analysis.scorecard import Scorecard
 from abkit.base.records import frozen
+from abkit.inputs.variants import Variant
 
 VERDICT_TONES = ("good", "bad", "undecided")
 
@@ -70,20 +71,25 @@ class Chart:
 
 
 @frozen
-class Prompts:
+class Costs:
+    """Each variant's name, mean, calls, cost and tokens."""
+
+    spent: Sequence[tuple[str, float, int, float | None, float | None]]
+    quality: str
+
+
+@frozen
+class PromptTexts:
     """The first is the one that the others are marked against."""
 
-    texts: list[tuple[str, str]]
+    variants: Sequence[Variant]
 
 
 @frozen
 class Cases:
     """Every case. Only a page has room for them."""
 
-    views: Iterable[CaseView]
-    variants: Sequence[str]
-    answers: str  # The column.
-    scores: str = "score"  # What a score is: "score", "validity" or "preference".
+    card: Scorecard
 
 
-Block = Text | Table | Intervals | Examples | Chart | Prompts | Cases
+Block = Text | Table | Intervals | Examples | Chart | Costs | PromptTexts | Cases

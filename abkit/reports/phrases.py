@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from abkit.analysis.contest import Contrast, Rate
+from abkit.analysis.forecast import Forecast
 from abkit.analysis.gates import Gate
 from abkit.analysis.summary import RunSummary
 from abkit.base.records import known
-from abkit.base.text import as_text, count
-from abkit.inputs.variants import Variant
-from abkit.reports.document import Bar, Block, Chart, Prompts, Table, Text
+from abkit.base.text import count, duration
+from abkit.reports.document import Bar, Block, Chart, Table, Text
 from abkit.running.rules import Rules
 
 TONES = {"better": "good", "worse": "bad"}
@@ -196,25 +196,12 @@ def footer(run: RunSummary, *facts: str) -> Text:
     return Text("; ".join(parts) + (f". Log: {run.log}" if run.log else "."), "aside")
 
 
-def prompt_texts(variants: Sequence[Variant]) -> Iterator[Block]:
-    def whole(variant: Variant) -> str:
-        other = (item for item in variant.settings().items() if item[0] != "template")
-        return "\n".join([variant.template, "", *(f"{k} = {as_text(v)}" for k, v in other)]).strip()
-
-    if any(variant.template or variant.code for variant in variants):
-        yield Prompts([(variant.name, whole(variant)) for variant in variants])
-
-
-def cost_chart(
-    spent: Sequence[tuple[str, float, int, float | None, float | None]], quality: str
-) -> Iterator[Block]:
-    """From each variant's name, mean, calls, cost and tokens. Tokens stand in for no price."""
-    for at, unit, scale in ((0, "cost of 1,000 calls", 1000), (1, "tokens a call", 1)):
-        series = [
-            (name, [(amount / calls * scale, mean)])
-            for name, mean, calls, *amounts in spent
-            if (amount := amounts[at]) is not None and known(mean) and calls
-        ]
-        if len(series) == len(spent) > 1:
-            yield Chart("Cost against quality", unit, quality, series)
-            return
+def forecast_text(forecast: Forecast, pricing: str) -> str:
+    calls = count(forecast.expected_calls, "call")
+    if forecast.expected_calls < forecast.calls:
+        calls = f"about {calls} (at most {forecast.calls:,})"
+    days = f"{count(forecast.days, 'day')} on a quota of {forecast.daily_calls:,} a day"
+    cost = f"about {money(forecast.expected_cost)}"
+    cost = f"unknown without {pricing}" if forecast.expected_cost is None else cost
+    time = f" Time: up to {duration(forecast.seconds)}." if forecast.seconds else ""
+    return f"Expect {calls}: {days} (--max-calls). Cost: {cost}.{time}"

@@ -3,27 +3,28 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TextIO
 
-from abkit.analysis.holds import Hold
 from abkit.analysis.scorecard import Scorecard
 from abkit.base.console import write_safely
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.records import as_json
+from abkit.base.seams import extra
 from abkit.reports.document import Block
 from abkit.reports.terminal import as_terminal
-from abkit.running.store import Store
 
 FORMATS = ("text", "json", "markdown", "html", "csv")
+WRITERS = {"markdown": "pages.markdown", "html": "pages.html", "csv": "imports.csv"}
 
 
-def exported(card: Scorecard, store: Store, holds: Mapping[str, Sequence[Hold]]) -> Iterable[Json]:
-    from abkit.extras.imports.export import result_rows
-
-    return result_rows(card, store, holds)
+def writer(format: str) -> Any:
+    """None for a format that the core writes itself."""
+    if format not in FORMATS:
+        raise InputError(f"unknown format {format!r}; use {', '.join(FORMATS)}")
+    return extra(WRITERS[format], f"the {format} format") if format in WRITERS else None
 
 
 @dataclass(repr=False)
@@ -32,7 +33,7 @@ class Result:
 
     _found: Any  # A record, perhaps with `gates` and `incomplete`.
     _blocks: Callable[[], Iterable[Block]]
-    _rows: Callable[[], Iterable[Json]]
+    _rows: Scorecard | Callable[[], Iterable[Json]]  # For CSV.
 
     def to_dict(self) -> Json:
         """What --format json prints."""
@@ -53,21 +54,10 @@ class Result:
             write_safely(text, file)
         file.flush()
 
-    def _render(self, format: str, colour: bool) -> Iterator[str]:
+    def _render(self, format: str, colour: bool) -> Iterable[str]:
+        if format == "json":
+            return [json.dumps(self.to_dict(), indent=2, default=str), "\n"]
         if format == "text":
             return as_terminal(self._blocks(), colour)
-        if format == "json":
-            return iter([json.dumps(self.to_dict(), indent=2, default=str), "\n"])
-        if format == "csv":
-            from abkit.extras.imports.export import csv_lines
-
-            return csv_lines(self._rows())
-        if format == "html":
-            from abkit.extras.pages.page import as_html
-
-            return as_html(self._blocks())
-        if format == "markdown":
-            from abkit.extras.pages.markdown import as_markdown
-
-            return as_markdown(self._blocks())
-        raise InputError(f"unknown format {format!r}; use {', '.join(FORMATS)}")
+        lines: Iterable[str] = writer(format)(self if format == "csv" else self._blocks())
+        return lines

@@ -1,13 +1,13 @@
 """The sensitivity tester's result in words and tables for people."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from abkit.analysis.contest import Contrast, Rate
+from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
-from abkit.analysis.views import CaseView
 from abkit.base.text import count, listing, one_line
 from abkit.reports import phrases as say
-from abkit.reports.document import Block, Cases, Chart, Intervals, Table, Text
+from abkit.reports.document import Block, Cases, Chart, Costs, Intervals, PromptTexts, Table, Text
 from abkit.reports.phrases import SHOWN, percent
 
 FEW_LABELS = 6
@@ -19,7 +19,7 @@ CURES = {
 }
 
 
-def wording_report(found: Sensitivity, cases: Iterable[CaseView], answers: str) -> Iterator[Block]:
+def wording_report(found: Sensitivity, card: Scorecard) -> Iterator[Block]:
     rows, run = found.rows, found.run
     yield from say.recording_notice(run)
     yield from headlines(found)
@@ -57,12 +57,12 @@ def wording_report(found: Sensitivity, cases: Iterable[CaseView], answers: str) 
     failing = [row for row in rows if row.valid < row.replies]
     for row in sorted(failing, key=lambda row: row.valid_rate.mean)[:SHOWN]:
         yield from invalid_blocks(row)
-    yield from say.cost_chart(
+    yield Costs(
         [(r.name, r.valid_rate.mean, r.served, r.cost, r.tokens) for r in rows], "valid rate"
     )
     prompts = {row.variant: row.settings for row in reversed(rows)}
-    yield from say.prompt_texts([prompts[name] for name in dict.fromkeys(r.variant for r in rows)])
-    yield Cases(cases, [row.name for row in rows], answers, "validity")
+    yield PromptTexts([prompts[name] for name in dict.fromkeys(r.variant for r in rows)])
+    yield Cases(card)
     source = "the tools on offer" if rows[0].settings.tools else "the distinct expected answers"
     labels = count(len(found.labels), "label") + f" ({source})" * (not found.labels_given)
     keys = {f"{row.variant} read as JSON at {row.json_key!r}" for row in rows if row.json_key}
@@ -86,8 +86,7 @@ def headlines(found: Sensitivity) -> Iterator[Block]:
     else:
         floor = percent(min(row.valid_rate.low for row in rows))
         yield Text(f"Every reply was valid. The true rate could be as low as {floor}.", "good")
-    if found.spread:
-        yield from spread_texts(found)
+    yield from (Text(spread.sentence) for spread in (found.spread, found.accuracy_spread) if spread)
     for measure, changes in (
         ("valid rate", found.comparisons),
         ("accuracy", found.accuracy_comparisons),
@@ -97,23 +96,6 @@ def headlines(found: Sensitivity) -> Iterator[Block]:
                 side = "above" if c.verdict == "better" else "below"
                 figures = say.estimate(c, c.p, found.rules.alpha)
                 yield Text(f"In {measure}, {c.variant} is {side} {c.baseline}: {figures}.")
-
-
-def spread_texts(found: Sensitivity) -> Iterator[Block]:
-    edits = {row.name: row.edit or "the original" for row in found.rows}
-    for measure, spread in (("valid rate", found.spread), ("accuracy", found.accuracy_spread)):
-        if not spread:
-            continue
-        real = spread.p < found.rules.alpha
-        text = (
-            f"Wording {'moves' if real else 'is not shown to move'} the {measure}: the spread is "
-            f"{spread.observed * 100:.1f} points, where noise alone gives "
-            f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
-        )
-        if spread.observed:
-            best, worst = spread.best, spread.worst
-            text += f" Best: {best} ({edits[best]}). Worst: {worst} ({edits[worst]})."
-        yield Text(text + " Confirm the best on fresh cases." * real)
 
 
 def collapses(rows: list[Row]) -> Iterator[Block]:

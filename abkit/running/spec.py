@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from abkit.base.jsontext import Json
-from abkit.base.records import frozen
+from abkit.base.records import Private, frozen
 from abkit.base.text import digest
 from abkit.inputs.cases import Case, in_units
 from abkit.inputs.variants import Variant
@@ -106,6 +106,7 @@ class RunSpec:
     tried: list[str] = field(default_factory=list)  # Earlier comparisons with this baseline.
     holds: dict[str, list[str]] = field(default_factory=dict)  # Those that an export carries.
     ran_in_full: bool = False  # Its calls were made before any rule to stop was chosen.
+    chosen_pairs: Private[list[tuple[str, str]] | None] = field(default=None, compare=False)
 
     @cached_property
     def names(self) -> list[str]:
@@ -114,6 +115,12 @@ class RunSpec:
     @cached_property
     def baseline(self) -> str:
         return self.rules.baseline_among(self.names)
+
+    @cached_property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Who is compared with whom: unless others were chosen, the baseline with each variant."""
+        usual = [(self.baseline, name) for name in self.names if name != self.baseline]
+        return usual if self.chosen_pairs is None else self.chosen_pairs
 
     @cached_property
     def units(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, unpacked
 from abkit.base.schemas import fits
+from abkit.base.seams import extra
 from abkit.base.secrets import describe_error
 from abkit.base.text import as_text, digest, fold, plain_name
 from abkit.calls.reply import Reply
@@ -50,7 +51,10 @@ def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
         return partial(mark_label, {fold(label): label for label in labels or ()})
     if test := form_test(name):
         return lambda attempt: PASS if attempt.answer and test(attempt.answer) else FAIL
-    return {"fields": fields, GIVEN: given, PREFERENCE: given, "people": unrated}.get(name)
+    if name in (GIVEN, PREFERENCE):
+        part: Part = extra("imports.given", "a table of scores")
+        return part
+    return {"fields": fields, "people": unrated}.get(name)
 
 
 def form_test(name: str) -> Callable[[str], object] | None:
@@ -105,13 +109,6 @@ def fields(attempt: Attempt) -> Mark:
         key: float(key in reply and same_value(reply[key], wanted[key], fold)) for key in wanted
     }
     return Mark(sum(right.values()) / len(right), checks=right)
-
-
-def given(attempt: Attempt) -> Mark:
-    reply = attempt.reply
-    if reply.score is None:
-        return Mark(None, "judge_error", "the table has no preference")
-    return Mark(reply.score, checks=reply.checks)
 
 
 def unrated(attempt: Attempt) -> Mark:

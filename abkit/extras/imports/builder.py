@@ -14,6 +14,7 @@ from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import PREFERENCE, Keys, Marking, RunSpec
 from abkit.running.store import Store
+from abkit.scoring.outcome import Attempt, Mark
 
 # What is known of a variant, the most telling first. Only what sets it apart goes in its name.
 Traits = tuple[tuple[str, str], ...]
@@ -176,3 +177,10 @@ def build(
         warnings=[*score_notes(rows, scores), *lookalikes(variants)],
     )
     return Run(spec, store)
+
+
+def given(attempt: Attempt) -> Mark:
+    reply = attempt.reply
+    if reply.score is None:
+        return Mark(None, "judge_error", "the table has no preference")
+    return Mark(reply.score, checks=reply.checks)

@@ -16,10 +16,18 @@ from abkit.base.records import as_json
 from abkit.base.text import as_text, find_name, plain_name
 from abkit.extras.imports.builder import Exported
 from abkit.extras.imports.sheets import CHECK_COLUMN, COLUMNS, FORMULA, SETTINGS_COLUMN
+from abkit.reports.result import Result
 from abkit.running.store import Store
 from abkit.scoring.reading import calls_as_text
 
 LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
+
+
+def as_csv(result: Result) -> Iterator[str]:
+    if not isinstance(card := result._rows, Scorecard):
+        return csv_lines(card())
+    holds = {d.contrast.variant: d.holds for d in result._found.comparisons if hasattr(d, "holds")}
+    return csv_lines(result_rows(card, card.store, holds))
 
 
 def csv_lines(rows: Iterable[Json]) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from abkit.base.console import visible
-from abkit.extras.pages.markup import document, escape
+from abkit.base.seams import extra
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ def pair_text(pair: Pair, number: int, total: int) -> str:
 
 
 def rating_page(pairs: Sequence[Pair], sample: str) -> Iterator[str]:
+    markup = extra("pages.markup", "--page")
+    escape = markup.escape
+
     def body() -> Iterator[str]:
         yield f'<progress id="progress" max="{len(pairs)}" data-sample="{sample}"></progress>'
         yield '<p id="count" class="aside" role="status"></p>'
@@ -48,4 +51,6 @@ def rating_page(pairs: Sequence[Pair], sample: str) -> Iterator[str]:
             '<div class="aside">Keys: 1, 2, T for a tie, U to undo.</div></div>'
         )
 
-    return document("Which reply is better?", body(), "../judge/rate.js")
+    yield from markup.document(
+        "Which reply is better?", body(), markup.asset(__package__, "rate.js")
+    )

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -11,15 +11,22 @@ from abkit.analysis.contest import Contest
 from abkit.analysis.scorecard import Scorecard
 from abkit.base.console import note, shell_words, write_safely
 from abkit.base.errors import InputError, Problems
+from abkit.base.options import Option, check_number, comma_list
 from abkit.base.text import as_text, count, digest, fold
 from abkit.calls.reply import NO_REPLY
+from abkit.cli.command import Command, check_target
+from abkit.cli.flags import Parser, flags_of
+from abkit.cli.reread import are_logs, reread
 from abkit.extras.judge.pairs import Pair, pair_text, rating_page
 from abkit.extras.judge.preference import RATINGS
 from abkit.extras.judge.setup import task_columns
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
 from abkit.running.log import RunLog
+from abkit.running.rules import CallOptions, Rules
+from abkit.running.run import Run
 from abkit.scoring.reading import readable
+from abkit.scoring.scorer import Scorer
 
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
 
@@ -164,3 +171,41 @@ class Ratings:
             f"\n{total - left} of {total} rated. {'To go on' if left else 'For the verdict'}: "
             f"{command}\n"
         )
+
+
+RATE = """Rate a random sample of pairs, blind. `report` then gives people's verdict.
+
+  python paired_harness.py rate runs/LOG.jsonl
+  python paired_harness.py rate runs/LOG.jsonl --page rate.html
+  python paired_harness.py rate runs/LOG.jsonl --from ratings.csv
+
+Each rating is saved at once, so you can quit and come back."""
+RATING = {
+    "page": Option(None, "FILE.html", "write a page on which someone else can rate"),
+    "from": Option(None, "FILE.csv", "read that page's download"),
+    "limit": Option(None, "N", "how many pairs to rate in all (30)", 1),
+    "judge_sees": Option(None, "A,B", "the columns to show (those that the judge sees)"),
+}
+Weigh = Callable[[Run, Scorer], tuple[Scorecard, list[Contest]]]
+
+
+def rate_command(weigh: Weigh, command: Command) -> None:
+
+    groups = {
+        "rating": RATING,
+        "the pairs": flags_of(Rules, CallOptions, only="baseline unit encoding"),
+    }
+    files, options = command.parse(parser := Parser("rate LOG [flags]", RATE, groups), skip=1)
+    page, download, size, sees = (options.pop(name, None) for name in RATING)
+    if not files or (page and download) or (len(files) > 1 and are_logs(list(map(Path, files)))):
+        parser.error("rate takes one log or table, and at most one of --page and --from")
+    check_number("--limit", size, 1)
+    if page:
+        check_target(page, (".html", ".htm"), files)
+    with reread(files, options, rating=True) as (run, scorer):
+        assert isinstance(run.store, RunLog)
+        ratings = Ratings(*weigh(run, scorer), run.store, sees and comma_list(sees))
+        if page:
+            return ratings.write_page(size, page)
+        ratings.read_download(download) if download else ratings.ask(size, command.stdout)
+        write_safely(ratings.progress(), command.stdout)

@@ -9,7 +9,7 @@ from abkit.base.text import listing
 from abkit.extras.live.store import Traffic
 from abkit.extras.live.verdict import LiveContrast, LiveFindings, weigh_users
 from abkit.reports import phrases as say
-from abkit.reports.document import Bar, Block, Intervals, Table, Text
+from abkit.reports.document import Bar, Block, Costs, Intervals, PromptTexts, Table, Text
 from abkit.reports.result import Result
 from abkit.running.rules import Rules
 
@@ -107,10 +107,10 @@ def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
     for c in comparisons:
         if c.t is not None:
             yield Text(f"{c.variant}: Welch t = {c.t:.2f} on {c.df:.0f} degrees of freedom.")
-    yield from say.cost_chart(
+    yield Costs(
         [(v.name, v.rate.mean, v.served, v.cost, v.tokens) for v in variants], "mean outcome"
     )
-    yield from say.prompt_texts([variant.settings for variant in variants])
+    yield PromptTexts([variant.settings for variant in variants])
     yield Text(
         "The interval on the difference allows any number of looks; t and the Wilson "
         "intervals do not.",

@@ -9,8 +9,8 @@ from pathlib import Path
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json, amount, children, dig, unpacked
 from abkit.base.records import as_json, from_json
+from abkit.base.seams import extra
 from abkit.base.text import is_blank
-from abkit.extras.imports.sheets import SETTINGS_COLUMN, figure_in, score_in, unguarded_rows
 from abkit.inputs.variants import Variant
 from abkit.running.logfile import decode, log_kind
 
@@ -79,24 +79,26 @@ class Traffic:
             raise ValueError("not a record of live traffic")
 
     def rows(self, name: str, setups: list[Setup]) -> Iterator[Json]:
+        column = extra("imports.sheets", "CSV").SETTINGS_COLUMN
         settings: Json | None = {"experiment": name, "setups": as_json(setups)}
         for values in self.db.execute("SELECT * FROM joined WHERE experiment = ?", [name]):
             row = dict(zip((*REQUEST, "score"), values, strict=True))
             # Prefixed, so that a spreadsheet does not take a digest for a number.
-            yield row | {"setup": f"s{row['setup']}", SETTINGS_COLUMN: settings}
+            yield row | {"setup": f"s{row['setup']}", column: settings}
             settings = None
 
 
 def records_in(path: Path) -> Iterator[Json | None]:
     if path.suffix.lower() == ".csv":  # Our own export.
-        for row in unguarded_rows(path, REQUEST, None, bad := Problems()):
-            for setup in children(dig(unpacked(row.get(SETTINGS_COLUMN)), "setups")):
+        sheets = extra("imports.sheets", "CSV")
+        for row in sheets.unguarded_rows(path, REQUEST, None, bad := Problems()):
+            for setup in children(dig(unpacked(row.get(sheets.SETTINGS_COLUMN)), "setups")):
                 yield setup | {"type": "live"} if isinstance(setup, dict) else None
             texts = {key: row.need(key, "use a CSV from ab_live.py") for key in TEXTS}
-            request = texts | {key: figure_in(row, key) for key in FIGURES}
+            request = texts | {key: sheets.figure_in(row, key) for key in FIGURES}
             user = None if is_blank(texts["user"]) else texts["user"]
             yield request | {"type": "request", "setup": str(texts["setup"])[1:], "user": user}
-            if (score := score_in(row)) is not None:
+            if (score := sheets.score_in(row)) is not None:
                 yield {"type": "outcome", "id": request["id"], "score": score, "time": 0}
         bad.raise_any()
     elif log_kind(path) in ("live", "empty"):

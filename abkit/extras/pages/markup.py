@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import html
+import pkgutil
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from abkit.base.console import visible
 
@@ -13,11 +13,14 @@ def escape(text: str) -> str:
     return html.escape(visible(text))
 
 
-def document(title: str, body: Iterable[str], script_file: str) -> Iterator[str]:
+def asset(package: str, name: str) -> str:
+    """Also where the kit is a zip file. A browser hashes a script with its line ends as \\n."""
+    return (pkgutil.get_data(package, name) or b"").decode().replace("\r\n", "\n")
+
+
+def document(title: str, body: Iterable[str], script: str) -> Iterator[str]:
     """Only our own script may run."""
-    style, script = (
-        (Path(__file__).parent / n).read_text("utf-8") for n in ("page.css", script_file)
-    )
+    style = asset(__package__, "page.css")
     allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{allowed}'"
     yield (

@@ -2,8 +2,9 @@
 
 import math
 
+from abkit.base.records import known
 from abkit.extras.pages.markup import escape
-from abkit.reports.document import Chart, Intervals
+from abkit.reports.document import Chart, Costs, Intervals
 
 DASHES = ("none", "9 5", "2 5", "12 4 2 4", "5 3")
 SHAPES = (
@@ -92,3 +93,16 @@ def chart_html(chart: Chart) -> str:
         f"<h2>{escape(chart.title)}</h2><figure><small>{escape(chart.y_label)}</small><div class="
         f'"chart"><svg height="200" role="img">{"".join(marks)}</svg></div>{"".join(keys)}</figure>'
     )
+
+
+def costs_html(costs: Costs) -> str:
+    """Tokens stand in where there is no price."""
+    for at, unit, scale in ((0, "cost of 1,000 calls", 1000), (1, "tokens a call", 1)):
+        series = [
+            (name, [(amount / calls * scale, mean)])
+            for name, mean, calls, *amounts in costs.spent
+            if (amount := amounts[at]) is not None and known(mean) and calls
+        ]
+        if len(series) == len(costs.spent) > 1:
+            return chart_html(Chart("Cost against quality", unit, costs.quality, series))
+    return ""

@@ -1,0 +1,117 @@
+"""Every case with its replies, to filter, search and print."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from abkit.analysis.scorecard import Scorecard, primary
+from abkit.analysis.views import ReplyView, case_view
+from abkit.base.text import as_text, is_blank, plain_name
+from abkit.extras.pages.markup import escape
+from abkit.scoring.outcome import Outcome
+from abkit.scoring.parts import LABEL
+
+PAGE = 50  # Cases shown at a time; a browser lays out only these.
+START, END = 400, 600  # Characters of a long text that show before it is opened.
+STANDINGS = ("broken", "errors", "fixed", "failed")
+
+
+def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
+    """The filters that a case is under, and the variants that put it there."""
+    leads = {b: card.difference(a, b, n) for a, b in card.spec.pairs}
+    made = {name: column[n] for name, column in card.outcomes.items() if n < len(column)}
+    found = {
+        "broken": [name for name, lead in leads.items() if lead < 0],
+        "errors": [name for name in made if None in primary(made[name])],
+        "fixed": [name for name, lead in leads.items() if lead > 0],
+        "failed": [name for name in made if any(map(has_failed, made[name]))],
+    }
+    return {kind: names for kind, names in found.items() if names}
+
+
+def has_failed(outcome: Outcome) -> bool:
+    return not outcome.score or 0 in (outcome.checks or {}).values()
+
+
+def rank(card: Scorecard, n: int) -> tuple[int, float]:
+    """Regressions come first, and the worst of them first of all."""
+    first = min(map(STANDINGS.index, standing(card, n)), default=len(STANDINGS))
+    return first, min((card.difference(*pair, n) for pair in card.spec.pairs), default=0)
+
+
+def users_text(value: object, tone: str = "") -> str:
+    """All of it is there to search and to print. On screen, a long one folds its middle away."""
+    text = as_text(value)
+    shown = escape(text)
+    if (folded := len(text) - START - END) > 200:
+        opener = (
+            f'<button class="unfold" data-more="{folded:,} more characters" aria-label="Show '
+            'all"></button>'
+        )
+        middle = f'<span class="middle">{escape(text[START:-END])}</span>'
+        shown = escape(text[:START]) + opener + middle + escape(text[-END:])
+    return f'<pre class="text {tone}" dir="auto">\n{shown}</pre>'
+
+
+def reply_html(reply: ReplyView, card: Scorecard) -> str:
+    score, failed = reply.score, [name for name, value in reply.checks.items() if value == 0]
+    tone = "undecided" if score is None else {0.0: "bad", 1.0: "good"}.get(score, "")
+    facts = "no score" if score is None else f"score {score:.3g}"
+    if card.spec.scoring.name == LABEL and score is not None:
+        right = {1.0: " and right", 0.0: " but wrong", None: ""}[reply.checks.get("accuracy")]
+        facts = f"valid{right}" if score else "invalid"
+    elif card.relative and score is not None:
+        facts = "preferred" if score > 0.5 else "not preferred" if score < 0.5 else "level"
+    elif failed:
+        facts += f", fails {', '.join(failed)}"
+    facts += f", {reply.status.replace('_', ' ')}" * (reply.status not in ("ok", "scored"))
+    tone = "undecided" if failed and tone == "good" else tone
+    error = f'<p class="aside">{escape(reply.error)}</p>' if reply.error else ""
+    return (
+        f"<small>{escape(facts)}</small>{users_text(reply.text, tone) if reply.text else ''}{error}"
+    )
+
+
+def case_html(card: Scorecard, n: int, hidden: bool) -> str:
+    view, under = case_view(card, n), standing(card, n)
+    answers = plain_name(card.spec.scoring.expected)
+    fields = "".join(
+        f"<dt>{escape(name)}</dt><dd>{users_text(view.fields[name])}</dd>"
+        for name in sorted(view.fields, key=lambda name: plain_name(name) == answers)
+        if plain_name(name) != "id" and not is_blank(view.fields[name])
+    )
+    panes = "".join(
+        f"<div><b>{escape(name)}</b> {''.join(reply_html(r, card) for r in replies)}</div>"
+        for name, replies in view.replies.items()
+    )
+    whose = "".join(
+        f' data-{kind}="{" ".join(str(card.spec.names.index(name)) for name in names)}"'
+        for kind, names in under.items()
+    )
+    title = f'<span class="{"text" * (view.title == view.id)}">{escape(view.title)}</span>'
+    moves = [f"{k} by {', '.join(under[k])}" for k in ("broken", "fixed") if k in under]
+    return (
+        f'<article class="{" ".join(under)}"{whose} tabindex="-1"{" hidden" * hidden}>'
+        f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small>"
+        f'<dl>{fields}</dl><div class="side">{panes}</div></article>\n'
+    )
+
+
+def cases_html(card: Scorecard) -> Iterator[str]:
+    yield (
+        '<h2>Cases</h2><p class="aside">Regressions come first. Broken and fixed are against the '
+        "baseline; failed means that a reply or one of its checks scored 0 or has no score; errors "
+        'have no score.</p><div class="controls">'
+    )
+    yield from (f'<button data-filter="{name}">{name}</button>' for name in ("all", *STANDINGS))
+    options = "".join(
+        f'<option value="{n}">{escape(name)}</option>' for n, name in enumerate(card.spec.names)
+    )
+    yield (
+        '<select id="variant" aria-label="Variant"><option value="">any '
+        f"variant</option>{options}</select>"
+        '<input id="search" type="search" placeholder="Search" aria-label="Search the cases">'
+        '<p id="shown" class="aside" role="status"></p></div>'
+    )
+    for number, n in enumerate(sorted(range(card.length), key=partial(rank, card))):
+        yield case_html(card, n, hidden=number >= PAGE)
+    yield f'<button id="more" data-page="{PAGE}">Show more</button>'
