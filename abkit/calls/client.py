@@ -67,7 +67,7 @@ class Models:
     ) -> Model:
         """The user's own code is not shown the `hidden` columns."""
         if variant.code or (self.function and not variant.base_url):
-            from abkit.extras.code import CodeModel, FunctionModel
+            from abkit.extras.code.calling import CodeModel, FunctionModel
 
             if self.function and not variant.code:
                 return FunctionModel(variant, self.function, judging)

@@ -20,7 +20,7 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
     if variant.temperature is not None or "temperature" not in refused:
         body["temperature"] = float(variant.temperature or 0)
     if variant.tools:
-        from abkit.inputs.tools import tools_for
+        from abkit.extras.tools.offers import tools_for
 
         body["tools"] = tools_for(variant.tools, case)
     schema = variant.schema and {"name": "reply", "schema": variant.schema, "strict": True}

@@ -10,7 +10,7 @@ from typing import Any
 from abkit.base.errors import InputError, MissingColumn
 from abkit.base.jsontext import Json
 from abkit.base.text import digest, find_name, listing
-from abkit.base.usercode import FUNCTION, essence, load_function
+from abkit.extras.code.loading import FUNCTION, essence, load_function
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text, read_toml
 from abkit.inputs.templates import SLOT, conversation
@@ -119,6 +119,6 @@ def check_fills(variant: Variant, case: Case) -> None:
         choices = listing(f"{{{name}}}" for name in case.without(["id", "expected"]))
         raise MissingColumn(f"prompt {variant.name} uses no column; add one of {choices}")
     if variant.tools:
-        from abkit.inputs.tools import tools_for
+        from abkit.extras.tools.offers import tools_for
 
         tools_for(variant.tools, case)

@@ -154,7 +154,7 @@ def read_table(value: Any, name: str, folder: Path) -> Json:
 
 
 def read_tools(value: Any, name: str, folder: Path) -> str | list[Json]:
-    from abkit.inputs.tools import checked_tools
+    from abkit.extras.tools.offers import checked_tools
 
     is_name = isinstance(value, str) and not re.search(r"^\s*[\[{]|\.json$", value, re.I)
     if is_name and not os.path.isfile(folder / value):

@@ -12,10 +12,10 @@ from abkit.base.jsontext import Json, json_field, parse_json
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.reply import Reply
-from abkit.extras.tools import mark_calls, parsed_calls, wanted_calls
+from abkit.extras.tools.marks import mark_calls, parsed_calls, wanted_calls
+from abkit.extras.tools.offers import tools_for
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
-from abkit.inputs.tools import tools_for
 from abkit.inputs.variants import Variant, text_of
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.matching import accepted_answers, contains

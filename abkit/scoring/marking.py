@@ -9,7 +9,7 @@ from abkit.base.errors import InputError
 from abkit.base.options import check_options, named_values, option
 from abkit.base.records import from_json, frozen
 from abkit.base.text import nearest, plain_name
-from abkit.base.usercode import FUNCTION, load_function
+from abkit.extras.code.loading import FUNCTION, load_function
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.variants import Variant
 from abkit.running.spec import CheckSpec, Marking

@@ -102,7 +102,7 @@ def answer_fault(expected: Any, scorer: str) -> str | None:
         is_object = isinstance(value := unpacked(expected), dict) and value
         return None if is_object else 'is not a JSON object; write it as {"city": "Oslo"}'
     if scorer == "tools":
-        from abkit.extras.tools import SHAPES, wanted_calls
+        from abkit.extras.tools.marks import SHAPES, wanted_calls
 
         return None if wanted_calls(expected) is not None else f"is not a call; write {SHAPES}"
     for answer in accepted_answers(expected, scorer) or [""]:

@@ -42,7 +42,7 @@ def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
     if name in SCORERS:
         return partial(compare_text, name, tuple(labels or ()))
     if name == "tools":
-        from abkit.extras.tools import mark_calls
+        from abkit.extras.tools.marks import mark_calls
 
         return mark_calls
     if name == LABEL:
