@@ -9,6 +9,7 @@ from urllib.request import OpenerDirector
 
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
+from abkit.base.seams import extra
 from abkit.base.text import digest
 from abkit.calls.endpoint import call_url, with_defaults, with_environment
 from abkit.calls.http import make_opener
@@ -67,11 +68,8 @@ class Models:
     ) -> Model:
         """The user's own code is not shown the `hidden` columns."""
         if variant.code or (self.function and not variant.base_url):
-            from abkit.extras.code.calling import CodeModel, FunctionModel
-
-            if self.function and not variant.code:
-                return FunctionModel(variant, self.function, judging)
-            return CodeModel(variant, hidden, self.timeout)
+            own: Model = extra("code.model", "your own code")(variant, self, hidden, judging)
+            return own
         url = call_url(variant)
         # What a server accepts can depend on these, so it is learnt for each set of them.
         kind = [url, variant.model, variant.reasoning_effort, variant.params, judging]

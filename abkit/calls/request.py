@@ -1,12 +1,13 @@
 """The body of a request, for both APIs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from abkit.base.jsontext import Json, children, dig
+from abkit.base.schemas import is_strict
+from abkit.base.seams import extra
 from abkit.base.text import as_text
 from abkit.inputs.cases import Case
-from abkit.inputs.templates import Messages
 from abkit.inputs.variants import Variant, messages_for
 
 
@@ -20,9 +21,7 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
     if variant.temperature is not None or "temperature" not in refused:
         body["temperature"] = float(variant.temperature or 0)
     if variant.tools:
-        from abkit.extras.tools.offers import tools_for
-
-        body["tools"] = tools_for(variant.tools, case)
+        body["tools"] = extra("tools.offers", "--tools").tools_for(variant.tools, case)
     schema = variant.schema and {"name": "reply", "schema": variant.schema, "strict": True}
     schema = None if "schema" in refused else schema
     if variant.api == "responses":
@@ -64,66 +63,27 @@ def merged(base: Json, extra: Json) -> Json:
 
 def fitted(body: Json, variant: Variant) -> Json:
     """The same request in the shapes that its API accepts."""
-    if variant.schema:
-        from abkit.base.schemas import is_strict
-
-        schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
-        if dig(schema, "schema") is variant.schema and not is_strict(variant.schema):
-            schema["strict"] = False
-    if variant.api != "responses":
-        return body | {"messages": with_whole_calls(body["messages"])}
-    if isinstance(body["input"], list):
-        body["input"] = [item for turn in with_whole_calls(body["input"]) for item in items(turn)]
-    if isinstance(body.get("tools"), list):
-        body["tools"] = [flat(tool, strict=False) for tool in body["tools"]]  # Else it is strict.
-    return body | ({"tool_choice": flat(body["tool_choice"])} if "tool_choice" in body else {})
+    schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
+    if variant.schema and dig(schema, "schema") is variant.schema:
+        schema["strict"] = schema["strict"] and is_strict(variant.schema)
+    turns = children(body.get("messages", body.get("input")))
+    if "tools" in body or any(dig(t, "tool_calls") or dig(t, "role") == "tool" for t in turns):
+        body = extra("tools.history", "a history of tool calls").with_tools(body, variant.api)
+    if variant.api == "responses" and isinstance(body["input"], list):
+        body["input"] = list(map(input_turn, body["input"]))
+    return body
 
 
-def flat(tool: Any, **defaults: Any) -> Any:
-    nested = dig(tool, "function")
-    return {"type": "function", **defaults, **nested} if isinstance(nested, dict) else tool
-
-
-def with_whole_calls(messages: Messages) -> Messages:
-    """In a history each call needs an id that its result repeats, and its arguments as text."""
-    turns, open_ids = [], []
-    for at, turn in enumerate(messages):
-        if calls := [call for call in children(dig(turn, "tool_calls")) if isinstance(call, dict)]:
-            calls = [whole_call(call, f"call_{at}_{n}") for n, call in enumerate(calls)]
-            turn, open_ids = turn | {"tool_calls": calls}, [call["id"] for call in calls]
-        elif dig(turn, "role") == "tool" and not turn.get("tool_call_id") and open_ids:
-            turn = turn | {"tool_call_id": open_ids.pop(0)}
-        if dig(turn, "role") == "tool" and not dig(turn, "content", 0, "type"):
-            turn = turn | {"content": as_text(turn.get("content"))}
-        turns.append(turn)
-    return turns
-
-
-def whole_call(call: Json, spare_id: str) -> Json:
-    given = call.get("function") or call
-    arguments = as_text(dig(given, "arguments") or {})
-    function = {"name": dig(given, "name"), "arguments": arguments}
-    extras = {key: value for key, value in call.items() if key not in function}
-    return extras | {"id": call.get("id") or spare_id, "type": "function", "function": function}
-
-
-def items(turn: Json) -> Iterator[Json]:
+def input_turn(turn: Any) -> Any:
     """A chat turn as input to the Responses API."""
     role, content = dig(turn, "role"), dig(turn, "content")
-    if isinstance(content, list) and role in ("assistant", "tool"):
-        content = "".join(as_text(dig(part, "text") or "") for part in content)
     if role is None:  # It is in that form already.
-        yield turn
-    elif role == "tool":
-        call_id = turn.get("tool_call_id")
-        yield {"type": "function_call_output", "call_id": call_id, "output": content}
+        return turn
+    if isinstance(content, list) and role == "assistant":
+        content = "".join(as_text(dig(part, "text") or "") for part in content)
     elif isinstance(content, list):
-        yield {"role": role, "content": list(map(input_part, content))}
-    elif content or not turn.get("tool_calls"):
-        yield {"role": role, "content": content or ""}
-    for call in children(dig(turn, "tool_calls")):
-        if dig(call, "function"):
-            yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+        content = list(map(input_part, content))
+    return {"role": role, "content": content or ""}
 
 
 def input_part(part: Any) -> Any:

@@ -15,11 +15,20 @@ PARTS = {
     "pages.markup": "pages.markup",
     # A scorer's name to its part and its calls.
     "imports.given": "imports.builder:given",
+    "tools.mark": "tools.marks:mark_calls",
+    "tools.mark_validity": "tools.marks:mark_validity",
+    "tools.answer_fault": "tools.marks:call_fault",
+    "code.mark": "code.scoring:own",
     # What the user named to a thing.
     "imports.results": "imports.results:read_results",
     "imports.paired": "imports.pairing:paired",
     "imports.sheets": "imports.sheets",
     "reword.rewordings": "reword:rewordings",
     "reword.spread": "reword:spread_of",
+    "tools.offers": "tools.offers",
+    "tools.history": "tools.history",
+    "code.function": "code.loading:load_function",
+    "code.variant": "code.loading:code_variant",
+    "code.model": "code.calling:own_model",
     # A second opinion on a contrast.
 }

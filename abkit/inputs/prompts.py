@@ -9,13 +9,14 @@ from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn
 from abkit.base.jsontext import Json
-from abkit.base.text import digest, find_name, listing
-from abkit.extras.code.loading import FUNCTION, essence, load_function
+from abkit.base.seams import extra
+from abkit.base.text import find_name, listing
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text, read_toml
 from abkit.inputs.templates import SLOT, conversation
 from abkit.inputs.variants import Variant, checked_settings, columns_used, messages_for
 
+FUNCTION = re.compile(r"(.+\.py):(\w+)")
 Prompt = str | Path | Mapping[str, Any] | Variant | Callable[[Json], Any]
 Prompts = Mapping[str, Prompt] | Sequence[Prompt]
 
@@ -53,12 +54,11 @@ def located(prompt: str, folder: Path = Path()) -> str | Path:
 
 
 def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
-    if callable(prompt):
-        return Variant(name, "", code=digest(essence(prompt)), function=prompt)
+
     if isinstance(prompt, Variant) and prompt.code:
         return replace(prompt, name=name)
-    if isinstance(prompt, str | Path) and FUNCTION.fullmatch(str(prompt)):
-        prompt = {"function": str(prompt)}
+    if callable(prompt) or (isinstance(prompt, str | Path) and FUNCTION.fullmatch(str(prompt))):
+        prompt = {"function": prompt}
     if isinstance(prompt, Path):
         return from_settings(name, read_prompt_file(prompt), f"{prompt}: ", prompt.parent)
     prompt = prompt.settings() if isinstance(prompt, Variant) else prompt
@@ -71,24 +71,8 @@ def from_settings(name: str, given: Json, where: str, folder: Path) -> Variant:
     variant = Variant(name, **checked_settings(given, where, folder))
     if not function and not variant.command:
         return replace(variant, code=None)
-    if unused := set(variant.settings()) - {"template", "command", "version", "price", "json_key"}:
-        raise InputError(f"{where}your own code makes its own calls; remove {listing(unused)}")
-    if callable(function):
-        return replace(variant, template="", code=digest(essence(function)), function=function)
-    words = variant.command or str(function).rpartition(":")[::2]
-    if function and not FUNCTION.fullmatch(str(function)):
-        raise InputError(f"{where}function must be FILE.py:FUNCTION")
-    loaded = load_function(str(folder / function), "case") if function else None
-    # A file counts by its content, so that editing it calls again and moving it does not.
-    code = digest([content(folder / w) if os.path.isfile(folder / w) else w for w in words])
-    return replace(variant, template="", code=code, function=loaded, folder=folder)
-
-
-def content(path: Path) -> str:
-    import hashlib
-
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    own: Variant = extra("code.variant", f"{where}your own code")(variant, function, where, folder)
+    return own
 
 
 def read_prompt_file(path: Path) -> Json:
@@ -119,6 +103,4 @@ def check_fills(variant: Variant, case: Case) -> None:
         choices = listing(f"{{{name}}}" for name in case.without(["id", "expected"]))
         raise MissingColumn(f"prompt {variant.name} uses no column; add one of {choices}")
     if variant.tools:
-        from abkit.extras.tools.offers import tools_for
-
-        tools_for(variant.tools, case)
+        extra("tools.offers", "--tools").tools_for(variant.tools, case)

@@ -1,6 +1,5 @@
 """A variant, and its settings as a prompt file, a dict or flags give them."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -10,6 +9,7 @@ from typing import Any
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json, parse_json
 from abkit.base.options import named_values, option, options_of
+from abkit.base.seams import extra
 from abkit.base.text import nearest, plain_name
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
@@ -153,16 +153,6 @@ def read_table(value: Any, name: str, folder: Path) -> Json:
     return dict(value)
 
 
-def read_tools(value: Any, name: str, folder: Path) -> str | list[Json]:
-    from abkit.extras.tools.offers import checked_tools
-
-    is_name = isinstance(value, str) and not re.search(r"^\s*[\[{]|\.json$", value, re.I)
-    if is_name and not os.path.isfile(folder / value):
-        return str(value)  # A column.
-    where = name if isinstance(value, list | dict) or len(str(value)) > 80 else str(value)
-    return checked_tools(read_json(value, name, folder), where)
-
-
 def read_headers(value: Any, name: str, folder: Path) -> dict[str, str]:
     headers = named_values(name, value, "NAME=VARIABLE")
     if not all(re.fullmatch(r"[\w-]+=\w+", f"{k}={v}", re.ASCII) for k, v in headers.items()):
@@ -181,7 +171,7 @@ READERS: dict[str, Callable[[Any, str, Path], Any]] = {
     "price": read_price,
     "schema": read_table,
     "params": read_table,
-    "tools": read_tools,
+    "tools": lambda *given: extra("tools.offers", "--tools").read_tools(*given),
     "header": read_headers,
     "command": read_command,
     "version": lambda value, name, folder: str(value),

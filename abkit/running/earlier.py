@@ -12,14 +12,14 @@ from abkit.calls.endpoint import public
 from abkit.inputs.variants import SETTINGS
 from abkit.running.log import RunLog
 from abkit.running.spec import RunSpec
-from abkit.running.store import bare
+from abkit.running.store import own_key
 
 LATEST_LOGS = 5
 REPLY = b'{"type":"reply","key":"'  # How the line of a reply starts.
 
 
 def keys_of(spec: RunSpec, name: str) -> Iterator[str]:
-    return (bare(key) for keys in spec.keys[name] for key in keys)
+    return (own_key(key) for keys in spec.keys[name] for key in keys)
 
 
 def comparisons(spec: RunSpec) -> dict[str, str]:
@@ -27,7 +27,7 @@ def comparisons(spec: RunSpec) -> dict[str, str]:
 
     def fingerprint(name: str) -> str:
         pairs = zip(spec.keys[spec.baseline], spec.keys[name], strict=True)
-        return digest(sorted(list(map(bare, (*a, *b))) for a, b in pairs if a and b))
+        return digest(sorted(list(map(own_key, (*a, *b))) for a, b in pairs if a and b))
 
     return {name: fingerprint(name) for name in spec.names if name != spec.baseline}
 

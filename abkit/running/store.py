@@ -49,6 +49,6 @@ class Store:
         """What the user's own scorer said. Only a log that is being written has a use for it."""
 
 
-def bare(key: str) -> str:
+def own_key(key: str) -> str:
     """A call's own key. Where several logs are paired, a prefix says whose it is."""
     return key.rpartition(":")[2]

@@ -10,10 +10,9 @@ from typing import Any
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, json_field, parse_json
 from abkit.base.schemas import fits
+from abkit.base.seams import extra
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.reply import Reply
-from abkit.extras.tools.marks import mark_calls, parsed_calls, wanted_calls
-from abkit.extras.tools.offers import tools_for
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
 from abkit.inputs.variants import Variant, text_of
@@ -64,11 +63,9 @@ def choose_labels(
     given: Any, cases: list[Case], variants: list[Variant], column: str, key: str | None
 ) -> tuple[list[str], list[str]]:
     """The valid labels, and a warning if some expected answer is not among them."""
-    offered = (tools_for(v.tools, case) for v in variants if v.tools for case in cases)
-    answers = sorted({tool["function"]["name"] for tools in offered for tool in tools})
-    answers = answers or sorted(
-        {a for case in cases for a in answers_of(expected_in(case, column, key))}
-    )
+    answers = sorted({a for case in cases for a in answers_of(expected_in(case, column, key))})
+    if any(variant.tools for variant in variants):
+        answers = extra("tools.offers", "--tools").names_offered(variants, cases)
     if isinstance(given, str | Path):
         is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
         text = read_text(given).strip() if is_file else str(given)
@@ -104,27 +101,20 @@ def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
     return label, None if fits(value, variant.schema) else "invalid_label"
 
 
-def read_call(attempt: Attempt) -> tuple[str | None, str | None]:
-    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
-    if not (calls := parsed_calls(attempt.reply)):
-        return None, "json_error" if calls is None else "invalid_label"
-    offered = (tool["function"] for tool in tools_for(attempt.variant.tools or [], attempt.case))
-    schemas = {tool["name"]: tool.get("parameters") for tool in offered}
-    valid = all(name in schemas and fits(given, schemas[name]) for name, given in calls)
-    return fold(calls[0][0]), None if valid else "invalid_label"
-
-
 def mark_label(labels: Mapping[str, str], attempt: Attempt) -> Mark:
     """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
-    variant = attempt.variant
-    label, problem = read_call(attempt) if variant.tools else read_label(attempt.reply, variant)
-    valid = label in labels and not problem
+    if not attempt.variant.tools:
+        return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
+    mark: Mark = extra("tools.mark_validity", "--tools")(labels, attempt)
+    return mark
+
+
+def validity(
+    labels: Mapping[str, str], attempt: Attempt, label: str | None, problem: str | None
+) -> Mark:
+    variant, valid = attempt.variant, label in labels and not problem
     checks = {"json": float(problem != "json_error")} if variant.json_key or variant.tools else {}
-    if variant.tools and wanted_calls(attempt.expected) is not None:
-        right = mark_calls(attempt).score == 1
-        valid |= right and not attempt.reply.tool_calls  # No call was wanted.
-        checks["accuracy"] = float(valid and right)
-    elif answers := answers_of(attempt.expected):
+    if answers := answers_of(attempt.expected):
         checks["accuracy"] = float(valid and label in set(map(fold, answers)))
     problem = None if valid else problem or "invalid_label"
     return Mark(float(valid), problem, None, checks, label and labels.get(label, label[:100]))

@@ -8,9 +8,10 @@ from typing import Any
 from abkit.base.errors import InputError
 from abkit.base.options import check_options, named_values, option
 from abkit.base.records import from_json, frozen
+from abkit.base.seams import extra
 from abkit.base.text import nearest, plain_name
-from abkit.extras.code.loading import FUNCTION, load_function
 from abkit.inputs.cases import Case, Check
+from abkit.inputs.prompts import FUNCTION
 from abkit.inputs.variants import Variant
 from abkit.running.spec import CheckSpec, Marking
 from abkit.scoring.answers import check_answer, expected_in, few_labels, lookalike_answers
@@ -95,7 +96,7 @@ def marking_for(
             functions[name] = scorer
             return name
         if FUNCTION.fullmatch(name := str(scorer)):
-            functions[name] = load_function(name, "reply, case")
+            functions[name] = extra("code.function", f"the scorer {name}")(name, "reply, case")
         elif name not in JUDGED and not built_in(name, None):
             raise InputError(f"unknown {flag} {name!r}; use {NAMES}, or FILE.py:FUNCTION")
         return name

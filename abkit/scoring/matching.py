@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from abkit.base.jsontext import parse_json, unpacked
+from abkit.base.seams import extra
 from abkit.base.text import as_text, fold
 from abkit.scoring.words import bare, may_hold, named, tokens
 
@@ -102,9 +103,8 @@ def answer_fault(expected: Any, scorer: str) -> str | None:
         is_object = isinstance(value := unpacked(expected), dict) and value
         return None if is_object else 'is not a JSON object; write it as {"city": "Oslo"}'
     if scorer == "tools":
-        from abkit.extras.tools.marks import SHAPES, wanted_calls
-
-        return None if wanted_calls(expected) is not None else f"is not a call; write {SHAPES}"
+        fault: str | None = extra("tools.answer_fault", "--score tools")(expected)
+        return fault
     for answer in accepted_answers(expected, scorer) or [""]:
         text = as_text(answer)
         if not text.strip() or (answer is None and scorer != "json"):

@@ -1,7 +1,7 @@
 """A scorer's name to the function that marks a reply. To add a scorer, start here."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,9 @@ from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.seams import extra
-from abkit.base.secrets import describe_error
-from abkit.base.text import as_text, digest, fold, plain_name
-from abkit.calls.reply import Reply
+from abkit.base.text import as_text, fold
 from abkit.running.spec import GIVEN, PREFERENCE
-from abkit.running.store import bare
+from abkit.scoring.labels import mark_label
 from abkit.scoring.matching import (
     ANY_JSON,
     SCORERS,
@@ -22,7 +20,7 @@ from abkit.scoring.matching import (
     same_json,
     same_value,
 )
-from abkit.scoring.outcome import FAIL, NO_ANSWER, OTHERS, PASS, Attempt, Mark, Part
+from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
 from abkit.scoring.reading import readable
 from abkit.scoring.words import named
 
@@ -31,6 +29,7 @@ WITH_ANSWERS = (*SCORERS, "fields", "tools")  # These need an expected answer.
 JUDGED = ("judge", "prefer")
 RELATIVE = ("prefer", "people", PREFERENCE)  # The score is against the baseline's reply.
 LABEL = "valid-label"  # The sensitivity tester's.
+ELSEWHERE = {"tools": "tools.mark", GIVEN: "imports.given", PREFERENCE: "imports.given"}
 NAMES = (
     f"{', '.join(WITH_ANSWERS + JUDGED)}, people, valid-json, max-words:N, matches:REGEX, "
     "lacks:REGEX"
@@ -38,23 +37,15 @@ NAMES = (
 
 
 def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
-    """Every scorer that needs no judge and no code of the user's."""
+    """Every scorer that makes no calls and runs no code of the user's."""
     if name in SCORERS:
         return partial(compare_text, name, tuple(labels or ()))
-    if name == "tools":
-        from abkit.extras.tools.marks import mark_calls
-
-        return mark_calls
     if name == LABEL:
-        from abkit.scoring.labels import mark_label
-
         return partial(mark_label, {fold(label): label for label in labels or ()})
     if test := form_test(name):
         return lambda attempt: PASS if attempt.answer and test(attempt.answer) else FAIL
-    if name in (GIVEN, PREFERENCE):
-        part: Part = extra("imports.given", "a table of scores")
-        return part
-    return {"fields": fields, "people": unrated}.get(name)
+    part: Part | None = extra(ELSEWHERE[name], f"--score {name}") if name in ELSEWHERE else None
+    return part or {"fields": fields, "people": unrated}.get(name)
 
 
 def form_test(name: str) -> Callable[[str], object] | None:
@@ -114,32 +105,3 @@ def fields(attempt: Attempt) -> Mark:
 def unrated(attempt: Attempt) -> Mark:
     """With no judge every pair starts level, and only people's ratings can move it."""
     return Mark(0.5)
-
-
-def own(name: str, function: Function | None, attempt: Attempt) -> Mark:
-    """The user's function. Its results go in the log, so that `report` need not run it."""
-    if attempt.answer is None:
-        return Mark(0.0, "no_answer", checks={OTHERS: 0.0})
-    key = digest([name, bare(attempt.key), attempt.case.fields, attempt.answer])
-    if function:
-        attempt.store.keep_score(key, result := run_function(function, attempt))
-    else:
-        result = attempt.store.reply(key)
-    if result.score is None:
-        error = result.error or f"the log has no score from {name}; name it again, as in the run"
-        return Mark(None, "scorer_error", error, {OTHERS: None})
-    return Mark(result.score, checks=result.checks)
-
-
-def run_function(function: Function, attempt: Attempt) -> Reply:
-    # Columns also go by their plain names, so that `Expected` is found as case["expected"].
-    case = {plain_name(name): value for name, value in attempt.case.fields.items()}
-    try:
-        result = function(attempt.answer or "", case | attempt.case.fields)
-        scores = dict(result) if isinstance(result, Mapping) and result else {OTHERS: result}
-        if any(isinstance(score, str | None) or not 0 <= score <= 1 for score in scores.values()):
-            raise ValueError(f"the scorer returned {result!r}, not a bool or a number from 0 to 1")
-        checks = {str(name): float(score) for name, score in scores.items()}
-    except (Exception, SystemExit) as error:
-        return Reply(error=describe_error(error))
-    return Reply(score=next(iter(checks.values())), checks=None if OTHERS in checks else checks)

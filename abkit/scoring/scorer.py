@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from abkit.base.jsontext import json_field, parse_json, unpacked
 from abkit.base.schemas import fits
+from abkit.base.seams import extra
 from abkit.base.text import as_text
 from abkit.calls.model import Model
 from abkit.calls.reply import NO_REPLY, Reply
@@ -22,7 +23,7 @@ from abkit.scoring.answers import expected_in, few_labels
 from abkit.scoring.leniency import flipping
 from abkit.scoring.matching import SCORERS, answer_fault
 from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
-from abkit.scoring.parts import JUDGED, RELATIVE, WITH_ANSWERS, Function, built_in, own
+from abkit.scoring.parts import JUDGED, RELATIVE, WITH_ANSWERS, Function, built_in
 from abkit.scoring.reading import last_match, readable, sounds_like_refusal
 
 if TYPE_CHECKING:
@@ -58,7 +59,9 @@ class Scorer:
     def part(self, name: str, labels: list[str] | None) -> Part:
         if self.judge and name in JUDGED:
             return self.judge.mark
-        return built_in(name, labels) or partial(own, name, self.functions.get(name))
+        if part := built_in(name, labels):
+            return part
+        return partial(extra("code.mark", f"the scorer {name}"), name, self.functions.get(name))
 
     @cached_property
     def numeric(self) -> bool:

@@ -18,6 +18,7 @@ from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, amount, children, dig, unpacked
 from abkit.base.secrets import describe_error, environment_secrets, redact
 from abkit.base.text import as_text, digest, one_line
+from abkit.calls.client import Models
 from abkit.calls.http import MAX_REPLY_BYTES
 from abkit.calls.model import Model
 from abkit.calls.reply import CallError, Reply
@@ -28,6 +29,12 @@ from abkit.inputs.variants import Variant, messages_for
 SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "schema", "params", "tools")
 USAGE = ("input_tokens", "output_tokens", "cost")
 RUNNING: set["subprocess.Popen[bytes]"] = set()
+
+
+def own_model(variant: Variant, models: Models, hidden: Collection[str], judging: bool) -> Model:
+    if models.function and not variant.code:
+        return FunctionModel(variant, models.function, judging)
+    return CodeModel(variant, hidden, models.timeout)
 
 
 class FunctionModel(Model):

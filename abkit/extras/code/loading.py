@@ -1,25 +1,28 @@
 """Loading a function that the user names, and noticing when it has been edited."""
 
 import dis
+import hashlib
+import inspect
 import os
-import re
+import runpy
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from abkit.base.errors import InputError
 from abkit.base.secrets import describe_error
-
-FUNCTION = re.compile(r"(.+\.py):(\w+)")
+from abkit.base.text import digest, listing
+from abkit.inputs.prompts import FUNCTION
+from abkit.inputs.variants import Variant
 
 
 def load_function(spec: str, arguments: str) -> Callable[..., Any]:
     """FILE.py:FUNCTION. `arguments` are those that it will be called with."""
-    import inspect
-    import runpy
 
     path, _, name = spec.rpartition(":")
     sys.path.append(os.path.dirname(os.path.abspath(path)))  # It may import its neighbours.
@@ -79,3 +82,23 @@ def names_read(code: CodeType) -> set[str]:
     read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
     read = read.union(*(names_read(c) for c in code.co_consts if isinstance(c, CodeType)))
     return read - {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+
+
+def code_variant(variant: Variant, function: Any, where: str, folder: Path) -> Variant:
+    """A variant that is a function, FILE.py:FUNCTION or a command."""
+    if unused := set(variant.settings()) - {"template", "command", "version", "price", "json_key"}:
+        raise InputError(f"{where}your own code makes its own calls; remove {listing(unused)}")
+    if callable(function):
+        return replace(variant, template="", code=digest(essence(function)), function=function)
+    words = variant.command or str(function).rpartition(":")[::2]
+    if function and not FUNCTION.fullmatch(str(function)):
+        raise InputError(f"{where}function must be FILE.py:FUNCTION")
+    loaded = load_function(str(folder / function), "case") if function else None
+    # A file counts by its content, so that editing it calls again and moving it does not.
+    code = digest([content(folder / w) if os.path.isfile(folder / w) else w for w in words])
+    return replace(variant, template="", code=code, function=loaded, folder=folder)
+
+
+def content(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

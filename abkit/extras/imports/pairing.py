@@ -13,7 +13,7 @@ from abkit.running.earlier import comparisons
 from abkit.running.log import RunLog
 from abkit.running.run import Run
 from abkit.running.spec import Keys, RunSpec
-from abkit.running.store import NOT_CALLED, Store, bare
+from abkit.running.store import NOT_CALLED, Store, own_key
 
 
 class Paired(Store):
@@ -30,14 +30,14 @@ class Paired(Store):
         return self.marked[key.partition(":")[0]]
 
     def holds(self, key: str) -> bool:
-        return self.owner(key).holds(bare(key))
+        return self.owner(key).holds(own_key(key))
 
     def is_done(self, key: str) -> bool:
-        return self.owner(key).is_done(bare(key))
+        return self.owner(key).is_done(own_key(key))
 
     def reply(self, key: str) -> Reply:
         if ":" in key:
-            return self.owner(key).reply(bare(key))
+            return self.owner(key).reply(own_key(key))
         # The user's own scorer may have been edited between the runs, so its scores are not kept.
         return reply if (reply := super().reply(key)).score is None else NOT_CALLED
 
@@ -55,7 +55,7 @@ def same_replies(store: Paired, a: Column, b: Column) -> bool:
 
     def differ(one: str, other: str) -> bool:
         done = store.is_done(one) and store.is_done(other)
-        return bare(one) != bare(other) or (
+        return own_key(one) != own_key(other) or (
             done and store.reply(one).origin != store.reply(other).origin
         )
 

@@ -15,7 +15,7 @@ from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Call
 from abkit.running.spec import Marking
-from abkit.running.store import bare
+from abkit.running.store import own_key
 from abkit.scoring.outcome import OTHERS, Attempt, Mark, outcome_of
 from abkit.scoring.reading import without_thinking
 
@@ -107,7 +107,7 @@ class Judge:
             shape = "{" + ", ".join(f'"{name}": N' for name in marking.criteria) + "}"
             # A reply cannot contain its own digest, so it cannot close its fence.
             fields |= {"reply": answer or "", "fence": f"REPLY-{digest(answer)[:8]}"}
-            key = digest([marking.judge, bare(attempt.key), shown, answer])
+            key = digest([marking.judge, own_key(attempt.key), shown, answer])
             read = partial(read_ratings, marking.criteria, answer or "")
             return [Question(key, fields | {"criteria": criteria, "shape": shape}, read)] * bool(
                 answer
@@ -118,7 +118,7 @@ class Judge:
                 fields = fields | {"first": a.answer or "", "second": b.answer or ""}
                 fields |= {"fence": digest([a.answer, b.answer])[:8]}
                 fields |= {"criteria": criteria and f", judged on {criteria}"}
-                key = digest([marking.judge, bare(a.key), bare(b.key), fields])
+                key = digest([marking.judge, own_key(a.key), own_key(b.key), fields])
                 read = partial(read_vote, a is attempt, answer + rival.answer)
                 asked.append(Question(key, fields, read))
         return asked

@@ -2,12 +2,16 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from abkit.base.jsontext import Json, parse_json, unpacked
+from abkit.base.schemas import fits
 from abkit.base.text import fold
 from abkit.calls.reply import Reply
+from abkit.extras.tools.offers import tools_for
+from abkit.scoring.labels import validity
 from abkit.scoring.matching import same_value
 from abkit.scoring.outcome import FAIL, PASS, SCORABLE, Attempt, Mark
 
@@ -107,3 +111,29 @@ def mark_calls(attempt: Attempt) -> Mark:
     if Counter(name for name, _ in made) != Counter(one.name for one in wanted):
         return Mark(0.0, "wrong_tool")
     return PASS if all_match(wanted, made) else Mark(0.0, "wrong_arguments")
+
+
+def call_fault(expected: Any) -> str | None:
+    return None if wanted_calls(expected) is not None else f"is not a call; write {SHAPES}"
+
+
+def read_call(attempt: Attempt) -> tuple[str | None, str | None]:
+    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
+    if not (calls := parsed_calls(attempt.reply)):
+        return None, "json_error" if calls is None else "invalid_label"
+    offered = (tool["function"] for tool in tools_for(attempt.variant.tools or [], attempt.case))
+    schemas = {tool["name"]: tool.get("parameters") for tool in offered}
+    valid = all(name in schemas and fits(given, schemas[name]) for name, given in calls)
+    return fold(calls[0][0]), None if valid else "invalid_label"
+
+
+def mark_validity(labels: Mapping[str, str], attempt: Attempt) -> Mark:
+    mark = validity(labels, attempt, *read_call(attempt))
+    if wanted_calls(attempt.expected) is None:
+        return mark
+    right = mark_calls(attempt).score == 1
+    if right and not attempt.reply.tool_calls:  # No call was wanted.
+        mark = replace(mark, score=1.0, problem=None)
+    return replace(
+        mark, checks={**(mark.checks or {}), "accuracy": float(right and mark.score == 1)}
+    )

@@ -1,12 +1,15 @@
 """The tools that a model is offered, checked and in the form of Chat Completions."""
 
+import os
 import re
+from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, dig, unpacked
 from abkit.base.schemas import schema_fault
 from abkit.inputs.cases import Case
+from abkit.inputs.variants import Variant, read_json
 
 EXAMPLE = '[{"name": "f", "parameters": {"type": "object", "properties": {...}}}]'
 
@@ -38,3 +41,16 @@ def checked_tools(given: Any, where: str) -> list[Json]:
             raise InputError(f"{where}: the parameters of tool {name} {fault}; correct its schema")
         functions[name] = {key: value for key, value in function.items() if key != "type"}
     return [{"type": "function", "function": function} for function in functions.values()]
+
+
+def read_tools(value: Any, name: str, folder: Path) -> str | list[Json]:
+    is_name = isinstance(value, str) and not re.search(r"^\s*[\[{]|\.json$", value, re.I)
+    if is_name and not os.path.isfile(folder / value):
+        return str(value)  # A column.
+    where = name if isinstance(value, list | dict) or len(str(value)) > 80 else str(value)
+    return checked_tools(read_json(value, name, folder), where)
+
+
+def names_offered(variants: list[Variant], cases: list[Case]) -> list[str]:
+    offered = (tools_for(v.tools, case) for v in variants if v.tools for case in cases)
+    return sorted({tool["function"]["name"] for tools in offered for tool in tools})

@@ -1,0 +1,39 @@
+"""The user's own function as a scorer."""
+
+from collections.abc import Mapping
+
+from abkit.base.secrets import describe_error
+from abkit.base.text import digest, plain_name
+from abkit.calls.reply import Reply
+from abkit.running.store import own_key
+from abkit.scoring.outcome import OTHERS, Attempt, Mark
+from abkit.scoring.parts import Function
+
+
+def own(name: str, function: Function | None, attempt: Attempt) -> Mark:
+    """The user's function. Its results go in the log, so that `report` need not run it."""
+    if attempt.answer is None:
+        return Mark(0.0, "no_answer", checks={OTHERS: 0.0})
+    key = digest([name, own_key(attempt.key), attempt.case.fields, attempt.answer])
+    if function:
+        attempt.store.keep_score(key, result := run_function(function, attempt))
+    else:
+        result = attempt.store.reply(key)
+    if result.score is None:
+        error = result.error or f"the log has no score from {name}; name it again, as in the run"
+        return Mark(None, "scorer_error", error, {OTHERS: None})
+    return Mark(result.score, checks=result.checks)
+
+
+def run_function(function: Function, attempt: Attempt) -> Reply:
+    # Columns also go by their plain names, so that `Expected` is found as case["expected"].
+    case = {plain_name(name): value for name, value in attempt.case.fields.items()}
+    try:
+        result = function(attempt.answer or "", case | attempt.case.fields)
+        scores = dict(result) if isinstance(result, Mapping) and result else {OTHERS: result}
+        if any(isinstance(score, str | None) or not 0 <= score <= 1 for score in scores.values()):
+            raise ValueError(f"the scorer returned {result!r}, not a bool or a number from 0 to 1")
+        checks = {str(name): float(score) for name, score in scores.items()}
+    except (Exception, SystemExit) as error:
+        return Reply(error=describe_error(error))
+    return Reply(score=next(iter(checks.values())), checks=None if OTHERS in checks else checks)
