@@ -10,9 +10,9 @@ from abkit.analysis.summary import Change
 from abkit.base.records import frozen
 from abkit.base.stats import TIE, Level, paired_side
 from abkit.base.text import count, fold, listing
+from abkit.running.log import RunLog
 from abkit.running.prepare import shows_answer
 from abkit.running.rules import Rules
-from abkit.running.store import Store
 from abkit.scoring.answers import answers_of
 from abkit.scoring.outcome import SCORABLE, Outcome
 from abkit.scoring.scorer import Scorer
@@ -156,7 +156,7 @@ def unfair_reading(card: Scorecard, contest: Contest, ours: Contrast) -> Iterato
         )
 
 
-def shotgun(card: Scorecard, store: Store, baseline: str, variant: str) -> Iterator[Hold]:
+def shotgun(card: Scorecard, store: RunLog, baseline: str, variant: str) -> Iterator[Hold]:
     """A reply that lists every answer contains the right one. So score it on another case."""
     spec = card.spec
     for name in (name for _, name in spec.scoring.blend if name in SEARCHING):

@@ -10,8 +10,8 @@ from abkit.analysis.summary import RunSummary
 from abkit.analysis.views import case_input
 from abkit.base.records import Inline, Private, frozen
 from abkit.inputs.variants import Variant
+from abkit.running.log import RunLog
 from abkit.running.rules import Rules
-from abkit.running.store import Store
 from abkit.scoring.labels import near_miss
 from abkit.scoring.reading import readable
 
@@ -84,7 +84,7 @@ class Sensitivity:
     course: Private[dict[str, list[tuple[float, float]]]]
 
 
-def misses(card: Scorecard, store: Store, variant: Variant) -> Misses:
+def misses(card: Scorecard, store: RunLog, variant: Variant) -> Misses:
     times, kinds, first = Counter[str](), Counter[str](), dict[str, tuple[str, str | None]]()
     made = zip(card.cases, card.spec.keys[variant.name], card.outcomes[variant.name], strict=False)
     for case, keys, outcomes in made:

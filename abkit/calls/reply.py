@@ -58,3 +58,6 @@ def cost_of(
     if price is None or sent is None or received is None:
         return billed
     return (sent * price[0] + received * price[1]) / 1e6
+
+
+NOT_CALLED = Reply(kind="not_called")

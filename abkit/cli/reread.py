@@ -153,7 +153,7 @@ def reread(
     name = f"{paths[0].stem[:40]}-{digest(list(map(os.path.abspath, paths)))[:6]}.jsonl"
     kept = Path(calls.log or run.store.path or Path("runs", name))
     store = run.store if kept == run.store.path or not kept.exists() else keeping(run, kept)
-    judgings = store.judgings if isinstance(store, RunLog) else []
+    judgings = store.judgings
     marking = logged_marking(spec, judgings, scoring.score, rating or bool(store.samples))
     marking, functions = marking_for(scoring, marking)
     if (
@@ -169,7 +169,7 @@ def reread(
     )
     scorer = Scorer(spec := replace(spec, scoring=marking), functions, judge)
     if judge or rating:
-        store = store if isinstance(store, RunLog) and store.writable else keeping(run, kept)
+        store = store if store.path and store.writable else keeping(run, kept)
     try:
         if judge and isinstance(store, RunLog):
             if marking not in store.judgings[-1:]:

@@ -11,8 +11,7 @@ from abkit.base.text import digest
 from abkit.calls.endpoint import public
 from abkit.inputs.variants import SETTINGS
 from abkit.running.log import RunLog
-from abkit.running.spec import RunSpec
-from abkit.running.store import own_key
+from abkit.running.spec import RunSpec, own_key
 
 LATEST_LOGS = 5
 REPLY = b'{"type":"reply","key":"'  # How the line of a reply starts.

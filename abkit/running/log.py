@@ -13,14 +13,22 @@ from pathlib import Path
 
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, dig
-from abkit.base.records import as_json, from_json, frozen
-from abkit.calls.reply import Reply
+from abkit.base.records import from_json, frozen
+from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.running import logfile
 from abkit.running.header import header_of, spec_from
 from abkit.running.spec import Marking, RunSpec
-from abkit.running.store import Sample, Store
 
 MOST_UNREAD = 200
+
+
+@frozen
+class Sample:
+    """A number of pairs to rate, fixed before anyone has looked. The salt shuffles their sides."""
+
+    plan: str
+    size: int
+    salt: str
 
 
 @frozen
@@ -36,12 +44,20 @@ class Sitting:
         return str(self.header.get("plan")), str(dig(self.header, "rules", "baseline"))
 
 
-class RunLog(Store):
-    """Replies stay on disk and only their places in memory, so a long run fits a small server."""
+class RunLog:
+    """Replies stay on disk and only their places in memory, so a long run fits a small server.
+
+    With no path it is a temporary file.
+    """
 
     def __init__(self, path: Path | None, write: bool = True) -> None:
-        super().__init__()
         self.path, self.writable = path, write
+        self.origin: str | None = None  # Of the replies that this process is making.
+        self.lenders: list[RunLog] = []  # Logs that are only read.
+        self.ratings: dict[frozenset[str], str | None] = {}  # A pair of keys to the better one.
+        self.samples: list[Sample] = []
+        self.notes: list[str] = []
+        self.damaged = 0
         self.places: dict[str, int] = {}  # Offsets by key; a later record replaces an earlier one.
         self.unread: dict[str, Reply] = {}  # Short new replies, which need not be fetched back.
         self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
@@ -110,10 +126,7 @@ class RunLog(Store):
         else:
             raise ValueError("not a record of a run")
 
-    def append(self, record: Json) -> None:
-        self.write([record])
-
-    def write(self, records: list[Json]) -> None:
+    def append(self, *records: Json) -> None:
         """Unbuffered, so that a crash loses only the calls in flight."""
         lines = list(map(logfile.encode, records))
         with self.guard:
@@ -139,7 +152,7 @@ class RunLog(Store):
         self.origin = self.origins[-1]
         for start in () if listed else range(0, len(spec.cases), 100):
             batch = enumerate(spec.cases[start : start + 100], start)
-            self.write([spec.listed(n) | {"row": case.row} for n, case in batch])
+            self.append(*(spec.listed(n) | {"row": case.row} for n, case in batch))
         for key in spec.all_keys() if self.lenders else ():
             self.borrow(key)
 
@@ -155,11 +168,6 @@ class RunLog(Store):
         self.append(place | logfile.reply_record(reply))
         if len(self.unread) < MOST_UNREAD and len(reply.text) < 2000:
             self.unread[key] = replace(reply, origin=self.origin)
-
-    def keep_score(self, key: str, result: Reply) -> None:
-        if self.writable and replace(self.reply(key), origin=None) != result:
-            said = {"score": result.score, "checks": as_json(result.checks), "error": result.error}
-            self.append({"type": "score", "key": key, **said})
 
     def keep_stop(self, plan: str, variant: str, after: int) -> None:
         """So that calls which a rule spared can be told from those of an unfinished run."""
@@ -182,7 +190,11 @@ class RunLog(Store):
         return logfile.decode(data.partition(b"\n")[0]) or {"kind": None}
 
     def holds(self, key: str) -> bool:
+        """Whether the call was made, even if it failed."""
         return key in self.places
+
+    def lender_of(self, key: str) -> "RunLog | None":
+        return next((log for log in reversed(self.lenders) if log.is_done(key)), None)
 
     def has_own(self, key: str) -> bool:
         """Whether this log itself has a reply that need not be asked for again."""
@@ -195,7 +207,7 @@ class RunLog(Store):
         if reply := self.unread.pop(key, None):
             return reply
         if (place := self.places.get(key)) is None:
-            return super().reply(key)
+            return lender.reply(key) if (lender := self.lender_of(key)) else NOT_CALLED
         ours = place >= self.found_end
         origin = self.origin if ours else self.origins[bisect(self.starts, place) - 1]
         return logfile.reply_from(self.read(place), origin)

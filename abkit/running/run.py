@@ -10,7 +10,6 @@ from abkit.running.dispatch import Call, Dispatcher, Source
 from abkit.running.log import RunLog
 from abkit.running.rules import CallOptions
 from abkit.running.spec import RunSpec, Trial
-from abkit.running.store import Store
 
 REPORT = "this report"  # The origin of the judge's replies that a report adds to a log.
 
@@ -18,7 +17,7 @@ REPORT = "this report"  # The origin of the judge's replies that a report adds t
 class Run:
     """With a dispatcher it is being made; without, it is being read."""
 
-    def __init__(self, spec: RunSpec, store: Store, dispatcher: Dispatcher | None = None) -> None:
+    def __init__(self, spec: RunSpec, store: RunLog, dispatcher: Dispatcher | None = None) -> None:
         self.spec, self.store, self.dispatcher = spec, store, dispatcher
         self.active = list(spec.names)
         self.stopped: str | None = None  # Why calls are still to be made.

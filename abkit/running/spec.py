@@ -156,3 +156,8 @@ class RunSpec:
         was_at = {case.id: position for position, case in enumerate(self.cases)}
         keys = {name: [column[was_at[c.id]] for c in cases] for name, column in self.keys.items()}
         return replace(spec, cases=cases, keys=keys)
+
+
+def own_key(key: str) -> str:
+    """A call's own key. Where several logs are paired, a prefix says whose it is."""
+    return key.rpartition(":")[2]

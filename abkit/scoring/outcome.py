@@ -8,7 +8,7 @@ from typing import Any
 from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.running.store import Store
+from abkit.running.log import RunLog
 
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
 SCORABLE = ("ok", "cut_off", "scored")  # The other kinds of reply score 0 whatever their text.
@@ -25,7 +25,7 @@ class Attempt:
     variant: Variant
     answer: str | None  # The part of the reply that is scored, if it has one.
     expected: Any
-    store: Store
+    store: RunLog
     rival: "Attempt | None" = None  # The baseline's, where replies are judged in pairs.
 
 

@@ -18,7 +18,6 @@ from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Call, Source
 from abkit.running.log import RunLog
 from abkit.running.spec import CheckSpec, RunSpec, Trial
-from abkit.running.store import Store
 from abkit.scoring.answers import expected_in, few_labels
 from abkit.scoring.leniency import flipping
 from abkit.scoring.matching import SCORERS, answer_fault
@@ -70,7 +69,7 @@ class Scorer:
         return all(re.search(r"\d", a) and not answer_fault(a, "number") for a in answers)
 
     def attempt(
-        self, store: Store, case: Case, variant: Variant, key: str, reply: Reply, check: CheckSpec
+        self, store: RunLog, case: Case, variant: Variant, key: str, reply: Reply, check: CheckSpec
     ) -> Attempt:
         """A check that compares with the answer, and sets nothing, reads what the primary reads."""
         if check is self.primary or (
@@ -91,7 +90,7 @@ class Scorer:
         expected = expected_in(case, check.expected or self.marking.expected, field, check.score)
         return Attempt(key, reply, case, variant, text, expected, store)
 
-    def attempts(self, store: Store, trial: Trial) -> dict[str, list[Attempt]]:
+    def attempts(self, store: RunLog, trial: Trial) -> dict[str, list[Attempt]]:
         made = {
             name: [
                 self.attempt(
@@ -113,7 +112,7 @@ class Scorer:
             attempt.store, attempt.case, attempt.variant, attempt.key, attempt.reply, check
         )
 
-    def outcomes(self, store: Store, trial: Trial) -> dict[str, tuple[Outcome, ...]]:
+    def outcomes(self, store: RunLog, trial: Trial) -> dict[str, tuple[Outcome, ...]]:
         return {
             name: tuple(map(self.outcome, made))
             for name, made in self.attempts(store, trial).items()

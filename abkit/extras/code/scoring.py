@@ -1,11 +1,12 @@
 """The user's own function as a scorer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from abkit.base.secrets import describe_error
 from abkit.base.text import digest, plain_name
 from abkit.calls.reply import Reply
-from abkit.running.store import own_key
+from abkit.running.spec import own_key
 from abkit.scoring.outcome import OTHERS, Attempt, Mark
 from abkit.scoring.parts import Function
 
@@ -15,10 +16,12 @@ def own(name: str, function: Function | None, attempt: Attempt) -> Mark:
     if attempt.answer is None:
         return Mark(0.0, "no_answer", checks={OTHERS: 0.0})
     key = digest([name, own_key(attempt.key), attempt.case.fields, attempt.answer])
+    result = attempt.store.reply(key)
     if function:
-        attempt.store.keep_score(key, result := run_function(function, attempt))
-    else:
-        result = attempt.store.reply(key)
+        before, result = replace(result, origin=None), run_function(function, attempt)
+        if result != before:
+            said = {"score": result.score, "checks": result.checks, "error": result.error}
+            attempt.store.append({"type": "score", "key": key, **said})
     if result.score is None:
         error = result.error or f"the log has no score from {name}; name it again, as in the run"
         return Mark(None, "scorer_error", error, {OTHERS: None})

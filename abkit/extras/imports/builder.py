@@ -9,11 +9,11 @@ from abkit.base.text import digest, find_name, listing, one_line, plain_name
 from abkit.calls.reply import NO_REPLY, Reply
 from abkit.inputs.cases import Case, in_units, shuffled
 from abkit.inputs.variants import Variant
+from abkit.running.log import RunLog
 from abkit.running.logfile import reply_record
 from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import PREFERENCE, Keys, Marking, RunSpec
-from abkit.running.store import Store
 from abkit.scoring.outcome import Attempt, Mark
 
 # What is known of a variant, the most telling first. Only what sets it apart goes in its name.
@@ -136,7 +136,7 @@ def build(
             "table with a variant column"
         )
     scores = [] if marking.name == "exact" else usable_scores(rows, where, chosen)
-    store, firsts = Store(), dict[str, Row]()
+    store, firsts = RunLog(None), dict[str, Row]()
     calls: dict[str, dict[str, list[str]]] = {name: {} for name in names.values()}
     for row in sorted(rows, key=lambda row: row.same is None):
         first = firsts.setdefault(row.case.id, row)
@@ -149,7 +149,7 @@ def build(
         keys = calls[name].setdefault(row.case.id, [])
         # The content is in the key, so that nothing is kept of a row that has since been edited.
         keys.append(digest([row.case.id, name, len(keys), reply_record(reply)]))
-        store.replies[keys[-1]] = reply
+        store.append({"type": "reply", "key": keys[-1], **reply_record(reply)})
         if row.rating is not None:
             pair = (calls[names[first.traits]][row.case.id][-1], keys[-1])
             store.ratings[frozenset(pair)] = pair[row.rating > 0] if row.rating else None

@@ -17,7 +17,7 @@ from abkit.base.text import as_text, find_name, plain_name
 from abkit.extras.imports.builder import Exported
 from abkit.extras.imports.sheets import CHECK_COLUMN, COLUMNS, FORMULA, SETTINGS_COLUMN
 from abkit.reports.result import Result
-from abkit.running.store import Store
+from abkit.running.log import RunLog
 from abkit.scoring.reading import calls_as_text
 
 LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
@@ -53,7 +53,7 @@ def csv_lines(rows: Iterable[Json]) -> Iterator[str]:
 
 
 def lasting(
-    card: Scorecard, store: Store, holds: Mapping[str, Sequence[Hold]]
+    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Hold]]
 ) -> dict[str, list[str]]:
     """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
     baseline = card.spec.baseline
@@ -66,7 +66,7 @@ def lasting(
 
 
 def result_rows(
-    card: Scorecard, store: Store, holds: Mapping[str, Sequence[Hold]]
+    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Hold]]
 ) -> Iterator[Json]:
     spec, checks = card.spec, card.check_names(*card.outcomes)
     names = dict.fromkeys(name for case in card.cases[: card.length] for name in case.fields)

@@ -6,21 +6,20 @@ from dataclasses import replace
 from abkit.base.errors import InputError
 from abkit.base.records import frozen
 from abkit.base.text import digest, plain_name
-from abkit.calls.reply import Reply
+from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.inputs.cases import Case, shuffled
 from abkit.inputs.variants import Variant, columns_used
 from abkit.running.earlier import comparisons
 from abkit.running.log import RunLog
 from abkit.running.run import Run
-from abkit.running.spec import Keys, RunSpec
-from abkit.running.store import NOT_CALLED, Store, own_key
+from abkit.running.spec import Keys, RunSpec, own_key
 
 
-class Paired(Store):
+class Paired(RunLog):
     """Two logs can hold different replies under one key, so here a key starts with its log."""
 
     def __init__(self, logs: list[RunLog]) -> None:
-        super().__init__()
+        super().__init__(None, write=False)
         self.lenders, self.damaged = logs, sum(log.damaged for log in logs)
         self.notes = list(dict.fromkeys(text for log in logs for text in log.notes))
         # Another log under the same name has another mark.

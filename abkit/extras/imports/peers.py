@@ -11,13 +11,12 @@ from typing import Any
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text, digest, fold
-from abkit.calls.reply import Reply
+from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.extras.imports.builder import Row
 from abkit.extras.imports.sheets import VERDICTS, number_in
 from abkit.inputs.cases import Case
 from abkit.inputs.files import MAX_FILE_BYTES, read_text
 from abkit.inputs.tables import BINARY_TABLES, json_values
-from abkit.running.store import NOT_CALLED
 
 GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, **VERDICTS}  # Inspect's letters, and plain words.
 CONVERT = "convert it with: inspect log convert LOGS --to json --output-dir OUT"

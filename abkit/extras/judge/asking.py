@@ -14,8 +14,7 @@ from abkit.calls.reply import NO_REPLY, CallError, Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Call
-from abkit.running.spec import Marking
-from abkit.running.store import own_key
+from abkit.running.spec import Marking, own_key
 from abkit.scoring.outcome import OTHERS, Attempt, Mark, outcome_of
 from abkit.scoring.reading import without_thinking
 

@@ -12,7 +12,7 @@ from abkit.base.distributions import boundary, normal_isf, normal_sf
 from abkit.base.records import frozen
 from abkit.base.stats import anytime, tango_z
 from abkit.calls.reply import NO_REPLY
-from abkit.running.store import Store
+from abkit.running.log import RunLog
 
 DAMPING = 4  # Imaginary cases in which judge and rater are unrelated.
 RATINGS = 30
@@ -80,7 +80,7 @@ def corrected(
 
 
 def with_preference(
-    card: Scorecard, store: Store, contest: Contest, judged: Contrast
+    card: Scorecard, store: RunLog, contest: Contest, judged: Contrast
 ) -> tuple[Contrast, Preference]:
     """The contrast that decides: the corrected one, once there are enough ratings."""
     spec, names = card.spec, (contest.baseline, contest.variant)
