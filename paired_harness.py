@@ -22,31 +22,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from abkit.analysis.contest import Contest
+from abkit.analysis.contest import Rate
 from abkit.analysis.findings import Findings, conclude
-from abkit.analysis.scorecard import Scorecard
-from abkit.analysis.stopping import policy_for
+from abkit.analysis.scorecard import Scorecard, mean
+from abkit.analysis.stopping import Weighing
 from abkit.analysis.views import case_view
 from abkit.base.jsontext import Json
-from abkit.base.options import take
 from abkit.base.records import as_json
 from abkit.base.seams import extra
-from abkit.calls.client import Models
+from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, example
-from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
 from abkit.cli.launch import launch
-from abkit.cli.reporting import report_command
-from abkit.inputs.cases import CaseSource
-from abkit.inputs.prompts import Prompts, load_variants
+from abkit.cli.reread import report_command, reread
+from abkit.cli.setup import read_run
+from abkit.inputs.cases import CaseSource, shuffled
+from abkit.inputs.prompts import Prompts
 from abkit.inputs.variants import Variant
 from abkit.reports.comparison import comparison_report
 from abkit.reports.result import Result
-from abkit.running.prepare import cases_for, confounds, prepare, rule_checks
-from abkit.running.rules import CallOptions, Rules
-from abkit.running.run import Run, answers
-from abkit.scoring import marking as scoring
-from abkit.scoring.marking import JudgeOptions, ScoreOptions
-from abkit.scoring.parts import JUDGED
+from abkit.running.prepare import paired
+from abkit.running.run import Run
 from abkit.scoring.scorer import Scorer
 
 __all__ = ["Comparison", "compare", "main", "report"]
@@ -61,65 +57,50 @@ def compare(
     `generate(prompt)`. `score` is "exact" unless given. The options are the flags of `run`, with
     underscores.
     """
-    options = keywords(options | {"score": score}, CallOptions, Rules, ScoreOptions, JudgeOptions)
-    calls, rules = take(CallOptions, options), take(Rules, options)
-    marking, functions = scoring.marking_for(take(ScoreOptions, options))
-    judge_options, judge = take(JudgeOptions, options), None
-
     # 1. Read. Everything that can be wrong with the input is found before the first paid call.
-    models = Models(model, options, calls.timeout)
-    prompts = [models.complete(variant) for variant in load_variants(variants)]
-    names = [prompt.name for prompt in prompts]
-    baseline = prompts[names.index(rules.baseline_among(names))]
-    checks = [*scoring.answer_checks(marking, prompts), *rule_checks(rules)]
-    loaded = cases_for(cases, prompts, marking.expected, calls.encoding, checks)
-    marking = scoring.with_labels(marking, loaded, prompts)
-    if marking.uses(*JUDGED):
-        from abkit.extras.judge.setup import with_judge
+    given = read_options(options | {"model": model, "score": score}, HARNESS_FLAGS)
+    spec, models = read_run(cases, variants, given)
 
-        marking, judge = with_judge(marking, judge_options, prompts, loaded[0], models)
-    else:
-        judge_options.refuse_any()
+    # 2. Shuffle, so that wherever the run stops, the cases so far are a fair sample.
+    order = shuffled(spec.cases, spec.seed, spec.rules.unit, given.calls.limit)
 
-    # 2. Pair and shuffle. Each case gets a call for each variant, and they go back to back.
-    warnings = [*confounds(baseline, prompts), *scoring.answer_warnings(marking, loaded, prompts)]
-    design = (prompts, models, calls, rules, marking, warnings)
-    spec, answering = prepare("paired_harness", cases, loaded, *design)
-    scorer = Scorer(spec, functions, judge)
+    # 3. Pair. Every variant answers every case, so that a hard case is hard for them all.
+    spec, answering = paired(spec, order, models)
 
-    # 3. Run, and weigh each case as it comes in.
-    with launch(spec, [answers(answering), *scorer.sources()], calls) as run:
-        card, contests = weigh(run, scorer)
-
-    # 4. Decide.
-    return comparison(conclude(run, card, contests), card)
+    # 4. Call. The calls go on in other threads, and each reply goes to the log.
+    with launch(spec, [answering, *Scorer(spec).sources], given.calls) as run:
+        weighing = weigh(run)
+    return decide(weighing)
 
 
-def weigh(run: Run, scorer: Scorer) -> tuple[Scorecard, list[Contest]]:
-    """Score the cases in their shuffled order, until they or the open questions run out.
+def weigh(run: Run) -> Weighing:
+    # 5. Score each reply, and add each case's difference to the sums.
+    scorer = Scorer(run.spec)
+    weighing = Weighing(run, scorer)
+    for unit in run.units():
+        if not weighing.add(scorer.outcomes(run.store, trial) for trial in unit):
+            break  # An early stop or a race has left no question open.
+    return weighing
 
-    A run being made and a log being read both pass through here, so they cannot disagree.
-    """
-    spec, baseline = run.spec, run.spec.baseline
-    level = spec.rules.level(comparisons=len(spec.names) - 1, units=spec.units)
-    contests = [
-        Contest(baseline, name, level, spec.rules) for name in spec.names if name != baseline
-    ]
-    card, running = Scorecard(run, scorer), list(contests)
-    stops = policy_for(card)  # A full run, an early stop or a race.
-    for trials in run.units():
-        unit = card.add(scorer.outcomes(run.store, trial) for trial in trials)
-        # The pairing: on one case, whatever makes it hard cancels out of the difference.
-        for contest in running:
-            contest.add(card.lead(baseline, contest.variant, unit))
-        ended = stops(running, unit)
-        for contest in [contest for contest in running if contest.variant in ended]:
-            contest.stop(ended[contest.variant], spec.units)
-            running.remove(contest)
-            run.drop(contest.variant)  # The others go on without it.
-        if contests and not running:
-            break
-    return card, contests
+
+def decide(weighing: Weighing) -> "Comparison":
+    card, rates, contrasts = weighing.card, {}, []
+
+    # 6. Each variant's own rate, with Wilson's interval.
+    for name in card.spec.names:
+        scores = card.means(name)
+        if scores:
+            low, high = wilson(sum(scores), len(scores), card.spec.rules.alpha)
+            rates[name] = Rate(mean(scores), low, high)
+
+    # 7. Each variant against the baseline: the paired interval of the difference, and t.
+    for contest in weighing.contests:
+        interval, t_test = paired_interval(contest.whole, contest.level), paired_t(contest.whole)
+        contrasts.append(contest.contrast_from(interval, t_test))
+
+    # 8. Decide. A variant ships if its interval lies above zero, and no doubt holds it.
+    found = conclude(weighing, rates, contrasts)
+    return Comparison(found, lambda: comparison_report(found, card), card)
 
 
 def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparison":
@@ -128,18 +109,9 @@ def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparis
     The log's own settings, bar its gates, hold unless an option replaces them. Nothing is
     called, unless the options name a judge.
     """
-    from abkit.cli.reread import reread
-
-    with reread([file] if isinstance(file, str | Path) else file, options) as (run, scorer):
-        card, contests = weigh(run, scorer)
-    # Ratings decide, unless the user has just asked for some other score.
-    found = conclude(run, card, contests, use_ratings=options.get("score") is None)
-    card.spec = run.spec
-    return comparison(found, card)
-
-
-def comparison(found: Findings, card: Scorecard) -> "Comparison":
-    return Comparison(found, lambda: comparison_report(found, card), card)
+    with reread([file] if isinstance(file, str | Path) else file, options) as run:
+        weighing = weigh(run)
+    return decide(weighing)
 
 
 @dataclass(repr=False)
@@ -178,16 +150,8 @@ class Comparison(Result):
 
 
 def run_command(command: Command) -> Result:
-    groups = {
-        "model": MODEL_FLAGS,
-        "calls": flags_of(CallOptions),
-        "scoring": flags_of(ScoreOptions),
-        "deciding": flags_of(Rules),
-        "judging": flags_of(JudgeOptions),
-        "output": flags_of(Output),
-    }
     common = "model base_url expected score check max_tokens limit stop_early output dry_run"
-    parser = Parser("run CASES PROMPT... [flags]", __doc__, groups, common)
+    parser = Parser("run CASES PROMPT... [flags]", __doc__, HARNESS_FLAGS, common)
     own_files = command.argv[:1] == ["run"]
     files, flags = command.parse(parser, skip=own_files)
     if files and not own_files:

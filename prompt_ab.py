@@ -16,44 +16,39 @@ A PROMPT is a text file, a .toml file, or the template itself.
 # Part of prompt-ab. MIT licence.
 
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from abkit.analysis import gates
-from abkit.analysis.contest import Contest, Rate, rate
-from abkit.analysis.holds import nothing_scored
-from abkit.analysis.scorecard import Scorecard, check
-from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity, misses
-from abkit.analysis.stopping import best_of, course_of
-from abkit.analysis.summary import run_summary, variant_summary
+from abkit.analysis.contest import Rate
+from abkit.analysis.findings import conclude
+from abkit.analysis.scorecard import mean
+from abkit.analysis.sensitivity import Condition, sensitivity
+from abkit.analysis.stopping import Weighing
 from abkit.base.errors import InputError
 from abkit.base.options import check_options, comma_list, option, take
 from abkit.base.records import frozen
 from abkit.base.seams import extra
-from abkit.base.text import fold
-from abkit.calls.client import Models
+from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, example
-from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, keywords
+from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
 from abkit.cli.launch import launch
-from abkit.inputs.cases import CaseSource
-from abkit.inputs.prompts import Prompts, load_variants
+from abkit.cli.setup import read_prompts
+from abkit.inputs.cases import Case, CaseSource, shuffled
+from abkit.inputs.prompts import Prompts
 from abkit.inputs.variants import Variant
 from abkit.reports.result import Result
 from abkit.reports.wording import wording_report
-from abkit.running.prepare import cases_for, confounds, prepare, rule_checks
+from abkit.running.prepare import cases_for, confounds, paired
 from abkit.running.rules import CallOptions, Rules, check_floor
-from abkit.running.run import Run, answers
-from abkit.running.spec import Marking
+from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.labels import choose_labels, with_json_keys
+from abkit.scoring.marking import ScoreOptions
 from abkit.scoring.parts import LABEL
 from abkit.scoring.scorer import Scorer
 
 __all__ = ["main", "measure"]
-
-DECIDING = "alpha margin unit pick_best"  # Of the harness's rules, those that apply here.
 
 
 @frozen
@@ -67,7 +62,7 @@ class Sweep:
         None, "T,T", "run each prompt at each of these", text=False
     )
     reword: int | None = option(None, "N", "add N rewordings of the one prompt", 1)
-    expected: str = option("expected", "COLUMN", "the column of right answers")
+
     json_key: str | None = option(None, "KEY", "the field of a JSON reply that holds the label")
     min_valid: float | None = option(
         None, "PCT", "exit with 1 if a prompt's valid rate is lower", 0.0, 100
@@ -79,13 +74,13 @@ class Sweep:
         check_floor("--min-valid", self.min_valid)
 
 
-@frozen
-class Condition:
-    """One row of the result: a wording at a temperature."""
-
-    prompt: str
-    variant: Variant
-    edit: str | None = None
+TESTER_FLAGS = {
+    "model": MODEL_FLAGS,
+    "calls": flags_of(CallOptions),
+    "reading": flags_of(Sweep) | flags_of(ScoreOptions, only="expected"),
+    "deciding": flags_of(Rules, only="alpha margin unit pick_best"),
+    "output": flags_of(Output),
+}
 
 
 def measure(
@@ -96,48 +91,70 @@ def measure(
     **options: Any,
 ) -> Result:
     """Count how often each prompt's reply is one of the labels. The options are the flags."""
-    options = keywords(options | {"labels": labels}, CallOptions, Rules, Sweep)
-    calls, sweep, rules = take(CallOptions, options), take(Sweep, options), take(Rules, options)
-    if rules != Rules(**{name: getattr(rules, name) for name in DECIDING.split()}):
-        raise InputError(
-            "of the harness's rules, this takes alpha, margin, unit, pick_best and fail_if"
-        )
+    # 1. Read the cases, settle what a valid reply is, and vary the wording and the temperature.
+    options = {k: v for k, v in (options | {"labels": labels}).items() if v is not None}
+    sweep = take(Sweep, options)
+    given = read_options(options | {"model": model}, TESTER_FLAGS)
+    spec, models = read_prompts(cases, prompts, given)
+    spec, conditions = swept(spec, cases_for(cases, spec, given.calls.encoding), sweep)
 
-    # 1. Read the cases, and settle the contract: the labels, and which replies are JSON.
-    models = Models(model, options, calls.timeout)
-    variants = [models.complete(variant) for variant in load_variants(prompts)]
-    loaded = cases_for(cases, variants, sweep.expected, calls.encoding, rule_checks(rules))
-    if sweep.expected != "expected":
-        loaded[0].need(sweep.expected, "name the column of answers with --expected")
-    valid, warnings = choose_labels(labels, loaded, variants, sweep.expected, sweep.json_key)
-    variants = with_json_keys(variants, valid, sweep.json_key)
+    # 2. Shuffle, and pair: every condition answers the same cases.
+    order = shuffled(spec.cases, spec.seed, spec.rules.unit, given.calls.limit)
+    spec, answering = paired(spec, order, models)
 
-    # 2. Vary the wording and the temperature.
-    conditions = make_conditions(variants, valid, sweep, calls.seed)
-    pairs, asked = pairs_of(conditions), [condition.variant for condition in conditions]
-    if (sweep.fail_if or rules.pick_best) and not pairs:
-        raise InputError(
-            "--fail-if and --pick-best take two prompts, or --reword; or use --min-valid"
-        )
+    # 3. Call, and score each reply as strictly as a program would read it.
+    keys = {c.prompt: c.variant.json_key for c in conditions if c.variant.json_key}
+    remark = "".join(f"; {name} is read as JSON at {key!r}" for name, key in keys.items())
+    with launch(spec, [answering], given.calls, remark) as run:
+        scorer = Scorer(spec)
+        weighing = Weighing(run, scorer)
+        for unit in run.units():
+            if not weighing.add(scorer.outcomes(run.store, trial) for trial in unit):
+                break
+
+    # 4. Each condition's valid rate, with Wilson's interval.
+    card, rates, contrasts = weighing.card, {}, []
+    for name in spec.names:
+        valid = card.means(name)
+        if valid:
+            rates[name] = Rate(mean(valid), *wilson(sum(valid), len(valid), spec.rules.alpha))
+
+    # 5. Each wording against the first: the paired interval of the difference, and t.
+    for contest in weighing.contests:
+        interval, t_test = paired_interval(contest.whole, contest.level), paired_t(contest.whole)
+        contrasts.append(contest.contrast_from(interval, t_test))
+
+    # 6. Decide, by the harness's holds and gates.
+    decided = conclude(weighing, rates, contrasts, (sweep.min_valid, "valid"))
+    found = sensitivity(decided, weighing, conditions, labels_given=sweep.labels is not None)
+    return Result(found, lambda: wording_report(found, card), card)
+
+
+def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list[Condition]]:
+    """The run of every condition, under the contract: the labels, and which replies are JSON."""
+    rules, column = spec.rules, spec.scoring.expected
+    if column != "expected":
+        cases[0].need(column, "name the column of answers with --expected")
+    labels, warnings = choose_labels(sweep.labels, cases, spec.variants, column, sweep.json_key)
+    variants = with_json_keys(spec.variants, labels, sweep.json_key)
+    conditions = make_conditions(variants, labels, sweep, spec.seed)
+    pairs = pairs_of(conditions)
+    if not pairs and (sweep.fail_if or rules.pick_best):
+        raise InputError("--fail-if and --pick-best take two prompts, or --reword; see --min-valid")
     if rules.pick_best and sweep.temperatures is not None:
         raise InputError("--pick-best races wordings at one temperature; drop --temperatures")
-    answered = rules.pick_best and any(case.get(sweep.expected) for case in loaded)
-    rules = replace(rules, fail_if=sweep.fail_if, race_on="accuracy" if answered else None)
-
-    # 3. Run every condition on the same cases, and read each reply as strictly as a program would.
-    marking = Marking([(1.0, LABEL)], sweep.expected, chosen=True, labels=valid)
-    warnings += confounds(variants[0], variants)
-    spec, answering = prepare(
-        "prompt_ab", cases, loaded, asked, models, calls, rules, marking, warnings
+    answered = rules.pick_best and any(case.get(column) for case in cases)
+    spec = replace(
+        spec,
+        tool="prompt_ab",
+        variants=[condition.variant for condition in conditions],
+        cases=cases,
+        rules=replace(rules, fail_if=sweep.fail_if, race_on="accuracy" if answered else None),
+        scoring=Marking([(1.0, LABEL)], column, chosen=True, labels=labels),
+        warnings=[*warnings, *confounds(variants[0], variants)],
+        chosen_pairs=pairs,
     )
-    keys = "".join(f"; {v.name} is read as JSON at {v.json_key!r}" for v in variants if v.json_key)
-    spec = replace(spec, chosen_pairs=pairs)
-    with launch(spec, [answers(answering)], calls, keys) as run:
-        card, contests = read_replies(run, Scorer(spec, {}), pairs)
-
-    # 4. Count.
-    found = tally(run, card, contests, conditions, sweep)
-    return Result(found, lambda: wording_report(found, card), card)
+    return spec, conditions
 
 
 def make_conditions(
@@ -178,101 +195,12 @@ def pairs_of(conditions: list[Condition]) -> list[tuple[str, str]]:
     return [(firsts[i % len(firsts)], name) for i, name in enumerate(others)]
 
 
-def read_replies(
-    run: Run, scorer: Scorer, pairs: list[tuple[str, str]]
-) -> tuple[Scorecard, list[Contest]]:
-    if run.spec.rules.pick_best:  # A race is the harness's experiment, so hand the wordings to it.
-        from paired_harness import weigh
-
-        return weigh(run, scorer)
-    card, rules = Scorecard(run, scorer), run.spec.rules
-    for trials in run.units():
-        card.add(scorer.outcomes(run.store, trial) for trial in trials)
-    level = rules.level(len(pairs), run.spec.units)
-    return card, [Contest(first, other, level, rules).over(card) for first, other in pairs]
-
-
-def tally(
-    run: Run, card: Scorecard, contests: list[Contest], conditions: list[Condition], sweep: Sweep
-) -> Sensitivity:
-    spec, accuracy = run.spec, check("accuracy")
-    changes = [contest.contrast() for contest in contests]
-    has_answers = "accuracy" in card.check_names(*spec.names)
-    held = [(c, list(nothing_scored(card, c.baseline, c.variant))) for c in changes]
-    unread = {name: list(nothing_scored(card, name)) for name in spec.names}
-    gated = gates.fail_if(spec.rules, held) + gates.floor(card, unread, sweep.min_valid, "valid")
-    rows = [row_for(run, card, condition, has_answers) for condition in conditions]
-    summary, edits = run_summary(run, card), {row.name: row.edit for row in rows}
-    incomplete = gates.is_incomplete(summary, changes, gated) or not all(
-        row.replies for row in rows
-    )
-    return Sensitivity(
-        rows,
-        changes,
-        [contest.over(card, accuracy).contrast() for contest in contests if has_answers],
-        sweep.reword and extra("reword.spread", "--reword")(card, None, edits),
-        sweep.reword and extra("reword.spread", "--reword")(card, "accuracy", edits),
-        spec.rules,
-        gated,
-        summary,
-        incomplete,
-        spec.scoring.labels or [],
-        sweep.labels is not None,
-        None if incomplete else best_of(card, contests),
-        course_of(card),
-    )
-
-
-def row_for(run: Run, card: Scorecard, condition: Condition, has_answers: bool) -> Row:
-    variant, name = condition.variant, condition.variant.name
-    summary, outcomes = variant_summary(card, variant), list(card.all(name))
-    given = Counter(outcome.label for outcome in outcomes if outcome.score)
-    firsts = [repeats[0] for repeats in card.outcomes[name]]
-
-    def rate_of(measured: str) -> Rate:
-        return rate(card.means(name, check(measured)), run.spec.rules.alpha)
-
-    return Row(
-        variant=condition.prompt,
-        name=name,
-        temperature=variant.temperature or 0.0,
-        edit=condition.edit,
-        json_key=variant.json_key or None,
-        replies=summary.scored,
-        valid=summary.passed or 0,
-        invalid_labels=summary.kinds.get("invalid_label", 0),
-        json_errors=summary.kinds.get("json_error", 0),
-        errors=summary.errors,
-        correct=check("accuracy")(outcomes).count(1) if has_answers else None,
-        valid_rate=summary.rate,
-        json_rate=rate_of("json") if variant.json_key or variant.tools else None,
-        accuracy=rate_of("accuracy") if has_answers else None,
-        label_counts={label: given[label] for label in run.spec.scoring.labels or ()},
-        labels=[fold(o.label or f"({o.status})") for o in firsts]
-        if card.length <= FEW_CASES
-        else None,
-        misses=misses(card, run.store, variant),
-        refusals=summary.refusals,
-        cut_off=summary.cut_off,
-        served=summary.usage.served,
-        tokens=summary.usage.tokens,
-        cost=summary.usage.cost,
-        settings=summary.settings,
-    )
-
-
 # The command line
 
 
 def measure_command(command: Command) -> Result:
-    groups = {
-        "model": MODEL_FLAGS,
-        "calls": flags_of(CallOptions),
-        "reading and deciding": flags_of(Sweep) | flags_of(Rules, only=DECIDING),
-        "output": flags_of(Output),
-    }
     common = "model base_url labels temperatures reword max_tokens limit min_valid output dry_run"
-    parser = Parser("[CASES PROMPT...] [flags]", __doc__, groups, common)
+    parser = Parser("[CASES PROMPT...] [flags]", __doc__, TESTER_FLAGS, common)
     files, flags = command.parse(parser)
     if files and files[0] in ("run", "report", "plan"):
         parser.error(f"leave out {files[0]!r}; to report again, repeat the command with its --log")

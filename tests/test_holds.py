@@ -96,6 +96,13 @@ class Nothing(HoldTest):
         flags = ("--labels", "yes", "--fail-if", "worse", *self.endpoint)
         self.assertEqual(self.cli("prompt_ab", self.cases(), *PROMPTS, *flags).status, 1)
 
+    def test_the_tester_has_the_harnesss_holds(self):
+        self.server.respond = lambda request: "yes"
+        arguments = (self.cases(100), "old {q}", "new {q} {expected}", *self.endpoint)
+        ran = self.cli("prompt_ab", *arguments, "--fail-if", "unproven")
+        self.assertEqual(ran.status, 1)
+        self.assertRegex(ran.prose, r"Hold: .*\{expected\}")
+
     def test_one_lucky_reply_does_not_clear_a_broken_pattern(self):
         self.server.respond = lambda r: "yes" if r.variant == "old" and r.number else "is yes"
         self.assert_held(self.harness("--extract", "is (.+)"), "39 of 40 replies of A")

@@ -39,9 +39,9 @@ class Verdicts(KitTest):
 
     def test_a_tie_at_zero_points_at_the_set_up(self):
         self.server.respond = lambda request: chat("", "length")
-        warnings = self.harness(n=4).json["warnings"]
-        self.assertIn("4 of 4 replies of A were cut off", warnings[0])
-        self.assertIn("Every reply scored 0", warnings[-1])
+        ran = self.harness(n=4)
+        self.assertIn("4 of 4 replies of A were cut off", ran.json["warnings"][0])
+        self.assertIn("check --max-tokens", ran.comparison["holds"][0])
 
     def test_prompts_that_lose_to_a_constant_answer_or_contain_the_answer(self):
         rows = [["q", "expected"], *([n, "yes" if n < 3 else "no"] for n in range(10))]
@@ -153,7 +153,7 @@ class Log(KitTest):
         again = self.report("log").json
         self.assertEqual(again["comparisons"], ran.json["comparisons"])
         self.assertEqual((again["calls"]["made"], again["calls"]["reused"]), (0, 80))
-        self.assertIn("--score contains", again["warnings"][0])
+        self.assertIn("--score contains", again["comparisons"][0]["holds"][1])
         self.assertEqual(self.report("log", "--score", "contains").comparison["wins"], 20)
         self.assertEqual(len(self.requests), 80)
 

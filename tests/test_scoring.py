@@ -337,7 +337,7 @@ class Judge(KitTest):
         ran = self.judged(n=3)
         self.assertEqual(ran.comparison["pairs"], 3)
         self.assertIn("refuses a JSON schema", ran.err)
-        self.assertIn("Every reply scored 0.444", ran.json["warnings"][-1])
+        self.assertIn("said the same of every reply", ran.json["warnings"][-1])
 
     def test_replies_that_the_judge_always_rejects_do_not_stop_a_resumed_run(self):
         rate = self.judge.respond

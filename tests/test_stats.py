@@ -12,7 +12,7 @@ from abkit.base import distributions, stats
 from abkit.base.stats import Level, Sums
 from abkit.extras.live.arms import Arm, sample_ratio_p, welch
 from abkit.extras.live.verdict import Group, compare_groups
-from abkit.extras.reword import wording_spread
+from abkit.extras.reword import expected_range, wording_spread
 from abkit.running.rules import Rules
 from tests import simulations
 from tests.support import SHARED, needs_shared
@@ -79,7 +79,7 @@ class ReferenceValues(unittest.TestCase):
         "cochran_q": lambda rows: vars(wording_spread(rows, range(len(rows[0])))),
         "sample_ratio": lambda **a: {"p": sample_ratio_p(**a)},
         "norm_isf": lambda p: {"z": distributions.normal_isf(p)},
-        "expected_range": lambda m: {"range": distributions.expected_range(m)},
+        "expected_range": lambda m: {"range": expected_range(m)},
         "cases_needed": lambda effect, mean_square, power, alpha: {
             "n": stats.cases_needed(effect, mean_square, distributions.normal_isf(alpha / 2), power)
         },

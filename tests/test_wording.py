@@ -60,7 +60,10 @@ class Wording(KitTest):
         self.server.respond = lambda r: "neg" if r.variant == "b" and r.number < 10 else "no"
         c = self.measure("a {q}", "b {q}").comparison
         self.assertEqual((c["difference"], c["verdict"]), (-0.25, "worse"))
-        self.assertIn("mostly wrong: A 'no'.", self.measure("a {q}", "b {q}", form="text").prose)
+        self.assertIn(
+            "A nearly always gives one label: 'no'",
+            self.measure("a {q}", "b {q}", form="text").prose,
+        )
 
     def test_labels_come_from_a_list_a_file_or_the_answers(self):
         for labels, expected in [
@@ -171,7 +174,7 @@ class Wording(KitTest):
     def test_from_python(self):
         with contextlib.redirect_stderr(io.StringIO()):
             result = measure([{"q": "yes"}, {"q": "maybe"}], {"echo": "{q}"}, ["yes"], model=str)
-        with self.assertRaisesRegex(InputError, "alpha, margin"):
+        with self.assertRaisesRegex(InputError, "unknown option 'stop_early'"):
             measure([{"q": "yes"}], ["{q}"], ["yes"], model=str, stop_early=True)
         row = result.to_dict()["rows"][0]
         self.assertEqual((row["variant"], row["valid"], row["correct"]), ("echo", 1, None))

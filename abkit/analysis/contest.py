@@ -9,6 +9,7 @@ from abkit.base.stats import (
     TIE,
     Level,
     Sums,
+    TTest,
     cases_needed,
     paired_interval,
     paired_t,
@@ -28,9 +29,9 @@ class Rate:
 
 
 def rate(per_unit: list[float], alpha: float) -> Rate:
-    return (
-        Rate(mean(per_unit), *wilson(sum(per_unit), len(per_unit), alpha)) if per_unit else Rate()
-    )
+    if not per_unit:
+        return Rate()
+    return Rate(mean(per_unit), *wilson(sum(per_unit), len(per_unit), alpha))
 
 
 @frozen
@@ -69,6 +70,12 @@ def classify(low: float, high: float, margin: float) -> str:
     if high < 0:
         return "worse"
     return "equivalent" if -margin < low and high < margin else "inconclusive"
+
+
+def agreed(intervals: Iterable[tuple[float, float]], margin: float) -> str:
+    """The verdict, if it is the same on what is known and on the worst and best of what is not."""
+    verdicts = {classify(low, high, margin) for low, high in intervals}
+    return verdicts.pop() if len(verdicts) == 1 else "incomplete"
 
 
 @dataclass
@@ -118,22 +125,22 @@ class Contest:
         return other
 
     def verdict(self) -> str:
-        if not self.whole.n:
-            return "incomplete"
-        readings = [self.whole] + [self.worst, self.best] * (self.whole.n < self.worst.n)
-        margin = self.rules.margin / 100
-        verdicts = {classify(*paired_interval(sums, self.level), margin) for sums in readings}
-        return verdicts.pop() if len(verdicts) == 1 else "incomplete"
+        readings = [self.whole, self.worst, self.best] if self.whole.n else []
+        if self.whole.n == self.worst.n:
+            readings = readings[:1]
+        return agreed((paired_interval(s, self.level) for s in readings), self.rules.margin / 100)
 
     def contrast(self) -> Contrast:
+        return self.contrast_from(paired_interval(self.whole, self.level), paired_t(self.whole))
+
+    def contrast_from(self, interval: tuple[float, float], t_test: TTest) -> Contrast:
         sums, verdict, margin = self.whole, self.verdict(), self.rules.margin / 100
         ties = sums.n - sums.wins - sums.losses
         counts = (sums.n, self.worst.n - sums.n, sums.wins, sums.losses, ties)
         counted = Contrast(self.baseline, self.variant, verdict, *counts, self.stopped)
         if not sums.n:
             return counted
-        low, high = paired_interval(sums, self.level)
-        t_test, share = paired_t(sums), sums.wins + ties / 2
+        (low, high), share = interval, sums.wins + ties / 2
         strict_low, strict_high = paired_interval(sums, self.level, strict=True)
         gate_passed = self.rules.fail_if == "unproven" and low > -margin
         fragile = (low > 0 >= strict_low) or (high < 0 <= strict_high)

@@ -1,14 +1,23 @@
 """All that the harness concludes. As JSON, this is its report."""
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from abkit.analysis import gates, holds
-from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubts import doubts
-from abkit.analysis.holds import Hold
+from abkit.analysis import gates
+from abkit.analysis.contest import Contest, Contrast, Rate
+from abkit.analysis.doubt import Doubt
+from abkit.analysis.fairness import other_readings
+from abkit.analysis.holds import (
+    checks_of,
+    fallen_groups,
+    guardrails,
+    holds_for,
+    nothing_scored,
+    too_small,
+)
+from abkit.analysis.remarks import remarks
 from abkit.analysis.scorecard import Scorecard, check, primary
-from abkit.analysis.stopping import best_of, course_of
+from abkit.analysis.stopping import Weighing, best_of, course_of
 from abkit.analysis.summary import (
     FIGURES,
     Change,
@@ -18,19 +27,16 @@ from abkit.analysis.summary import (
     change,
     groups_of,
     run_summary,
-    usage,
     variant_summary,
 )
 from abkit.analysis.views import Example, example
-from abkit.base.console import shell_words
+from abkit.base.jsontext import Json
 from abkit.base.records import Inline, Private, as_json, frozen
+from abkit.base.seams import extra
 from abkit.running.rules import Rules
-from abkit.running.run import Run
-
-if TYPE_CHECKING:
-    from abkit.extras.judge.preference import Preference
 
 EXAMPLES = 5
+Floor = tuple[float | None, str] | None
 
 
 @frozen
@@ -46,14 +52,37 @@ class Slice:
 
 
 @frozen
-class Decision:
-    """One variant against the baseline, and whether to ship it."""
+class SecondOpinion:
+    """A contrast that may stand in for the scores', with its doubts and its sentences."""
+
+    contrast: Contrast
+    by_people: bool = False  # The scores then decide nothing.
+    doubts: Sequence[Doubt] = ()
+    opening: str = ""
+    closing: str = ""  # In place of the plain rates.
+    next_step: str = ""
+    blocks: Sequence[Any] = ()  # For the body of a report.
+    preference: Any = None
+
+    def as_json(self) -> Json:
+        return {"preference": self.preference}
+
+
+@frozen
+class Ruling:
+    """One variant against its baseline, and what holds that result."""
 
     contrast: Inline[Contrast]
+    holds: list[Doubt]
+
+
+@frozen
+class Decision(Ruling):
+    """And whether to ship it."""
+
     guardrails: dict[str, Change | None]
     ship: bool
     ship_proven: bool
-    holds: list[Hold]
     tries: int
     broken: list[str]
     broken_examples: list[Example]
@@ -62,7 +91,8 @@ class Decision:
     groups: list[Slice]
     criteria: list[Slice]
     checks: list[Slice]
-    preference: "Preference | None"
+    opinion: Inline[SecondOpinion]
+    notes: Private[list[str]]
 
 
 @frozen
@@ -89,115 +119,94 @@ class Findings:
     incomplete: bool
     best: str | None
     failed_examples: list[Example]
-    holds: Private[list[Hold]]  # Those of a prompt that ran alone.
-    rate_command: Private[str]
+    holds: Private[list[Doubt]]  # Those of a prompt that ran alone.
+
     course: Private[dict[str, list[tuple[float, float]]]]
 
 
 def conclude(
-    run: Run, card: Scorecard, contests: list[Contest], use_ratings: bool = True
+    weighing: Weighing, rates: Mapping[str, Rate], contrasts: list[Contrast], valid: Floor = None
 ) -> Findings:
-    spec, rules = run.spec, run.spec.rules
-    variants = [variant_summary(card, variant) for variant in spec.variants]
-    summary = run_summary(run, card, doubts(card, contests, variants))
-    rate_command = shell_words(["python", "paired_harness.py", "rate", summary.log or "FILE"])
-    decisions = [decide(run, card, contest, use_ratings, rate_command) for contest in contests]
-    gated = gates.fail_if(rules, [(d.contrast, d.holds) for d in decisions])
-    alone = None if contests else spec.baseline
+    """The floor is --min-score, of all but the baseline; or the tester's, on every `valid` rate."""
+    card, spec = weighing.card, weighing.card.spec
+    variants = [variant_summary(card, v, rates.get(v.name, Rate())) for v in spec.variants]
+    decisions = [decide(card, *both) for both in zip(weighing.contests, contrasts, strict=True)]
     held = {d.contrast.variant: d.holds for d in decisions}
-    held = held or {spec.baseline: list(holds.nothing_scored(card, spec.baseline))}
-    gated += gates.floor(card, held, rules.min_score, "score")
+    notes = [text for decision in decisions for text in decision.notes]
+    for name in [name for name in spec.names if name not in held] if valid or not held else ():
+        held[name] = [*nothing_scored(card, name), *judge_doubts(card, name)]
+    failed = []
+    if not decisions:
+        notes += [doubt.reason for doubt in other_readings(card, None, None)]
+        column = enumerate(card.outcomes[spec.baseline])
+        failed = [n for n, made in column if {*primary(made)} - {None, 1}][:EXAMPLES]
+    summary = run_summary(card, [*dict.fromkeys(notes), *remarks(card, variants)])
+    gated = gates.fail_if(spec.rules, [(d.contrast, d.holds) for d in decisions])
+    gated += gates.floor(card, held, *(valid or (spec.rules.min_score, "score")))
     incomplete = gates.is_incomplete(summary, [d.contrast for d in decisions], gated)
-    judge = None
-    if model := spec.scoring.judge_variant if spec.scoring.uses("judge", "prefer") else None:
-        calls = [
-            c for n in spec.names for o in card.all(n) for c in o.judged if c.kind != "not_called"
-        ]
-        errors = sum(call.kind == "error" for call in calls)
-        judge = JudgeUse(model.model, len(calls), errors, usage(calls, model.price))
-    failed = (
-        [n for n, made in enumerate(card.outcomes[alone]) if {*primary(made)} - {None, 1}]
-        if alone
-        else []
-    )
     return Findings(
-        variants,
-        decisions,
-        summary,
-        spec.scoring.name,
-        rules,
-        gated,
-        judge,
-        incomplete,
-        None if incomplete else best_of(card, contests),
-        [example(card, n, spec.baseline, spec.baseline) for n in failed[:EXAMPLES]],
-        held[alone] if alone else [],
-        rate_command,
-        course_of(card),
+        variants=variants,
+        comparisons=decisions,
+        run=summary,
+        scorer=spec.scoring.name,
+        rules=spec.rules,
+        gates=gated,
+        judge=extra("judge.use", "a judged run")(card) if card.scorer.judge else None,
+        incomplete=incomplete,
+        best=None if incomplete else best_of(card, weighing.contests),
+        failed_examples=[example(card, n, spec.baseline, spec.baseline) for n in failed],
+        holds=[] if decisions else held[spec.baseline],
+        course=course_of(card),
     )
 
 
-def decide(
-    run: Run, card: Scorecard, contest: Contest, use_ratings: bool, rate_command: str
-) -> Decision:
-    spec, rules, pair = run.spec, contest.rules, (contest.baseline, contest.variant)
-    contrast, preference = contest.contrast(), None
-    names = card.check_names(*pair)
-    checks = {name: contest.over(card, check(name), of=len(names)) for name in names}
+def judge_doubts(card: Scorecard, *names: str) -> list[Doubt]:
+    return list(extra("judge.doubts", "a judged run")(card, *names)) if card.scorer.judge else []
+
+
+def decide(card: Scorecard, contest: Contest, contrast: Contrast) -> Decision:
+    spec, rules, pair = card.spec, contest.rules, (contest.baseline, contest.variant)
+    opinion = SecondOpinion(contrast)
+    if card.relative or (card.run.use_ratings and (card.store.ratings or card.store.samples)):
+        opinion = extra("judge.opinion", "a preference")(card, contest, contrast)
+    contrast, doubts = opinion.contrast, list(opinion.doubts)
     changes = {figure: change(card, contest, figure) for figure in FIGURES}
-    groups = sorted(
-        by_group(card, contest), key=lambda g: (g.contrast.pairs and g.contrast.difference, g.name)
-    )
-    held, by_people = list[Hold](), False
-    if card.relative or (use_ratings and (run.store.ratings or run.store.samples)):
-        from abkit.extras.judge.preference import opinion_holds, with_preference
-
-        contrast, preference = with_preference(card, run.store, contest, contrast)
-        held += opinion_holds(contrast, preference, rate_command)
-        by_people = not preference.to_rate
+    groups = list(by_group(card, contest))
+    groups.sort(key=lambda group: (group.contrast.pairs and group.contrast.difference, group.name))
     if contrast.verdict == "better":
-        worst = contrast.difference if by_people else contest.worst.mean
-        held += holds.too_small(rules, contrast.difference) or holds.too_small(
-            rules, worst, "missing scores could put the gain"
-        )
-        held += holds.guardrails(rules, changes)
-        held += holds.fallen_groups(rules.by, {group.name: group.contrast for group in groups})
-        held += holds.tried_again(contrast, contest.level, len(spec.tried))
-    if not by_people:
-        held += holds.nothing_scored(card, *pair)
-        held += holds.unfair_reading(card, contest, contrast)
-        held += holds.shotgun(card, run.store, *pair)
-    if contrast.verdict != "incomplete":
-        held += holds.fallen_checks(checks)
-        held += [*holds.stale(card, *pair), *holds.leaked_answer(card, *pair)]
-    reasons = dict.fromkeys(reason for name in pair for reason in spec.holds.get(name, []))
-    carried = [Hold(reason, holds.EVERY_GATE) for reason in reasons]
-    held += [hold for hold in carried if hold.reason not in (ours.reason for ours in held)]
+        least = contrast.difference if opinion.by_people else contest.worst.mean
+        doubts += too_small(rules, contrast.difference, least)
+        doubts += guardrails(rules, changes)
+        doubts += fallen_groups(rules.by, {group.name: group.contrast for group in groups})
+    doubts += [] if opinion.by_people else judge_doubts(card, *pair)
+    doubts += holds_for(card, contest, contrast, scored=not opinion.by_people)
+    held = list({doubt.reason: doubt for doubt in reversed(doubts) if doubt.blocks}.values())[::-1]
     ship = gates.ships(contrast, held)
 
     leads = [(lead, n) for n in range(card.length) if (lead := card.difference(*pair, n))]
     leads.sort(key=lambda item: -abs(item[0]))
     broken, fixed = ([n for lead, n in leads if lead * sign > 0] for sign in (-1, 1))
-    criteria = spec.scoring.criteria if spec.scoring.uses("judge") else []
+    checks = checks_of(card, contest)
+    criteria = [name for name in spec.scoring.criteria if name in checks]
     return Decision(
-        contrast,
-        changes,
-        ship,
-        ship and contrast.worst_low > rules.ship_at / 100,
-        held,
-        len(spec.tried) + 1,
-        [card.cases[n].id for n in broken],
-        [example(card, n, *pair[::-1]) for n in broken[:EXAMPLES]],
-        [card.cases[n].id for n in fixed],
-        [example(card, n, *pair) for n in fixed[:EXAMPLES]],
-        groups,
-        [
-            Slice("criterion", n, contest.over(card, check(n), of=len(criteria)).contrast())
-            for n in criteria
-            if n in names
+        contrast=contrast,
+        holds=held,
+        guardrails=changes,
+        ship=ship,
+        ship_proven=ship and contrast.worst_low > rules.ship_at / 100,
+        tries=len(card.run.tried) + 1,
+        broken=[card.cases[n].id for n in broken],
+        broken_examples=[example(card, n, *pair[::-1]) for n in broken[:EXAMPLES]],
+        fixed=[card.cases[n].id for n in fixed],
+        fixed_examples=[example(card, n, *pair) for n in fixed[:EXAMPLES]],
+        groups=groups,
+        criteria=[
+            Slice("criterion", name, contest.over(card, check(name), of=len(criteria)).contrast())
+            for name in criteria
         ],
-        [Slice("name", name, other.contrast()) for name, other in checks.items()],
-        preference,
+        checks=[Slice("name", name, other.contrast()) for name, other in checks.items()],
+        opinion=opinion,
+        notes=[doubt.reason for doubt in doubts if not doubt.blocks],
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from abkit.analysis.contest import Contrast
-from abkit.analysis.holds import FLOOR, Hold, fails
+from abkit.analysis.doubt import FLOOR, Doubt, fails
 from abkit.analysis.scorecard import Scorecard, known_mean
 from abkit.analysis.summary import RunSummary
 from abkit.base.records import Private, frozen
@@ -20,11 +20,11 @@ class Gate:
     undecided: Private[bool] = False  # Missing scores could change it.
 
 
-def ships(contrast: Contrast, holds: Sequence[Hold]) -> bool:
+def ships(contrast: Contrast, holds: Sequence[Doubt]) -> bool:
     return contrast.verdict == "better" and not holds and contrast.stopped != "dropped"
 
 
-def fail_if(rules: Rules, results: Sequence[tuple[Contrast, Sequence[Hold]]]) -> list[Gate]:
+def fail_if(rules: Rules, results: Sequence[tuple[Contrast, Sequence[Doubt]]]) -> list[Gate]:
     if (gate := rules.fail_if) is None:
         return []
     if gate == "no-ship":
@@ -36,7 +36,7 @@ def fail_if(rules: Rules, results: Sequence[tuple[Contrast, Sequence[Hold]]]) ->
 
 
 def floor(
-    card: Scorecard, holds: Mapping[str, Sequence[Hold]], percent: float | None, what: str
+    card: Scorecard, holds: Mapping[str, Sequence[Doubt]], percent: float | None, what: str
 ) -> list[Gate]:
     """Missing scores could be anything: the gate needs the same answer either way."""
     if percent is None:

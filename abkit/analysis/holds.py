@@ -1,78 +1,70 @@
 """Doubts that could overturn a result. Each holds the ship decision, and says what to do."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.scorecard import Measure, Scorecard, Scores
+from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt
+from abkit.analysis.fairness import other_readings
+from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import Change
-from abkit.base.records import frozen
 from abkit.base.stats import TIE, Level, paired_side
 from abkit.base.text import count, fold, listing
-from abkit.running.log import RunLog
 from abkit.running.prepare import shows_answer
 from abkit.running.rules import Rules
 from abkit.scoring.answers import answers_of
 from abkit.scoring.outcome import SCORABLE, Outcome
-from abkit.scoring.scorer import Scorer
 
-FLOOR = "floor"  # The gates of --min-score and --min-valid.
-REGRESSION_GATES = ("worse", "unproven")
-EVERY_GATE = (*REGRESSION_GATES, FLOOR)
 SEARCHING = ("contains", "regex")  # Scorers that accept the answer anywhere in the reply.
 LUCKY = 0.05  # A broken pattern can still match this share of the replies.
 
 
-@frozen
-class Hold:
-    """No hold passes the no-ship gate. `gates` are the others whose outcome it could change."""
-
-    reason: str
-    gates: Sequence[str] = ()
-    lasting: bool = True  # It cannot be worked out again from exported scores.
-
-    @property
-    def in_doubt(self) -> bool:
-        """Whether it questions the result itself, and not just whether that is enough."""
-        return self.lasting or bool(self.gates)
-
-    def as_json(self) -> str:
-        return self.reason
-
-
-def fails(gate: str, contrast: Contrast, rules: Rules) -> bool:
-    if gate == "unproven":
-        return not contrast.worst_low > -rules.margin / 100
-    # A race drops a loser before its loss is proven.
-    return contrast.verdict == "worse" or (
-        contrast.stopped == "dropped" and contrast.difference < 0
-    )
+def holds_for(
+    card: Scorecard, contest: Contest, contrast: Contrast, scored: bool
+) -> Iterator[Doubt]:
+    """The doubts about one comparison, for both scripts. Unless `scored`, people decided it."""
+    pair = (contest.baseline, contest.variant)
+    if contrast.verdict == "better":
+        yield from tried_again(contrast, contest.level, len(card.run.tried))
+    if scored:
+        yield from nothing_scored(card, *pair)
+        yield from other_readings(card, contest, contrast)
+        yield from shotgun(card, *pair)
+    if contrast.verdict != "incomplete":
+        yield from fallen_checks(checks_of(card, contest))
+        yield from stale(card, *pair)
+        yield from leaked_answer(card, *pair)
+    yield from (Doubt(text, EVERY_GATE) for name in pair for text in card.spec.holds.get(name, []))
 
 
-def too_small(rules: Rules, gain: float, whose: str = "the gain is") -> list[Hold]:
-    enough = gain >= rules.ship_at / 100 - TIE
-    return (
-        [] if enough else [Hold(f"{whose} below the {rules.ship_at:g} points asked for", (), False)]
-    )
+def checks_of(card: Scorecard, contest: Contest) -> dict[str, Contest]:
+    names = card.check_names(contest.baseline, contest.variant)
+    return {name: contest.over(card, check(name), of=len(names)) for name in names}
 
 
-def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Iterator[Hold]:
+def too_small(rules: Rules, gain: float, least: float, gaps: str = "missing scores") -> list[Doubt]:
+    below, enough = f"below the {rules.ship_at:g} points asked for", rules.ship_at / 100 - TIE
+    if gain < enough:
+        return [Doubt(f"the gain is {below}", lasting=False)]
+    return [Doubt(f"{gaps} could put the gain {below}", lasting=False)] if least < enough else []
+
+
+def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Iterator[Doubt]:
     for name, change in changes.items():
         if (limit := getattr(rules, f"max_{name}_increase")) is None:
             continue
         if change is None:
-            yield Hold(
+            yield Doubt(
                 f"{name} has a limit but is unknown" + " (give --price)" * (name == "cost"),
                 (),
                 False,
             )
         elif change.difference > change.baseline * limit / 100 + TIE:
             rise = "from zero" if change.relative is None else f"by {change.relative:+.0%}"
-            yield Hold(f"{name} changed {rise}, over the limit of {limit:+g}%", (), False)
+            yield Doubt(f"{name} changed {rise}, over the limit of {limit:+g}%", (), False)
 
 
-def nothing_scored(card: Scorecard, *names: str) -> Iterator[Hold]:
+def nothing_scored(card: Scorecard, *names: str) -> Iterator[Doubt]:
     """Scores that are all 0 for want of an answer measure the set-up, not the prompts."""
     marking, found = card.spec.scoring, False
     for name in names:
@@ -91,12 +83,9 @@ def nothing_scored(card: Scorecard, *names: str) -> Iterator[Hold]:
         elif kind not in ("ok", "off_schema") and not any(o.length for o in replies):
             fix = f"they are {kind.replace('_', ' ')}, so check --max-tokens and the model"
         which = f"{len(replies) - answered} of {len(replies)} replies" if answered else "any reply"
-        yield Hold(f"nothing could be extracted from {which} of {name}: {fix}", EVERY_GATE)
+        yield Doubt(f"nothing could be extracted from {which} of {name}: {fix}", EVERY_GATE)
     if not found and {o.score for name in card.outcomes for o in card.all(name)} - {None} == {0}:
-        yield Hold("every reply scored 0: check the scorer and the expected answers", EVERY_GATE)
-    said = [c.score for n in names for o in card.all(n) for c in o.judged if c.score is not None]
-    if len(said) >= 20 and len(set(said)) == 1 and (said[0] == 0.5 or not card.relative):
-        yield Hold("the judge said the same of every reply: use another judge", EVERY_GATE)
+        yield Doubt("every reply scored 0: check the scorer and the expected answers", EVERY_GATE)
 
 
 def has_answer(outcome: Outcome, relative: bool) -> bool:
@@ -114,53 +103,11 @@ def has_answer(outcome: Outcome, relative: bool) -> bool:
     return bool(said) and outcome.problem != "no_answer" and not unread
 
 
-def read_as(reading: str) -> Measure:
-    def scores(outcomes: Sequence[Outcome]) -> Scores:
-        return [float(not o.score) if reading in o.flipped_by else o.score for o in outcomes]
-
-    return scores
-
-
-def other_verdicts(
-    card: Scorecard, contest: Contest, ours: Contrast
-) -> Iterator[tuple[str, Contrast, list[str]]]:
-    """The readings that would change the verdict or a gate, each with the gates that it fails."""
-    outcomes = (o for name in (ours.baseline, ours.variant) for o in card.all(name))
-    readings = Counter(reading for outcome in outcomes for reading in outcome.flipped_by)
-    for reading, _ in readings.most_common(8) if ours.verdict != "incomplete" else ():
-        other = contest.over(card, read_as(reading))
-        theirs = other.contrast()
-        # At an early stop our own reading has only just crossed the line; allow a near miss.
-        plain = replace(other, level=Level(other.level.alpha, other.level.comparisons)).verdict()
-        gates = [gate for gate in REGRESSION_GATES if fails(gate, theirs, contest.rules)]
-        newly = contest.rules.fail_if in gates and not fails(
-            contest.rules.fail_if or "", ours, contest.rules
-        )
-        if ours.verdict not in (theirs.verdict, plain) or (newly and not contest.stopped):
-            yield reading, theirs, gates
-
-
-def unfair_reading(card: Scorecard, contest: Contest, ours: Contrast) -> Iterator[Hold]:
-    spec = card.spec
-    if spec.scoring.name != "exact" or spec.scoring.chosen or spec.scoring.extract:
-        return
-    if any(spec.variant(name).json_key for name in (ours.baseline, ours.variant)):
-        return
-    if others := list(other_verdicts(card, contest, ours)):
-        reading, theirs, _ = others[0]
-        yield Hold(
-            f"with {reading} it is {theirs.verdict} ({theirs.difference * 100:+.1f} points), so "
-            "the form of the replies decides it: use that if such replies should pass, or "
-            "--score exact if they should not",
-            [gate for _, _, gates in others for gate in gates],
-        )
-
-
-def shotgun(card: Scorecard, store: RunLog, baseline: str, variant: str) -> Iterator[Hold]:
+def shotgun(card: Scorecard, baseline: str, variant: str) -> Iterator[Doubt]:
     """A reply that lists every answer contains the right one. So score it on another case."""
-    spec = card.spec
+    spec, store = card.spec, card.store
     for name in (name for _, name in spec.scoring.blend if name in SEARCHING):
-        scorer, prompt = Scorer(spec, {}), spec.variant(variant)
+        scorer, prompt = card.scorer, spec.variant(variant)
         won = [n for n in range(card.length) if card.difference(baseline, variant, n) > 0][:100]
         passes = []
         for n, other in zip(won, won[1:] + won[:1], strict=True):
@@ -174,24 +121,24 @@ def shotgun(card: Scorecard, store: RunLog, baseline: str, variant: str) -> Iter
             ):
                 passes.append(bool(scorer.parts[name](swapped).score))
         if sum(passes) > max(2, 0.8 * len(passes)):
-            yield Hold(
+            yield Doubt(
                 f"under {name} the replies of {variant} pass for other cases' answers too: narrow "
                 "them with --extract, or use a stricter --score",
                 EVERY_GATE,
             )
 
 
-def tried_again(ours: Contrast, level: Level, earlier: int) -> Iterator[Hold]:
+def tried_again(ours: Contrast, level: Level, earlier: int) -> Iterator[Doubt]:
     """The p-value already pays for the variants of this run; each earlier try is one more."""
     share = level.comparisons / (level.comparisons + earlier)
     if ours.p >= level.alpha * share:
-        yield Hold(
+        yield Doubt(
             f"this is try {earlier + 1} against {ours.baseline} on these cases, and so many tries "
             f"need p < {level.alpha * share:.2g}: confirm it on fresh cases"
         )
 
 
-def stale(card: Scorecard, baseline: str, variant: str) -> Iterator[Hold]:
+def stale(card: Scorecard, baseline: str, variant: str) -> Iterator[Doubt]:
     """Replies from different days may be from different models under one name."""
     old, new = card.spec.variant(baseline), card.spec.variant(variant)
     columns = zip(card.outcomes[baseline], card.outcomes[variant], strict=False)
@@ -206,7 +153,7 @@ def stale(card: Scorecard, baseline: str, variant: str) -> Iterator[Hold]:
         a, b = ({pair[side][part] or "" for pair in apart} - {""} for side in (0, 1))
         if a and b and a.isdisjoint(b):
             dates = [min(str(pair[side][2]) for pair in apart)[:10] for side in (0, 1)]
-            yield Hold(
+            yield Doubt(
                 f"reused replies are from another {what} ({baseline}: {listing(a, 2)}, {dates[0]}; "
                 f"{variant}: {listing(b, 2)}, {dates[1]}): run both afresh, without --log "
                 "or --reuse",
@@ -215,14 +162,14 @@ def stale(card: Scorecard, baseline: str, variant: str) -> Iterator[Hold]:
             return
 
 
-def fallen_checks(checks: Mapping[str, Contest]) -> Iterator[Hold]:
+def fallen_checks(checks: Mapping[str, Contest]) -> Iterator[Doubt]:
     def where(falls: Callable[[Contest], bool]) -> list[str]:
         return [name for name, contest in checks.items() if contest.worst.n and falls(contest)]
 
     worse = where(lambda c: bool(c.whole.n) and paired_side(c.whole, c.level) < 0)
     for name in worse:
         c = checks[name].contrast()
-        yield Hold(
+        yield Doubt(
             f"the check {name} is worse ({c.variant_mean:.0%}, down from {c.baseline_mean:.0%}): "
             "mend that first",
             REGRESSION_GATES,
@@ -233,17 +180,17 @@ def fallen_checks(checks: Mapping[str, Contest]) -> Iterator[Hold]:
     ]:
         missing = count(max(checks[name].worst.n - checks[name].whole.n for name in unsure), "pair")
         reason = f"{listing(unsure)} could be worse, as {missing} lack a score: finish the run"
-        yield Hold(reason, REGRESSION_GATES, lasting=False)
+        yield Doubt(reason, REGRESSION_GATES, lasting=False)
 
 
-def fallen_groups(column: str | None, groups: Mapping[str, Contrast]) -> Iterator[Hold]:
+def fallen_groups(column: str | None, groups: Mapping[str, Contrast]) -> Iterator[Doubt]:
     if worse := [name for name, contrast in groups.items() if contrast.verdict == "worse"]:
         fix = "mend that, or drop --by if the overall gain is what counts"
-        yield Hold(f"it is worse where {column} is {listing(worse, 5)}: {fix}", lasting=False)
+        yield Doubt(f"it is worse where {column} is {listing(worse, 5)}: {fix}", lasting=False)
 
 
-def leaked_answer(card: Scorecard, baseline: str, variant: str) -> Iterator[Hold]:
+def leaked_answer(card: Scorecard, baseline: str, variant: str) -> Iterator[Doubt]:
     column = card.spec.scoring.expected
     shown = [shows_answer(card.spec.variant(n), card.cases[0], column) for n in (baseline, variant)]
     if shown == [False, True]:
-        yield Hold(f"{variant} is shown the answer: take {{{column}}} out of it", EVERY_GATE)
+        yield Doubt(f"{variant} is shown the answer: take {{{column}}} out of it", EVERY_GATE)

@@ -3,14 +3,18 @@
 from collections import Counter
 from typing import Any
 
-from abkit.analysis.contest import Contrast, Rate
+from abkit.analysis.contest import Contrast, Rate, rate
+from abkit.analysis.findings import Findings, Ruling
 from abkit.analysis.gates import Gate
-from abkit.analysis.scorecard import Scorecard
-from abkit.analysis.summary import RunSummary
+from abkit.analysis.scorecard import Scorecard, check
+from abkit.analysis.stopping import Weighing
+from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.analysis.views import case_input
-from abkit.base.records import Inline, Private, frozen
+from abkit.base.jsontext import Json
+from abkit.base.records import Inline, Private, frozen, picked
+from abkit.base.seams import extra
+from abkit.base.text import fold
 from abkit.inputs.variants import Variant
-from abkit.running.log import RunLog
 from abkit.running.rules import Rules
 from abkit.scoring.labels import near_miss
 from abkit.scoring.reading import readable
@@ -37,32 +41,49 @@ class Misses:
 
 
 @frozen
-class Row:
+class Condition:
     """A wording at a temperature."""
 
-    variant: str
-    name: str
-    temperature: float
-    edit: str | None
-    json_key: str | None
-    replies: int
-    valid: int
-    invalid_labels: int
-    json_errors: int
-    errors: int
+    prompt: str
+    variant: Variant
+    edit: str | None = None
+
+
+@frozen
+class Row:
+    """A condition's replies, counted."""
+
+    condition: Condition
+    summary: VariantSummary
     correct: int | None
-    valid_rate: Rate
     json_rate: Rate | None
     accuracy: Rate | None
     label_counts: dict[str, int]
     labels: list[str] | None  # Each case's, if there are few.
-    misses: Inline[Misses]
-    refusals: int
-    cut_off: int
-    served: int
-    tokens: float | None
-    cost: float | None
-    settings: Variant
+    misses: Misses
+
+    @property
+    def counts(self) -> dict[str, int]:
+        v = self.summary
+        invalid, unparsed = v.kinds.get("invalid_label", 0), v.kinds.get("json_error", 0)
+        kinds = {"invalid_labels": invalid, "json_errors": unparsed, "errors": v.errors}
+        return {"replies": v.scored, "valid": v.passed or 0, **kinds}
+
+    def as_json(self) -> Json:
+        v, variant = self.summary, self.condition.variant
+        row = {"variant": self.condition.prompt, "name": v.name, "edit": self.condition.edit}
+        asked = {"temperature": variant.temperature or 0.0, "json_key": variant.json_key or None}
+        own = picked(self, "correct json_rate accuracy label_counts labels")
+        more = picked(v, "refusals cut_off settings") | picked(v.usage, "served tokens cost")
+        return {
+            **row,
+            **asked,
+            **self.counts,
+            "valid_rate": v.rate,
+            **own,
+            **vars(self.misses),
+            **more,
+        }
 
 
 @frozen
@@ -70,7 +91,7 @@ class Sensitivity:
     """The comparisons are of the valid rate, each against the first wording."""
 
     rows: list[Row]
-    comparisons: list[Contrast]
+    comparisons: list[Ruling]
     accuracy_comparisons: list[Contrast]
     spread: Any  # Of rewordings, if there are any.
     accuracy_spread: Any
@@ -84,12 +105,52 @@ class Sensitivity:
     course: Private[dict[str, list[tuple[float, float]]]]
 
 
-def misses(card: Scorecard, store: RunLog, variant: Variant) -> Misses:
+def sensitivity(
+    found: Findings, weighing: Weighing, conditions: list[Condition], labels_given: bool
+) -> Sensitivity:
+    card, edits = weighing.card, {c.variant.name: c.edit for c in conditions}
+    answered = "accuracy" in card.check_names(*card.outcomes)
+    rows = [row_for(card, *both, answered) for both in zip(conditions, found.variants, strict=True)]
+    on_accuracy = [c.over(card, check("accuracy")) for c in weighing.contests if answered]
+    spread = extra("reword.spread", "--reword") if any(edits.values()) else None
+    # Whether a gain is enough to ship is the harness's question.
+    rulings = [Ruling(d.contrast, [h for h in d.holds if h.in_doubt]) for d in found.comparisons]
+    return Sensitivity(
+        rows=rows,
+        comparisons=rulings,
+        accuracy_comparisons=[contest.contrast() for contest in on_accuracy],
+        spread=spread and spread(card, None, edits),
+        accuracy_spread=spread and spread(card, "accuracy", edits),
+        incomplete=found.incomplete or not all(v.scored for v in found.variants),
+        labels=card.spec.scoring.labels or [],
+        labels_given=labels_given,
+        **picked(found, "rules gates run best course"),
+    )
+
+
+def row_for(card: Scorecard, condition: Condition, summary: VariantSummary, answered: bool) -> Row:
+    variant, name, alpha = condition.variant, summary.name, card.spec.rules.alpha
+    given = Counter(outcome.label for outcome in card.all(name) if outcome.score)
+    firsts = (fold(made[0].label or f"({made[0].status})") for made in card.outcomes[name])
+    is_json = variant.json_key or variant.tools
+    return Row(
+        condition=condition,
+        summary=summary,
+        correct=check("accuracy")(list(card.all(name))).count(1) if answered else None,
+        json_rate=rate(card.means(name, check("json")), alpha) if is_json else None,
+        accuracy=rate(card.means(name, check("accuracy")), alpha) if answered else None,
+        label_counts={label: given[label] for label in card.spec.scoring.labels or ()},
+        labels=list(firsts) if card.length <= FEW_CASES else None,
+        misses=misses(card, variant),
+    )
+
+
+def misses(card: Scorecard, variant: Variant) -> Misses:
     times, kinds, first = Counter[str](), Counter[str](), dict[str, tuple[str, str | None]]()
     made = zip(card.cases, card.spec.keys[variant.name], card.outcomes[variant.name], strict=False)
     for case, keys, outcomes in made:
         for key in (key for key, o in zip(keys, outcomes, strict=True) if o.score == 0):
-            text = readable(reply := store.reply(key))[:200]
+            text = readable(reply := card.store.reply(key))[:200]
             text = text or f"({'empty' if reply.kind == 'ok' else reply.kind})"
             miss = near_miss(reply, variant, card.spec.scoring.labels or [])
             first.setdefault(text, (case_input(case, card.spec.scoring.expected)[:200], miss))

@@ -1,7 +1,7 @@
 """When to stop calling a variant: never, once its verdict is clear, or when it loses a race."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -9,21 +9,14 @@ from itertools import accumulate
 from abkit.analysis.contest import Contest
 from abkit.analysis.scorecard import Scorecard, Unit, check
 from abkit.base.stats import PRIOR, Sums, futile, paired_side, paired_z
+from abkit.running.run import Run
+from abkit.scoring.outcome import Outcome
+from abkit.scoring.scorer import Scorer
 
 # After each unit a policy is shown the running contests, and names those that end, with why.
 Policy = Callable[[list[Contest], Unit], dict[str, str]]
 
 FIRST_HEAT, HEAT = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
-
-
-def policy_for(card: Scorecard) -> Policy:
-    rules = card.spec.rules
-    single: Policy = partial(stop_early, card) if rules.stop_early else full_run
-    return Race(card, single) if rules.pick_best else single
-
-
-def full_run(running: list[Contest], unit: Unit) -> dict[str, str]:
-    return {}
 
 
 def stop_early(card: Scorecard, running: list[Contest], unit: Unit) -> dict[str, str]:
@@ -122,3 +115,32 @@ class Race:
             gaps.add(0 if ahead is None or behind is None else ahead - behind)
         left = 1 - gaps.n / self.card.spec.units
         return gaps.gained - gaps.lost > 2 * left * math.sqrt(gaps.squares + PRIOR)
+
+
+class Weighing:
+    """Takes the units in their shuffled order, until they or the open questions run out.
+
+    Both scripts, a run being made and a log being read all pass through here.
+    """
+
+    def __init__(self, run: Run, scorer: Scorer) -> None:
+        rules, pairs = run.spec.rules, run.spec.pairs
+        level = rules.level(len(pairs), run.spec.units)
+        self.card = Scorecard(run, scorer)
+        self.contests = [Contest(baseline, variant, level, rules) for baseline, variant in pairs]
+        self.running = list(self.contests)
+        single: Policy = partial(stop_early, self.card) if rules.stop_early else lambda *_: {}
+        self.stops = Race(self.card, single) if rules.pick_best else single
+
+    def add(self, outcomes: Iterable[Mapping[str, tuple[Outcome, ...]]]) -> bool:
+        """Whether more units are wanted."""
+        unit = self.card.add(outcomes)
+        # The pairing: on one case, whatever makes it hard cancels out of the difference.
+        for contest in self.running:
+            contest.add(self.card.lead(contest.baseline, contest.variant, unit))
+        ended = self.stops(self.running, unit)
+        for contest in [contest for contest in self.running if contest.variant in ended]:
+            contest.stop(ended[contest.variant], self.card.spec.units)
+            self.running.remove(contest)
+            self.card.run.drop(contest.variant)  # The others go on without it.
+        return bool(self.running or not self.contests)

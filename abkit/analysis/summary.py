@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from abkit.analysis.contest import Contest, Rate, rate
+from abkit.analysis.contest import Contest, Rate
 from abkit.analysis.scorecard import Scorecard, check, filled_mean, known_mean, primary
 from abkit.base.records import Inline, Private, frozen
 from abkit.base.stats import Sums, paired_t
@@ -12,7 +12,6 @@ from abkit.base.text import as_text, count, fold
 from abkit.calls.endpoint import public
 from abkit.calls.reply import NO_REPLY, cost_of
 from abkit.inputs.variants import Variant
-from abkit.running.run import Run
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import Outcome
 
@@ -175,7 +174,7 @@ def confusion(card: Scorecard, variant: Variant) -> dict[str, dict[str, int]] | 
     return {label: dict(counts[label].most_common()) for label in sorted(counts)}
 
 
-def variant_summary(card: Scorecard, variant: Variant) -> VariantSummary:
+def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSummary:
     name, column = variant.name, card.outcomes[variant.name]
     scores = [outcome.score for outcome in card.all(name) if outcome.score is not None]
     kinds = Counter(outcome.kind for outcome in card.all(name))
@@ -184,12 +183,12 @@ def variant_summary(card: Scorecard, variant: Variant) -> VariantSummary:
     unstable = [case for case, made in repeated if len({*primary(made)} - {None}) > 1]
     groups = groups_of(card, len(column)).items()
     return VariantSummary(
-        name,
-        rate(card.means(name), card.spec.rules.alpha),
+        name=name,
+        rate=rate,
         cases=sum(any(o.score is not None for o in repeats) for repeats in column),
         scored=len(scores),
         passed=scores.count(1) if set(scores) <= {0, 1} else None,
-        errors=kinds["error"] + kinds["judge_error"] + kinds["scorer_error"],
+        errors=sum(o.score is None and o.kind != "not_called" for o in card.all(name)),
         refusals=sum(kinds[kind] for kind in REFUSALS),
         cut_off=kinds["cut_off"],
         kinds=dict(sorted(kinds.items())),
@@ -220,8 +219,8 @@ def change(card: Scorecard, contest: Contest, figure: str) -> Change | None:
     )
 
 
-def run_summary(run: Run, card: Scorecard, doubts: Iterable[str] = ()) -> RunSummary:
-    spec, store = run.spec, run.store
+def run_summary(card: Scorecard, notes: Iterable[str]) -> RunSummary:
+    run, spec, store = card.run, card.spec, card.store
     errors: Counter[str] = Counter()
     first: dict[str, tuple[str, str, str]] = {}
     origins: Counter[str | None] = Counter()
@@ -236,7 +235,7 @@ def run_summary(run: Run, card: Scorecard, doubts: Iterable[str] = ()) -> RunSum
                 if outcome.error:
                     errors[outcome.error] += 1
                     first.setdefault(outcome.error, (case.id, variant.name, case.title))
-                for call in (outcome, *outcome.judged):
+                for call in (outcome, *outcome.calls):
                     not_made += call.kind == "not_called"
                     origins[call.served_by[2]] += call.kind not in NO_REPLY
     if store.origin:
@@ -256,18 +255,18 @@ def run_summary(run: Run, card: Scorecard, doubts: Iterable[str] = ()) -> RunSum
     real = spec.rules.adaptive and not spec.recorded and not spec.ran_in_full
     made, saved = run.dispatcher.made if run.dispatcher else 0, planned - max(needed, paid * real)
     return RunSummary(
-        spec.date,
-        spec.recorded,
-        spec.source,
-        str(store.path) if store.path else None,
-        sorted({model for _, model in models if model}),
-        spec.seed,
-        spec.repeats,
-        len(spec.cases),
-        spec.units,
-        Calls(made, origins.total(), missing, not_made, planned, needed, saved, not real),
-        sorted({origin[:10] for origin, times in origins.items() if origin and times}),
-        run.stopped if missing or not_made else None,
-        [Failure(message, times, *first[message]) for message, times in errors.most_common()],
-        [*warnings, *doubts],
+        date=spec.date,
+        recorded=spec.recorded,
+        source=spec.source,
+        log=str(store.path) if store.path else None,
+        models=sorted({model for _, model in models if model}),
+        seed=spec.seed,
+        repeats=spec.repeats,
+        cases=len(spec.cases),
+        units=spec.units,
+        calls=Calls(made, origins.total(), missing, not_made, planned, needed, saved, not real),
+        reused_dates=sorted({origin[:10] for origin, times in origins.items() if origin and times}),
+        stopped=run.stopped if missing or not_made else None,
+        failures=[Failure(text, times, *first[text]) for text, times in errors.most_common()],
+        warnings=[*warnings, *notes],
     )

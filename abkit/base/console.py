@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 import time
+from pathlib import Path
 from typing import TextIO
 
 from abkit.base.text import duration
@@ -26,6 +27,12 @@ def shell_words(words: list[str]) -> str:
     quoted = (re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word, flags=re.DOTALL) for word in words)
     plain = (re.fullmatch(r"[\w@+:./\\-]+", word) for word in words)
     return " ".join(p[0] if p else f'"{q}"' for p, q in zip(plain, quoted, strict=True))
+
+
+def kit_command(*words: str) -> str:
+    """A command of the harness, as the user of this copy would type it."""
+    home = Path(__file__).parents[2]
+    return shell_words(["python", str(home) if home.is_file() else "paired_harness.py", *words])
 
 
 def write_safely(text: str, file: TextIO) -> None:

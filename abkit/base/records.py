@@ -25,6 +25,10 @@ def known(value: float | None) -> bool:
     return value is not None and not math.isnan(value)
 
 
+def picked(record: object, names: str) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names.split()}
+
+
 def as_json(value: Any) -> Any:
     if isinstance(value, str | int | None):
         return value

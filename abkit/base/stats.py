@@ -116,6 +116,8 @@ def paired_interval(sums: Sums, level: Level, strict: bool = False) -> tuple[flo
     >>> [round(end, 3) for end in paired_interval(Sums.of([0] * 25), Level())]
     [-0.133, 0.133]
     """
+    if not sums.n:
+        return math.nan, math.nan
     critical, side = level.critical(sums.n), paired_side(sums, level, strict)
 
     def plausible(truth: float) -> bool:

@@ -48,7 +48,7 @@ class Models:
         self.timeout: float = timeout or DEFAULT_TIMEOUT
 
     def complete(self, variant: Variant, endpoint_only: bool = False) -> Variant:
-        """The variant with the run's settings filled in; for a judge, just where to call."""
+        """The variant with the run's settings filled in, or with just where to call."""
         defaults = self.defaults
         if variant.code:
             shared = {
@@ -63,20 +63,21 @@ class Models:
             defaults = defaults | with_environment({})
         return with_defaults(variant, defaults)
 
-    def connect(
-        self, variant: Variant, hidden: Collection[str] = (), judging: bool = False
-    ) -> Model:
-        """The user's own code is not shown the `hidden` columns."""
+    def connect(self, variant: Variant, hidden: Collection[str] = (), prefix: str = "") -> Model:
+        """The user's own code is not shown the `hidden` columns.
+
+        A model that the kit prompts for its own ends has flags with a `prefix`.
+        """
         if variant.code or (self.function and not variant.base_url):
-            own: Model = extra("code.model", "your own code")(variant, self, hidden, judging)
+            own: Model = extra("code.model", "your own code")(variant, self, hidden, bool(prefix))
             return own
         url = call_url(variant)
         # What a server accepts can depend on these, so it is learnt for each set of them.
-        kind = [url, variant.model, variant.reasoning_effort, variant.params, judging]
+        kind = [url, variant.model, variant.reasoning_effort, variant.params, prefix]
         host = self.hosts.setdefault(digest([*kind, bool(variant.tools)]), Host(variant))
         if url not in self.openers:
             self.openers[url] = make_opener(url)
-        return ServerModel(variant, host, self.openers[url], self.timeout, judging)
+        return ServerModel(variant, host, self.openers[url], self.timeout, prefix)
 
 
 def sleep_before_retry(error: CallError, seconds: float) -> None:

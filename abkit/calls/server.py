@@ -32,10 +32,10 @@ STRICT_RULES = range(78, 95)  # OpenSSL's codes for the rules of form that Pytho
 
 class ServerModel(Model):
     def __init__(
-        self, variant: Variant, host: Host, opener: OpenerDirector, timeout: float, judging: bool
+        self, variant: Variant, host: Host, opener: OpenerDirector, timeout: float, prefix: str
     ) -> None:
         super().__init__(variant, host)
-        self.opener, self.timeout, self.judging = opener, timeout, judging
+        self.opener, self.timeout, self.prefix = opener, timeout, prefix
         self.url, self.secrets = call_url(variant), secrets_of(variant)
         # A placeholder key such as "anything" is a word that a model may well say.
         self.keys = [k for k in self.secrets if len(k) >= (8 if re.search(r"\d", k) else 16)]
@@ -47,7 +47,7 @@ class ServerModel(Model):
     def check(self) -> None:
         if not self.variant.model:
             flags, names = "--model NAME (and --base-url URL)", "LLM_MODEL and LLM_ENDPOINT"
-            flags = flags.replace("--", "--judge-") if self.judging else flags
+            flags = flags.replace("--", self.prefix or "--")
             raise InputError(f"no model is set; pass {flags}, or set {names}")
         self.headers |= secret_headers(self.variant)
 
@@ -129,7 +129,7 @@ class ServerModel(Model):
             setting = "temperature"
         elif "max_tokens" not in chosen and refuses("max_tokens", OLD_SPELLING):
             setting = "max_tokens"
-        elif self.judging and untried & {"response_format", "text"}:
+        elif self.prefix and untried & {"response_format", "text"}:  # The schema is the kit's own.
             setting = "schema"
         else:
             return

@@ -2,18 +2,20 @@
 
 import argparse
 from collections.abc import Mapping
-from dataclasses import fields
+from itertools import chain
 from typing import Any, NoReturn
 
 from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
-from abkit.base.options import Option, flag, option, options_of
+from abkit.base.options import Option, flag, option, options_of, take
 from abkit.base.records import frozen
 from abkit.base.text import nearest
 from abkit.inputs.variants import SETTINGS, Variant
 from abkit.reports.result import FORMATS
+from abkit.running.rules import CallOptions, Rules
+from abkit.scoring.marking import JudgeOptions, ScoreOptions
 
 Flags = Mapping[str, Option]
 
@@ -39,15 +41,55 @@ def flags_of(*records: Any, only: str = "", without: str = "") -> dict[str, Opti
 MODEL_FLAGS = flags_of(Variant, without="template system reasoning_effort")
 
 
-def keywords(options: Mapping[str, Any], *records: Any) -> Json:
-    """The options that were given, each known to one of these records or as a prompt's setting."""
-    known = [field.name for record in records for field in fields(record)] + SETTINGS
-    given = {
-        "check" if name == "checks" else name: v for name, v in options.items() if v is not None
-    }
+HARNESS_FLAGS = {
+    "model": MODEL_FLAGS,
+    "calls": flags_of(CallOptions),
+    "scoring": flags_of(ScoreOptions),
+    "deciding": flags_of(Rules),
+    "judging": flags_of(JudgeOptions),
+    "output": flags_of(Output),
+}
+REPORT_FLAGS = {
+    "reading": {"pair": Option(False, "", "compare the variants of all these logs, case by case")}
+    | flags_of(CallOptions, only="encoding seed"),
+    "scoring": flags_of(ScoreOptions) | flags_of(Variant, only="json_key price"),
+    "deciding": flags_of(Rules),
+    "judging": flags_of(JudgeOptions) | flags_of(Variant, only="model base_url header"),
+    "the judge's calls": flags_of(
+        CallOptions, only="concurrency timeout retries rpm max_calls log"
+    ),
+    "output": flags_of(Output),
+}
+
+
+@frozen
+class Options:
+    """A command's flags, or a function's keywords, sorted and checked."""
+
+    calls: CallOptions
+    rules: Rules
+    scoring: ScoreOptions
+    judging: JudgeOptions
+    model: Any
+    settings: Json  # Those that every prompt shares.
+    given: Json  # All that was not left to its default.
+
+
+def read_options(options: Mapping[str, Any], groups: Mapping[str, Flags]) -> Options:
+    known = [*chain(*groups.values()), *SETTINGS, "recording", "prove", "race_on"]
+    given = {"check" if k == "checks" else k: v for k, v in options.items() if v is not None}
     for name in given.keys() - known:
         raise InputError(f"unknown option {name!r}; {nearest(name, known)}")
-    return given
+    left = dict(given)
+    return Options(
+        calls=take(CallOptions, left),
+        rules=take(Rules, left),
+        scoring=take(ScoreOptions, left),
+        judging=take(JudgeOptions, left),
+        model=left.pop("model", None),
+        settings=left,
+        given=given,
+    )
 
 
 class Parser(argparse.ArgumentParser):

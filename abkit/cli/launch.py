@@ -1,6 +1,6 @@
 """From a run's specification to its calls: preview it, replay a recording, or execute it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 from abkit.analysis.forecast import FREE_TIER, forecast, outlook
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.text import as_text, count, listing
+from abkit.base.text import as_text, count
 from abkit.calls.request import request_body
 from abkit.inputs.variants import messages_for
 from abkit.reports.phrases import forecast_text
@@ -43,9 +43,10 @@ def launch(
         )
         to_make = sum(not log.is_done(key) for key in spec.all_keys())
         if options.recording and not options.dry_run:
-            spec = replay(spec, log, RunLog(options.recording, write=False))
+            spec = replay(spec, log, RunLog(options.recording, write=False), len(sources))
         else:
-            announce(spec, log, to_make, outlook(spec) + remark, bool(options.log))
+            more = "".join(f", and {source.about}" for source in sources[1:])
+            announce(spec, log, to_make, f"{more}; {outlook(spec)}{remark}", bool(options.log))
         if options.dry_run:
             raise DryRun(preview(spec, to_make, per_case, options.max_calls or FREE_TIER))
         log.begin(spec)
@@ -69,9 +70,9 @@ def open_log(options: CallOptions) -> RunLog:
     return log
 
 
-def replay(spec: RunSpec, log: RunLog, recording: RunLog) -> RunSpec:
+def replay(spec: RunSpec, log: RunLog, recording: RunLog, rounds: int) -> RunSpec:
     """The recording lends its replies, so that the run finds nothing left to call."""
-    if not all(map(recording.is_done, spec.all_keys())) or spec.scoring.judge:
+    if not all(map(recording.is_done, spec.all_keys())) or rounds > 1:
         raise InputError(
             "the recording has no replies for these settings; drop the flags that change the "
             "calls, or call a model with --model and --base-url"
@@ -80,21 +81,7 @@ def replay(spec: RunSpec, log: RunLog, recording: RunLog) -> RunSpec:
     return replace(spec, recorded=recording.sittings[-1].header["date"])
 
 
-def judging(spec: RunSpec) -> str:
-    """The judge's part in a run, and the columns that it is shown."""
-    calls = (
-        "two judge's calls for each pair"
-        if spec.scoring.uses("prefer")
-        else "a judge's call for each reply"
-    )
-    sees: Sequence[str] | None = spec.scoring.sees
-    return (
-        f"{calls} (it sees "
-        f"{listing(spec.cases[0].without(['id']) if sees is None else sees) or 'no column'})"
-    )
-
-
-def announce(spec: RunSpec, log: RunLog, to_make: int, outlook: str, hint: bool) -> None:
+def announce(spec: RunSpec, log: RunLog, to_make: int, more: str, hint: bool) -> None:
     for warning in spec.warnings:
         note(f"Warning: {warning}")
     if changes := earlier.changes_since(log, spec):
@@ -102,9 +89,7 @@ def announce(spec: RunSpec, log: RunLog, to_make: int, outlook: str, hint: bool)
     text = count(to_make, "call")
     if done := sum(1 for _ in spec.all_keys()) - to_make:
         text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"
-    if spec.scoring.judge:
-        text += f", and {judging(spec)}"
-    note(f"{text}; {outlook}.{earlier.reuse_hint(log, spec) if hint and to_make else ''}")
+    note(f"{text}{more}.{earlier.reuse_hint(log, spec) if hint and to_make else ''}")
 
 
 def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
@@ -130,7 +115,8 @@ def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
     cost = sum(costs) / replies * to_make if len(costs) == replies else None
     calls = to_make + (per_case - replies * spec.repeats) * len(spec.cases)
     text = forecast_text(forecast(calls, cost, None, replies, spec.rules, quota), "--price")
-    basis = " That takes each reply as --max-tokens long (else 200), and leaves out a judge." * (
-        cost is not None
+    basis = (
+        " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
+        * (cost is not None)
     )
     return "\n\n".join([*sections, text + basis])

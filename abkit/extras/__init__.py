@@ -15,13 +15,17 @@ PARTS = {
     "pages.markup": "pages.markup",
     # A scorer's name to its part and its calls.
     "imports.given": "imports.builder:given",
+    "judge.setup": "judge.setup:with_judge",
+    "judge.scorer": "judge.asking:Judge",
+    "judge.use": "judge.asking:judge_use",
     "tools.mark": "tools.marks:mark_calls",
     "tools.mark_validity": "tools.marks:mark_validity",
     "tools.answer_fault": "tools.marks:call_fault",
     "code.mark": "code.scoring:own",
     # What the user named to a thing.
     "imports.results": "imports.results:read_results",
-    "imports.paired": "imports.pairing:paired",
+    "judge.reopened": "judge.reopening:reopened",
+    "imports.paired": "imports.pairing:paired_logs",
     "imports.sheets": "imports.sheets",
     "reword.rewordings": "reword:rewordings",
     "reword.spread": "reword:spread_of",
@@ -31,4 +35,6 @@ PARTS = {
     "code.variant": "code.loading:code_variant",
     "code.model": "code.calling:own_model",
     # A second opinion on a contrast.
+    "judge.opinion": "judge.opinion:second_opinion",
+    "judge.doubts": "judge.opinion:judge_doubts",
 }

@@ -1,6 +1,6 @@
 """How many cases an experiment needs, what a given number can find, and what that will take."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from abkit.analysis.findings import Findings
 from abkit.analysis.forecast import ASSUMED_DISAGREEMENT, FREE_TIER, Forecast, forecast
@@ -12,7 +12,6 @@ from abkit.base.stats import cases_needed, smallest_effect
 from abkit.base.text import count
 from abkit.cli.command import Command
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of
-from abkit.cli.reporting import Report
 from abkit.reports.document import Block, Text
 from abkit.reports.phrases import forecast_text
 from abkit.reports.result import Result
@@ -157,7 +156,7 @@ PLAN = """How many cases does it take, and how many calls and days?
   python paired_harness.py plan --fail-if unproven  to pass a gate unchanged"""
 
 
-def plan_command(report: Report, command: Command) -> Result:
+def plan_command(report: Callable[..., Result], command: Command) -> Result:
     groups = {
         "the question": flags_of(Question),
         "the run": flags_of(

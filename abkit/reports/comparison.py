@@ -7,19 +7,9 @@ from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.views import Example
 from abkit.base.text import as_text, count, listing, one_line
 from abkit.reports import phrases as say
-from abkit.reports.document import (
-    Block,
-    Cases,
-    Costs,
-    Examples,
-    Intervals,
-    PromptTexts,
-    Table,
-    Text,
-)
+from abkit.reports.document import Block, Cases, Examples, Intervals, PromptTexts, Table, Text
 from abkit.reports.phrases import SHOWN, figure, percent, point_span, points, rate_span
 from abkit.reports.verdicts import headlines
-from abkit.scoring.parts import RELATIVE
 
 MOST_ROWS = 40
 MOST_LABELS = 12
@@ -69,7 +59,7 @@ def comparison_report(found: Findings, card: Scorecard) -> Iterator[Block]:
             "aside",
         )
     yield from say.savings(found.run, rules)
-    yield from variant_tables(found)
+    yield from variant_tables(found, card.relative)
     yield from label_tables(found)
     for decision in found.comparisons:
         if decision.contrast.pairs and decision.contrast.stopped != "dropped":
@@ -85,10 +75,7 @@ def comparison_report(found: Findings, card: Scorecard) -> Iterator[Block]:
                 yield example_cases(title, examples[:SHOWN])
     if not contrasts:
         yield from own_rates(found)
-    spent = [
-        (v.name, v.rate.mean, v.usage.served, v.usage.cost, v.usage.tokens) for v in found.variants
-    ]
-    yield Costs(spent, "mean score")
+    yield say.costs(found.variants, "mean score")
     yield PromptTexts(
         sorted((v.settings for v in found.variants), key=lambda v: v.name != baseline)
     )
@@ -96,9 +83,9 @@ def comparison_report(found: Findings, card: Scorecard) -> Iterator[Block]:
     yield say.footer(found.run, f"scorer {found.scorer}")
 
 
-def variant_tables(found: Findings) -> Iterator[Block]:
+def variant_tables(found: Findings, relative: bool) -> Iterator[Block]:
     variants, graded = found.variants, any(variant.passed is None for variant in found.variants)
-    if found.scorer not in RELATIVE:  # There, a variant has no score of its own.
+    if not relative:  # There, a variant has no score of its own.
         titles = ["scored", "mean"] if graded else ["passed", "rate"]
         yield Table(
             [
@@ -193,7 +180,7 @@ def paired_lines(decision: Decision, found: Findings) -> Iterator[Block]:
             f"{c.variant} fixed {c.wins:,}, broke {c.losses:,}, tied {c.ties:,}; paired t {t}; "
             f"win share {percent(c.win_share.mean)} (Wilson {rate_span(c.win_share)})."
         )
-    yield from preference_lines(decision, found)
+    yield from decision.opinion.blocks
     rows = []
     for name, (title, scale, form) in GUARDRAIL_UNITS.items():
         if change := decision.guardrails[name]:
@@ -208,39 +195,6 @@ def paired_lines(decision: Decision, found: Findings) -> Iterator[Block]:
         yield Table(["", "change", f"{say.confidence(alpha)} t interval", "relative"], rows)
     yield from slice_table("check", decision.checks, found)
     yield from slice_table(found.rules.by or "", decision.groups, found)
-
-
-def preference_lines(decision: Decision, found: Findings) -> Iterator[Block]:
-    c, liking = decision.contrast, decision.preference
-    if not liking:
-        return
-    rows = [["people", c.verdict, points(c.difference), point_span(c)]] * (not liking.to_rate)
-    if judge := liking.judge:
-        rows.append(["the judge alone", judge.verdict, points(judge.difference), point_span(judge)])
-    if rows:
-        yield Table([f"preference for {c.variant}", "verdict", "points", "interval"], rows, words=2)
-    facts = [
-        f"People have rated {liking.rated:,} of the {liking.rated + liking.to_rate:,} pairs "
-        "that it takes to use their ratings."
-    ]
-    if not liking.to_rate:
-        facts = [
-            f"People chose {c.variant} in {c.wins:,}, {c.baseline} in {c.losses:,} and "
-            f"neither in {c.ties:,}."
-        ]
-    for share, words in (
-        (liking.agreement, "The judge agreed with them in {:.0%} of those."),
-        (
-            liking.order_changes,
-            "The order of the replies changed the judge's verdict in {:.0%} of pairs.",
-        ),
-        (
-            liking.longer_won,
-            "It preferred the longer reply in {:.0%} of the pairs that it decided.",
-        ),
-    ):
-        facts += [] if share is None else [words.format(share)]
-    yield Text(" ".join(facts))
 
 
 def slice_table(title: str, parts: list[Slice], found: Findings) -> Iterator[Block]:

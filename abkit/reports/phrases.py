@@ -6,10 +6,10 @@ from typing import Protocol
 from abkit.analysis.contest import Contrast, Rate
 from abkit.analysis.forecast import Forecast
 from abkit.analysis.gates import Gate
-from abkit.analysis.summary import RunSummary
+from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.base.records import known
 from abkit.base.text import count, duration
-from abkit.reports.document import Bar, Block, Chart, Table, Text
+from abkit.reports.document import Bar, Block, Chart, Costs, Table, Text
 from abkit.running.rules import Rules
 
 TONES = {"better": "good", "worse": "bad"}
@@ -205,3 +205,8 @@ def forecast_text(forecast: Forecast, pricing: str) -> str:
     cost = f"unknown without {pricing}" if forecast.expected_cost is None else cost
     time = f" Time: up to {duration(forecast.seconds)}." if forecast.seconds else ""
     return f"Expect {calls}: {days} (--max-calls). Cost: {cost}.{time}"
+
+
+def costs(variants: Iterable[VariantSummary], quality: str) -> Costs:
+    spent = [(v.name, v.rate.mean, v.usage.served, v.usage.cost, v.usage.tokens) for v in variants]
+    return Costs(spent, quality)

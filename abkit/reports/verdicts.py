@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from abkit.analysis.doubt import FLOOR
 from abkit.analysis.findings import Decision, Findings
-from abkit.analysis.holds import FLOOR
 from abkit.base.text import count, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Text
@@ -47,44 +47,27 @@ def alone(found: Findings) -> Text:
 
 
 def verdict_text(decision: Decision, found: Findings) -> Text:
-    c, liking, rules = decision.contrast, decision.preference, found.rules
+    c, opinion, rules = decision.contrast, decision.opinion, found.rules
     holds = [hold.reason for hold in decision.holds]
-    rate = (
-        f"Rate {count(liking.to_rate, 'pair')} with {found.rate_command}"
-        if liking and liking.to_rate
-        else ""
-    )
     if c.verdict == "incomplete":
-        if rate and not c.pairs and not c.left_out:
-            return Text(f"No verdict on {c.variant} against {c.baseline} yet.", "undecided", rate)
-        text = (
-            f"Incomplete: no verdict on {c.variant} against {c.baseline}. {c.left_out:,} of "
-            f"{count(c.pairs + c.left_out, 'pair')} lack a score, and could change it."
-        )
-        held = f"Hold: {'; '.join(holds)}. " if holds else ""
-        return Text(text, "undecided", held + say.how_to_finish(found.run))
-    text = (
-        f"{say.claim(c.baseline, c.variant, c.verdict, rules.margin)}: "
-        f"{say.estimate(c, c.p, rules.alpha)}."
-    )
-    if liking and not liking.to_rate:
-        text += f" That is people's preference, from {count(liking.rated, 'rating')}."
-    elif liking and liking.judge:
-        text = (
-            f"In the judge's opinion only: {text} It prefers {c.variant} in {c.wins:,} and "
-            f"{c.baseline} in {c.losses:,} of {count(c.pairs, 'pair')}."
-        )
-    else:
-        verb = "scores" if any(v.passed is None for v in found.variants) else "passes"
-        text += " " + say.plain_rates(c.variant, verb, c.baseline_mean, c.variant_mean)
+        text, step = f"No verdict on {c.variant} against {c.baseline} yet.", opinion.next_step
+        if c.pairs or c.left_out or not step:
+            gaps = (
+                f"{c.left_out:,} of {count(c.pairs + c.left_out, 'pair')} lack a score, and could"
+            )
+            text = f"Incomplete: no verdict on {c.variant} against {c.baseline}. {gaps} change it."
+            step = say.how_to_finish(found.run)
+        return Text(text, "undecided", f"Hold: {'; '.join(holds)}. {step}" if holds else step)
+    verb = "scores" if any(v.passed is None for v in found.variants) else "passes"
+    rates = opinion.closing or say.plain_rates(c.variant, verb, c.baseline_mean, c.variant_mean)
+    claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
+    text = f"{opinion.opening}{claim}: {say.estimate(c, c.p, rules.alpha)}. {rates}"
     if c.verdict == "better" and not holds and not decision.ship:
         holds = ["it was dropped from the race"]
     block = say.advised(text, c.baseline, c.verdict, holds, f"Keep {c.baseline} for now.")
     if decision.ship and found.best not in (None, c.variant):
         return Text(text, block.tone, f"{found.best} finished ahead of it.")
-    if liking and liking.judge and rate and found.rate_command not in block.advice:
-        return Text(text, block.tone, f"{block.advice} To check the judge: {found.rate_command}")
-    return block
+    return Text(text, block.tone, f"{block.advice} {opinion.next_step}".strip())
 
 
 def caveats(decision: Decision, found: Findings) -> Iterator[str]:

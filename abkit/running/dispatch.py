@@ -38,6 +38,7 @@ class Source:
     models: Sequence[Model]
     calls: Callable[[Trial, RunLog], Iterable[Call]]
     most: Callable[[Trial], int]
+    about: str = ""  # For the line before a run.
 
 
 class Dispatcher:

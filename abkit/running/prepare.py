@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from abkit.base.text import as_text, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
-from abkit.inputs.cases import Case, CaseSource, Check, load_cases, shuffled, unit_of
+from abkit.inputs.cases import Case, CaseSource, Check, load_cases, unit_of
 from abkit.inputs.prompts import check_fills
 from abkit.inputs.templates import SLOT, looks_like_field, root_of, slots_in
 from abkit.inputs.variants import SETTINGS, Variant, columns_used, slots_of, text_of
-from abkit.running.logfile import now
-from abkit.running.rules import CallOptions, Rules
-from abkit.running.spec import KeyColumn, Marking, RunSpec
+from abkit.running.dispatch import Source
+from abkit.running.rules import Rules
+from abkit.running.run import answers
+from abkit.running.spec import KeyColumn, RunSpec
 
 INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key")
 LONG_FIELD = 50  # Characters. A shorter value that many cases share is just a category.
@@ -29,49 +30,21 @@ def rule_checks(rules: Rules) -> list[Check]:
 
 
 def cases_for(
-    source: CaseSource,
-    variants: list[Variant],
-    expected: str,
-    encoding: str | None,
-    checks: Sequence[Check],
+    source: CaseSource, spec: RunSpec, encoding: str | None, checks: Sequence[Check] = ()
 ) -> list[Case]:
     """The cases, once each is known to fill every prompt and to pass the checks."""
-    asked = (root_of(slot) for variant in variants for slot in slots_of(variant))
-    wanted = [*filter(looks_like_field, asked), expected]
-    fills = [partial(check_fills, variant) for variant in variants]
-    return load_cases(source, wanted, encoding, [*fills, *checks])
+    asked = (root_of(slot) for variant in spec.variants for slot in slots_of(variant))
+    wanted = [*filter(looks_like_field, asked), spec.scoring.expected]
+    fills = [partial(check_fills, variant) for variant in spec.variants]
+    return load_cases(source, wanted, encoding, [*fills, *checks, *rule_checks(spec.rules)])
 
 
-def prepare(
-    tool: str,
-    source: CaseSource,
-    loaded: list[Case],
-    variants: list[Variant],
-    models: Models,
-    options: CallOptions,
-    rules: Rules,
-    marking: Marking,
-    warnings: list[str],
-) -> tuple[RunSpec, dict[str, Model]]:
-    """The specification, and what answers for each variant."""
-    cases = shuffled(loaded, options.seed, rules.unit, options.limit)
-    answering = {v.name: models.connect(v, marking.answer_columns) for v in variants}
-    warnings = [*warnings, *case_warnings(cases, variants, marking, rules)]
-    warnings += prompt_warnings(variants, cases[0], marking.expected)
-    spec = RunSpec(
-        variants,
-        cases,
-        call_keys(cases, answering, options.repeats),
-        rules,
-        marking,
-        tool,
-        Path(source).name if isinstance(source, str | Path) else None,
-        now(),
-        options.seed,
-        options.repeats,
-        warnings,
-    )
-    return spec, answering
+def paired(spec: RunSpec, cases: list[Case], models: Models) -> tuple[RunSpec, Source]:
+    """Give each case a call for each variant. They go back to back, in random order."""
+    answering = {v.name: models.connect(v, spec.scoring.answer_columns) for v in spec.variants}
+    spec = replace(spec, cases=cases, keys=call_keys(cases, answering, spec.repeats))
+    warnings = [*spec.warnings, *case_warnings(spec), *prompt_warnings(spec)]
+    return replace(spec, warnings=warnings), answers(answering)
 
 
 def call_keys(cases: list[Case], models: dict[str, Model], repeats: int) -> dict[str, KeyColumn]:
@@ -101,8 +74,9 @@ def shows_answer(variant: Variant, case: Case, column: str) -> bool:
     return find_name(columns_used([variant], case), column) is not None
 
 
-def prompt_warnings(variants: list[Variant], case: Case, expected: str) -> Iterator[str]:
-    for v in variants:
+def prompt_warnings(spec: RunSpec) -> Iterator[str]:
+    case, expected = spec.cases[0], spec.scoring.expected
+    for v in spec.variants:
         if shows_answer(v, case, expected):
             yield f"Prompt {v.name} contains {{{expected}}}, the expected answer."
         for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", SLOT.sub("", text_of(v))):
@@ -113,13 +87,12 @@ def prompt_warnings(variants: list[Variant], case: Case, expected: str) -> Itera
             yield f"Prompt {v.name} looks like several joined by ---, and is sent as one."
 
 
-def case_warnings(
-    cases: list[Case], variants: list[Variant], marking: Marking, rules: Rules
-) -> Iterator[str]:
+def case_warnings(spec: RunSpec) -> Iterator[str]:
     """What weakens the evidence: cases that ask the same thing, or nothing, or are related."""
+    cases, variants = spec.cases, spec.variants
     inputs = filled = columns_used(variants, cases[0])
     if any(variant.code for variant in variants):
-        inputs = list(cases[0].without(["id", *marking.answer_columns]))
+        inputs = list(cases[0].without(["id", *spec.scoring.answer_columns]))
     inputs = [*inputs, *{v.tools for v in variants if isinstance(v.tools, str)}]
     texts = {name: [as_text(case.get(name)) for case in cases] for name in inputs}
     first: dict[tuple[str, ...], Case] = {}
@@ -132,7 +105,7 @@ def case_warnings(
     for name in filled:
         if blank := [case for case in cases if is_blank(case.get(name))]:
             yield f"Cases with an empty {{{name}}}: {len(blank)} ({blank[0].place})."
-    for name, values in texts.items() if len(texts) > 1 and not rules.unit else ():
+    for name, values in texts.items() if len(texts) > 1 and not spec.rules.unit else ():
         distinct = set(values)
         is_long = sum(map(len, distinct)) >= LONG_FIELD * len(distinct)
         if is_long and 1 < len(distinct) <= len(cases) / 2:

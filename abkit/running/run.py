@@ -11,7 +11,7 @@ from abkit.running.log import RunLog
 from abkit.running.rules import CallOptions
 from abkit.running.spec import RunSpec, Trial
 
-REPORT = "this report"  # The origin of the judge's replies that a report adds to a log.
+REPORT = "this report"  # The origin of the replies that a report adds to a log.
 
 
 class Run:
@@ -21,6 +21,9 @@ class Run:
         self.spec, self.store, self.dispatcher = spec, store, dispatcher
         self.active = list(spec.names)
         self.stopped: str | None = None  # Why calls are still to be made.
+        # A run stops by the tries that it knew of. It ships by all that are known now.
+        self.tried = spec.tried
+        self.use_ratings = True
 
     def units(self) -> Iterator[list[Trial]]:
         """Never in order of finishing, or quick cases would decide an early stop."""

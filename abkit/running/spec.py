@@ -1,6 +1,6 @@
 """A run as one frozen specification: who answers what, under which keys, and how it is weighed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -9,12 +9,15 @@ from typing import Any
 from abkit.base.jsontext import Json
 from abkit.base.records import Private, frozen
 from abkit.base.text import digest
+from abkit.calls.model import Model
 from abkit.inputs.cases import Case, in_units
 from abkit.inputs.variants import Variant
 from abkit.running.rules import Rules
 
 # The scorers of results that bring their own scores: plain ones, or a judge's between two replies.
 GIVEN, PREFERENCE = "given", "preference"
+JUDGED = ("judge", "prefer", "people")  # The scorers that are a model's or a person's opinion.
+RELATIVE = ("prefer", "people", PREFERENCE)  # The score is against the baseline's reply.
 Keys = Sequence[str]  # Of one variant's calls on one case: one for each repeat.
 
 
@@ -43,6 +46,11 @@ class Marking:
     sees: list[str] | None = None
     judge: str | None = None  # The fingerprint of the judge's settings.
     judge_variant: Variant | None = None
+    # What the user named in person, and so may be run. Never logged.
+    functions: Private[Mapping[str, Callable[..., Any]]] = field(
+        default_factory=dict, compare=False
+    )
+    judge_model: Private[Model | None] = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not self.blend or not all(0 < share <= 1 for share, _ in self.blend):

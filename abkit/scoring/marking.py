@@ -10,14 +10,16 @@ from abkit.base.options import check_options, named_values, option
 from abkit.base.records import from_json, frozen
 from abkit.base.seams import extra
 from abkit.base.text import nearest, plain_name
+from abkit.calls.client import Models
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.prompts import FUNCTION
 from abkit.inputs.variants import Variant
-from abkit.running.spec import CheckSpec, Marking
+from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, Marking, RunSpec
 from abkit.scoring.answers import check_answer, expected_in, few_labels, lookalike_answers
 from abkit.scoring.matching import ANY_JSON, pattern_fault
-from abkit.scoring.parts import JUDGED, NAMES, RELATIVE, WITH_ANSWERS, Function, built_in
+from abkit.scoring.parts import WITH_ANSWERS, built_in
 
+NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])
 HOW = (
     "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, prefer, "
     "people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
@@ -56,13 +58,6 @@ class JudgeOptions:
     def __post_init__(self) -> None:
         check_options(self)
 
-    def refuse_any(self) -> None:
-        """For a run with no judge, where these would be ignored in silence."""
-        if self != JudgeOptions():
-            raise InputError(
-                "--criteria, --rubric and the --judge flags need --score judge or prefer"
-            )
-
 
 def parse_blend(score: Any) -> list[tuple[float, Any]]:
     """`f1`, a function, `0.7*judge+0.3*f1` or a dict of weights, as shares that sum to 1."""
@@ -83,11 +78,9 @@ def parse_blend(score: Any) -> list[tuple[float, Any]]:
     ]
 
 
-def marking_for(
-    options: ScoreOptions, logged: Marking | None = None
-) -> tuple[Marking, dict[str, Function]]:
+def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking:
     """Only scorers that the user has named in person are loaded."""
-    marking, functions = logged or Marking([(1.0, "exact")]), dict[str, Function]()
+    marking, functions = logged or Marking([(1.0, "exact")]), dict[str, Any]()
 
     def name_of(scorer: Any, flag: str) -> str:
         if callable(scorer):
@@ -131,7 +124,16 @@ def marking_for(
     mixed = marking.uses(*RELATIVE) and (marking.name not in RELATIVE or marking.uses("judge"))
     if mixed or any(check.score in RELATIVE for check in marking.checks.values()):
         raise InputError("prefer and people weigh two replies: use one as the whole --score")
-    return marking, functions
+    return replace(marking, functions=functions)
+
+
+def with_opinions(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
+    """The run with its judge, if its scorers need one."""
+    if spec.scoring.uses(*JUDGED):
+        spec = extra("judge.setup", f"--score {spec.scoring.name}")(spec, options, models)
+    if not spec.scoring.uses("judge", "prefer") and options != JudgeOptions():
+        raise InputError("--criteria, --rubric and the --judge flags need --score judge or prefer")
+    return spec
 
 
 def answer_checks(marking: Marking, variants: list[Variant]) -> list[Check]:

@@ -26,7 +26,7 @@ class Attempt:
     answer: str | None  # The part of the reply that is scored, if it has one.
     expected: Any
     store: RunLog
-    rival: "Attempt | None" = None  # The baseline's, where replies are judged in pairs.
+    rival: "Attempt | None" = None  # The baseline's, where replies are scored in pairs.
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Mark:
     error: str | None = None
     checks: Checks | None = None
     label: str | None = None  # Where the answers are a few labels: the one that it gave.
-    judged: Sequence["Outcome"] = ()
+    calls: Sequence["Outcome"] = ()
 
 
 Part = Callable[[Attempt], Mark]
@@ -55,7 +55,7 @@ class Outcome:
     error: str | None
     checks: Checks | None
     label: str | None
-    judged: Sequence["Outcome"]  # The judge's calls. In pairs, each has its vote as its score.
+    calls: Sequence["Outcome"]  # Those that the scorer made, each with what it said as its score.
     flipped_by: Sequence[str]  # The other readings of the reply that would reverse its score.
     length: int
     latency: float | None
@@ -85,7 +85,7 @@ def outcome_of(
         mark.error or (reply.error if reply.kind == "error" else None),
         mark.checks,
         mark.label,
-        mark.judged,
+        mark.calls,
         shared(flipped_by),
         shared(length),
         shared(reply.latency),

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, unpacked
+from abkit.base.jsontext import unpacked
 from abkit.base.schemas import fits
 from abkit.base.seams import extra
 from abkit.base.text import as_text, fold
@@ -24,16 +23,9 @@ from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
 from abkit.scoring.reading import readable
 from abkit.scoring.words import named
 
-Function = Callable[[str, Json], Any]
 WITH_ANSWERS = (*SCORERS, "fields", "tools")  # These need an expected answer.
-JUDGED = ("judge", "prefer")
-RELATIVE = ("prefer", "people", PREFERENCE)  # The score is against the baseline's reply.
 LABEL = "valid-label"  # The sensitivity tester's.
 ELSEWHERE = {"tools": "tools.mark", GIVEN: "imports.given", PREFERENCE: "imports.given"}
-NAMES = (
-    f"{', '.join(WITH_ANSWERS + JUDGED)}, people, valid-json, max-words:N, matches:REGEX, "
-    "lacks:REGEX"
-)
 
 
 def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
@@ -45,7 +37,7 @@ def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
     if test := form_test(name):
         return lambda attempt: PASS if attempt.answer and test(attempt.answer) else FAIL
     part: Part | None = extra(ELSEWHERE[name], f"--score {name}") if name in ELSEWHERE else None
-    return part or {"fields": fields, "people": unrated}.get(name)
+    return fields if name == "fields" else part
 
 
 def form_test(name: str) -> Callable[[str], object] | None:
@@ -100,8 +92,3 @@ def fields(attempt: Attempt) -> Mark:
         key: float(key in reply and same_value(reply[key], wanted[key], fold)) for key in wanted
     }
     return Mark(sum(right.values()) / len(right), checks=right)
-
-
-def unrated(attempt: Attempt) -> Mark:
-    """With no judge every pair starts level, and only people's ratings can move it."""
-    return Mark(0.5)

@@ -2,31 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 from abkit.base.jsontext import json_field, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.seams import extra
 from abkit.base.text import as_text
-from abkit.calls.model import Model
 from abkit.calls.reply import NO_REPLY, Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.running.dispatch import Call, Source
+from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
-from abkit.running.spec import CheckSpec, RunSpec, Trial
+from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
 from abkit.scoring.answers import expected_in, few_labels
 from abkit.scoring.leniency import flipping
 from abkit.scoring.matching import SCORERS, answer_fault
 from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
-from abkit.scoring.parts import JUDGED, RELATIVE, WITH_ANSWERS, Function, built_in
+from abkit.scoring.parts import WITH_ANSWERS, built_in
 from abkit.scoring.reading import last_match, readable, sounds_like_refusal
-
-if TYPE_CHECKING:
-    from abkit.extras.judge.asking import Judge
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 
@@ -34,33 +29,26 @@ UNSCORED = Mark(None, checks={OTHERS: None})
 class Scorer:
     """Loads no code and calls no model by itself, since its settings may be a stranger's log."""
 
-    def __init__(
-        self, spec: RunSpec, functions: Mapping[str, Function], judge: Model | None = None
-    ) -> None:
-        self.spec, self.marking, self.functions = spec, spec.scoring, functions
+    def __init__(self, spec: RunSpec) -> None:
+        self.spec, self.marking = spec, spec.scoring
         self.variants = {variant.name: variant for variant in spec.variants}
         self.relative = self.marking.uses(*RELATIVE)
         self.primary = CheckSpec(self.marking.name, self.marking.expected, self.marking.extract)
-        self.judge: Judge | None = None
-        if self.marking.uses(*JUDGED):
-            from abkit.extras.judge import asking as judging
-
-            self.judge = judging.Judge(self.marking, judge)
-        labels = self.marking.labels
-        self.parts = {name: self.part(name, labels) for _, name in self.marking.blend}
-        self.checks = {
-            name: self.part(
-                c.score, few_labels(spec.cases, c.expected or self.marking.expected, c.json_key)
-            )
-            for name, c in self.marking.checks.items()
-        }
+        judged = self.marking.uses(*JUDGED)
+        self.judge: Any = extra("judge.scorer", "a judged run")(self) if judged else None
+        # The judge's calls are one more round for each case.
+        self.sources: list[Source] = self.judge.sources() if self.judge else []
+        self.parts = {name: self.part(name, self.marking.labels) for _, name in self.marking.blend}
+        self.checks = {}
+        for name, check in self.marking.checks.items():
+            labels = few_labels(spec.cases, check.expected or self.marking.expected, check.json_key)
+            self.checks[name] = self.part(check.score, labels)
 
     def part(self, name: str, labels: list[str] | None) -> Part:
-        if self.judge and name in JUDGED:
-            return self.judge.mark
-        if part := built_in(name, labels):
+        if part := self.judge.mark if name in JUDGED else built_in(name, labels):
             return part
-        return partial(extra("code.mark", f"the scorer {name}"), name, self.functions.get(name))
+        own = extra("code.mark", f"the scorer {name}")
+        return partial(own, name, self.marking.functions.get(name))
 
     @cached_property
     def numeric(self) -> bool:
@@ -152,36 +140,14 @@ class Scorer:
         failed = [mark for _, mark in marks if mark.score is None]
         score = None if failed else round(sum(share * (m.score or 0) for share, m in marks), 12)
         worst = next((m for m in failed or (m for _, m in marks) if m.problem), marks[0][1])
-        judged = [call for _, mark in marks for call in mark.judged]
-        return Mark(score, worst.problem, worst.error, checks, judged=judged)
+        calls = [call for _, mark in marks for call in mark.calls]
+        return Mark(score, worst.problem, worst.error, checks, calls=calls)
 
     def with_checks(self, mark: Mark, attempt: Attempt) -> Mark:
         for name, check in self.marking.checks.items():
             more = self.checks[name](self.seen_by(check, attempt))
             inner = {k if k == OTHERS else f"{name}.{k}": v for k, v in (more.checks or {}).items()}
             checks = {**(mark.checks or {}), name: more.score, **inner}
-            judged = [*mark.judged, *more.judged]
-            mark = replace(mark, checks=checks, judged=judged, error=mark.error or more.error)
+            calls = [*mark.calls, *more.calls]
+            mark = replace(mark, checks=checks, calls=calls, error=mark.error or more.error)
         return mark
-
-    def sources(self) -> list[Source]:
-        """The judge's calls, as one more round for each case."""
-        judge = self.judge
-        if not judge or not (model := judge.model):
-            return []
-        checks = [self.primary] * any(name in JUDGED for name in self.parts)
-        checks += [check for check in self.marking.checks.values() if check.score in JUDGED]
-
-        def calls(trial: Trial, log: RunLog) -> Iterator[Call]:
-            for made in self.attempts(log, trial).values():
-                for repeat, attempt in enumerate(made):
-                    for check in checks:
-                        seen = attempt if check is self.primary else self.seen_by(check, attempt)
-                        yield from judge.calls(model, seen, repeat)
-
-        def most(trial: Trial) -> int:
-            replies = sum(map(len, trial.keys.values()))
-            pairs = replies - len(trial.keys[self.spec.baseline])
-            return 2 * pairs if self.relative else replies * len(checks)
-
-        return [Source([model], calls, most)]

@@ -1,14 +1,17 @@
 """The user's own function as a scorer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
+from abkit.base.jsontext import Json
 from abkit.base.secrets import describe_error
 from abkit.base.text import digest, plain_name
 from abkit.calls.reply import Reply
 from abkit.running.spec import own_key
 from abkit.scoring.outcome import OTHERS, Attempt, Mark
-from abkit.scoring.parts import Function
+
+Function = Callable[[str, Json], Any]
 
 
 def own(name: str, function: Function | None, attempt: Attempt) -> Mark:

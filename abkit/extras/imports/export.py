@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from abkit.analysis.holds import Hold, leaked_answer
+from abkit.analysis.doubt import Doubt
+from abkit.analysis.holds import leaked_answer
 from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import cost
 from abkit.base.console import visible
@@ -26,7 +27,7 @@ LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
 def as_csv(result: Result) -> Iterator[str]:
     if not isinstance(card := result._rows, Scorecard):
         return csv_lines(card())
-    holds = {d.contrast.variant: d.holds for d in result._found.comparisons if hasattr(d, "holds")}
+    holds = {d.contrast.variant: d.holds for d in result._found.comparisons}
     return csv_lines(result_rows(card, card.store, holds))
 
 
@@ -53,7 +54,7 @@ def csv_lines(rows: Iterable[Json]) -> Iterator[str]:
 
 
 def lasting(
-    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Hold]]
+    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Doubt]]
 ) -> dict[str, list[str]]:
     """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
     baseline = card.spec.baseline
@@ -66,7 +67,7 @@ def lasting(
 
 
 def result_rows(
-    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Hold]]
+    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Doubt]]
 ) -> Iterator[Json]:
     spec, checks = card.spec, card.check_names(*card.outcomes)
     names = dict.fromkeys(name for case in card.cases[: card.length] for name in case.fields)
@@ -86,7 +87,7 @@ def result_rows(
         lasting(card, store, holds),
         card.relative,
         spec.units,
-        spec.tried,
+        card.run.tried,
     )
     settings = as_json(exported)
     for n, case in enumerate(card.cases[: card.length]):

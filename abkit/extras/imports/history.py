@@ -8,7 +8,7 @@ from abkit.analysis.findings import Decision, Findings
 from abkit.analysis.gates import Gate
 from abkit.analysis.summary import RunSummary
 from abkit.base.jsontext import Json
-from abkit.base.records import as_json, frozen
+from abkit.base.records import as_json, frozen, picked
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Table, Text
 from abkit.reports.result import Result
@@ -23,8 +23,7 @@ class Entry:
     flipped_from: str | None
 
     def as_json(self) -> Json:
-        shown = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
-        figures = {key: getattr(self.contrast, key) for key in shown}
+        figures = picked(self.contrast, "baseline variant verdict difference low high p pairs")
         place = {"date": self.run.date or "", "log": self.run.log}
         return place | figures | {"flipped_from": self.flipped_from}
 

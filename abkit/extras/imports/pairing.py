@@ -1,7 +1,9 @@
 """Several logs as one run, so that any of their variants can be compared with any other."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from abkit.base.errors import InputError
 from abkit.base.records import frozen
@@ -117,8 +119,9 @@ def in_order(cases: dict[str, Case], seed: int) -> dict[str, Case]:
     return dict(renamed[case.id] for case in shuffled((c for _, c in renamed.values()), seed))
 
 
-def paired(logs: list[RunLog]) -> Run:
+def paired_logs(paths: Sequence[Path]) -> Run:
     """The scorer and the rules are those of the last log."""
+    logs = [RunLog(path, write=False) for path in dict.fromkeys(paths)]
     store, last = Paired(logs), [log.spec() for log in logs][-1]
     runs = [(prefix, log, spec) for prefix, log in store.marked.items() for spec in log.specs()]
     shared = shared_columns([spec for _, _, spec in runs])

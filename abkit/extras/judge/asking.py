@@ -5,18 +5,23 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
+from abkit.analysis.findings import JudgeUse
+from abkit.analysis.scorecard import Scorecard
+from abkit.analysis.summary import usage
 from abkit.base.jsontext import UNAMBIGUOUS, Json, json_at
-from abkit.base.text import as_text, digest, find_name, fold, plain_name
-from abkit.calls.model import Model
+from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
 from abkit.calls.reply import NO_REPLY, CallError, Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.running.dispatch import Call
-from abkit.running.spec import Marking, own_key
+from abkit.running.dispatch import Call, Source
+from abkit.running.log import RunLog
+from abkit.running.spec import JUDGED, Trial, own_key
 from abkit.scoring.outcome import OTHERS, Attempt, Mark, outcome_of
 from abkit.scoring.reading import without_thinking
+from abkit.scoring.scorer import Scorer
 
 MOST_OBJECTS = 100  # A reply with more openings than this is not a verdict.
 # Logs know a judge by its wording, so a change makes them pay again.
@@ -83,12 +88,28 @@ class Question:
     read: Callable[[str], list[float]]  # Its reply to scores, or a ValueError.
 
 
-@dataclass(frozen=True)
 class Judge:
     """A judge that was read from a log has no model, and is never called."""
 
-    marking: Marking
-    model: Model | None
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.marking, self.model = scorer, scorer.marking, scorer.marking.judge_model
+        self.checks = [check for check in self.marking.checks.values() if check.score in JUDGED]
+        if any(name in JUDGED for _, name in self.marking.blend):
+            self.checks.insert(0, scorer.primary)
+
+    def sources(self) -> list[Source]:
+        spec, sees = self.scorer.spec, self.marking.sees
+        about = "a judge's call for each reply"
+        if self.scorer.relative:
+            about = "two judge's calls for each pair"
+        columns = listing(spec.cases[0].without(["id"]) if sees is None else sees)
+        about += f" (it sees {columns or 'no column'})"
+        return [Source([self.model], self.calls, self.most, about)] if self.model else []
+
+    def most(self, trial: Trial) -> int:
+        replies = sum(map(len, trial.keys.values()))
+        pairs = replies - len(trial.keys[self.scorer.spec.baseline])
+        return 2 * pairs if self.scorer.relative else replies * len(self.checks)
 
     def questions(self, attempt: Attempt) -> list[Question]:
         """None for an empty reply, or for a pair that is the same twice."""
@@ -122,13 +143,15 @@ class Judge:
                 asked.append(Question(key, fields, read))
         return asked
 
-    def calls(self, model: Model, attempt: Attempt, repeat: int) -> Iterator[Call]:
-        for question in self.questions(attempt):
-            case, validate = (
-                Case(attempt.case.id, question.fields),
-                partial(self.validate, question),
-            )
-            yield Call(question.key, model, case, attempt.variant.name, repeat, "judge", validate)
+    def calls(self, trial: Trial, log: RunLog) -> Iterator[Call]:
+        assert self.model
+        for name, made in self.scorer.attempts(log, trial).items():
+            for (repeat, attempt), check in product(enumerate(made), self.checks):
+                seen = attempt if self.scorer.relative else self.scorer.seen_by(check, attempt)
+                for question in self.questions(seen):
+                    case = Case(trial.case.id, question.fields)
+                    validate = partial(self.validate, question)
+                    yield Call(question.key, self.model, case, name, repeat, "judge", validate)
 
     def validate(self, question: Question, reply: Reply) -> None:
         try:
@@ -142,6 +165,8 @@ class Judge:
             raise CallError("unusable", cause, fix) from None
 
     def mark(self, attempt: Attempt) -> Mark:
+        if self.marking.name == "people":  # Every pair starts level, and only ratings can move it.
+            return Mark(0.5)
         calls, scores = [], list[float]()
         for question in self.questions(attempt):
             reply, said = attempt.store.reply(question.key), list[float]()
@@ -151,17 +176,17 @@ class Judge:
             scores += said
         if failed := [call for call in calls if call.score is None]:
             error = failed[0].error or "the judge was not called"
-            return Mark(None, "judge_error", error, {OTHERS: None}, judged=calls)
+            return Mark(None, "judge_error", error, {OTHERS: None}, calls=calls)
         if not self.marking.uses("prefer"):
             criteria = self.marking.criteria
             checks = dict(zip(criteria, scores or [0.0] * len(criteria), strict=True))
             problem = "no_answer" if attempt.answer is None else None
-            return Mark(sum(checks.values()) / len(checks), problem, None, checks, judged=calls)
+            return Mark(sum(checks.values()) / len(checks), problem, None, checks, calls=calls)
         if attempt.rival and attempt.rival.reply.kind in NO_REPLY:
             return Mark(None)
         if attempt.rival and not scores:  # An empty reply loses to any other.
             return Mark((1 + bool(attempt.answer) - bool(attempt.rival.answer)) / 2)
-        return Mark(sum(scores) / len(scores) if scores else 0.5, judged=calls)
+        return Mark(sum(scores) / len(scores) if scores else 0.5, calls=calls)
 
 
 def read_verdict(text: str, keys: list[str], judged: str) -> list[Any]:
@@ -202,3 +227,13 @@ def read_vote(shown_first: bool, judged: str, text: str) -> list[float]:
     if (vote := VOTES.get(fold(as_text(read_verdict(text, ["winner"], judged)[0])))) is None:
         raise ValueError("the winner is not first, second or tie")
     return [vote if shown_first else 1 - vote]
+
+
+def judge_use(card: Scorecard) -> JudgeUse | None:
+    marking = card.spec.scoring
+    if not marking.judge_variant or not marking.uses("judge", "prefer"):
+        return None
+    outcomes = (outcome for name in card.outcomes for outcome in card.all(name))
+    calls = [call for outcome in outcomes for call in outcome.calls if call.kind != "not_called"]
+    errors, model = sum(call.kind == "error" for call in calls), marking.judge_variant
+    return JudgeUse(model.model, len(calls), errors, usage(calls, model.price))

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TextIO
 
 from abkit.analysis.contest import Contest
-from abkit.analysis.scorecard import Scorecard
-from abkit.base.console import note, shell_words, write_safely
+from abkit.analysis.stopping import Weighing
+from abkit.base.console import kit_command, note, write_safely
 from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
 from abkit.base.text import as_text, count, digest, fold
@@ -22,11 +22,9 @@ from abkit.extras.judge.preference import RATINGS
 from abkit.extras.judge.setup import task_columns
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
-from abkit.running.log import RunLog
 from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import Run
 from abkit.scoring.reading import readable
-from abkit.scoring.scorer import Scorer
 
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
 
@@ -40,18 +38,15 @@ class Item:
 
 
 class Ratings:
-    def __init__(
-        self, card: Scorecard, contests: list[Contest], log: RunLog, sees: list[str] | None
-    ) -> None:
-        self.card, self.log, spec = card, log, card.spec
-        self.contests = [contest for contest in contests if contest.stopped != "dropped"]
+    def __init__(self, weighing: Weighing, sees: list[str] | None) -> None:
+        self.card, log, spec = weighing.card, weighing.card.store, weighing.card.spec
+        self.log = log
+        self.contests = [contest for contest in weighing.contests if contest.stopped != "dropped"]
         if not self.contests:
             raise InputError("there is no pair to rate; it takes two prompts")
         for column in sees or []:
             spec.cases[0].need(column, "name some of them with --judge-sees")
-        self.columns = (
-            sees or spec.scoring.sees or task_columns(spec.variants, spec.cases[0], spec.scoring)
-        )
+        self.columns = sees or spec.scoring.sees or task_columns(spec)
         self.salt = log.samples[0].salt if log.samples else os.urandom(10).hex()
         self.size = max((s.size for s in log.samples if s.plan == spec.plan), default=0)
 
@@ -164,9 +159,7 @@ class Ratings:
 
     def progress(self) -> str:
         total, left = len(self.sample(self.size)), len(self.waiting(self.size))
-        command = shell_words(
-            ["python", "paired_harness.py", "rate" if left else "report", str(self.log.path)]
-        )
+        command = kit_command("rate" if left else "report", str(self.log.path))
         return (
             f"\n{total - left} of {total} rated. {'To go on' if left else 'For the verdict'}: "
             f"{command}\n"
@@ -186,10 +179,9 @@ RATING = {
     "limit": Option(None, "N", "how many pairs to rate in all (30)", 1),
     "judge_sees": Option(None, "A,B", "the columns to show (those that the judge sees)"),
 }
-Weigh = Callable[[Run, Scorer], tuple[Scorecard, list[Contest]]]
 
 
-def rate_command(weigh: Weigh, command: Command) -> None:
+def rate_command(weigh: Callable[[Run], Weighing], command: Command) -> None:
 
     groups = {
         "rating": RATING,
@@ -202,9 +194,8 @@ def rate_command(weigh: Weigh, command: Command) -> None:
     check_number("--limit", size, 1)
     if page:
         check_target(page, (".html", ".htm"), files)
-    with reread(files, options, rating=True) as (run, scorer):
-        assert isinstance(run.store, RunLog)
-        ratings = Ratings(*weigh(run, scorer), run.store, sees and comma_list(sees))
+    with reread(files, options, rating=True) as run:
+        ratings = Ratings(weigh(run), sees and comma_list(sees))
         if page:
             return ratings.write_page(size, page)
         ratings.read_download(download) if download else ratings.ask(size, command.stdout)

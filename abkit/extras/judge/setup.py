@@ -9,15 +9,14 @@ from abkit.base.options import comma_list
 from abkit.base.text import digest, find_name, plain_name
 from abkit.calls.client import Models
 from abkit.calls.endpoint import public
-from abkit.calls.model import Model
 from abkit.extras.judge.asking import judge_variant
-from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
-from abkit.inputs.variants import Variant, checked_settings, columns_used
-from abkit.running.spec import Marking
+from abkit.inputs.variants import checked_settings, columns_used
+from abkit.running.spec import RunSpec
 from abkit.scoring.marking import JudgeOptions
 
 CRITERIA = ["relevance", "clarity", "completeness", "tone"]
+RUBRIC_FILE = re.compile(r"\S+\.(txt|md)")
 RANGE = r"\b([01])\s*(?:\([^)]*\)\s*)?(?:to|and|-|\u2013|\.\.)\s*(\d+)\b"
 SCALE = re.compile(
     rf"(?i)\b(?:scale|scor\w+|rat(?:e|ed|ing)|grade|marks?|points?|stars?)\b[^.\n]{{0,40}}?{RANGE}"
@@ -26,24 +25,21 @@ SCALE = re.compile(
 )
 
 
-def with_judge(
-    marking: Marking, options: JudgeOptions, variants: list[Variant], case: Case, models: Models
-) -> tuple[Marking, Model]:
-    """`marking` may have the criteria, rubric and columns of an earlier judge, as defaults."""
+def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
+    """The marking may have the criteria, rubric and columns of an earlier judge, as defaults."""
+    marking, case = spec.scoring, spec.cases[0]
+    if marking.name == "people":
+        return spec
     pairwise = marking.uses("prefer")
     criteria = marking.criteria or ([] if pairwise else CRITERIA)
     if options.criteria is not None:
         criteria = comma_list(options.criteria)
         if not criteria or len(set(map(plain_name, criteria))) < len(criteria):
             raise InputError("--criteria needs distinct names, such as accuracy,tone")
-    rubric = str(options.rubric) if options.rubric else marking.rubric
-    if (
-        options.rubric
-        and rubric
-        and (os.path.exists(rubric) or re.fullmatch(r"\S+\.(txt|md)", rubric))
-    ):
-        rubric = read_text(rubric).strip()
-    if not pairwise and (scale := other_scale(rubric or "")):
+    guide = str(options.rubric) if options.rubric else marking.rubric
+    if options.rubric and guide and (os.path.exists(guide) or RUBRIC_FILE.fullmatch(guide)):
+        guide = read_text(guide).strip()
+    if not pairwise and (scale := other_scale(guide or "")):
         raise InputError(
             f"the rubric's scale ends at {scale}, but the judge rates from 1 to 10; rewrite "
             "it for 1 to 10"
@@ -52,7 +48,7 @@ def with_judge(
     for column in sees or []:
         case.need(column, "name some of them with --judge-sees")
     if sees is None and pairwise:
-        sees = task_columns(variants, case, marking)
+        sees = task_columns(spec)
 
     asked = {key.removeprefix("judge_"): v for key, v in vars(options).items() if "judge_" in key}
     del asked["sees"]
@@ -60,20 +56,23 @@ def with_judge(
         models = Models(asked.pop("model"), {}, models.timeout)
     judge = judge_variant(checked_settings(asked, "the judge's "), criteria, pairwise)
     judge = models.complete(judge, endpoint_only=True)
-    identity = digest(
-        [public(replace(judge, price=None, api_key_env=None, header=None)).settings(), rubric]
+    unpriced = public(replace(judge, price=None, api_key_env=None, header=None))
+    marking = replace(marking, criteria=criteria, rubric=guide, sees=sees)
+    marking = replace(
+        marking, judge=digest([unpriced.settings(), guide]), judge_variant=public(judge)
     )
-    marking = replace(marking, criteria=criteria, rubric=rubric, sees=sees, judge=identity)
-    return replace(marking, judge_variant=public(judge)), models.connect(judge, judging=True)
+    model = models.connect(judge, prefix="--judge-")
+    return replace(spec, scoring=replace(marking, judge_model=model))
 
 
-def task_columns(variants: list[Variant], case: Case, marking: Marking) -> list[str]:
+def task_columns(spec: RunSpec) -> list[str]:
     """What the variants were asked, without answers and notes that could sway a judge or rater."""
+    variants, case = spec.variants, spec.cases[0]
     if all(columns_used([variant], case) for variant in variants):
         return columns_used(variants, case)
     if not any(v.code for v in variants) and (column := find_name(case.fields, "input")):
         return [column]
-    return list(case.without(["id", *marking.answer_columns]))
+    return list(case.without(["id", *spec.scoring.answer_columns]))
 
 
 def other_scale(rubric: str) -> str | None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from abkit.analysis.contest import Rate, classify
+from abkit.analysis.contest import Rate, agreed
 from abkit.analysis.holds import too_small
 from abkit.base.records import UNKNOWN, Inline
 from abkit.base.stats import anytime, wilson
@@ -175,8 +175,8 @@ def compare_groups(
         return max(-1.0, gap - multiplier * error), min(1.0, gap + multiplier * error), p
 
     readings = [interval(a.seen, b.seen), interval(a.best, b.worst), interval(a.worst, b.best)]
-    verdict, *bounds = (classify(low, high, rules.margin / 100) for low, high, _ in readings)
-    if set(bounds) != {verdict}:
+    verdict = agreed((reading[:2] for reading in readings), rules.margin / 100)
+    if verdict == "incomplete":
         why = (
             "calls that failed gave no outcome, and could change it; mend the failures, and "
             "start under a new name"
@@ -184,10 +184,7 @@ def compare_groups(
         return replace(contrast, withheld=why)
     holds = []
     if verdict == "better":
-        small = too_small(rules, difference)
-        small = small or too_small(
-            rules, b.worst.mean - a.best.mean, "failed calls could put the gain"
-        )
+        small = too_small(rules, difference, b.worst.mean - a.best.mean, "failed calls")
         holds = [hold.reason for hold in small]
         if answer_unevenly([a, b]):
             holds.append(
