@@ -8,6 +8,7 @@
   python paired_harness.py report runs/LOG.jsonl        weigh results again
   python paired_harness.py rate runs/LOG.jsonl          rate replies, blind
   python paired_harness.py plan --effect 10             how many cases it takes
+  python paired_harness.py bundle                       the kit as one file
 
 Every prompt answers the same cases, in random order. The first is the baseline.
 CASES is CSV, TSV, JSON Lines or JSON; its columns fill each {field}.
@@ -31,7 +32,7 @@ from abkit.base.jsontext import Json
 from abkit.base.records import as_json
 from abkit.base.seams import extra
 from abkit.base.stats import paired_interval, paired_t, wilson
-from abkit.cli.command import Command, example
+from abkit.cli.command import Command, example_file
 from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
 from abkit.cli.launch import launch
 from abkit.cli.reread import report_command, reread
@@ -155,11 +156,11 @@ def run_command(command: Command) -> Result:
     own_files = command.argv[:1] == ["run"]
     files, flags = command.parse(parser, skip=own_files)
     if files and not own_files:
-        parser.error(f"unknown command {files[0]!r}: start with run, report, rate or plan")
+        parser.error(f"unknown command {files[0]!r}: start with run, report, rate, plan or bundle")
     if own_files and not files:
         parser.error("run takes a case file and the prompts, or an experiment file")
     cases, prompts, options = command.experiment(
-        parser, files or example("classifier.toml"), flags, "harness"
+        parser, files or [str(example_file("classifier.toml"))], flags, "harness"
     )
     return compare(cases, prompts, **options)
 
@@ -171,6 +172,8 @@ def main(argv: list[str] | None = None) -> int:
             return extra("judge.rate", name)(weigh, command)
         if name == "plan":
             return extra("plan.plan", name)(report, command)
+        if name == "bundle":
+            return extra("bundle.bundle", name)(command)
         if name == "report":
             return report_command(report, command)
         return run_command(command)

@@ -31,7 +31,7 @@ from abkit.base.options import check_options, comma_list, option, take
 from abkit.base.records import frozen
 from abkit.base.seams import extra
 from abkit.base.stats import paired_interval, paired_t, wilson
-from abkit.cli.command import Command, example
+from abkit.cli.command import Command, example_file
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
 from abkit.cli.launch import launch
 from abkit.cli.setup import read_prompts
@@ -205,7 +205,7 @@ def measure_command(command: Command) -> Result:
     if files and files[0] in ("run", "report", "plan"):
         parser.error(f"leave out {files[0]!r}; to report again, repeat the command with its --log")
     cases, prompts, options = command.experiment(
-        parser, files or example("wording.toml"), flags, "wording"
+        parser, files or [str(example_file("wording.toml"))], flags, "wording"
     )
     # The built-in example rewords its first prompt.
     return measure(cases, prompts[:1] if "reword" in flags and not files else prompts, **options)

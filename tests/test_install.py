@@ -1,6 +1,7 @@
 """The kit outside its checkout. Set PROMPT_AB_TEST_INSTALL to try pip too, which needs an index."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from tests.support import PROMPTS, ROOT, KitTest
 
+BUNDLE = [sys.executable, "-I", "prompt-ab.pyz"]
 with_pip = unittest.skipUnless(os.environ.get("PROMPT_AB_TEST_INSTALL"), "needs a package index")
 
 
@@ -31,6 +33,24 @@ class Install(KitTest):
         for name in set(os.listdir(site)) - before - {"__pycache__"}:
             self.assertRegex(name, "^(ab_|abkit|prompt_ab|paired_harness)")
         self.check(["venv/bin/paired-harness"], ["venv/bin/prompt-ab"])
+        output("venv/bin/paired-harness", "bundle")
+        self.check(BUNDLE, [*BUNDLE, "wording"])
+
+    def test_the_bundle_alone_in_a_folder(self):
+        self.assertEqual(self.cli("paired_harness", "bundle").status, 0)
+        self.assertEqual(os.listdir(), ["prompt-ab.pyz"])
+        self.check(BUNDLE, [*BUNDLE, "wording"])
+        asked = (self.cases(), *PROMPTS[::-1], *self.endpoint)
+        gated = subprocess.run([*BUNDLE, "run", *asked, "--fail-if", "worse"], capture_output=True)
+        self.assertEqual(gated.returncode, 1)
+        stopped = subprocess.run(
+            [*BUNDLE, "wording", *asked, "--max-calls", "78"], capture_output=True, text=True
+        )
+        resume = shlex.split(stopped.stderr.partition("To continue: ")[2])
+        self.assertIn("2 calls made, 78 reused", " ".join(output(*resume).split()))
+        self.assertIn("LOG...", output(*BUNDLE, "live", "--help"))
+        code = "import sys; sys.path.insert(0, 'prompt-ab.pyz'); import ab_live, ab_runlog as m"
+        self.assertIn(".pyz", output(sys.executable, "-I", "-c", code + "; print(m.__file__)"))
 
     def test_a_copied_folder(self):
         shutil.copytree(ROOT / "fixtures", "kit/fixtures")

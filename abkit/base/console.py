@@ -9,6 +9,7 @@ from typing import TextIO
 
 from abkit.base.text import duration
 
+HOME = Path(__file__).parents[2]  # The folder of the scripts, or the bundle.
 # Control codes, marks that reorder text, and halves of surrogate pairs.
 UNSAFE = "[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 CLEAR_LINE = "\r" + " " * 60 + "\r"
@@ -31,8 +32,7 @@ def shell_words(words: list[str]) -> str:
 
 def kit_command(*words: str) -> str:
     """A command of the harness, as the user of this copy would type it."""
-    home = Path(__file__).parents[2]
-    return shell_words(["python", str(home) if home.is_file() else "paired_harness.py", *words])
+    return shell_words(["python", str(HOME) if HOME.is_file() else "paired_harness.py", *words])
 
 
 def write_safely(text: str, file: TextIO) -> None:

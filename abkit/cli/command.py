@@ -10,10 +10,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from abkit.base.console import note, shell_words, visible, write_safely
+from abkit.base.console import HOME, note, shell_words, visible, write_safely
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.options import own
+from abkit.base.seams import extra
 from abkit.base.secrets import environment_secrets, public_url, redact
 from abkit.calls.endpoint import is_configured
 from abkit.calls.reply import CallError
@@ -23,9 +24,6 @@ from abkit.reports.result import Result, writer
 from abkit.running.log import RunLog
 from abkit.running.logfile import log_kind, new_log_path
 
-# An install renames the folder, so that nothing generic lands in site-packages.
-HOME = Path(__file__).parents[2]
-FIXTURES = HOME / ("prompt_ab_fixtures" if (HOME / "prompt_ab_fixtures").is_dir() else "fixtures")
 EXTENSIONS = {
     ".html": "html",
     ".htm": "html",
@@ -36,14 +34,18 @@ EXTENSIONS = {
 }
 
 
-def example(name: str) -> list[str]:
-    if not (FIXTURES / name).is_file():
-        raise InputError(f"the built-in example needs {FIXTURES}; copy it beside the scripts")
-    return [str(FIXTURES / name)]
+def example_file(name: str) -> Path:
+    # An install renames the folder, so that nothing generic lands in site-packages.
+    folders = [HOME / "prompt_ab_fixtures", HOME / "fixtures"]
+    for folder in [extra("bundle.fixtures", "the example")()] if HOME.is_file() else folders:
+        if (folder / name).is_file():
+            return Path(folder, name)
+    raise InputError(f"the built-in example needs {folders[1]}; copy it beside the scripts")
 
 
 def resume_command(argv: list[str], log: str) -> str:
-    program = [sys.orig_argv[0], sys.argv[0]] if sys.argv[0].endswith(".py") else sys.argv[:1]
+    start = len(sys.orig_argv) - len(argv)  # What came before: Python, its flags and the script.
+    program = sys.orig_argv[:start] if sys.orig_argv[start:] == argv else sys.argv[:1]
     words = [public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in argv]
     if not any(word.partition("=")[0] == "--log" for word in argv):
         words += ["--log", log]

@@ -69,7 +69,7 @@ class Options:
     calls: CallOptions
     rules: Rules
     scoring: ScoreOptions
-    judging: JudgeOptions
+    opinions: JudgeOptions
     model: Any
     settings: Json  # Those that every prompt shares.
     given: Json  # All that was not left to its default.
@@ -85,7 +85,7 @@ def read_options(options: Mapping[str, Any], groups: Mapping[str, Flags]) -> Opt
         calls=take(CallOptions, left),
         rules=take(Rules, left),
         scoring=take(ScoreOptions, left),
-        judging=take(JudgeOptions, left),
+        opinions=take(JudgeOptions, left),
         model=left.pop("model", None),
         settings=left,
         given=given,
@@ -116,6 +116,7 @@ class Parser(argparse.ArgumentParser):
                 group.add_argument(
                     *["-o"] * (name == "output"), flag(name), **argument(left.pop(name))
                 )
+        group = self.add_argument_group("about")
         group.add_argument("--version", action="version", version=f"prompt-ab {VERSION}")
         group.add_argument("-h", "--help", action="help", help="show this page")
 

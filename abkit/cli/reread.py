@@ -81,7 +81,7 @@ def reread(files: Sequence[str | Path], given: Json, rating: bool = False) -> It
     opinions = log.samples or log.ratings or log.judgings or (not log.path and kept.exists())
     with ExitStack() as stack:
         spec = None if rating or opinions else respecified(found.spec, options)
-        if spec and not spec.scoring.uses(*JUDGED) and options.judging == JudgeOptions():
+        if spec and not spec.scoring.uses(*JUDGED) and options.opinions == JudgeOptions():
             run = Run(spec, log)
         else:
             reopened = extra("judge.reopened", "a judged or rated run")

@@ -44,4 +44,4 @@ def read_run(source: CaseSource, prompts: Prompts, options: Options) -> tuple[Ru
     marking = with_labels(spec.scoring, cases, variants)
     warnings += answer_warnings(marking, cases, variants)
     spec = replace(spec, cases=cases, scoring=marking, warnings=warnings)
-    return with_opinions(spec, options.judging, models), models
+    return with_opinions(spec, options.opinions, models), models

@@ -7,6 +7,7 @@ PARTS = {
     # A command to its function.
     "judge.rate": "judge.rating:rate_command",
     "plan.plan": "plan:plan_command",
+    "bundle.bundle": "bundle:bundle_command",
     "imports.history": "imports.history:history_result",
     # A format to its writer.
     "imports.csv": "imports.export:as_csv",
@@ -25,6 +26,7 @@ PARTS = {
     # What the user named to a thing.
     "imports.results": "imports.results:read_results",
     "judge.reopened": "judge.reopening:reopened",
+    "bundle.fixtures": "bundle:unpacked_fixtures",
     "imports.paired": "imports.pairing:paired_logs",
     "imports.sheets": "imports.sheets",
     "reword.rewordings": "reword:rewordings",

@@ -60,11 +60,11 @@ def judge_for(spec: RunSpec, options: Options) -> RunSpec:
     logged = spec.scoring.judge
     settings = {k: v for k, v in options.settings.items() if k not in ("price", "json_key")}
     where = settings | ({"model": options.model} if options.model else {})
-    asked = options.judging != JudgeOptions() or (where and is_configured(where))
+    asked = options.opinions != JudgeOptions() or (where and is_configured(where))
     if logged and not asked and not (options.scoring.score is not None and is_configured({})):
         return spec
     models = Models(options.model, settings, options.calls.timeout)
-    wanted = with_opinions(spec, options.judging, models)
+    wanted = with_opinions(spec, options.opinions, models)
     if logged and not asked and wanted.scoring.judge != logged:
         return spec  # The environment names another model; the log's judge has answered.
     if model := wanted.scoring.judge_model:
