@@ -124,6 +124,8 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see --help")
 
     def options(self, argv: list[str]) -> tuple[list[str], Json]:
+        if "--version" in argv and len(argv) > 1:  # It would end a gate with 0, and run nothing.
+            self.error("--version prints the kit's; set your code's as version = 2 in a TOML file")
         known, unknown = self.parse_known_intermixed_args(argv)
         if unknown:  # Only the flag is repeated: what follows it may be a key.
             wrong = next((word for word in unknown if word.startswith("-")), "").partition("=")[0]
