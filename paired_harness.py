@@ -70,8 +70,7 @@ def compare(
 
     # 4. Call. The calls go on in other threads, and each reply goes to the log.
     with launch(spec, [answering, *Scorer(spec).sources], given.calls) as run:
-        weighing = weigh(run)
-    return decide(weighing)
+        return decide(weigh(run))
 
 
 def weigh(run: Run) -> Weighing:
@@ -81,6 +80,7 @@ def weigh(run: Run) -> Weighing:
     for unit in run.units():
         if not weighing.add(scorer.outcomes(run.store, trial) for trial in unit):
             break  # An early stop or a race has left no question open.
+    run.finish()
     return weighing
 
 
@@ -111,8 +111,7 @@ def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparis
     called, unless the options name a judge.
     """
     with reread([file] if isinstance(file, str | Path) else file, options) as run:
-        weighing = weigh(run)
-    return decide(weighing)
+        return decide(weigh(run))
 
 
 @dataclass(repr=False)

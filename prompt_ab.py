@@ -78,7 +78,7 @@ TESTER_FLAGS = {
     "model": MODEL_FLAGS,
     "calls": flags_of(CallOptions),
     "reading": flags_of(Sweep) | flags_of(ScoreOptions, only="expected"),
-    "deciding": flags_of(Rules, only="alpha margin unit pick_best"),
+    "deciding": flags_of(Rules, only="alpha margin unit pick_best accept"),
     "output": flags_of(Output),
 }
 
@@ -111,6 +111,7 @@ def measure(
         for unit in run.units():
             if not weighing.add(scorer.outcomes(run.store, trial) for trial in unit):
                 break
+        run.finish()
 
     # 4. Each condition's valid rate, with Wilson's interval.
     card, rates, contrasts = weighing.card, {}, []
@@ -151,7 +152,7 @@ def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list
         cases=cases,
         rules=replace(rules, fail_if=sweep.fail_if, race_on="accuracy" if answered else None),
         scoring=Marking([(1.0, LABEL)], column, chosen=True, labels=labels),
-        warnings=[*warnings, *confounds(variants[0], variants)],
+        warnings=[*spec.warnings, *warnings, *confounds(variants[0], variants)],
         chosen_pairs=pairs,
     )
     return spec, conditions

@@ -1,6 +1,6 @@
 """Error rates and savings, measured through the kit's own loop. The tests run a few of each.
 
-python -m tests.simulations [RUNS]
+python -m tests.simulations [RUNS [PART_OF_A_TITLE]]
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import json
 import random
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 from paired_harness import compare, report
@@ -81,6 +82,26 @@ def early_stop(rng):
     return calls["needed"] / calls["planned"]
 
 
+def real_gain(rng, cases, shares, cut_off=0.0):
+    """A prompt that is right 80% of the time against one at 60%. Its comparison."""
+    rows = []
+    for n in range(cases):
+        answer, hard = rng.choices(range(len(shares)), shares)[0], rng.random()
+        for name, skill in (("a", 0.6), ("b", 0.8)):
+            knows = rng.choice([hard, rng.random()]) < skill
+            said = answer if knows else rng.choice([k for k in range(len(shares)) if k != answer])
+            reply = ["The", "cut_off"] if rng.random() < cut_off else [f"label{said}", "ok"]
+            rows.append([n, name, *reply, f"label{answer}"])
+    return weighed(["id", "variant", "output", "status", "expected"], rows)["comparisons"][0]
+
+
+def held_gain(rng, name, *setting):
+    """Is a real win held by this rule?"""
+    while (c := real_gain(rng, *setting))["verdict"] != "better":
+        pass
+    return name in c["hold_names"]
+
+
 def coverage(rng, votes, ratings):
     """80 pairs drawn from a real comparison. Do the two intervals hold people's preference?"""
     rows = [
@@ -109,7 +130,7 @@ def means(simulate, runs):
     return [round(sum(column) / runs, 4) for column in columns]
 
 
-def main(runs=1000):
+def main(runs=1000, only=""):
     simulations = {
         "False verdicts on related cases": lambda rng: related_cases(rng, None),
         "The same with --unit": lambda rng: related_cases(rng, "passage"),
@@ -118,14 +139,24 @@ def main(runs=1000):
         "Calls with --stop-early": early_stop,
         "False ships in ten extensions": ten_extensions,
     }
+    for cases in (60, 200, 600):
+        for share in (0.02, 0.1):
+            title = f"Real wins held by the recount: {cases} cases, {share:.0%} cut off"
+            simulations[title] = lambda rng, s=(cases, [1] * 3, share): held_gain(
+                rng, "cut-off", *s
+            )
+    for cases, shares in product((60, 200), ([1, 1], [1] * 10, [9, 1])):
+        title = f"Real wins held by the swap: {cases} cases, labels as {shares}"
+        simulations[title] = lambda rng, s=(cases, shares): held_gain(rng, "chance", *s)
     for n in (10, 30, 50) if SHARED.is_dir() else ():
         votes = real_votes()
         simulations[f"Coverage with {n} ratings, and the judge's"] = lambda rng, n=n, votes=votes: (
             coverage(rng, rng.choice(votes), n)
         )
     for title, simulate in simulations.items():
-        print(f"{title}: {means(simulate, runs)}", flush=True)
+        if only in title:
+            print(f"{title}: {means(simulate, int(runs))}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

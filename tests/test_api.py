@@ -25,7 +25,9 @@ class Compare(KitTest):
         self.enterContext(contextlib.redirect_stderr(io.StringIO()))
 
     def test_the_result(self):
-        result = compare(CASES, VARIANTS, model=last_line)
+        # The context is the answer itself, which is a leak unless it is meant.
+        self.assertIsNone(compare(CASES, VARIANTS, model=last_line).winner())
+        result = compare(CASES, VARIANTS, model=last_line, accept="leak")
         self.assertEqual(result.winner(), "informed")
         self.assertEqual(result.all_scores(), {"bare": 0, "informed": 1})
         self.assertEqual({case["best"] for case in result.cases()}, {"informed"})

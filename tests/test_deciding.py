@@ -147,7 +147,8 @@ class Gates(KitTest):
         tokens = c["guardrails"]["tokens"]
         self.assertEqual((c["verdict"], c["ship"], tokens["difference"]), ("better", False, 5))
         self.assertAlmostEqual(tokens["high"], 5 + 2.02269 / 39**0.5, 4)
-        self.assertEqual(c["holds"], ["tokens changed by +50%, over the limit of +40%"])
+        way_out = ": raise the limit, or --accept tokens"
+        self.assertEqual(c["holds"], ["tokens changed by +50%, over the limit of +40%" + way_out])
         self.assertTrue(self.harness("--max-tokens-increase", 50).comparison["ship"])
         self.assertIn("unknown", self.harness("--max-cost-increase", 99).comparison["holds"][0])
 

@@ -1,12 +1,14 @@
 """A reason to distrust a result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from abkit.analysis.contest import Contrast
 from abkit.base.records import frozen
 from abkit.running.rules import Rules
 
 FLOOR = "floor"  # The gates of --min-score and --min-valid.
+MISSING = "missing"  # The name of a doubt that only more calls can settle. It cannot be accepted.
 REGRESSION_GATES = ("worse", "unproven")
 EVERY_GATE = (*REGRESSION_GATES, FLOOR)
 
@@ -15,7 +17,8 @@ EVERY_GATE = (*REGRESSION_GATES, FLOOR)
 class Doubt:
     """One that blocks is a hold, and any other a note. Every hold fails the no-ship gate."""
 
-    reason: str
+    name: str
+    reason: str  # It ends with what to do.
     gates: Sequence[str] = ()  # The other gates whose outcome it could change.
     lasting: bool = True  # It cannot be worked out again from exported scores.
     blocks: bool = True
@@ -26,11 +29,35 @@ class Doubt:
         return self.lasting or bool(self.gates)
 
     def as_json(self) -> str:
-        return self.reason
+        way_past = (
+            f": scores are {MISSING}" if self.name == MISSING else f", or --accept {self.name}"
+        )
+        return self.reason + way_past
 
 
 def remark(text: str) -> Doubt:
-    return Doubt(text, blocks=False)
+    return Doubt("", text, blocks=False)
+
+
+def sifted(doubts: Iterable[Doubt], rules: Rules) -> tuple[list[Doubt], list[Doubt]]:
+    """The holds, one of each name, and the notes. A hold that the user has accepted is a note."""
+    holds, notes = dict[str, Doubt](), dict[str, Doubt]()
+    for doubt in doubts:
+        if not doubt.blocks:
+            notes.setdefault(doubt.reason, doubt)
+        elif doubt.name in rules.accept:
+            text = f"Accepted with --accept {doubt.name}: {doubt.reason}."
+            notes.setdefault(doubt.name, Doubt(doubt.name, text, blocks=False))
+        else:
+            first = holds.setdefault(doubt.name, doubt)
+            holds[doubt.name] = replace(first, gates=(*first.gates, *doubt.gates))
+    return list(holds.values()), list(notes.values())
+
+
+def carried(sentence: str) -> Doubt:
+    """A hold that came with the results, as its sentence."""
+    reason, named, name = sentence.rpartition(", or --accept ")
+    return Doubt(name, reason, EVERY_GATE) if named else Doubt("exported", sentence, EVERY_GATE)
 
 
 def fails(gate: str, contrast: Contrast, rules: Rules) -> bool:

@@ -49,9 +49,10 @@ def other_readings(
     if changed and marking.name == "exact" and not (marking.chosen or marking.extract or keyed):
         (reading, theirs), rules = next(iter(changed.items())), card.spec.rules
         yield Doubt(
-            f"with {reading} it is {theirs.verdict} ({theirs.difference * 100:+.1f} points), so "
-            "the form of the replies decides it: use that if such replies should pass, or "
-            "--score exact if they should not",
+            "reading",
+            "the form of the replies decides it, for read less strictly it is "
+            f"{theirs.verdict} ({theirs.difference * 100:+.1f} points): use {reading} if such "
+            "replies should pass, and else --score exact",
             [gate for gate in REGRESSION_GATES for c in changed.values() if fails(gate, c, rules)],
         )
         return

@@ -1,11 +1,11 @@
 """All that the harness concludes. As JSON, this is its report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from abkit.analysis import gates
 from abkit.analysis.contest import Contest, Contrast, Rate
-from abkit.analysis.doubt import Doubt
+from abkit.analysis.doubt import Doubt, sifted
 from abkit.analysis.fairness import other_readings
 from abkit.analysis.holds import (
     checks_of,
@@ -16,7 +16,7 @@ from abkit.analysis.holds import (
     too_small,
 )
 from abkit.analysis.remarks import remarks
-from abkit.analysis.scorecard import Scorecard, check, primary
+from abkit.analysis.scorecard import Leads, Scorecard, check, primary
 from abkit.analysis.stopping import Weighing, best_of, course_of
 from abkit.analysis.summary import (
     FIGURES,
@@ -56,7 +56,7 @@ class SecondOpinion:
     """A contrast that may stand in for the scores', with its doubts and its sentences."""
 
     contrast: Contrast
-    by_people: bool = False  # The scores then decide nothing.
+    leads: Leads | None = None  # People's, if the scores decide nothing.
     doubts: Sequence[Doubt] = ()
     opening: str = ""
     closing: str = ""  # In place of the plain rates.
@@ -74,6 +74,15 @@ class Ruling:
 
     contrast: Inline[Contrast]
     holds: list[Doubt]
+    hold_names: list[str]
+    accepted: list[str]
+    notes: Private[list[str]]
+
+
+def ruling(contrast: Contrast, doubts: Iterable[Doubt], rules: Rules) -> Ruling:
+    holds, notes = sifted(doubts, rules)
+    accepted = [note.name for note in notes if note.name]
+    return Ruling(contrast, holds, [h.name for h in holds], accepted, [n.reason for n in notes])
 
 
 @frozen
@@ -92,7 +101,6 @@ class Decision(Ruling):
     criteria: list[Slice]
     checks: list[Slice]
     opinion: Inline[SecondOpinion]
-    notes: Private[list[str]]
 
 
 @frozen
@@ -130,11 +138,17 @@ def conclude(
     """The floor is --min-score, of all but the baseline; or the tester's, on every `valid` rate."""
     card, spec = weighing.card, weighing.card.spec
     variants = [variant_summary(card, v, rates.get(v.name, Rate())) for v in spec.variants]
-    decisions = [decide(card, *both) for both in zip(weighing.contests, contrasts, strict=True)]
+    floor, what = valid or (spec.rules.min_score, "score")
+    decisions = [
+        decide(card, *both, floor) for both in zip(weighing.contests, contrasts, strict=True)
+    ]
     held = {d.contrast.variant: d.holds for d in decisions}
     notes = [text for decision in decisions for text in decision.notes]
     for name in [name for name in spec.names if name not in held] if valid or not held else ():
-        held[name] = [*nothing_scored(card, name), *judge_doubts(card, name)]
+        held[name], more = sifted(
+            [*nothing_scored(card, name), *judge_doubts(card, name)], spec.rules
+        )
+        notes += [doubt.reason for doubt in more]
     failed = []
     if not decisions:
         notes += [doubt.reason for doubt in other_readings(card, None, None)]
@@ -142,7 +156,7 @@ def conclude(
         failed = [n for n, made in column if {*primary(made)} - {None, 1}][:EXAMPLES]
     summary = run_summary(card, [*dict.fromkeys(notes), *remarks(card, variants)])
     gated = gates.fail_if(spec.rules, [(d.contrast, d.holds) for d in decisions])
-    gated += gates.floor(card, held, *(valid or (spec.rules.min_score, "score")))
+    gated += gates.floor(card, held, floor, what)
     incomplete = gates.is_incomplete(summary, [d.contrast for d in decisions], gated)
     return Findings(
         variants=variants,
@@ -164,7 +178,7 @@ def judge_doubts(card: Scorecard, *names: str) -> list[Doubt]:
     return list(extra("judge.doubts", "a judged run")(card, *names)) if card.scorer.judge else []
 
 
-def decide(card: Scorecard, contest: Contest, contrast: Contrast) -> Decision:
+def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float | None) -> Decision:
     spec, rules, pair = card.spec, contest.rules, (contest.baseline, contest.variant)
     opinion = SecondOpinion(contrast)
     if card.relative or (card.run.use_ratings and (card.store.ratings or card.store.samples)):
@@ -173,24 +187,23 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast) -> Decision:
     changes = {figure: change(card, contest, figure) for figure in FIGURES}
     groups = list(by_group(card, contest))
     groups.sort(key=lambda group: (group.contrast.pairs and group.contrast.difference, group.name))
+    doubts += holds_for(card, contest, contrast, floor, opinion.leads)
+    doubts += [] if opinion.leads else judge_doubts(card, *pair)
     if contrast.verdict == "better":
-        least = contrast.difference if opinion.by_people else contest.worst.mean
+        least = contrast.difference if opinion.leads else contest.worst.mean
         doubts += too_small(rules, contrast.difference, least)
         doubts += guardrails(rules, changes)
         doubts += fallen_groups(rules.by, {group.name: group.contrast for group in groups})
-    doubts += [] if opinion.by_people else judge_doubts(card, *pair)
-    doubts += holds_for(card, contest, contrast, scored=not opinion.by_people)
-    held = list({doubt.reason: doubt for doubt in reversed(doubts) if doubt.blocks}.values())[::-1]
-    ship = gates.ships(contrast, held)
+    ruled = ruling(contrast, doubts, rules)
+    ship = gates.ships(contrast, ruled.holds)
 
-    leads = [(lead, n) for n in range(card.length) if (lead := card.difference(*pair, n))]
-    leads.sort(key=lambda item: -abs(item[0]))
-    broken, fixed = ([n for lead, n in leads if lead * sign > 0] for sign in (-1, 1))
+    moved = [(lead, n) for n, lead in enumerate(card.leads(*pair)) if lead]
+    moved.sort(key=lambda item: -abs(item[0]))
+    broken, fixed = ([n for lead, n in moved if lead * sign > 0] for sign in (-1, 1))
     checks = checks_of(card, contest)
     criteria = [name for name in spec.scoring.criteria if name in checks]
     return Decision(
-        contrast=contrast,
-        holds=held,
+        **vars(ruled),
         guardrails=changes,
         ship=ship,
         ship_proven=ship and contrast.worst_low > rules.ship_at / 100,
@@ -206,7 +219,6 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast) -> Decision:
         ],
         checks=[Slice("name", name, other.contrast()) for name, other in checks.items()],
         opinion=opinion,
-        notes=[doubt.reason for doubt in doubts if not doubt.blocks],
     )
 
 

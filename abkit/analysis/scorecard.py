@@ -1,17 +1,22 @@
 """The outcomes of a run so far, and a variant's lead on each unit of it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
+from abkit.base.stats import Sums
 from abkit.running.run import Run
-from abkit.scoring.outcome import OTHERS, Outcome
+from abkit.scoring.answers import answers_of, expected_in
+from abkit.scoring.outcome import OTHERS, Attempt, Outcome
 from abkit.scoring.scorer import Scorer
+from abkit.scoring.words import bare
 
 Scores = list[float | None]
 # A score for each of a case's repeats; None if it is missing. No scores if the case has no part.
 Measure = Callable[[Sequence[Outcome]], Scores]
 Unit = Sequence[int]  # The positions of related cases.
+Leads = Sequence[float | None]  # A variant's lead on each case; None unless the pair is whole.
 
 
 def primary(outcomes: Sequence[Outcome]) -> Scores:
@@ -67,6 +72,13 @@ class Scorecard:
     def length(self) -> int:
         return len(self.outcomes[self.spec.baseline])
 
+    @cached_property
+    def answers(self) -> set[str]:
+        """The answers of all the cases, as `loose` reads them."""
+        keys = {variant.json_key for variant in self.spec.variants}
+        cells = (expected_in(c, self.spec.scoring.expected, k) for c in self.cases for k in keys)
+        return set(map(bare, {answer for cell in cells for answer in answers_of(cell)}))
+
     def all(self, name: str) -> Iterator[Outcome]:
         return (outcome for repeats in self.outcomes[name] for outcome in repeats)
 
@@ -114,6 +126,23 @@ class Scorecard:
                 worst, best, base = worst + lower - high, best + higher - low, base + low
                 cases, whole = cases + 1, whole and not gaps
         return Lead(worst / cases, best / cases, whole, base / cases) if cases else None
+
+    def leads(self, baseline: str, variant: str, measure: Measure = primary) -> Leads:
+        reached = range(min(len(self.outcomes[baseline]), len(self.outcomes[variant])))
+        found = (self.lead(baseline, variant, (n,), measure) for n in reached)
+        return [round(lead.worst, 11) or 0 if lead and lead.whole else None for lead in found]
+
+    def sums(self, leads: Leads, without: Container[int] = ()) -> Sums:
+        """The paired test's sums, with related cases averaged."""
+        kept = (n for n, lead in enumerate(leads) if lead is not None and n not in without)
+        units = self.units(self.spec.baseline, among=kept)
+        return Sums.of(mean([leads[n] or 0 for n in unit]) for unit in units)
+
+    def attempts(self, name: str, n: int) -> Iterator[tuple[Attempt, Outcome]]:
+        """A variant's replies to one case, read back from the log."""
+        case, variant, scorer = self.cases[n], self.scorer.variants[name], self.scorer
+        for key, outcome in zip(self.spec.keys[name][n], self.outcomes[name][n], strict=True):
+            yield scorer.attempt(self.store, case, variant, key, scorer.primary), outcome
 
     def difference(self, baseline: str, variant: str, position: int) -> float:
         """The variant's lead on one case; 0 unless the pair is whole."""

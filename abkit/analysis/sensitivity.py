@@ -1,14 +1,17 @@
 """What the sensitivity tester finds. As JSON, `Sensitivity` is its report."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from abkit.analysis.contest import Contrast, Rate, rate
-from abkit.analysis.findings import Findings, Ruling
+from abkit.analysis.findings import Findings, Ruling, ruling
 from abkit.analysis.gates import Gate
+from abkit.analysis.recount import Claim, recount
 from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.stopping import Weighing
 from abkit.analysis.summary import RunSummary, VariantSummary
+from abkit.analysis.swap import swap
 from abkit.analysis.views import case_input
 from abkit.base.jsontext import Json
 from abkit.base.records import Inline, Private, frozen, picked
@@ -113,8 +116,16 @@ def sensitivity(
     rows = [row_for(card, *both, answered) for both in zip(conditions, found.variants, strict=True)]
     on_accuracy = [c.over(card, check("accuracy")) for c in weighing.contests if answered]
     spread = extra("reword.spread", "--reword") if any(edits.values()) else None
-    # Whether a gain is enough to ship is the harness's question.
-    rulings = [Ruling(d.contrast, [h for h in d.holds if h.in_doubt]) for d in found.comparisons]
+    rulings = []
+    for n, decision in enumerate(found.comparisons):
+        # Whether a gain is enough to ship is the harness's question.
+        doubts = [h for h in decision.holds if h.lasting or found.rules.fail_if in h.gates]
+        if answered and on_accuracy[n].verdict() == "better":
+            claim, names = Claim(on_accuracy[n], wins=True), card.spec.pairs[n]
+            doubts += recount(card, claim, card.leads(*names, check("accuracy")))
+            doubts += (replace(doubt, gates=()) for doubt in swap(card, claim, "accuracy"))
+        ruled = ruling(decision.contrast, doubts, found.rules)
+        rulings.append(replace(ruled, accepted=[*decision.accepted, *ruled.accepted]))
     return Sensitivity(
         rows=rows,
         comparisons=rulings,

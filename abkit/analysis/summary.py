@@ -113,7 +113,7 @@ class RunSummary:
     warnings: list[str]
 
 
-def tokens(outcome: Outcome, price: Price = None) -> float | None:
+def tokens_of(outcome: Outcome, price: Price = None) -> float | None:
     return total([outcome.input_tokens, outcome.output_tokens])
 
 
@@ -123,7 +123,7 @@ def cost(outcome: Outcome, price: Price) -> float | None:
 
 FIGURES: dict[str, Callable[[Outcome, Price], float | None]] = {
     "cost": cost,
-    "tokens": tokens,
+    "tokens": tokens_of,
     "latency": lambda outcome, price: outcome.latency,
 }
 
@@ -146,7 +146,7 @@ def usage(outcomes: Iterable[Outcome], price: Price) -> Usage:
         total(times),
         total(outcome.input_tokens for outcome in served),
         total(outcome.output_tokens for outcome in served),
-        total(map(tokens, served)),
+        total(map(tokens_of, served)),
         total(cost(outcome, price) for outcome in served),
     )
 

@@ -4,7 +4,7 @@ Its flag, its key in an experiment file, its Python keyword and its checks all c
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import field, fields
 from functools import cache
 from typing import Any, TypeVar
@@ -81,7 +81,11 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf) -> N
 
 
 def comma_list(given: Any) -> list[str]:
-    items = given.split(",") if isinstance(given, str) else given
+    items = (
+        given
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else str(given).split(",")
+    )
     return [str(item).strip() for item in items if str(item).strip()]
 
 

@@ -1,11 +1,13 @@
 """From a run's specification to its calls: preview it, replay a recording, or execute it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from abkit.analysis.forecast import FREE_TIER, forecast, outlook
+from abkit.analysis.suspects import was_picked
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.text import as_text, count
@@ -37,16 +39,15 @@ def launch(
             model.check()
     log = open_log(options)
     try:
-        warnings = [*spec.warnings, *earlier.moved_goalposts(log, spec)]
-        spec = replace(
-            spec, warnings=warnings, tried=earlier.earlier_tries([log, *log.lenders], spec)
-        )
+        recent = [] if options.recording else earlier.recent_logs(log)
+        spec = with_past(spec, log, recent)
         to_make = sum(not log.is_done(key) for key in spec.all_keys())
         if options.recording and not options.dry_run:
             spec = replay(spec, log, RunLog(options.recording, write=False), len(sources))
         else:
             more = "".join(f", and {source.about}" for source in sources[1:])
-            announce(spec, log, to_make, f"{more}; {outlook(spec)}{remark}", bool(options.log))
+            hint = earlier.reuse_hint(log, spec, recent) if options.log and to_make else ""
+            announce(spec, log, to_make, f"{more}; {outlook(spec)}{remark}.{hint}")
         if options.dry_run:
             raise DryRun(preview(spec, to_make, per_case, options.max_calls or FREE_TIER))
         log.begin(spec)
@@ -58,9 +59,20 @@ def launch(
         log.release()
 
 
+def with_past(spec: RunSpec, log: RunLog, recent: list[tuple[float, str]]) -> RunSpec:
+    """What earlier runs mean for this one goes in its log, so that a report needs no other."""
+    tried, picked = set[str](), False
+    logs = chain([log], log.lenders, earlier.related_logs(recent, spec))
+    for source, other in earlier.earlier_runs(logs, spec) if spec.pairs else ():
+        tried |= earlier.tries_in(source, other, spec)
+        with suppress(InputError):  # Its scorer may be an extra that this copy lacks.
+            picked = picked or was_picked(spec, source, other)
+    warnings = [*spec.warnings, *earlier.moved_goalposts(log, spec)]
+    return replace(spec, warnings=warnings, tried=sorted(tried), picked=picked)
+
+
 def open_log(options: CallOptions) -> RunLog:
-    reuse = [options.reuse] if isinstance(options.reuse, str | Path) else options.reuse
-    lenders = [RunLog(Path(path), write=False) for path in reuse]
+    lenders = [RunLog(path, write=False) for path in options.reused]
     path = Path(options.log) if options.log else None
     if options.dry_run:
         log = RunLog(path, write=False) if path and path.is_file() else RunLog(None)
@@ -81,7 +93,7 @@ def replay(spec: RunSpec, log: RunLog, recording: RunLog, rounds: int) -> RunSpe
     return replace(spec, recorded=recording.sittings[-1].header["date"])
 
 
-def announce(spec: RunSpec, log: RunLog, to_make: int, more: str, hint: bool) -> None:
+def announce(spec: RunSpec, log: RunLog, to_make: int, more: str) -> None:
     for warning in spec.warnings:
         note(f"Warning: {warning}")
     if changes := earlier.changes_since(log, spec):
@@ -89,7 +101,7 @@ def announce(spec: RunSpec, log: RunLog, to_make: int, more: str, hint: bool) ->
     text = count(to_make, "call")
     if done := sum(1 for _ in spec.all_keys()) - to_make:
         text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"
-    note(f"{text}{more}.{earlier.reuse_hint(log, spec) if hint and to_make else ''}")
+    note(text + more)
 
 
 def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:

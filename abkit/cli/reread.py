@@ -16,8 +16,7 @@ from abkit.cli.flags import HARNESS_FLAGS, REPORT_FLAGS, Options, Parser, read_o
 from abkit.inputs.cases import check_cases
 from abkit.inputs.variants import checked_settings
 from abkit.reports.result import Result
-from abkit.running import logfile
-from abkit.running.earlier import earlier_tries
+from abkit.running import earlier, logfile
 from abkit.running.log import RunLog
 from abkit.running.prepare import rule_checks
 from abkit.running.rules import Rules
@@ -49,7 +48,8 @@ def open_results(paths: Sequence[Path], pair: bool, given: Json) -> Run:
         raise InputError("a judge's replies are kept in the log that they judge; drop --log")
     else:
         run = Run((log := RunLog(paths[0], write=False)).spec(), log)
-        run.tried = earlier_tries([log], run.spec)
+        past = earlier.earlier_runs([log], run.spec)
+        run.tried = sorted(set().union(*(earlier.tries_in(*both, run.spec) for both in past)))
         if given.get("seed", run.spec.seed) != run.spec.seed:
             raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
     return run

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from abkit.base.seams import extra
 from abkit.calls.client import Models
 from abkit.cli.flags import Options
 from abkit.inputs.cases import CaseSource
@@ -22,8 +23,13 @@ from abkit.scoring.marking import (
 def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:
     """A run that has no cases yet, and what will answer for its variants."""
     models = Models(options.model, options.settings, options.calls.timeout)
+    variants, warnings = [models.complete(variant) for variant in load_variants(prompts)], []
+    if any(variant.code for variant in variants):
+        logs = [options.calls.log or "", *options.calls.reused]
+        variants, warnings = extra("code.resumed", "your own code")(variants, logs)
     spec = RunSpec(
-        variants=[models.complete(variant) for variant in load_variants(prompts)],
+        variants=variants,
+        warnings=warnings,
         cases=[],
         keys={},
         rules=options.rules,
@@ -39,7 +45,10 @@ def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tupl
 def read_run(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:
     """The same with its cases, in the order of their file, and its scorers."""
     spec, models = read_prompts(source, prompts, options)
-    variants, warnings = spec.variants, list(confounds(spec.variant(spec.baseline), spec.variants))
+    variants, warnings = (
+        spec.variants,
+        [*spec.warnings, *confounds(spec.variant(spec.baseline), spec.variants)],
+    )
     cases = cases_for(source, spec, options.calls.encoding, answer_checks(spec.scoring, variants))
     marking = with_labels(spec.scoring, cases, variants)
     warnings += answer_warnings(marking, cases, variants)

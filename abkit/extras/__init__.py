@@ -16,6 +16,7 @@ PARTS = {
     "pages.markup": "pages.markup",
     # A scorer's name to its part and its calls.
     "imports.given": "imports.builder:given",
+    "imports.stand_in": "imports.builder:stand_in",
     "judge.setup": "judge.setup:with_judge",
     "judge.scorer": "judge.asking:Judge",
     "judge.use": "judge.asking:judge_use",
@@ -35,6 +36,7 @@ PARTS = {
     "tools.history": "tools.history",
     "code.function": "code.loading:load_function",
     "code.variant": "code.loading:code_variant",
+    "code.resumed": "code.fingerprint:resumed",
     "code.model": "code.calling:own_model",
     # A second opinion on a contrast.
     "judge.opinion": "judge.opinion:second_opinion",

@@ -131,3 +131,10 @@ def shuffled(
         return ordered[:limit]
     units = sorted(in_units(ordered, unit), key=lambda members: digest([seed, members[0].unit]))
     return [case for members in units[:limit] for case in members]
+
+
+def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
+    """For each case, the first that asks the same: itself, unless it is a copy."""
+    first: dict[tuple[str, ...], Case] = {}
+    asked = (tuple(fold(as_text(case.get(column))) for column in columns) for case in cases)
+    return [first.setdefault(a, case) if a else case for a, case in zip(asked, cases, strict=True)]

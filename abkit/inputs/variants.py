@@ -10,12 +10,13 @@ from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json, parse_json
 from abkit.base.options import named_values, option, options_of
 from abkit.base.seams import extra
-from abkit.base.text import nearest, plain_name
+from abkit.base.text import as_text, nearest, plain_name
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
 from abkit.inputs.templates import (
     Messages,
     column_for,
+    conversation,
     fill,
     fill_turns,
     looks_like_field,
@@ -85,6 +86,12 @@ SETTINGS = [f.name for f in fields(Variant) if f.compare and f.name != "name"]
 
 def text_of(variant: Variant) -> str:
     return f"{variant.system or ''}\n{variant.template}"
+
+
+def fixed_text(variant: Variant) -> str:
+    """All that a prompt sends whatever the case."""
+    parts = [conversation(variant.template) or variant.template, variant.system, variant.tools]
+    return as_text([*parts, variant.schema, variant.params]).replace("\\n", " ").replace("\\t", " ")
 
 
 def slots_of(variant: Variant) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ def alone(found: Findings) -> Text:
         return Text(text, "undecided", say.how_to_finish(found.run))
     interval = f"{say.confidence(found.rules.alpha)} interval {say.rate_span(v.rate)}"
     text = f"{v.name} {'scores' if v.passed is None else 'passes'} {v.rate.mean:.1%} ({interval})."
-    holds = "; ".join(hold.reason for hold in found.holds)
+    holds = "; ".join(hold.as_json() for hold in found.holds)
     return Text(
         text, "undecided", f"Hold: {holds}." if holds else "To compare, add a second prompt."
     )
@@ -48,7 +48,7 @@ def alone(found: Findings) -> Text:
 
 def verdict_text(decision: Decision, found: Findings) -> Text:
     c, opinion, rules = decision.contrast, decision.opinion, found.rules
-    holds = [hold.reason for hold in decision.holds]
+    holds = [hold.as_json() for hold in decision.holds]
     if c.verdict == "incomplete":
         text, step = f"No verdict on {c.variant} against {c.baseline} yet.", opinion.next_step
         if c.pairs or c.left_out or not step:
@@ -81,6 +81,8 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
         )
         if c.cases_to_settle and not any(hold.in_doubt for hold in decision.holds):
             yield f"If the estimate holds, about {c.cases_to_settle:,} new {unit}s would settle it."
+    if decision.tries > 1:
+        yield f"This is try {decision.tries} on these cases, counted from runs/ and the logs given."
     if c.small:
         yield f"The difference is real and small: it lies within {rules.margin:g} points."
     if decision.ship and not decision.ship_proven:

@@ -85,8 +85,9 @@ def headlines(found: Sensitivity) -> Iterator[Block]:
     else:
         floor = percent(min(v.rate.low for v in variants))
         yield Text(f"Every reply was valid. The true rate could be as low as {floor}.", "good")
-    for reason in dict.fromkeys(hold.reason for c in found.comparisons for hold in c.holds):
-        yield Text(f"Hold: {reason}.", "undecided")
+    held = {h.name: (c.contrast.variant, h) for c in found.comparisons[::-1] for h in c.holds}
+    for name, hold in held.values():
+        yield Text(f"Hold: for {name}, {hold.as_json()}.", "undecided")
     yield from (Text(spread.sentence) for spread in (found.spread, found.accuracy_spread) if spread)
     valid = [ruling.contrast for ruling in found.comparisons]
     for measure, changes in (("valid rate", valid), ("accuracy", found.accuracy_comparisons)):

@@ -62,6 +62,9 @@ class Dispatcher:
         self.set_aside: dict[int, int] = {}  # Of the budget, for each case's later rounds.
         self.opened = self.used = self.working = self.reserved = self.made = 0
         self.started = False
+        self.hosts = dict.fromkeys(model.host for source in sources for model in source.models)
+        for host in self.hosts:
+            host.recall(log.notes)
 
     def wait_for(self, position: int) -> None:
         """Returns once this case's calls have ended, or never will."""
@@ -85,6 +88,11 @@ class Dispatcher:
             while wait and self.working:
                 self.changed.wait(0.1)
         self.progress.clear()
+        for text in (
+            host.sentence(setting) for host in self.hosts for setting in sorted(host.refused)
+        ):
+            if text not in self.log.notes and not self.log.broken:
+                self.log.append({"type": "note", "text": text})
 
     def has_replied(self, name: str) -> bool:
         return any(self.log.is_done(key) for keys in self.spec.keys.get(name, ()) for key in keys)

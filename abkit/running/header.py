@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from abkit.base.jsontext import Json
+from abkit.base.jsontext import Json, dig
 from abkit.base.records import as_json, from_json
 from abkit.calls.endpoint import public
 from abkit.inputs.cases import Case
@@ -44,3 +44,7 @@ def spec_from(header: Json, listed: Iterable[Json], known_keys: Iterable[str]) -
         raise ValueError("a name comes twice, or a price is out of shape")
     spec = replace(spec, cases=list(cases.values()), keys=keys).under(spec.rules)
     return replace(spec, ran_in_full=False)
+
+
+def identity_of(header: Json) -> tuple[str, str]:
+    return str(header.get("plan")), str(dig(header, "rules", "baseline"))

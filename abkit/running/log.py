@@ -9,14 +9,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, dig
+from abkit.base.jsontext import Json
 from abkit.base.records import from_json, frozen
 from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.running import logfile
-from abkit.running.header import header_of, spec_from
+from abkit.running.header import header_of, identity_of, spec_from
 from abkit.running.spec import Marking, RunSpec
 
 MOST_UNREAD = 200
@@ -38,11 +39,6 @@ class Sitting:
     header: Json
     cases: "array[int]"
 
-    @property
-    def identity(self) -> tuple[str, str]:
-        """A resumed run has the same."""
-        return str(self.header.get("plan")), str(dig(self.header, "rules", "baseline"))
-
 
 class RunLog:
     """Replies stay on disk and only their places in memory, so a long run fits a small server.
@@ -50,7 +46,7 @@ class RunLog:
     With no path it is a temporary file.
     """
 
-    def __init__(self, path: Path | None, write: bool = True) -> None:
+    def __init__(self, path: Path | None, write: bool = True, header_only: bool = False) -> None:
         self.path, self.writable = path, write
         self.origin: str | None = None  # Of the replies that this process is making.
         self.lenders: list[RunLog] = []  # Logs that are only read.
@@ -61,6 +57,7 @@ class RunLog:
         self.places: dict[str, int] = {}  # Offsets by key; a later record replaces an earlier one.
         self.unread: dict[str, Reply] = {}  # Short new replies, which need not be fetched back.
         self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
+        self.headers: list[Json] = []
         self.sittings: list[Sitting] = []
         self.judgings: list[Marking] = []
         self.stops: dict[tuple[str, str], int] = {}  # A plan and a variant, to the cases it ran.
@@ -72,13 +69,13 @@ class RunLog:
         self.guard = threading.Lock()
         self.file = logfile.open_run_log(path, write)
         weakref.finalize(self, self.file.close)
-        self.end = self.found_end = self.scan()
+        self.end = self.found_end = self.scan(1 if header_only else None)
 
-    def scan(self) -> int:
+    def scan(self, most: int | None) -> int:
         offset, line = 0, b"\n"
         self.file.seek(0)
         with open(self.file.fileno(), "rb", closefd=False) as lines:
-            for line in lines:
+            for line in islice(lines, most):
                 if (record := logfile.decode(line)) is None and not line.endswith(b"\n"):
                     break
                 try:
@@ -106,6 +103,7 @@ class RunLog:
                 self.sittings.append(self.listing)
         elif kind == "run":
             self.starts.append(place)
+            self.headers.append(record)
             self.origins.append(f"{record.get('date')} {record.get('id', '')}".strip())
             self.listing = Sitting(record, array("Q"))
             if self.latest and record["plan"] == self.latest.header.get("plan"):
@@ -234,8 +232,8 @@ class RunLog:
 
     def specs(self, but: RunSpec | None = None) -> Iterator[RunSpec]:
         """Each different run that can be read. `but` is one that the caller already has."""
-        distinct = {sitting.identity: sitting for sitting in self.sittings}
+        distinct = {identity_of(sitting.header): sitting for sitting in self.sittings}
         for identity, sitting in distinct.items():
-            if not but or identity != (but.plan, str(but.rules.baseline)):
+            if not but or identity != but.identity:
                 with suppress(InputError):
                     yield self.spec(sitting)

@@ -9,7 +9,7 @@ from functools import partial
 from abkit.base.text import as_text, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
-from abkit.inputs.cases import Case, CaseSource, Check, load_cases, unit_of
+from abkit.inputs.cases import Case, CaseSource, Check, load_cases, originals_of, unit_of
 from abkit.inputs.prompts import check_fills
 from abkit.inputs.templates import SLOT, looks_like_field, root_of, slots_in
 from abkit.inputs.variants import SETTINGS, Variant, columns_used, slots_of, text_of
@@ -70,14 +70,24 @@ def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:
             )
 
 
-def shows_answer(variant: Variant, case: Case, column: str) -> bool:
-    return find_name(columns_used([variant], case), column) is not None
+def input_columns(spec: RunSpec) -> list[str]:
+    """What the variants were asked. A table of results may hold no more than a category."""
+    case, variants = spec.cases[0], spec.variants
+    if all(variant.template for variant in variants):
+        offered = {variant.tools for variant in variants if isinstance(variant.tools, str)}
+        return [*columns_used(variants, case), *offered]
+    fields = case.without(["id", *spec.scoring.answer_columns])
+    prose = (v for name, v in fields.items() if name not in (spec.rules.by, spec.rules.unit))
+    has_input = find_name(fields, "input") or any(
+        re.search(r"\S \S|[^\0-~]{4}", as_text(v)) for v in prose
+    )
+    return list(fields) if has_input or spec.date else []
 
 
 def prompt_warnings(spec: RunSpec) -> Iterator[str]:
     case, expected = spec.cases[0], spec.scoring.expected
     for v in spec.variants:
-        if shows_answer(v, case, expected):
+        if find_name(columns_used([v], case), expected):
             yield f"Prompt {v.name} contains {{{expected}}}, the expected answer."
         for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", SLOT.sub("", text_of(v))):
             if column := find_name(case.fields, stray[1] or stray[2]):
@@ -89,20 +99,15 @@ def prompt_warnings(spec: RunSpec) -> Iterator[str]:
 
 def case_warnings(spec: RunSpec) -> Iterator[str]:
     """What weakens the evidence: cases that ask the same thing, or nothing, or are related."""
-    cases, variants = spec.cases, spec.variants
-    inputs = filled = columns_used(variants, cases[0])
-    if any(variant.code for variant in variants):
-        inputs = list(cases[0].without(["id", *spec.scoring.answer_columns]))
-    inputs = [*inputs, *{v.tools for v in variants if isinstance(v.tools, str)}]
+    cases, inputs = spec.cases, input_columns(spec)
     texts = {name: [as_text(case.get(name)) for case in cases] for name in inputs}
-    first: dict[tuple[str, ...], Case] = {}
-    asking = zip(cases, zip(*texts.values(), strict=True), strict=False)
-    if copies := [(c, first[asked]) for c, asked in asking if first.setdefault(asked, c) is not c]:
+    originals = zip(cases, originals_of(cases, inputs), strict=True)
+    if copies := [(case, first) for case, first in originals if first is not case]:
         yield (
             f"Duplicate cases: {len(copies)} ({copies[0][0].place} has the input of "
             f"{copies[0][1].place}). They overstate the evidence; remove them and use --repeats."
         )
-    for name in filled:
+    for name in columns_used(spec.variants, cases[0]):
         if blank := [case for case in cases if is_blank(case.get(name))]:
             yield f"Cases with an empty {{{name}}}: {len(blank)} ({blank[0].place})."
     for name, values in texts.items() if len(texts) > 1 and not spec.rules.unit else ():

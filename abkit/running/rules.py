@@ -6,10 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abkit.base.errors import InputError
-from abkit.base.options import check_options, option
+from abkit.base.options import check_options, comma_list, option
 from abkit.base.records import frozen
 from abkit.base.stats import Level
-from abkit.base.text import listing
+from abkit.base.text import listing, nearest
+
+# What --accept takes. docs/verdicts.md says what each means.
+HOLD_NAMES = (
+    "cut-off empty missed stock-text copy example leak echo hedge padding picked served chance "
+    "no-answer reading check group tries small cost tokens latency opinion ratings exported"
+)
 
 
 def check_floor(name: str, percent: float | None) -> None:
@@ -40,6 +46,10 @@ class CallOptions:
     def __post_init__(self) -> None:
         check_options(self)
 
+    @property
+    def reused(self) -> list[Path]:
+        return list(map(Path, [self.reuse] if isinstance(self.reuse, str | Path) else self.reuse))
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -60,6 +70,9 @@ class Rules:
     min_score: float | None = option(None, "PCT", "exit with 1 if a variant scores less", 0.0, 100)
     pick_best: bool = option(False, "", "race the variants, and drop those that fall behind")
     race_on: str | None = None  # A check to race on, in place of the score.
+    accept: Sequence[str] = option(
+        (), "NAME", "a hold that you have weighed", many=True, text=False
+    )
 
     def __post_init__(self) -> None:
         if type(self.alpha) in (int, float) and 1 <= self.alpha < 50:  # In points, like the margin.
@@ -68,6 +81,9 @@ class Rules:
             object.__setattr__(self, "prove", True)
         check_options(self)
         check_floor("--min-score", self.min_score)
+        object.__setattr__(self, "accept", tuple(comma_list(self.accept)))
+        for name in set(self.accept) - set(HOLD_NAMES.split()):
+            raise InputError(f"--accept: no hold {name!r}; {nearest(name, HOLD_NAMES.split())}")
 
     @property
     def adaptive(self) -> bool:

@@ -36,6 +36,16 @@ class Run:
             self.dispatcher.wait_for(position)
         return self.spec.trial(position, self.active)
 
+    def finish(self) -> None:
+        """Waits for the calls in flight, which are paid for, and raises any fatal error."""
+        if not self.dispatcher:
+            return
+        self.dispatcher.finish(wait=True)
+        stop = self.dispatcher.stop
+        if stop and (not isinstance(stop, CallError) or stop.kind == "settings"):
+            raise stop
+        self.stopped = str(stop) if stop else None
+
     def drop(self, variant: str) -> None:
         self.active = [name for name in self.active if name != variant]
         if self.dispatcher:
@@ -59,20 +69,8 @@ def answers(models: Mapping[str, Model]) -> Source:
 def execute(
     spec: RunSpec, log: RunLog, sources: list[Source], options: CallOptions, total: int
 ) -> Iterator[Run]:
-    """On the way out it waits for the calls in flight, and raises any fatal error."""
-    hosts = dict.fromkeys(model.host for source in sources for model in source.models)
-    for host in hosts:
-        host.recall(log.notes)
     dispatcher = Dispatcher(spec, log, sources, options, total)
     try:
-        yield (run := Run(spec, log, dispatcher))
-        dispatcher.finish(wait=True)
+        yield Run(spec, log, dispatcher)
     finally:
         dispatcher.finish(wait=False)
-        for text in (host.sentence(setting) for host in hosts for setting in sorted(host.refused)):
-            if text not in log.notes and not log.broken:
-                log.append({"type": "note", "text": text})
-    stop = dispatcher.stop
-    if stop and (not isinstance(stop, CallError) or stop.kind == "settings"):
-        raise stop
-    run.stopped = str(stop) if stop else None

@@ -113,6 +113,7 @@ class RunSpec:
     recorded: str | None = None  # The date of the recording that it replays.
     tried: list[str] = field(default_factory=list)  # Earlier comparisons with this baseline.
     holds: dict[str, list[str]] = field(default_factory=dict)  # Those that an export carries.
+    picked: bool = False  # Its cases were chosen because the baseline failed them.
     ran_in_full: bool = False  # Its calls were made before any rule to stop was chosen.
     chosen_pairs: Private[list[tuple[str, str]] | None] = field(default=None, compare=False)
 
@@ -138,6 +139,11 @@ class RunSpec:
     def plan(self) -> str:
         """A fingerprint of the cases and their calls."""
         return digest([digest(self.listed(n)) for n in range(len(self.cases))])
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """A resumed run has the same."""
+        return self.plan, str(self.rules.baseline)
 
     def listed(self, position: int) -> Json:
         """A case as a log lists it."""

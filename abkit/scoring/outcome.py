@@ -58,6 +58,7 @@ class Outcome:
     calls: Sequence["Outcome"]  # Those that the scorer made, each with what it said as its score.
     flipped_by: Sequence[str]  # The other readings of the reply that would reverse its score.
     length: int
+    said: int  # The same for replies that say the same, within one process.
     latency: float | None
     input_tokens: int | None
     output_tokens: int | None
@@ -76,7 +77,12 @@ def shared(value: Any) -> Any:
 
 
 def outcome_of(
-    reply: Reply, mark: Mark, kind: str = "", length: int = 0, flipped_by: tuple[str, ...] = ()
+    reply: Reply,
+    mark: Mark,
+    kind: str = "",
+    length: int = 0,
+    flipped_by: tuple[str, ...] = (),
+    said: int = 0,
 ) -> Outcome:
     return Outcome(
         kind or reply.kind,
@@ -88,6 +94,7 @@ def outcome_of(
         mark.calls,
         shared(flipped_by),
         shared(length),
+        shared(said),
         shared(reply.latency),
         shared(reply.input_tokens),
         shared(reply.output_tokens),

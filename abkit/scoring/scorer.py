@@ -34,6 +34,7 @@ class Scorer:
         self.variants = {variant.name: variant for variant in spec.variants}
         self.relative = self.marking.uses(*RELATIVE)
         self.primary = CheckSpec(self.marking.name, self.marking.expected, self.marking.extract)
+        self.is_opinion = any(name in JUDGED for _, name in self.marking.blend)
         judged = self.marking.uses(*JUDGED)
         self.judge: Any = extra("judge.scorer", "a judged run")(self) if judged else None
         # The judge's calls are one more round for each case.
@@ -57,7 +58,13 @@ class Scorer:
         return all(re.search(r"\d", a) and not answer_fault(a, "number") for a in answers)
 
     def attempt(
-        self, store: RunLog, case: Case, variant: Variant, key: str, reply: Reply, check: CheckSpec
+        self,
+        store: RunLog,
+        case: Case,
+        variant: Variant,
+        key: str,
+        check: CheckSpec,
+        reply: Reply | None = None,
     ) -> Attempt:
         """A check that compares with the answer, and sets nothing, reads what the primary reads."""
         if check is self.primary or (
@@ -66,6 +73,7 @@ class Scorer:
             extract, field = self.marking.extract, variant.json_key
         else:
             extract, field = check.extract, check.json_key
+        reply = reply or store.reply(key)
         text = readable(reply) if reply.kind in SCORABLE else None
         if text is not None and extract:
             text = last_match(re.compile(extract), text)
@@ -81,9 +89,7 @@ class Scorer:
     def attempts(self, store: RunLog, trial: Trial) -> dict[str, list[Attempt]]:
         made = {
             name: [
-                self.attempt(
-                    store, trial.case, self.variants[name], key, store.reply(key), self.primary
-                )
+                self.attempt(store, trial.case, self.variants[name], key, self.primary)
                 for key in keys
             ]
             for name, keys in trial.keys.items()
@@ -97,7 +103,7 @@ class Scorer:
 
     def seen_by(self, check: CheckSpec, attempt: Attempt) -> Attempt:
         return self.attempt(
-            attempt.store, attempt.case, attempt.variant, attempt.key, attempt.reply, check
+            attempt.store, attempt.case, attempt.variant, attempt.key, check, attempt.reply
         )
 
     def outcomes(self, store: RunLog, trial: Trial) -> dict[str, tuple[Outcome, ...]]:
@@ -124,7 +130,8 @@ class Scorer:
         if (name := self.marking.name) in SCORERS and (not mark.score or name == "json"):
             labels = tuple(self.marking.labels or ())
             flips = tuple(flipping(name, labels, self.numeric, attempt, bool(mark.score)))
-        return outcome_of(reply, mark, kind, len(text), flips)
+        said = hash((text, reply.kind, *(reply.tool_calls or ())))
+        return outcome_of(reply, mark, kind, len(text), flips, said)
 
     def blended(self, attempt: Attempt) -> Mark:
         """The parts of a blend are checks too."""

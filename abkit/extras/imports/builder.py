@@ -1,8 +1,10 @@
 """The one builder that turns rows of results, from any tool, into a run to be weighed."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.errors import InputError
 from abkit.base.records import frozen
 from abkit.base.text import digest, find_name, listing, one_line, plain_name
@@ -14,7 +16,8 @@ from abkit.running.logfile import reply_record
 from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import PREFERENCE, Keys, Marking, RunSpec
-from abkit.scoring.outcome import Attempt, Mark
+from abkit.scoring.outcome import Attempt, Mark, Part
+from abkit.scoring.parts import compare_text
 
 # What is known of a variant, the most telling first. Only what sets it apart goes in its name.
 Traits = tuple[tuple[str, str], ...]
@@ -184,3 +187,16 @@ def given(attempt: Attempt) -> Mark:
     if reply.score is None:
         return Mark(None, "judge_error", "the table has no preference")
     return Mark(reply.score, checks=reply.checks)
+
+
+def stand_in(card: Scorecard, names: Sequence[str]) -> Part | None:
+    """The other tool's scorer is not at hand. One of ours will do if it gives the same scores."""
+    sample = range(min(100, *(len(card.outcomes[name]) for name in names)))
+    made = [(a, o) for name in names for n in sample for a, o in card.attempts(name, n)]
+    made = [(a, o) for a, o in made if o.score is not None and a.answer and a.expected is not None]
+    for part in (
+        partial(compare_text, name, ()) for name in ("exact", "loose", "contains", "number")
+    ):
+        if made and mean([part(attempt).score == o.score for attempt, o in made]) >= 0.9:
+            return part
+    return None

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from abkit.analysis.doubt import Doubt
-from abkit.analysis.holds import leaked_answer
 from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import cost
 from abkit.base.console import visible
@@ -17,6 +16,7 @@ from abkit.base.records import as_json
 from abkit.base.text import as_text, find_name, plain_name
 from abkit.extras.imports.builder import Exported
 from abkit.extras.imports.sheets import CHECK_COLUMN, COLUMNS, FORMULA, SETTINGS_COLUMN
+from abkit.inputs.variants import slots_of
 from abkit.reports.result import Result
 from abkit.running.log import RunLog
 from abkit.scoring.reading import calls_as_text
@@ -53,16 +53,17 @@ def csv_lines(rows: Iterable[Json]) -> Iterator[str]:
         yield line(map(row.get, columns))
 
 
-def lasting(
-    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Doubt]]
-) -> dict[str, list[str]]:
+def lasting(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> dict[str, list[str]]:
     """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
+    reasons = {name: [h.as_json() for h in held if h.lasting] for name, held in holds.items()}
     baseline = card.spec.baseline
-    reversed_leaks = (hold for name in holds for hold in leaked_answer(card, name, baseline))
-    reasons = {name: [hold.reason for hold in held if hold.lasting] for name, held in holds.items()}
-    reasons[baseline] = [hold.reason for hold in reversed_leaks][:1]
-    if store.ratings:
-        reasons[baseline].append("an export leaves out the ratings: report on its source")
+    reasons[baseline] = []
+    if find_name(slots_of(card.spec.variant(baseline)), card.spec.scoring.expected):
+        leak = Doubt("leak", f"{baseline} is shown the answer: take it out")
+        reasons[baseline].append(leak.as_json())
+    if card.store.ratings:
+        unrated = Doubt("ratings", "an export leaves out the ratings: report on its source")
+        reasons[baseline].append(unrated.as_json())
     return reasons
 
 
@@ -84,7 +85,7 @@ def result_rows(
         len(spec.cases),
         spec.names,
         spec.recorded,
-        lasting(card, store, holds),
+        lasting(card, holds),
         card.relative,
         spec.units,
         card.run.tried,

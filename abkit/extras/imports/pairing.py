@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from abkit.analysis.doubt import Doubt
 from abkit.base.errors import InputError
 from abkit.base.records import frozen
 from abkit.base.text import digest, plain_name
@@ -139,7 +140,11 @@ def paired_logs(paths: Sequence[Path]) -> Run:
             if variant.name in own:
                 latest[name] = own[variant.name]
                 if log.ratings:
-                    holds[name] = [f"--pair leaves out the ratings: report on {log.path} alone"]
+                    holds[name] = [
+                        Doubt(
+                            "ratings", f"--pair leaves out the ratings: report on {log.path} alone"
+                        ).as_json()
+                    ]
     cases = in_order(cases, last.seed)
     # Where the data chose the end of a run, the interval must be one that holds at any moment.
     stop_early = any(spec.rules.adaptive for _, _, spec in runs)
@@ -151,5 +156,6 @@ def paired_logs(paths: Sequence[Path]) -> Run:
         rules=replace(last.rules, baseline=None, stop_early=stop_early, pick_best=False),
         tried=sorted(tried - set(latest.values())),  # The variants here pay for themselves.
         holds=holds,
+        picked=all(spec.picked for _, _, spec in runs),
     )
     return Run(spec, store)

@@ -93,6 +93,10 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
             # The same test again is a repeat, whatever its number.
             name = names.setdefault(digest([given, dig(row, "testCase", "assert")]), name)
         fields = given | table(dig(row, "testCase", "metadata"))
+        if re.fullmatch(
+            "equals|i?contains", str(dig(check := dig(row, "testCase", "assert", 0), "type"))
+        ):
+            fields.setdefault("expected", check.get("value"))
         traits = {
             "prompt": dig(row, "prompt", "label"),
             "provider": dig(row, "provider", "label") or dig(row, "provider", "id"),

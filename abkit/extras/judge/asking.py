@@ -94,7 +94,7 @@ class Judge:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer, self.marking, self.model = scorer, scorer.marking, scorer.marking.judge_model
         self.checks = [check for check in self.marking.checks.values() if check.score in JUDGED]
-        if any(name in JUDGED for _, name in self.marking.blend):
+        if scorer.is_opinion:
             self.checks.insert(0, scorer.primary)
 
     def sources(self) -> list[Source]:

@@ -105,7 +105,11 @@ def judge_doubts(card: Scorecard, *names: str) -> Iterator[Doubt]:
     said = [c.score for n in names for o in card.all(n) for c in o.calls if c.score is not None]
     if len(set(said)) == 1 and (said[0] == 0.5 or not card.relative):
         text = "the judge said the same of every reply: use another judge"
-        yield Doubt(text, EVERY_GATE) if len(said) >= 20 else remark(f"{text.capitalize()}.")
+        yield (
+            Doubt("opinion", text, EVERY_GATE)
+            if len(said) >= 20
+            else remark(f"{text.capitalize()}.")
+        )
     wins, pairs = longer_wins(card, *names) if said and len(names) > 1 else (0, 0)
     if pairs and wins >= 0.7 * pairs and wilson(wins, pairs)[0] > 0.5:
         yield remark(
@@ -120,7 +124,7 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
     command = kit_command("rate", str(card.store.path or "FILE"))
     if not liking.to_rate:
         closing = f"That is people's preference, from {count(liking.rated, 'rating')}."
-        return replace(opinion, by_people=True, closing=closing)
+        return replace(opinion, leads=[0] * card.length, closing=closing)
     if not liking.judge:
         waiting = card.relative and not c.left_out
         step = f"Rate {count(liking.to_rate, 'pair')} with {command}" if waiting else ""
@@ -129,10 +133,10 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
     if (changes := liking.order_changes or 0) >= 0.9:
         fault = f"the order of the replies changed the judge's verdict in {changes:.0%} of pairs"
         fix = "so it goes by position: use another judge, or rate them yourself"
-        doubts.append(Doubt(f"{fault}, {fix}", REGRESSION_GATES))
+        doubts.append(Doubt("opinion", f"{fault}, {fix}", REGRESSION_GATES))
     elif c.verdict == "better":
         fix, step = f"rate {liking.to_rate} pairs with {command}", ""
-        doubts.append(Doubt(f"people often disagree with a judge: {fix}", lasting=False))
+        doubts.append(Doubt("opinion", f"people often disagree with a judge: {fix}", lasting=False))
     tally = f"{c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}"
     closing = f"It prefers {tally} of {count(c.pairs, 'pair')}."
     opening = "In the judge's opinion only: "

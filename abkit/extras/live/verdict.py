@@ -184,7 +184,7 @@ def compare_groups(
         return replace(contrast, withheld=why)
     holds = []
     if verdict == "better":
-        small = too_small(rules, difference, b.worst.mean - a.best.mean, "failed calls")
+        small = too_small(rules, difference, b.worst.mean - a.best.mean)
         holds = [hold.reason for hold in small]
         if answer_unevenly([a, b]):
             holds.append(

@@ -1,0 +1,83 @@
+"""Would it still win without the pairs that the set-up may have decided?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from abkit.analysis.contest import Contest, Contrast
+from abkit.analysis.doubt import FLOOR, REGRESSION_GATES, Doubt, fails
+from abkit.analysis.scorecard import Leads, Scorecard, known_mean
+from abkit.analysis.suspects import SUSPECTS
+from abkit.base.records import frozen
+from abkit.base.stats import Sums, paired_side, paired_z
+from abkit.base.text import count, one_line
+
+ONE_SIDED = 1.645  # The z of a one-sided 5% test.
+LUCKY = 0.05  # So few of the replies or pairs say nothing: a broken pattern can match as many.
+
+
+@frozen
+class Claim:
+    """What is about to be said for a variant. Only that needs a second look."""
+
+    contest: Contest
+    wins: bool
+    gate: str | None = None  # The regression gate that it passes.
+    floor: float | None = None  # In percent.
+
+    @property
+    def gated(self) -> bool:
+        return bool(self.gate) or self.floor is not None
+
+    def overturned(self, whole: Sums, rest: Sums) -> list[str]:
+        """Whether the gate would fail on the rest, when what was taken out is not to be trusted."""
+        if self.gate == "unproven":
+            return [self.gate] if leans_on(whole, rest, -self.contest.rules.margin / 100) else []
+        if not self.gate or rest.n <= LUCKY * whole.n:
+            return [self.gate] if self.gate else []
+        level, loss = replace(self.contest.level, planned=None), rest.lost - rest.gained
+        hidden = whole.gained - whole.lost + loss > loss / 4
+        return [self.gate] if hidden and paired_side(rest, level) < 0 else []
+
+
+def claim_of(contest: Contest, contrast: Contrast, floor: float | None) -> Claim:
+    gate = contest.rules.fail_if or ""
+    passes = gate in REGRESSION_GATES and not fails(gate, contrast, contest.rules)
+    return Claim(contest, contrast.verdict == "better", gate if passes else None, floor)
+
+
+def leans_on(whole: Sums, rest: Sums, bar: float) -> bool:
+    """Whether a lead over the bar owes much to what was taken out, and is lost without it.
+
+    Both are needed: a lead that has only just been shown would fall to any recount.
+    """
+    room, left = (sums.gained - sums.lost - bar * sums.n for sums in (whole, rest))
+    return room - left > room / 4 and (not rest.n or paired_z(rest, bar) < ONE_SIDED)
+
+
+def recount(card: Scorecard, claim: Claim, leads: Leads) -> Iterator[Doubt]:
+    if not claim.wins and not claim.gated:
+        return
+    names, rules = (claim.contest.baseline, claim.contest.variant), card.spec.rules
+    # A tie adds nothing to a win, but it does help to pass a gate.
+    positions = [n for n, lead in enumerate(leads) if lead or (claim.gated and lead == 0)]
+    marked = {s: found for s in SUSPECTS if (found := dict(s.test(card, names, positions)))}
+    whole, credit = card.sums(leads), rules.margin / 100 if claim.gate == "unproven" else 0
+    while marked:
+        rest = card.sums(leads, without=set().union(*marked.values()))
+        gates = claim.overturned(whole, rest)
+        flattered = set().union(*(found for s, found in marked.items() if s.flatters))
+        if flattered and claim.floor is not None:
+            fair = card.means(names[1], among=(n for n in positions if n not in flattered))
+            gates += [FLOOR] if (known_mean(fair) or 0) < claim.floor / 100 else []
+        if not gates and not (claim.wins and leans_on(whole, rest, 0)):
+            return
+        suspect = max(marked, key=lambda s: sum((leads[n] or 0) + credit for n in marked[s]))
+        found = marked.pop(suspect)
+        n = max(found, key=lambda n: leads[n] or 0)
+        shown = f"[{card.cases[n].title}] {one_line(found[n], 40)}".strip()
+        reason = f"it rests on {count(len(found), 'pair')} {suspect.says}, such as {shown}"
+        yield Doubt(suspect.name, f"{reason}: {suspect.fix}", gates)
+        if (
+            suspect.name not in rules.accept
+        ):  # Else its pairs count, and the others are asked about.
+            return
