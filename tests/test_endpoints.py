@@ -14,8 +14,7 @@ from unittest import mock
 
 from ab_input import InputError
 from abkit.calls.endpoint import with_environment
-from abkit.calls.http import Response
-from abkit.calls.reply import CallError
+from abkit.calls.reply import CallError, Response
 from abkit.calls.response import read_response
 from tests.support import NOW, PROMPTS, SHARED, KitTest, chat, error, needs_shared
 

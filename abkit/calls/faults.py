@@ -8,8 +8,7 @@ from typing import Any
 
 from abkit.base.jsontext import dig
 from abkit.base.text import as_text
-from abkit.calls.http import Response
-from abkit.calls.reply import CallError
+from abkit.calls.reply import CallError, Response
 
 LONGEST_WAIT = 120  # Seconds. A longer hint means "come back another time".
 
@@ -72,6 +71,8 @@ def read_error(
     if 300 <= status < 400:
         said = f"redirect to {response.headers.get('location', '').partition('?')[0]}"
         raise failure("settings", "if you trust that address, use it as the base URL")
+    if status == 407:
+        raise failure("settings", "check the user and password in http_proxy")
     if status == 403 and data is None:
         raise failure("settings", "a firewall or CDN blocked the request; the key may be fine")
     if status == 403 and mentions("limit exceeded"):

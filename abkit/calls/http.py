@@ -1,180 +1,114 @@
-"""One POST through urllib, without its traps, on a connection that is kept open."""
+"""One POST through urllib, on a connection that is reused only when it is known to be clean."""
 
-import http.client
-import io
 import ipaddress
 import os
-import socket
-import ssl
+import re
 import time
+import urllib.error
 import urllib.parse
 import urllib.request
 import weakref
-from collections import defaultdict, deque
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
-from typing import IO, Any
+from collections import deque
+from contextlib import suppress
 
-MAX_REPLY_BYTES = 8 * 2**20
-DROPPED = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError)
-Idle = tuple[http.client.HTTPConnection, float]  # And since when.
+from abkit.base.errors import InputError
+from abkit.calls.reply import Response
+from abkit.calls.wire import DROPPED, Inbox, Wire, final_response, tls_context
 
+IDLE_SECONDS = 2  # Routers and balancers drop a connection that is idle, and tell nobody.
+REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
+PROXY = re.compile(r"(?i)(http://)?([^/]*@)?(\[[\da-f:]+\]|\w[\w.-]*)(:\d{1,5})?/?")
 
-class TooLarge(Exception):
-    """The reply is over the size cap."""
-
-
-@dataclass(frozen=True, slots=True)
-class Response:
-    """A whole response, whatever its status."""
-
-    status: int
-    headers: dict[str, str]  # Names in lower case.
-    body: str
+Line = tuple[Wire, Inbox]
 
 
-class DeadlineReader(io.RawIOBase):
-    """A socket's timeout restarts with every byte; this holds all reads to one deadline."""
-
-    def __init__(self, sock: socket.socket, deadline: float) -> None:
-        self.sock, self.deadline, self.received = sock, deadline, 0
-        self.file = sock.makefile("rb", buffering=0)
-
-    def makefile(self, mode: str) -> IO[bytes]:
-        """HTTPResponse asks no more of a socket than this."""
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        left = self.deadline - time.monotonic()
-        if left <= 0:
-            raise TimeoutError("timed out")
-        if left < (self.sock.gettimeout() or 0) - 0.1:  # Spares the first read a system call.
-            self.sock.settimeout(left)
-        if self.received and hasattr(socket, "TCP_QUICKACK"):
-            # A server that writes in parts holds the next until we acknowledge, 40 ms later.
-            self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        self.received += (size := self.file.readinto(buffer) or 0)
-        return size
-
-    def close(self) -> None:
-        self.file.close()
-        super().close()
-
-
-@cache
-def tls_context() -> ssl.SSLContext:
-    return ssl.create_default_context()  # Loading the certificates is slow, so do it once.
-
-
-def is_quiet(sock: socket.socket, timeout: float) -> bool:
-    """An idle connection with anything to read has been closed by the server."""
-    try:
-        sock.settimeout(0)
-        sock.recv(1)
-    except OSError as error:
-        sock.settimeout(timeout)
-        return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
-    return False
-
-
-def close_all(pools: Iterable[Iterable[Idle]]) -> None:
-    for pool in pools:
-        for connection, _ in pool:
-            connection.close()
+def close_all(idle: deque[Line]) -> None:
+    with suppress(IndexError):  # Other threads may be taking from it.
+        while True:
+            idle.pop()[0].close()
 
 
 class KeepAliveHandler(urllib.request.BaseHandler):
-    """Opens a request to a Response, and keeps the connection for the next."""
+    """Opens requests for one URL, each to a Response. In any doubt, it closes the connection."""
 
     def __init__(self) -> None:
-        self.idle: defaultdict[Any, deque[Idle]] = defaultdict(deque)
-        weakref.finalize(self, close_all, self.idle.values())
+        self.idle: deque[Line] = deque()
+        self.process = os.getpid()
+        self.trusted = True  # Until the server sends bytes that nobody asked for.
+        self.ids: set[str] = set()  # Enough to know whether its replies have ids of their own.
+        weakref.finalize(self, close_all, self.idle)
+
+    def clean_line(self) -> Line | None:
+        if self.process != os.getpid():  # A fork must not share its parent's.
+            close_all(self.idle)
+            self.process = os.getpid()
+        with suppress(IndexError):
+            while True:
+                wire, inbox = self.idle.pop()
+                if time.monotonic() - wire.idle_since < IDLE_SECONDS:
+                    wire.received = 0
+                    if (stray := wire.waiting(inbox)) is None and self.trusted:
+                        return wire, inbox
+                    self.trusted &= not stray
+                wire.close()
+        return None
 
     def http_open(self, request: urllib.request.Request) -> Response:
-        timeout, tunnel = vars(request)["timeout"], vars(request)["_tunnel_host"]
-        deadline = time.monotonic() + timeout
-        idle = self.idle[os.getpid(), request.type, request.host, tunnel]  # Not across a fork.
+        deadline = time.monotonic() + vars(request)["timeout"]
+        tunnel = vars(request)["_tunnel_host"]
+        headers = {name.title(): value for name, value in request.headers.items()}
+        # The proxy's password stays outside a tunnel.
+        for_proxy = {k: headers.pop(k) for k in ["Proxy-Authorization"] if tunnel and k in headers}
+        data = message(request, headers)
+        if line := self.clean_line():
+            line[0].deadline = deadline
+            try:
+                return self.exchange(*line, data)
+            except DROPPED:  # If the server closed it just as we wrote: once more, on a new one.
+                if line[0].received:
+                    raise
         try:
-            connection, since = idle.pop()
-        except IndexError:
-            connection, since = new_connection(request, tunnel), 0.0
-        # Looking costs three system calls, and a connection in steady use does not need it.
-        lingered = time.monotonic() - since > 0.05
-        if connection.sock and lingered and not is_quiet(connection.sock, timeout):
-            connection.close()  # It opens again by itself.
-        try:
-            response = exchange(connection, request, deadline)
-        except BaseException:
-            connection.close()
-            raise
-        idle.append((connection, time.monotonic()))
-        return response
+            wire = Wire(deadline)
+            inbox = wire.open(request.host, request.type == "https", tunnel, for_proxy)
+        except OSError as error:
+            raise urllib.error.URLError(error) from None
+        return self.exchange(wire, inbox, data)
 
     https_open = http_open
 
-
-def new_connection(
-    request: urllib.request.Request, tunnel: str | None
-) -> http.client.HTTPConnection:
-    if request.type != "https":
-        return http.client.HTTPConnection(request.host)
-    connection = http.client.HTTPSConnection(request.host, context=tls_context())
-    if tunnel:
-        for_proxy = {k: v for k, v in request.headers.items() if k == "Proxy-authorization"}
-        connection.set_tunnel(tunnel, headers=for_proxy)
-    return connection
-
-
-def send_whole(connection: Any, request: urllib.request.Request, headers: dict[str, str]) -> None:
-    """http.client writes the head and the body apart, which wakes the server twice."""
-    parts: list[bytes] = []
-    connection.send = parts.append
-    try:
-        connection.request("POST", request.selector, request.data, headers)
-    finally:
-        del connection.send
-    if connection.sock.gettimeout() != request.timeout:  # The last reply's deadline shortened it.
-        connection.sock.settimeout(request.timeout)
-    connection.send(b"".join(parts))
-
-
-def exchange(connection: Any, request: urllib.request.Request, deadline: float) -> Response:
-    readers: list[Any] = []
-
-    def respond(sock: socket.socket, *args: Any, **kwargs: Any) -> http.client.HTTPResponse:
-        readers.append(DeadlineReader(sock, deadline))
-        return http.client.HTTPResponse(readers[-1], *args, **kwargs)
-
-    connection.response_class, connection.timeout = respond, request.timeout
-    hidden = connection._tunnel_host and "Proxy-authorization"  # It is for the proxy alone.
-    headers = {name.title(): value for name, value in request.headers.items() if name != hidden}
-    if not (reused := connection.sock is not None):
+    def exchange(self, wire: Wire, inbox: Inbox, data: bytes) -> Response:
         try:
-            connection.connect()
-        except OSError as error:
-            raise urllib.error.URLError(error) from None
-    try:
-        send_whole(connection, request, headers)
-        response = connection.getresponse()
-    except DROPPED:
-        if not reused or any(reader.received for reader in readers):
+            all_sent = wire.send(data, inbox)
+            head, content = final_response(inbox)
+            body = content.decode("utf-8", "replace").removeprefix("\ufeff")
+            self.check_is_new(body, wire.last_body)
+        except BaseException:
+            wire.close()
+            close_all(self.idle)  # What ended this one may have ended them.
             raise
-        connection.close()  # The server closed it just as we wrote. Once more, on a new one.
-        return exchange(connection, request, deadline)
-    with response:
-        data = bytearray()
-        while response.length != 0 and (chunk := response.read1(2**16)):
-            data += chunk
-            if len(data) + (response.length or 0) > MAX_REPLY_BYTES:
-                raise TooLarge(f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MB")
-        if response.length:  # read1 ends silently on a body that was cut short.
-            raise ConnectionError("the reply was cut short")
-    names = {name.lower(): value for name, value in response.headers.raw_items()}
-    return Response(response.status, names, data.decode("utf-8", "replace").removeprefix("\ufeff"))
+        wire.idle_since, wire.last_body = time.monotonic(), body
+        if all_sent and self.trusted and not head.will_close:
+            self.idle.append((wire, inbox))
+        else:
+            wire.close()
+        return Response(head.status, {k.lower(): v for k, v in head.headers.raw_items()}, body)
+
+    def check_is_new(self, body: str, before: str) -> None:
+        """A reply's second copy can come after the next request has gone. Only its id shows it."""
+        if len(self.ids) < 2:
+            self.ids.update(REPLY_ID.findall(body[:200])[:1])
+        elif body == before and REPLY_ID.search(body):
+            self.trusted = False
+            raise ConnectionError("the server sent a reply twice")
+
+
+def message(request: urllib.request.Request, headers: dict[str, str]) -> bytes:
+    """Head and body in one piece, which wakes the server once. All of the head has been checked."""
+    assert isinstance(request.data, bytes)
+    host = urllib.parse.urlsplit(request.full_url).netloc
+    fields = {"Host": host, "Accept-Encoding": "identity", "Content-Length": len(request.data)}
+    lines = (f"{name}: {value}\r\n" for name, value in (fields | headers).items())
+    return f"POST {request.selector} HTTP/1.1\r\n{''.join(lines)}\r\n".encode() + request.data
 
 
 def is_loopback(host: str) -> bool:
@@ -184,14 +118,28 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
+def proxy_variable(url: str) -> str | None:
+    """The variable that names this URL's proxy. Never show its value: it may hold a password."""
+    parts = urllib.parse.urlsplit(url)
+    proxy = urllib.request.getproxies().get(parts.scheme)
+    if not proxy or is_loopback(parts.hostname or "") or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    name = f"{parts.scheme}_proxy"
+    name = name if os.environ.get(name) else name.upper()
+    if not (form := PROXY.fullmatch(proxy)) or (form[4] and int(form[4][1:]) > 65535):
+        raise InputError(
+            f"{name} must look like http://host:port or http://user:password@host:port, since "
+            "SOCKS and TLS proxies are not spoken; correct it, or name the server in no_proxy"
+        )
+    return name
+
+
 def make_opener(url: str) -> urllib.request.OpenerDirector:
     """An opener with no redirect handler, since a redirect would carry the key elsewhere."""
-    parts = urllib.parse.urlsplit(url)
-    if parts.scheme == "https":
+    if url.startswith("https"):
         tls_context()  # Now, or each worker's first call would build its own.
     opener = urllib.request.OpenerDirector()
     opener.add_handler(KeepAliveHandler())
-    opener.add_handler(urllib.request.UnknownHandler())  # Names a proxy that it cannot speak to.
-    if not is_loopback(parts.hostname or ""):
+    if proxy_variable(url):
         opener.add_handler(urllib.request.ProxyHandler())
     return opener

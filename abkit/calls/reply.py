@@ -4,8 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 NO_REPLY = ("error", "not_called")
+MAX_REPLY_BYTES = 8 * 2**20
 # Errors that the prompt caused. They count against it: leaving them out would flatter it.
 PROMPT_FAULTS = ("filtered", "failed_json", "too_long")
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """A whole HTTP response, whatever its status."""
+
+    status: int
+    headers: dict[str, str]  # Names in lower case.
+    body: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +43,7 @@ class Reply:
     score: float | None = None  # From another tool, or from the user's own scorer.
     checks: Mapping[str, float | None] | None = None
     origin: str | None = None  # The run that made it: its date, and a mark of its own.
+    cached_tokens: int | None = None
 
 
 class CallError(Exception):

@@ -7,8 +7,7 @@ from typing import Any
 from abkit.base.jsontext import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text
 from abkit.calls.faults import read_error
-from abkit.calls.http import Response
-from abkit.calls.reply import CallError, Reply, ToolCall
+from abkit.calls.reply import CallError, Reply, Response, ToolCall
 
 BROKEN_OFF = re.compile("error|fail|cancel|abort|queued|in_progress|insufficient|time_?out")
 CUT_OFF = re.compile("length|max_.*tokens|incomplete")

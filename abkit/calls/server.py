@@ -15,11 +15,12 @@ from abkit.base.jsontext import Json
 from abkit.base.secrets import redact
 from abkit.base.text import one_line
 from abkit.calls.endpoint import call_url, public, secret_headers, secrets_of
-from abkit.calls.http import DROPPED, TooLarge
+from abkit.calls.http import proxy_variable
 from abkit.calls.model import Host, Model
 from abkit.calls.reply import CallError, Reply, ToolCall
 from abkit.calls.request import fitted, request_body
 from abkit.calls.response import read_response
+from abkit.calls.wire import DROPPED, TooLarge
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 
@@ -94,6 +95,14 @@ class ServerModel(Model):
         cause = str(reason or error) or type(error).__name__
         if isinstance(error, TooLarge):
             return CallError("rejected", cause, "set --max-tokens")
+        if (
+            reason
+            and (proxy := proxy_variable(str(self.url)))
+            and not isinstance(reason, ssl.SSLError)
+        ):
+            kind = "transient" if self.host.answered and "407" not in cause else "settings"
+            fix = f"check the address, user and password in {proxy}"
+            return CallError(kind, f"cannot connect through the proxy ({cause})", fix)
         if isinstance(reason, ssl.SSLCertVerificationError):
             fix = "name the CA certificate in SSL_CERT_FILE"
             if getattr(reason, "verify_code", 0) in STRICT_RULES or "not marked critical" in cause:

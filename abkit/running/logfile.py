@@ -105,6 +105,7 @@ def reply_from(record: Json, origin: str | None) -> Reply:
         share(record.get("score")),
         {name: share(v) for name, v in checks.items()} if isinstance(checks, dict) else None,
         words("origin") or origin,
+        amount(record.get("cached_tokens")),
     )
 
 

@@ -19,9 +19,8 @@ from abkit.base.jsontext import Json, amount, children, dig, unpacked
 from abkit.base.secrets import describe_error, environment_secrets, redact
 from abkit.base.text import as_text, digest, one_line
 from abkit.calls.client import Models
-from abkit.calls.http import MAX_REPLY_BYTES
 from abkit.calls.model import Model
-from abkit.calls.reply import CallError, Reply
+from abkit.calls.reply import MAX_REPLY_BYTES, CallError, Reply
 from abkit.calls.response import tool_calls
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant, messages_for
