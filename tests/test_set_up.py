@@ -66,6 +66,47 @@ class Recount(SetUpTest):
 
         self.assert_named(self.compare(old, right, "--score", "contains"), "stock-text")
 
+    def test_a_notice_with_a_wait_or_the_input_in_it(self):
+        cases = [["q", "expected"], *([f"{n} is the case here", LABELS[n % 3]] for n in range(90))]
+        for notice in (
+            "Rate limit reached. Try again in {0}s.",
+            "We could not serve '{0} is the case here'",
+        ):
+            ran = self.compare(
+                lambda r, notice=notice: notice.format(r.number) if hit(r) else right(r),
+                right,
+                cases=self.table(cases),
+            )
+            self.assert_named(ran, "stock-text")
+
+    def test_a_second_guess_is_a_hedge_and_an_article_is_not(self):
+        def town(n):
+            return "Town" + "".join(chr(97 + int(digit)) for digit in str(n))
+
+        def old(r):
+            return "Nowhere" + town(r.number) if hit(r) else town(r.number)
+
+        def both(r):
+            return f"Probably {old(r)}, though it could also be {town(r.number)}"
+
+        flags = ("--score", "contains")
+        self.assert_named(self.compare(old, both, *flags, answer=town), "hedge")
+        self.assert_ships(
+            self.compare(old, lambda r: f"A resposta é o {town(r.number)}", *flags, answer=town)
+        )
+
+    def test_an_example_that_has_lost_its_last_words(self):
+        asked = [f"ticket {n} says the parcel is late. Thanks a lot" for n in range(50)]
+        cases = self.table([["q", "expected"], *([q, LABELS[n % 3]] for n, q in enumerate(asked))])
+        shots = " ".join(q.removesuffix("a lot") for q in asked[:12])
+        ran = self.compare(
+            lambda r: wrong(r) if r.number < 12 else right(r),
+            right,
+            cases=cases,
+            prompts=["old {q}", "new {q} " + shots],
+        )
+        self.assert_named(ran, "example", "12 pairs")
+
     def test_accepting_one_hold_leaves_the_others(self):
         def old(r):
             return chat("The", "length") if hit(r) else right(r)

@@ -61,6 +61,11 @@ def recount(card: Scorecard, claim: Claim, leads: Leads) -> Iterator[Doubt]:
     # A tie adds nothing to a win, but it does help to pass a gate.
     positions = [n for n, lead in enumerate(leads) if lead or (claim.gated and lead == 0)]
     marked = {s: found for s in SUSPECTS if (found := dict(s.test(card, names, positions)))}
+    for suspect in [suspect for suspect in marked if suspect.accident and not claim.gated]:
+        # Accidents that fall on both sides about evenly are noise, which the test allows for.
+        hit = Sums.of(leads[n] or 0 for n in marked[suspect])
+        if hit.losses and paired_z(hit) < ONE_SIDED:
+            del marked[suspect]
     whole, credit = card.sums(leads), rules.margin / 100 if claim.gate == "unproven" else 0
     while marked:
         rest = card.sums(leads, without=set().union(*marked.values()))
@@ -77,7 +82,6 @@ def recount(card: Scorecard, claim: Claim, leads: Leads) -> Iterator[Doubt]:
         shown = f"[{card.cases[n].title}] {one_line(found[n], 40)}".strip()
         reason = f"it rests on {count(len(found), 'pair')} {suspect.says}, such as {shown}"
         yield Doubt(suspect.name, f"{reason}: {suspect.fix}", gates)
-        if (
-            suspect.name not in rules.accept
-        ):  # Else its pairs count, and the others are asked about.
+        # Once it is accepted its pairs count, and the others are asked about.
+        if suspect.name not in rules.accept:
             return

@@ -15,6 +15,7 @@ from abkit.base.jsontext import unpacked
 from abkit.base.records import frozen
 from abkit.base.text import as_text, fold, listing
 from abkit.inputs.cases import originals_of
+from abkit.inputs.templates import conversation
 from abkit.inputs.variants import fixed_text, slots_of, text_of
 from abkit.running.earlier import keys_of
 from abkit.running.log import RunLog
@@ -30,11 +31,13 @@ from abkit.scoring.words import NUMBER, bare, tokens
 Names = tuple[str, str]  # The baseline's and the variant's.
 Marked = Iterator[tuple[int, str]]
 SEVERAL = 3  # Cases that get one sentence, before it counts as stock text.
-SERIAL = re.compile(r"(?=[\w:.-]{5})[\w:.-]*\d[\w:.-]*")  # A notice may carry an id or the time.
-ALTERNATIVES = (
-    r"or|oder|ou|o|u|of|oppure|eller|tai|lub|albo|nebo|vagy|sau|veya|atau|hoặc|или|або|أو|या"
+WHOLE_REPLY_SCORERS = ("exact", "loose", "json", "fields", "tools")  # No hedge passes them.
+SERIAL = re.compile(r"(?<![\w:.-])(?=[\w:.-]{5})[\w:.-]*\d[\w:.-]*")  # An id, or the time.
+OR = (
+    r"or|oder|ou|oppure|eller|tai|lub|albo|nebo|vagy|sau|veya|atau|hoặc|или|або|أو|या|或(?: 者)?"
+    r"|还 是|ま た は|또 는|maybe|perhaps|possibly"
 )
-OR = rf"(?:{ALTERNATIVES}|或(?: 者)?|还 是|ま た は|か|또 는|maybe|perhaps|possibly)"
+OR_OR_PARTICLE = "o|u|of|か"  # These mean "or" only between two numbers or two known answers.
 
 
 @frozen
@@ -46,6 +49,7 @@ class Suspect:
     says: str
     fix: str
     flatters: bool = False  # It raises the variant's own score, so it can lift it over a floor.
+    accident: bool = False  # It can befall either side, as noise does.
 
 
 def each_reply(
@@ -98,30 +102,40 @@ def is_hedge(card: Scorecard, attempt: Attempt) -> bool:
     """The right answer stands next to another: after "or", or in a list of the cases' answers."""
     right = [bare(answer) for answer in answers_of(attempt.expected)]
     text = f" {bare(attempt.answer or '')} "
-    if text.strip() in right or card.spec.scoring.name in (
-        "exact",
-        "loose",
-        "json",
-        "fields",
-        "tools",
-    ):
+    if text.strip() in right or card.spec.scoring.name in WHOLE_REPLY_SCORERS:
         return False
-    for answer in right:
-        before, found, after = text.rpartition(f" {answer} ")
-        numeric = NUMBER.fullmatch(answer)
-        other = r"-?[\d.]+" if numeric else r"\w+"
-        joint = rf"(?:(?:{OR if numeric else OR.replace('|of|', '|')}) )+"
-        if found and (
-            re.search(rf" {other} {joint}$", before[-99:] + " ")
-            or re.match(rf"{joint}{other}", after)
-        ):
+    for answer in (answer for answer in right if f" {answer} " in text):
+        before, _, after = text.rpartition(f" {answer} ")
+        before, numeric = before[-200:] + " ", NUMBER.fullmatch(answer)
+        other, joint = r"\w+", rf"(?:(?:{OR}) )+"
+        if numeric:
+            other, joint = r"-?[\d.]+", rf"(?:(?:{OR}|{OR_OR_PARTICLE}) )+"
+        if re.search(rf" {other} {joint}$", before) or re.match(rf"{joint}{other}", after):
             return True
-        beside = [part[-n:] for part in [before.strip(" /|-").split()] for n in range(1, 6)]
-        beside += [after.strip(" /|-").split()[:n] for n in range(1, 6)]
-        rivals = {" ".join(words) for words in beside} & card.answers - {*right}
-        if found and rivals and not numeric:
+        gap = rf"(?:(?:[/|-]|{OR_OR_PARTICLE}) )*"
+        left, right_of = re.sub(rf" {gap}$", "", before), re.sub(rf"^{gap}", "", after[:200])
+        beside = (words for n in range(1, 6) for words in (left.split()[-n:], right_of.split()[:n]))
+        if not numeric and set(map(" ".join, beside)) & card.answers - {*right}:
             return True
     return False
+
+
+def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+    """Also a reply that keeps the baseline's wrong guess, and adds the right one."""
+    yield from each_reply(is_hedge, lambda o: o.score and o.length > 2, VARIANT)(
+        card, names, positions
+    )
+    for n in () if card.spec.scoring.name in WHOLE_REPLY_SCORERS or card.relative else positions:
+        for (a, old), (b, new) in zip(*(card.attempts(name, n) for name in names), strict=False):
+            guess, said = bare((a.answer or "")[:60]), b.answer or ""
+            is_guess = old.score == 0 and 3 < old.length < 60 and not re.search(r"\d", guess)
+            is_part = (
+                any(contains(answer, guess) for answer in answers_of(b.expected))
+                if is_guess
+                else True
+            )
+            if new.score == 1 and not is_part and contains(said, guess):
+                yield n, said
 
 
 def padding(card: Scorecard, names: Names, positions: list[int]) -> Marked:
@@ -142,6 +156,16 @@ def keys_in(value: Any) -> set[str]:
     return set(fields) if isinstance(fields := unpacked(value), dict) else set()
 
 
+def wording_of(text: str, attempt: Attempt) -> str:
+    """A notice without what changes from call to call: an id, a wait, or the quoted input."""
+    frame = text = SERIAL.sub("#", text)
+    for quoted in (SERIAL.sub("#", as_text(value)) for value in attempt.case.fields.values()):
+        frame = frame.replace(quoted, "#") if len(quoted) > 12 else frame
+    if not re.search(r"\d", as_text(attempt.expected)):
+        frame = re.sub(r"[\d.]*\d", "#", frame)
+    return frame if len(words_of(frame[:99])) > 3 else text
+
+
 def stock_text(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     """A sentence that is no answer, for several cases. An outage can look so in any language."""
     for name in names:
@@ -156,9 +180,9 @@ def stock_text(card: Scorecard, names: Names, positions: list[int]) -> Marked:
                 attempt = next(a for a, o in card.attempts(name, n) if o is first)
                 text = readable(attempt.reply)
                 is_answer = bare(attempt.answer or text) in card.answers
-                is_answer |= bool(keys_in(attempt.answer) & keys_in(attempt.expected))
+                is_answer |= set() < keys_in(attempt.answer) <= keys_in(attempt.expected)
                 if len(words_of(text[:99])) > 1 and len(text.encode()) >= 8 and not is_answer:
-                    sentences.setdefault(SERIAL.sub("#", text), []).extend(group)
+                    sentences.setdefault(wording_of(text, attempt), []).extend(group)
         repeated = {t: g for t, g in sentences.items() if len({n for n, _ in g}) >= SEVERAL}
         # A prompt that always answers in a set sentence is guessing, and not down.
         replies = sum(map(len, alike.values()))
@@ -179,17 +203,27 @@ def copies(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 
 
 def examples(card: Scorecard, names: Names, positions: list[int]) -> Marked:
-    old, new = (f" {' '.join(words_of(fixed_text(card.spec.variant(name))))} " for name in names)
-    # Cases may share a passage. What sets them apart is the column with the most values.
-    columns = {
-        c: len({as_text(k.get(c)) for k in card.cases[:500]}) for c in input_columns(card.spec)
-    }
-    for column in (c for c in columns if old != new and columns[c] == max(columns.values())):
-        for n in positions:
-            text = as_text(card.cases[n].get(column))
-            asked = f" {' '.join(words_of(text))} " if len(text) < 2 * len(old + new) else ""
-            if asked.strip() and (asked in old) != (asked in new):
-                yield n, text
+    """An example may have lost a greeting, so most of a case will do if no other case has it."""
+    texts = [fixed_text(card.spec.variant(name)) for name in names]
+    old, new = (f" {' '.join(words_of(text))} " for text in texts)
+    for column in input_columns(card.spec) if old != new else ():
+        asked = [last_said(case.get(column)) for case in card.cases]
+        # Cases may share a passage, which then says nothing of any one of them.
+        if len(input_columns(card.spec)) > 1 and len(set(asked)) <= len(asked) / 2:
+            continue
+        for n in (n for n in positions if len(asked[n]) < 2 * len(old + new)):
+            words = words_of(asked[n])
+            most = max(5, len(words) * 3 // 4)
+            whole, *parts = (f" {' '.join(part)} " for part in (words, words[:most], words[-most:]))
+            found = [part for part in (whole, *parts) if words and (part in old) != (part in new)]
+            others = (f" {' '.join(words_of(text))} " for text in asked[:200] if text != asked[n])
+            if whole in found or (found and not any(found[0] in other for other in others)):
+                yield n, asked[n]
+
+
+def last_said(value: Any) -> str:
+    turns = [turn for turn in conversation(value) if turn.get("role") == "user"]
+    return as_text(turns[-1].get("content") if turns else value)
 
 
 def leaks(card: Scorecard, names: Names, positions: list[int]) -> Marked:
@@ -235,11 +269,13 @@ VARIANT = slice(1, 2)
 cut_off, empty = of_kind("cut_off", "too_long"), of_kind("empty")
 missed = each_reply(was_missed, lambda o: o.problem == "no_answer")
 echoes = each_reply(is_echo, lambda o: o.score and o.length > 20, VARIANT)
-hedges = each_reply(is_hedge, lambda o: o.score and o.length > 2, VARIANT)
+
 SUSPECTS = [
     Suspect("leak", leaks, "where one prompt is shown the answer", "take that field out", True),
-    Suspect("cut-off", cut_off, "with a reply that was cut off", "raise --max-tokens"),
-    Suspect("empty", empty, "with an empty reply", "check the server and run again"),
+    Suspect(
+        "cut-off", cut_off, "with a reply that was cut off", "raise --max-tokens", accident=True
+    ),
+    Suspect("empty", empty, "with an empty reply", "check the server and run again", accident=True),
     Suspect("missed", missed, "with an answer that the pattern missed", "widen --extract"),
     Suspect(
         "stock-text", stock_text, "with stock text for a reply", "if it is an outage, run again"

@@ -1,6 +1,7 @@
 """JSON from outside: parsed within limits, and read without trusting its shape."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,8 +75,9 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 def json_field(value: Any, key: str) -> Any:
-    """The field that a key, or a dotted path of keys and positions, names. Raises KeyError."""
-    for step in [key] if isinstance(value, dict) and key in value else key.split("."):
+    """The field that a key names, or a path such as a.b, a.0 or a[0].b. Raises KeyError."""
+    path = re.sub(r"\[(\w+)\]", r".\1", key).removeprefix(".") if "[" in key else key
+    for step in [key] if isinstance(value, dict) and key in value else path.split("."):
         if isinstance(value, list):
             value = {str(position): item for position, item in enumerate(value)}
         if not isinstance(value, dict):

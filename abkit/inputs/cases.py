@@ -8,12 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn, Problems
-from abkit.base.jsontext import Json
+from abkit.base.jsontext import Json, json_field, unpacked
 from abkit.base.text import as_text, digest, find_name, fold, is_blank, listing, plain_name
 from abkit.inputs.tables import Rows, read_rows
 
 CaseSource = str | Path | Iterable[Mapping[str, Any]]
 Check = Callable[["Case"], object]  # Raises InputError.
+PATH = re.compile(r"([^.\[\]]+)((?:\.[^.\[\]]+|\[\w+\])+)")  # user.name, or items[0]
+
+
+def root_of(name: str) -> str:
+    return path[1] if (path := PATH.fullmatch(name)) else name
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +42,21 @@ class Case:
             return self.id
         return f"row {self.row}" if self.row else "no id"
 
+    def find(self, name: str) -> Any:
+        """A column's value, or what a path such as user.name reaches in it. Raises KeyError."""
+        if column := find_name(self.fields, name):
+            return self.fields[column]
+        root = root_of(name)
+        return json_field(
+            unpacked(self.fields[find_name(self.fields, root) or name]),
+            name[len(root) :].removeprefix("."),
+        )
+
     def get(self, column: str) -> Any:
-        name = find_name(self.fields, column)
-        return None if name is None else self.fields[name]
+        try:
+            return self.find(column)
+        except KeyError:
+            return None
 
     def need(self, column: str, fix: str) -> Any:
         name = find_name(self.fields, column)
@@ -49,7 +66,7 @@ class Case:
         return self.fields[name]
 
     def without(self, columns: Iterable[str]) -> Json:
-        hidden = set(map(plain_name, columns))
+        hidden = {plain_name(find_name(self.fields, name) or root_of(name)) for name in columns}
         return {
             name: value for name, value in self.fields.items() if plain_name(name) not in hidden
         }
@@ -135,6 +152,11 @@ def shuffled(
 
 def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
     """For each case, the first that asks the same: itself, unless it is a copy."""
-    first: dict[tuple[str, ...], Case] = {}
-    asked = (tuple(fold(as_text(case.get(column))) for column in columns) for case in cases)
-    return [first.setdefault(a, case) if a else case for a, case in zip(asked, cases, strict=True)]
+    first: dict[str, Case] = {}
+    return [first.setdefault(question(case, columns), case) if columns else case for case in cases]
+
+
+def question(case: Case, columns: Sequence[str]) -> str:
+    """What a case asks, without its letter case, spacing and closing marks."""
+    texts = (" ".join(fold(as_text(case.get(column))).split()) for column in columns)
+    return "\n".join(text.rstrip(".!?\u3002 ") for text in texts)

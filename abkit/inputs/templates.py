@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn
-from abkit.base.jsontext import Json, dig, json_field, unpacked
+from abkit.base.jsontext import Json, dig, unpacked
 from abkit.base.text import as_text, find_name, listing
-from abkit.inputs.cases import Case
+from abkit.inputs.cases import Case, root_of
 
 Messages = list[Json]
 
@@ -19,7 +19,6 @@ FOREIGN = (
 )
 # {name} or {{name}}. A backslash in front keeps the braces.
 SLOT = re.compile(rf"(\\?)(({FOREIGN})|\{{\{{[ ]*([^{{}}\n]+?)[ ]*\}}\}}|\{{([^{{}}\n]+)\}})")
-PATH = re.compile(r"([^.\[\]]+)((?:\.[^.\[\]]+|\[\w+\])+)")  # user.name, or items[0]
 
 
 @lru_cache(maxsize=256)
@@ -32,10 +31,6 @@ def slots_in(template: str) -> tuple[str, ...]:
 
 def looks_like_field(name: str) -> bool:
     return name == name.strip() and name.replace(" ", "_").replace("-", "_").isidentifier()
-
-
-def root_of(name: str) -> str:
-    return path[1] if (path := PATH.fullmatch(name)) else name
 
 
 def column_for(name: str, fields: Json) -> str | None:
@@ -72,10 +67,7 @@ def fill(template: str, case: Case, prompt: str) -> str:
         if escaped:
             return whole
         try:
-            if column and find_name([column], name):
-                return as_text(case.fields[column])
-            steps = re.sub(r"\[(\w+)\]", r".\1", name).partition(".")[2]
-            return as_text(json_field(unpacked(case.fields[column or name]), steps))
+            return as_text(case.find(name))
         except KeyError:
             unknown.append(slot[0])
             return ""

@@ -9,9 +9,9 @@ from functools import partial
 from abkit.base.text import as_text, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
-from abkit.inputs.cases import Case, CaseSource, Check, load_cases, originals_of, unit_of
+from abkit.inputs.cases import Case, CaseSource, Check, load_cases, originals_of, root_of, unit_of
 from abkit.inputs.prompts import check_fills
-from abkit.inputs.templates import SLOT, looks_like_field, root_of, slots_in
+from abkit.inputs.templates import SLOT, looks_like_field, slots_in
 from abkit.inputs.variants import SETTINGS, Variant, columns_used, slots_of, text_of
 from abkit.running.dispatch import Source
 from abkit.running.rules import Rules
