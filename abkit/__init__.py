@@ -4,5 +4,6 @@ import sys
 
 # Both scripts import this first, and any Python can read it.
 if sys.version_info < (3, 11):  # noqa: UP036
-    sys.stderr.write("prompt-ab needs Python 3.11 or later; this is " + sys.version[:6] + "\n")
+    version = sys.version.split()[0]
+    sys.stderr.write("prompt-ab needs Python 3.11 or later; this is " + version + "\n")
     sys.exit(2)

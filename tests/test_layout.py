@@ -74,6 +74,8 @@ class Layout(KitTest):
     def test_an_old_python_is_told_which_it_needs(self):
         for script in ("paired_harness", "prompt_ab", "ab_live"):
             ast.parse((ROOT / f"{script}.py").read_text(), feature_version=(3, 7))
-            ran = self.python(f"sys.version_info = (3, 9, 0); import {script}")
+            ran = self.python(
+                f"sys.version_info, sys.version = (3, 10), '3.10.13 (x)'; import {script}"
+            )
             self.assertEqual((ran.returncode, len(ran.stderr.splitlines())), (2, 1))
-            self.assertIn("3.11", ran.stderr)
+            self.assertIn("3.11 or later; this is 3.10.13", ran.stderr)

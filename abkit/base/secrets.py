@@ -8,6 +8,7 @@ from functools import lru_cache
 from abkit.base.text import one_line
 
 HIDDEN = "[hidden]"
+TELLING = 16  # So many characters of a key are as secret as all of it.
 # Any value in a URL's query may be a key, bar the one that Azure needs.
 QUERY_VALUE = re.compile(r"(?<=[?&])(?!api-version=)(?:[^&=]*=)?([^&]+)")
 
@@ -17,7 +18,7 @@ def variable(name: str | None) -> str | None:
 
 
 def environment_secrets() -> list[str]:
-    """For errors from the user's own code, whose key we can only guess at."""
+    """For text from the user's own code, whose key we can only guess at."""
     named = (name for name in os.environ if re.search("(KEY|TOKEN|SECRET|PASSWORD)$", name))
     return [value for value in map(variable, named) if value and len(value) >= 8]
 
@@ -40,7 +41,16 @@ def spellings(secret: str) -> re.Pattern[str]:
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
         text = spellings(secret).sub(HIDDEN, text)
+        for start in range(len(secret) - TELLING + 1):
+            while (at := text.find(secret[start : start + TELLING])) >= 0:
+                part = os.path.commonprefix([text[at : at + len(secret)], secret[start:]])
+                text = text.replace(part, HIDDEN)
     return text
+
+
+def is_no_word(secret: str) -> bool:
+    """A placeholder key such as "anything" is a word that a model may well say."""
+    return len(secret) >= (8 if re.search(r"\d", secret) else TELLING)
 
 
 def describe_error(error: BaseException) -> str:

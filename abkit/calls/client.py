@@ -10,8 +10,9 @@ from urllib.request import OpenerDirector
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.seams import extra
+from abkit.base.secrets import environment_secrets
 from abkit.base.text import digest
-from abkit.calls.endpoint import call_url, with_defaults, with_environment
+from abkit.calls.endpoint import call_url, secrets_of, with_defaults, with_environment
 from abkit.calls.http import make_opener
 from abkit.calls.model import Host, Model
 from abkit.calls.reply import CallError, Reply
@@ -70,6 +71,8 @@ class Models:
         """
         if variant.code or (self.function and not variant.base_url):
             own: Model = extra("code.model", "your own code")(variant, self, hidden, bool(prefix))
+            given = secrets_of(with_defaults(Variant(""), self.defaults))
+            own.secrets = sorted({*given, *environment_secrets()}, key=len, reverse=True)
             return own
         url = call_url(variant)
         # What a server accepts can depend on these, so it is learnt for each set of them.
@@ -94,7 +97,7 @@ def ask_with_retries(
     failures = 0
     while True:
         try:
-            return model.ask(case)
+            return model.answer(case)
         except CallError as error:
             if error.kind == "adapted":
                 wait(error, 0)

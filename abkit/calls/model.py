@@ -1,9 +1,13 @@
 """What a prompt, a function and a command have in common: each answers a case."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import replace
 
-from abkit.base.text import digest
-from abkit.calls.reply import Reply
+from abkit.base.jsontext import Json
+from abkit.base.secrets import is_no_word, redact
+from abkit.base.text import digest, one_line
+from abkit.calls.reply import MAX_REPLY_BYTES, CallError, Reply, ToolCall
 from abkit.calls.request import request_body
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
@@ -40,6 +44,7 @@ class Model(ABC):
 
     def __init__(self, variant: Variant, host: Host | None = None) -> None:
         self.variant, self.host = variant, host or Host(variant)
+        self.secrets: Collection[str] = ()  # What its text must not show.
 
     def identity(self, case: Case) -> str:
         """Names a call by all that could change its reply, and nothing else."""
@@ -51,4 +56,26 @@ class Model(ABC):
 
     @abstractmethod
     def ask(self, case: Case) -> Reply:
-        """One attempt. Raises CallError."""
+        """One attempt, as it came. Raises CallError."""
+
+    def answer(self, case: Case) -> Reply:
+        """The one door by which outside text comes in: keys are hidden, and limits hold."""
+        try:
+            reply = self.ask(case)
+            calls = reply.tool_calls or ()
+            if len(reply.text) + sum(len(c.name + c.arguments) for c in calls) > MAX_REPLY_BYTES:
+                raise CallError("failed", "the reply is over the limit of 8 MB", "shorten it")
+        except CallError as error:
+            error.cause = one_line(redact(error.cause, self.secrets), 400)
+            raise
+        keys = list(filter(is_no_word, self.secrets))
+        said = {"error": reply.error, "model": reply.model, "fingerprint": reply.fingerprint}
+        clean: Json = {
+            name: one_line(redact(text, self.secrets if name == "error" else keys), 300)
+            for name, text in said.items()
+            if text and (keys or name == "error" or len(text) > 300)
+        }
+        if keys:
+            calls = [ToolCall(redact(c.name, keys), redact(c.arguments, keys)) for c in calls]
+            clean |= {"text": redact(reply.text, keys), "tool_calls": calls or None}
+        return replace(reply, **clean) if clean else reply

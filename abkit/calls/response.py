@@ -9,9 +9,10 @@ from abkit.base.text import as_text
 from abkit.calls.faults import read_error
 from abkit.calls.reply import CallError, Reply, Response, ToolCall
 
-BROKEN_OFF = re.compile("error|fail|cancel|abort|queued|in_progress|insufficient|time_?out")
-CUT_OFF = re.compile("length|max_.*tokens|incomplete")
-FILTERED = re.compile("content_filter|safety|prohibited_content|recitation|blocklist")
+BROKEN_OFF = re.compile("(?i)error|fail|cancel|abort|queued|in_progress|insufficient|time_?out")
+CUT_OFF = re.compile("(?i)length|max_.*tokens|incomplete")
+FILTERED = re.compile("(?i)content_filter|safety|prohibited_content|recitation|blocklist")
+CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def read_response(
@@ -29,7 +30,7 @@ def read_response(
     if response.status >= 300 or error:
         kind, said = read_error(response, data, error or data, max_tokens, as_text(asked))
         return Reply(as_text(dig(error, "failed_generation") or ""), kind, said, latency)
-    message, ending = dig(choice, "message"), str(dig(choice, "finish_reason") or "").lower()
+    message, ending = dig(choice, "message"), str(dig(choice, "finish_reason") or "")
     if isinstance(message, dict) or FILTERED.match(ending):
         parts = parts_of(message)
         calls = [dig(call, "function") for call in children(dig(message, "tool_calls"))]
@@ -43,22 +44,23 @@ def read_response(
     if BROKEN_OFF.search(ending):
         raise CallError("transient", f"the provider ended the reply with {ending!r}")
 
-    sent, received, cost = read_usage(data)
+    sent, received, cached, cost = read_usage(data)
     refusal = "".join(as_text(dig(part, "refusal") or "") for part in parts)
     texts = (part for part in parts if dig(part, "type") in ("text", "output_text"))
     text = refusal or "".join(as_text(part.get("text") or "") for part in texts)
     thought = dig(message, "reasoning") or dig(message, "reasoning_content")
-    if not (text or calls or thought or received) and ending in ("", "other", "unknown"):
+    if not (text or calls or thought or received) and ending.lower() in ("", "other", "unknown"):
         raise CallError("transient", "the provider sent no text, no tokens and no reason why")
     # Local servers call a Responses reply "completed" even when it hit the cap.
     at_cap = ending == "completed" and (received or 0) >= (max_tokens or math.inf)
     kind = "cut_off" if at_cap or CUT_OFF.search(ending) else "ok"
-    if refusal or ending == "refusal":
+    if refusal or ending.lower() == "refusal":
         kind = "refusal"
     elif FILTERED.match(ending):
         kind = "filtered"
     model, mark = (as_text(data.get(key) or "") or None for key in ("model", "system_fingerprint"))
-    return Reply(text, kind, None, latency, sent, received, cost, model, mark, tool_calls(calls))
+    figures = (latency, sent, received, cost)
+    return Reply(text, kind, None, *figures, model, mark, tool_calls(calls), cached_tokens=cached)
 
 
 def tool_calls(calls: list[Any]) -> list[ToolCall] | None:
@@ -78,14 +80,20 @@ def responses_parts(output: list[Any]) -> list[Any]:
     return [part for item in final or messages for part in parts_of(item)]
 
 
-def read_usage(data: Json) -> tuple[int | None, int | None, float | None]:
+def read_usage(data: Json) -> tuple[int | None, int | None, int | None, float | None]:
+    """Tokens in, out and cached, and the cost."""
     usage = data["usage"] if isinstance(data.get("usage"), dict) else {}
     sent = amount(usage.get("prompt_tokens", usage.get("input_tokens")))
     received = amount(usage.get("completion_tokens", usage.get("output_tokens")))
     total, cost = amount(usage.get("total_tokens")), amount(usage.get("cost"))
-    if sent is not None and total is not None:  # Some gateways count thinking in the total only.
-        received = max(received or 0, total - sent)
+    details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
+    cached = sum(amount(usage.get(key)) or 0 for key in CACHE_COUNTS)
+    cached = cached or amount(dig(details, "cached_tokens")) or 0
+    if sent is not None and total is not None:
+        # Some gateways count thinking in the total only, and some count the cache there only.
+        apart = cached > sent or total == sent + (received or 0) + cached
+        received = max(received or 0, total - sent - (cached if apart else 0))
     if usage.get("is_byok") is True:  # A gateway bills its fee, and the user's own key the rest.
         upstream = amount(dig(usage, "cost_details", "upstream_inference_cost"))
         cost = None if upstream is None else (cost or 0) + upstream
-    return sent, received, cost
+    return sent, received, cached or None, cost

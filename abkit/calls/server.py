@@ -5,19 +5,16 @@ import json
 import re
 import ssl
 import time
-from dataclasses import replace
 from urllib.request import OpenerDirector, Request
 
 from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
-from abkit.base.secrets import redact
-from abkit.base.text import one_line
 from abkit.calls.endpoint import call_url, public, secret_headers, secrets_of
 from abkit.calls.http import proxy_variable
 from abkit.calls.model import Host, Model
-from abkit.calls.reply import CallError, Reply, ToolCall
+from abkit.calls.reply import CallError, Reply
 from abkit.calls.request import fitted, request_body
 from abkit.calls.response import read_response
 from abkit.calls.wire import DROPPED, TooLarge
@@ -38,8 +35,6 @@ class ServerModel(Model):
         super().__init__(variant, host)
         self.opener, self.timeout, self.prefix = opener, timeout, prefix
         self.url, self.secrets = call_url(variant), secrets_of(variant)
-        # A placeholder key such as "anything" is a word that a model may well say.
-        self.keys = [k for k in self.secrets if len(k) >= (8 if re.search(r"\d", k) else 16)]
         self.headers = {
             "Content-Type": "application/json",
             "User-Agent": f"prompt-ab/{VERSION}",  # Some CDNs block urllib's own name.
@@ -58,23 +53,11 @@ class ServerModel(Model):
             reply = self.send(body)
         except CallError as error:
             self.adapt(error, body)
-            where = f"{self.variant.model} at {public(self.variant).base_url}"
-            error.cause = f"{where}: {one_line(redact(error.cause, self.secrets), 300)}"
+            error.cause = f"{self.variant.model} at {public(self.variant).base_url}: {error.cause}"
             raise
-        if reply.error:
-            reply = replace(reply, error=one_line(redact(reply.error, self.secrets), 300))
-        else:
+        if not reply.error:
             self.host.accepted.update(body)
-        return self.without_keys(reply) if self.keys else reply
-
-    def without_keys(self, reply: Reply) -> Reply:
-        def clean(text: str) -> str:
-            return redact(text, self.keys)
-
-        calls = [ToolCall(clean(c.name), clean(c.arguments)) for c in reply.tool_calls or ()]
-        model, mark = (text and clean(text) for text in (reply.model, reply.fingerprint))
-        text = clean(reply.text)
-        return replace(reply, text=text, model=model, fingerprint=mark, tool_calls=calls or None)
+        return reply
 
     def send(self, body: Json) -> Reply:
         request = Request(str(self.url), ENCODER.encode(body).encode(), self.headers)

@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +14,19 @@ from abkit.base.console import HOME, note, shell_words, visible, write_safely
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.options import own
+from abkit.base.records import picked
 from abkit.base.seams import extra
-from abkit.base.secrets import environment_secrets, public_url, redact
-from abkit.calls.endpoint import is_configured
+from abkit.base.secrets import environment_secrets, public_url, redact, variable
+from abkit.calls.endpoint import FAMILIES, is_configured
 from abkit.calls.reply import CallError
 from abkit.cli.flags import Output, Parser
 from abkit.cli.launch import DryRun
+from abkit.cli.writing import EXTENSIONS, check_target, write_report
 from abkit.reports.result import Result, writer
 from abkit.running.log import RunLog
-from abkit.running.logfile import log_kind, new_log_path
+from abkit.running.logfile import new_log_path
 
-EXTENSIONS = {
-    ".html": "html",
-    ".htm": "html",
-    ".md": "markdown",
-    ".json": "json",
-    ".csv": "csv",
-    ".txt": "text",
-}
+STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 
 
 def example_file(name: str) -> Path:
@@ -56,23 +51,13 @@ def resume_command(argv: list[str], log: str) -> str:
     return redact(shell_words(program + words), keys)
 
 
-def check_target(target: str | Path, kinds: Any, inputs: list[Any]) -> None:
-    """A file that we are to write. It is checked before the run, so that no work is lost."""
-    path = Path(target)
-    if path.suffix.lower() not in kinds:
-        raise InputError(f"{path}: the extension sets the format; use {', '.join(kinds)}")
-    if any(
-        os.path.realpath(path) == os.path.realpath(i) for i in inputs if isinstance(i, str | Path)
-    ):
-        raise InputError(f"{path} is an input of this command; name another file to write")
-    if (
-        path.is_dir()
-        or not os.access(path if path.exists() else path.parent, os.W_OK)
-        or not path.parent.is_dir()
-    ):
-        raise InputError(f"cannot write {path}; name a file in a folder that exists")
-    if path.exists() and log_kind(path) in ("run", "live"):
-        raise InputError(f"{path} is a log; name another file to write")
+def expanded(files: list[str]) -> list[str]:
+    """cmd on Windows leaves a pattern such as runs/*.jsonl to the program."""
+    if all(map(os.path.exists, files)):
+        return files
+    import glob
+
+    return [n for f in files for n in ([] if os.path.exists(f) else sorted(glob.glob(f))) or [f]]
 
 
 class Command:
@@ -83,10 +68,14 @@ class Command:
         self.stdout = sys.stdout
         self.wishes: Json = {}  # The options that are about the report.
         self.log: str | None = None
+        self.interrupted = self.ending = False
 
-    def parse(self, parser: Parser, skip: int = 0) -> tuple[list[str], Json]:
+    def parse(
+        self, parser: Parser, skip: int = 0, patterns: bool = False
+    ) -> tuple[list[str], Json]:
         with redirect_stdout(self.stdout):
             files, options = parser.options(self.argv[skip:])
+        files = expanded(files) if patterns else files
         return files, self.for_work(options, files)
 
     def for_work(self, options: Json, inputs: list[Any]) -> Json:
@@ -110,81 +99,84 @@ class Command:
             if prompts:
                 parser.error(f"{cases} names its own prompts; add others to it, not after it")
             cases, prompts, options = read_experiment(Path(cases), parser.declared, flags)
-            options = self.for_work(
-                options, [cases, *(prompts.values() if isinstance(prompts, dict) else prompts)]
-            )
+            options = self.for_work(options, files)
         elif not prompts:
             parser.error("give a case file and at least one prompt, or an experiment file")
-        # A built-in example calls a model if one is configured, and else replays its recording.
+        # A built-in example calls a model if one is named, and else replays its recording.
         if (recording := options.pop("recording", None)) and not is_configured(options):
             variant = RunLog(recording, write=False).spec().variants[0]
-            options |= {
-                "model": variant.model,
-                "base_url": variant.base_url,
-                "recording": recording,
-            }
-            if self.wishes.get("format") in (
-                "json",
-                "csv",
-            ):  # The other formats say so in their first line.
+            options |= picked(variant, "model base_url") | {"recording": recording}
+            if self.wishes.get("format") in ("json", "csv"):  # The others say so in their text.
                 note("Replaying a recording of a real model, since none is configured.")
+            for url, model, _ in (family for family in FAMILIES if variable(family[0])):
+                note(f"To use your own model at {url}, set {model} or pass --model NAME.")
         elif not options.get("dry_run"):  # Named now, so that any stop can say how to continue.
             self.log = str(options.setdefault("log", new_log_path(tool)))
         return cases, prompts, options
 
     def run(self, action: Callable[["Command"], Result | None]) -> int:
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # One that is ignored, as under nohup, stays so.
+        heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        previous = {number: signal.signal(number, self.interrupt) for number in heard}
         try:
-            with redirect_stdout(
-                sys.stderr
-            ):  # What the user's code prints is no part of the report.
+            # What the user's code prints is no part of the report, and it may change the folder.
+            with redirect_stdout(sys.stderr), chdir(os.curdir):
                 result = action(self)
             return self.show(result) if result else 0
-        except DryRun as dry_run:
-            write_safely(visible(f"{dry_run}\n"), sys.stdout)
-            return 0
-        except InputError as error:
-            for line in str(error).split("\n"):
-                note(f"error: {line}")
-            return 2
-        except CallError as error:
-            if self.log and not (
-                os.path.exists(self.log) and RunLog(Path(self.log), write=False).has_replies
-            ):
-                self.log = None  # There is nothing to continue.
-            return self.stopped(f"error: {error}.", 2)
-        except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
-        except OSError as error:
-            if error.filename:
-                return self.stopped(f"error: {error.filename}: {error.strerror}.", 2)
-            return self.stopped(f"Stopped: cannot write ({error.strerror}); make room.", 3)
-        except KeyboardInterrupt:
-            return self.stopped("Interrupted.", 130)
+        except BaseException as error:
+            self.ending = True
+            return self.failed(KeyboardInterrupt() if self.interrupted else error)
         finally:
-            signal.signal(signal.SIGTERM, previous)
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def interrupt(self, *_: object) -> None:
+        """It can land inside a lock's own code and come out as another error, so it is noted."""
+        self.interrupted = True
+        if not self.ending:
+            raise KeyboardInterrupt
+
+    def failed(self, error: BaseException) -> int:
+        match error:
+            case DryRun():
+                write_safely(visible(f"{error}\n"), sys.stdout)
+                return 0
+            case InputError():
+                for line in str(error).split("\n"):
+                    note(f"error: {line}")
+                return 2
+            case CallError():
+                log = Path(self.log or "")
+                if not (log.is_file() and RunLog(log, write=False).has_replies):
+                    self.log = None  # There is nothing to continue.
+                return self.stopped(f"error: {error}.", 2)
+            case BrokenPipeError():  # The reader, such as `head`, has seen enough.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return 141
+            case OSError(filename=None):
+                return self.stopped(f"Stopped: cannot write ({error.strerror}); make room.", 3)
+            case OSError():
+                return self.stopped(f"error: {error.filename}: {error.strerror}.", 2)
+            case KeyboardInterrupt():
+                return self.stopped("Interrupted.", 130)
+        raise error
 
     def show(self, result: Result) -> int:
         wishes = Output(**self.wishes)
         if wishes.output:
-            with open(wishes.output, "w", encoding="utf-8", newline="") as file:
-                result.print_report(EXTENSIONS[Path(wishes.output).suffix.lower()], file)
+            write_report(result, wishes.output)
         if wishes.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # These are files, not screens.
         result.print_report(wishes.format)
         if self.log and ((run := result._found.run).calls.missing or run.stopped):
-            why = (
-                f"Stopped: {run.stopped}."
-                if run.stopped
-                else f"Scores missing: {run.calls.missing:,}."
-            )
-            self.stopped(why, 3)
+            missing = f"Scores missing: {run.calls.missing:,}."
+            self.stopped(f"Stopped: {run.stopped}." if run.stopped else missing, 3)
         return result.exit_status()
 
     def stopped(self, message: str, status: int) -> int:
         message = visible(message).replace("\n", " ")
         if self.log:
             message += f" To continue: {visible(resume_command(self.argv, self.log))}"
-        print(message, file=sys.stderr)
+        with suppress(OSError):  # The terminal may be gone.
+            print(message, file=sys.stderr)
         return status

@@ -106,7 +106,7 @@ expected. A log's own settings, bar its gates, hold unless a flag replaces them.
 def report_command(report: Callable[..., Result], command: Command) -> Result:
     common = "output baseline score check pair"
     parser = Parser("report FILE... [flags]", ABOUT_REPORT, REPORT_FLAGS, common)
-    files, options = command.parse(parser, skip=1)
+    files, options = command.parse(parser, skip=1, patterns=True)
     if not files:
         parser.error("report takes a run log or another tool's results")
     if len(files) == 1 or options.get("pair") or not are_logs(list(map(Path, files))):

@@ -10,6 +10,7 @@ from pathlib import Path
 from abkit.base.console import HOME, note
 from abkit.cli.command import Command, example_file
 from abkit.cli.flags import Parser
+from abkit.cli.writing import replacing
 
 NAME = "prompt-ab.pyz"
 MODULES = "paired_harness prompt_ab ab_client ab_input ab_live ab_output ab_prompts ab_runlog"
@@ -42,7 +43,8 @@ def bundle_command(command: Command) -> None:
         for module in MODULES.split():
             shutil.copy(HOME / f"{module}.py", folder)
         Path(folder, "__main__.py").write_text(MAIN, encoding="utf-8")
-        zipapp.create_archive(folder, NAME, "/usr/bin/env python3", compressed=True)
+        with replacing(NAME) as draft:
+            zipapp.create_archive(folder, draft, "/usr/bin/env python3", compressed=True)
     note(f"Wrote {NAME}. Copy it anywhere, and run: python {NAME}")
 
 

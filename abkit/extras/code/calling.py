@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Collection, Coroutine
 from contextlib import suppress
@@ -16,7 +17,7 @@ from typing import Any
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, amount, children, dig, unpacked
-from abkit.base.secrets import describe_error, environment_secrets, redact
+from abkit.base.secrets import describe_error, redact
 from abkit.base.text import as_text, digest, one_line
 from abkit.calls.client import Models
 from abkit.calls.model import Model
@@ -28,6 +29,7 @@ from abkit.inputs.variants import Variant, messages_for
 SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "schema", "params", "tools")
 USAGE = ("input_tokens", "output_tokens", "cost")
 RUNNING: set["subprocess.Popen[bytes]"] = set()
+STARTING = threading.Lock()  # Held for good at exit, so that no worker starts one more.
 
 
 def own_model(variant: Variant, models: Models, hidden: Collection[str], judging: bool) -> Model:
@@ -60,14 +62,18 @@ class CodeModel(Model):
     def identity(self, case: Case) -> str:
         return digest([self.variant.code, self.variant.version, case.without(self.hidden)])
 
+    def program(self) -> str | None:
+        """Its whole path: Windows finds npx.cmd for npx only when it is looked up."""
+        word = (self.variant.command or [""])[0]
+        beside = os.path.join(self.variant.folder or "", word)
+        return shutil.which(beside if os.path.dirname(word) else word)
+
     def check(self) -> None:
-        for program in (self.variant.command or [])[:1]:
-            beside = os.path.join(self.variant.folder or "", program)
-            if not shutil.which(beside if os.path.dirname(program) else program):
-                raise InputError(
-                    f"prompt {self.variant.name}: cannot run {program!r}; check the first word "
-                    "of its command, and give each word its own quotes"
-                )
+        if self.variant.command and not self.program():
+            raise InputError(
+                f"prompt {self.variant.name}: cannot run {self.variant.command[0]!r}; check the "
+                "first word of its command, and give each word its own quotes"
+            )
 
     def ask(self, case: Case) -> Reply:
         return reply_of(self.variant.function or self.run, copy.deepcopy(case.without(self.hidden)))
@@ -78,24 +84,30 @@ class CodeModel(Model):
         with file() as given, file() as out, file() as err:
             given.write(json.dumps(fields, default=str).encode() + b"\n")
             given.seek(0)
-            command, folder = self.variant.command or [], self.variant.folder
-            process = subprocess.Popen(
-                command, stdin=given, stdout=out, stderr=err, cwd=folder, start_new_session=True
-            )
+            command = [self.program() or "", *(self.variant.command or [])[1:]]
+            folder = self.variant.folder
+            with STARTING:
+                process = subprocess.Popen(
+                    command, stdin=given, stdout=out, stderr=err, cwd=folder, start_new_session=True
+                )
+                RUNNING.add(process)
             self.wait(process, [out.fileno(), err.fileno()])
             result = err if process.returncode else out
             result.seek(0)
-            text = result.read().decode(errors="replace")
+            data = result.read()
         if process.returncode:
-            said = one_line(redact(text, environment_secrets()))[-200:]
+            said = one_line(redact(data.decode(errors="replace"), self.secrets))[-200:]
             raise CallError("failed", f"the command exited with {process.returncode}: {said}")
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise CallError("failed", "the command's output is not UTF-8", "make it so") from None
         # JSON is the reply itself, unless it is exactly a report of text and its usage.
         keys = set(value) if isinstance(value := unpacked(text), dict) else set()
         return value if {"text"} < keys <= {"text", "tool_calls", *USAGE} else text.rstrip("\r\n")
 
     def wait(self, process: "subprocess.Popen[bytes]", outputs: list[int]) -> None:
         deadline = time.monotonic() + self.timeout
-        RUNNING.add(process)
         try:
             while process.returncode is None:
                 if time.monotonic() > deadline:
@@ -105,18 +117,22 @@ class CodeModel(Model):
                 if any(os.fstat(output).st_size > MAX_REPLY_BYTES for output in outputs):
                     raise CallError("failed", "the command's output is over the limit of 8 MB")
         finally:
-            RUNNING.discard(process)
             end(process)
 
 
 def end(process: "subprocess.Popen[bytes]") -> None:
-    if process.returncode is None:
-        with suppress(OSError):  # With its children, where the system has process groups.
-            os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
-        process.wait()
+    """With all that it started, where the system has process groups."""
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+    process.wait()
+    RUNNING.discard(process)
 
 
-atexit.register(lambda: list(map(end, list(RUNNING))))
+@atexit.register
+def end_all() -> None:
+    STARTING.acquire(timeout=5)
+    for process in RUNNING.copy():
+        end(process)
 
 
 def reply_of(function: Callable[[Any], Any], argument: Any) -> Reply:
@@ -128,11 +144,13 @@ def reply_of(function: Callable[[Any], Any], argument: Any) -> Reply:
             import asyncio
 
             result = asyncio.run(result)
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # Also SystemExit, and asyncio's CancelledError.
         ours = isinstance(error, CallError) and error.kind == "failed"
         raise CallError("failed", str(error) if ours else describe_error(error)) from None
     if said := dig(result, "error"):
-        raise CallError("failed", one_line(redact(as_text(said), environment_secrets()), 300))
+        raise CallError("failed", as_text(said))
     text = result if isinstance(result, str) else dig(result, "text")
     if not isinstance(text, str):
         fix = 'return a string, or {"text": ..., "input_tokens": ..., "output_tokens": ...}'

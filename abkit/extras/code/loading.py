@@ -1,5 +1,6 @@
 """Loading a function or a command that the user names."""
 
+import contextlib
 import inspect
 import os
 import runpy
@@ -8,24 +9,30 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from abkit.base.errors import InputError
 from abkit.base.secrets import describe_error
 from abkit.base.text import listing
-from abkit.extras.code.fingerprint import imported_by, of_files, of_function
+from abkit.extras.code.fingerprint import imported_by, of_files, of_function, roots_of
 from abkit.inputs.prompts import FUNCTION
 from abkit.inputs.variants import Variant
 
 
 def load_function(spec: str, arguments: str) -> Callable[..., Any]:
     """FILE.py:FUNCTION. `arguments` are those that it will be called with."""
-
     path, _, name = spec.rpartition(":")
-    sys.path.append(os.path.dirname(os.path.abspath(path)))  # It may import its neighbours.
+    beside, above, _ = roots = roots_of(Path(path))
+    # As under `python -m`, it may import its package and its neighbours, also by relative names.
+    sys.path += [str(root) for root in roots[::-1] if str(root) not in sys.path]
+    module = ".".join([*beside.relative_to(above).parts, "<run_path>"])
     try:
-        function: Callable[..., Any] | None = runpy.run_path(path).get(name)
-    except (Exception, SystemExit) as error:
+        with contextlib.chdir(os.curdir):  # Our own paths must keep their meaning.
+            function = runpy.run_path(os.path.abspath(path), run_name=module).get(name)
+            folder = os.getcwd()
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         raise InputError(f"cannot load {path}: {describe_error(error)}") from None
     if not callable(function):
         raise InputError(f"{path} has no function {name!r}; add def {name}({arguments})")
@@ -34,7 +41,12 @@ def load_function(spec: str, arguments: str) -> Callable[..., Any]:
             inspect.signature(function).bind(*arguments.split(","))
     except TypeError:
         raise InputError(f"{path}: write the function as def {name}({arguments})") from None
-    return function
+
+    def in_its_folder(*given: Any) -> Any:
+        os.chdir(folder)
+        return function(*given)
+
+    return cast(Callable[..., Any], function) if folder == os.getcwd() else in_its_folder
 
 
 def code_variant(variant: Variant, function: Any, where: str, folder: Path) -> Variant:
@@ -48,4 +60,4 @@ def code_variant(variant: Variant, function: Any, where: str, folder: Path) -> V
         raise InputError(f"{where}function must be FILE.py:FUNCTION")
     loaded = load_function(str(folder / function), "case") if function else None
     code = of_files(words, folder, imported_by(folder / words[0]) if function else None)
-    return replace(variant, template="", code=code, function=loaded, folder=folder)
+    return replace(variant, template="", code=code, function=loaded, folder=folder.absolute())

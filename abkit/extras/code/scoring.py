@@ -40,6 +40,8 @@ def run_function(function: Function, attempt: Attempt) -> Reply:
         if any(isinstance(score, str | None) or not 0 <= score <= 1 for score in scores.values()):
             raise ValueError(f"the scorer returned {result!r}, not a bool or a number from 0 to 1")
         checks = {str(name): float(score) for name, score in scores.items()}
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         return Reply(error=describe_error(error))
     return Reply(score=next(iter(checks.values())), checks=None if OTHERS in checks else checks)

@@ -14,9 +14,10 @@ from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
 from abkit.base.text import as_text, count, digest, fold
 from abkit.calls.reply import NO_REPLY
-from abkit.cli.command import Command, check_target
+from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
 from abkit.cli.reread import are_logs, reread
+from abkit.cli.writing import check_target, replacing
 from abkit.extras.judge.pairs import Pair, pair_text, rating_page
 from abkit.extras.judge.preference import RATINGS
 from abkit.extras.judge.setup import task_columns
@@ -117,7 +118,8 @@ class Ratings:
         if not (items := self.fix_sample(wanted)):
             raise InputError("every pair has been rated; there is nothing to put on a page")
         page = rating_page([item.pair for item in items], digest([self.salt, "page"]))
-        Path(path).write_text("".join(page), encoding="utf-8")
+        with replacing(path) as draft:
+            draft.write_text("".join(page), encoding="utf-8")
         note(
             f"Wrote {count(len(items), 'pair')} to {path}. Read its download back with --from "
             "ratings.csv."

@@ -28,7 +28,9 @@ class Choice:
 def report_command(command: Command) -> Result:
     deciding = flags_of(Rules, only="alpha margin ship_at")
     groups = {"reading and writing": flags_of(Choice, Output), "deciding": deciding}
-    files, options = command.parse(parser := Parser("LOG... [flags]", __doc__, groups))
+    files, options = command.parse(
+        parser := Parser("LOG... [flags]", __doc__, groups), patterns=True
+    )
     if not files:
         parser.error("give at least one log")
     name = options.pop("experiment", None)
