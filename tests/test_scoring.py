@@ -104,6 +104,82 @@ class Scorers(KitTest):
         ]
         self.check(["--score", "number"], examples)
 
+    def test_a_marked_answer_and_other_spellings(self):
+        examples = [
+            ("12000", r"\boxed{12,\!000}", 1),
+            ("80", r"\boxed{80} miles in 2 hours", 1),
+            ("2", r"\boxed{80} miles in 2 hours", 0),
+            ("80", "<answer>80</answer> in 2 hours", 1),
+            ("80", "The answer is 80, after 2 steps.", 1),
+            ("7", "The answer is 3 + 4 = 7", 1),
+            ("18", "#### 2. Sum\nSo she has 18", 1),
+            ("0.6666666666666666", "2/3", 1),
+            ("0.67", "2/3", 0),
+            ("12345678901234567890", "12345678901234567891", 0),
+            ("4", "y/4", 0),
+            ("18 dollars", "18", 1),
+            ("5kg", "5", 1),
+            (r"90^\circ", "90", 1),
+            ("Half of 8 is 4.\n#### 4", "4", 1),
+        ]
+        self.check(["--score", "number"], examples)
+
+    def test_an_answer_that_is_not_one_whole_number_is_refused(self):
+        for answer in (
+            "y/4",
+            "2x",
+            "x + 1",
+            "4!",
+            "> 5",
+            "x >= 5",
+            "sin(30)",
+            "3i",
+            "4/y",
+            "3x^2",
+            "2ab",
+            "5 or more",
+            r"\frac{y}{4}",
+            "x - 4",
+            "4 - x",
+            "e^2",
+        ):
+            cases = self.table([["q", "expected"], ["a", answer]])
+            self.assert_refused(self.harness("--score", "number", cases=cases), "not one number")
+
+    def test_only_leading_reasoning_is_removed(self):
+        gemma = "<|channel>thought\nPerhaps Lima.<channel|>Quito"
+        self.check(["--score", "contains"], [("Lima", gemma, 0), ("Quito", gemma, 1)])
+        for answer in ("End it with </think> here", "Use <think>a</think> tags"):
+            self.check([], [(answer, f"<think>ok</think>{answer}", 1)])
+
+    def test_a_field_is_named_and_checked_as_it_is_scored(self):
+        self.check(
+            ["--json-key", "n", "--check", "c=number"], [('{"n": 3, "m": 4}', '{"n": 3}', 1)]
+        )
+        self.check(["--json-key", "items[0].qty"], [("2", '{"items": [{"qty": 2}]}', 1)])
+
+    def test_a_list_as_pandas_saves_it(self):
+        listed = ("['Nile', 'the Nile']", "['Nile' 'the Nile']", """["It's", 'the Nile']""")
+        self.check(
+            [],
+            [
+                (answer, reply, int(reply != "x"))
+                for answer in listed
+                for reply in ("the Nile", "x")
+            ],
+        )
+        self.requests.clear()
+        cases = self.table([["q", "expected"], ["a", "{'n': 1}"]])
+        self.assert_refused(self.harness("--score", "json", cases=cases), "as Python prints")
+
+    def test_internal_scorers_are_refused(self):
+        for name, hint in (
+            ("preference", "'prefer'"),
+            ("given", "did you"),
+            ("valid-label", "'valid-json'"),
+        ):
+            self.assert_refused(self.harness("--score", name), hint)
+
     def test_contains_keeps_text_as_text(self):
         examples = [
             ("007", "7", 0),

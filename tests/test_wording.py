@@ -178,3 +178,17 @@ class Wording(KitTest):
             measure([{"q": "yes"}], ["{q}"], ["yes"], model=str, stop_early=True)
         row = result.to_dict()["rows"][0]
         self.assertEqual((row["variant"], row["valid"], row["correct"]), ("echo", 1, None))
+
+
+class NearMisses(KitTest):
+    def test_the_real_cause_is_named(self):
+        for reply, prompt, cause in (
+            ("{'label': 'yes'}", "In JSON: {q}", "single_quotes"),
+            ('{"answer": "yes"}', "In JSON: {q}", "other_key"),
+            ('{"label": "yes",}', "In JSON: {q}", "broken_json"),
+            ('{"label": "yes"} I hope', "In JSON: {q}", "inside_text"),
+            ('{"label": "yes"}', "{q}", "unasked_json"),
+        ):
+            self.server.respond = lambda request, reply=reply: reply
+            ran = self.cli("prompt_ab", self.cases(2), prompt, *self.endpoint, "--format", "json")
+            self.assertEqual(ran.json["rows"][0]["near_misses"], {cause: 2})

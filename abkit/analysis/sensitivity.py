@@ -158,12 +158,13 @@ def row_for(card: Scorecard, condition: Condition, summary: VariantSummary, answ
 
 def misses(card: Scorecard, variant: Variant) -> Misses:
     times, kinds, first = Counter[str](), Counter[str](), dict[str, tuple[str, str | None]]()
+    labels = tuple(card.spec.scoring.labels or ())
     made = zip(card.cases, card.spec.keys[variant.name], card.outcomes[variant.name], strict=False)
     for case, keys, outcomes in made:
         for key in (key for key, o in zip(keys, outcomes, strict=True) if o.score == 0):
             text = readable(reply := card.store.reply(key))[:200]
             text = text or f"({'empty' if reply.kind == 'ok' else reply.kind})"
-            miss = near_miss(reply, variant, card.spec.scoring.labels or [])
+            miss = near_miss(reply, variant, labels)
             first.setdefault(text, (case_input(case, card.spec.scoring.expected)[:200], miss))
             times[text] += 1
             kinds.update([miss] if miss else [])

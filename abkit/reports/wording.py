@@ -18,6 +18,11 @@ CURES = {
     "punctuation": "with a full stop or other marks (strip them in the parser)",
     "code_fence": "in a code fence (unwrap it, or send a schema)",
     "inside_text": "with a label inside other text (show the exact form of the reply)",
+    "single_quotes": "with single quotes, which JSON lacks (show double ones in the example)",
+    "broken_json": "with JSON that is malformed (send a schema)",
+    "other_key": "with valid JSON that lacks the key (name it in the prompt, or give --json-key)",
+    "off_schema": "with JSON that does not fit the schema (make the schema strict)",
+    "unasked_json": "in JSON, where a bare label is read (give --json-key)",
     "cut_off": "cut off (raise --max-tokens, or ask for less)",
 }
 

@@ -18,6 +18,7 @@ from abkit.running.rules import Rules
 GIVEN, PREFERENCE = "given", "preference"
 JUDGED = ("judge", "prefer", "people")  # The scorers that are a model's or a person's opinion.
 RELATIVE = ("prefer", "people", PREFERENCE)  # The score is against the baseline's reply.
+WITH_ANSWERS = ("exact", "loose", "contains", "number", "regex", "json", "f1", "fields", "tools")
 Keys = Sequence[str]  # Of one variant's calls on one case: one for each repeat.
 
 
@@ -67,6 +68,15 @@ class Marking:
     @property
     def answer_columns(self) -> list[str]:
         return [self.expected, *(c.expected for c in self.checks.values() if c.expected)]
+
+    def reading(self, check: CheckSpec | None, variant: Variant) -> tuple[str | None, str | None]:
+        """The pattern and the field by which a check, or else the score, reads a reply.
+
+        A check that compares with the answer, and sets nothing, reads what the score reads.
+        """
+        if check is None or (check == CheckSpec(check.score) and check.score in WITH_ANSWERS):
+            return self.extract, variant.json_key
+        return check.extract, check.json_key
 
     def uses(self, *scorers: str) -> bool:
         used = [*(name for _, name in self.blend), *(c.score for c in self.checks.values())]

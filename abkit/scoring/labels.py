@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, json_field, parse_json
+from abkit.base.jsontext import STRICT, Json, json_at, json_field, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.seams import extra
 from abkit.base.text import as_text, fold, listing
@@ -20,6 +20,7 @@ from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.matching import accepted_answers, contains
 from abkit.scoring.outcome import SCORABLE, Attempt, Mark
 from abkit.scoring.reading import without_thinking
+from abkit.scoring.words import by_spelling, named
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
 NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"
@@ -120,14 +121,30 @@ def validity(
     return Mark(float(valid), problem, None, checks, label and labels.get(label, label[:100]))
 
 
-def near_miss(reply: Reply, variant: Variant, labels: list[str]) -> str | None:
+def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | None:
     """How an invalid reply just missed, if it did. Each way has its own cure."""
     text = without_thinking(reply.text)
-    label = read_label(reply, variant)[0] or fold(text)
+    label, problem = read_label(reply, variant)
     if reply.kind == "cut_off":
         return "cut_off"
     if text.startswith("```"):
         return "code_fence"
-    if any(label.strip(".!\u3002\"'*` ") == fold(valid) != label for valid in labels):
+    if problem == "json_error" and re.match(r"\{\s*'", text):
+        return "single_quotes"
+    if problem == "json_error" and text.startswith("{") and not parses_in_part(text):
+        return "broken_json"
+    if problem == "invalid_label" and reply.kind == "ok":
+        return "other_key" if label is None else "off_schema"
+    if not variant.json_key and isinstance(unpacked(text.replace("'", '"')), dict):
+        return "unasked_json"
+    stripped = (label := label or fold(text)).strip(".!\u3002\"'*` ")
+    if stripped != label and stripped in by_spelling(labels, "exact"):
         return "punctuation"
-    return "inside_text" if any(contains(text, valid) for valid in labels) else None
+    return "inside_text" if any(n[:4] != "not " for n in named(text, labels)) else None
+
+
+def parses_in_part(text: str) -> bool:
+    try:
+        return bool(json_at(text, 0, STRICT))
+    except ValueError:
+        return False

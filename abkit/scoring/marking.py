@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 from abkit.base.errors import InputError
@@ -14,12 +15,22 @@ from abkit.calls.client import Models
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.prompts import FUNCTION
 from abkit.inputs.variants import Variant
-from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, Marking, RunSpec
+from abkit.running.spec import (
+    GIVEN,
+    JUDGED,
+    PREFERENCE,
+    RELATIVE,
+    WITH_ANSWERS,
+    CheckSpec,
+    Marking,
+    RunSpec,
+)
 from abkit.scoring.answers import check_answer, expected_in, few_labels, lookalike_answers
 from abkit.scoring.matching import ANY_JSON, pattern_fault
-from abkit.scoring.parts import WITH_ANSWERS, built_in
+from abkit.scoring.parts import LABEL, built_in
 
 NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])
+INTERNAL = (LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
 HOW = (
     "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, prefer, "
     "people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
@@ -90,8 +101,9 @@ def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking
             return name
         if FUNCTION.fullmatch(name := str(scorer)):
             functions[name] = extra("code.function", f"the scorer {name}")(name, "reply, case")
-        elif name not in JUDGED and not built_in(name, None):
-            raise InputError(f"unknown {flag} {name!r}; use {NAMES}, or FILE.py:FUNCTION")
+        elif name not in (*JUDGED, marking.name) and (name in INTERNAL or not built_in(name, None)):
+            hint = nearest(name, NAMES.split(", "))
+            raise InputError(f"unknown {flag} {name!r} ({hint}); use {NAMES}, or FILE.py:FUNCTION")
         return name
 
     def check_from(name: str, given: Any) -> CheckSpec:
@@ -140,12 +152,12 @@ def answer_checks(marking: Marking, variants: list[Variant]) -> list[Check]:
     """These find every unusable expected answer before a call is paid for."""
     keys = dict.fromkeys(variant.json_key for variant in variants)
     needs = [(marking.expected, key, name) for _, name in marking.blend for key in keys]
-    needs += [
-        (c.expected or marking.expected, c.json_key, c.score) for c in marking.checks.values()
-    ]
+    for check, variant in product(marking.checks.values(), variants):
+        key = marking.reading(check, variant)[1]
+        needs.append((check.expected or marking.expected, key, check.score))
     return [
         partial(check_answer, column=column, key=key, scorer=scorer)
-        for column, key, scorer in needs
+        for column, key, scorer in dict.fromkeys(needs)
         if scorer in WITH_ANSWERS
     ]
 

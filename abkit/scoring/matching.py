@@ -12,6 +12,8 @@ from abkit.base.text import as_text, fold
 from abkit.scoring.words import bare, may_hold, named, tokens
 
 ANY_JSON = object()  # Stands in for the answer where a case file gives none.
+QUOTED_ITEM = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+PYTHON_LIST = re.compile(rf"\s*\[\s*(?:(?:{QUOTED_ITEM})[,\s]*)+\]\s*")
 
 
 def exact(answer: str, expected: Any) -> float:
@@ -30,10 +32,10 @@ def contains(answer: str, expected: Any) -> float:
 
 
 def number(answer: str, expected: Any) -> float | None:
-    from abkit.scoring.numerals import last_number, only_number
+    from abkit.scoring.numerals import number_given, only_number, same_number
 
-    given = last_number(answer)
-    return None if given is None else float(given == only_number(as_text(expected)))
+    given = number_given(answer)
+    return None if given is None else float(same_number(given, only_number(as_text(expected))))
 
 
 def regex(answer: str, expected: Any) -> float:
@@ -90,7 +92,13 @@ def accepted_answers(expected: Any, scorer: str = "") -> list[Any]:
     """A JSON list means any of its items. Compared whole, the list itself counts too."""
     # As a pattern, [12] is a set of characters and no list.
     is_pattern = scorer == "regex" and not as_text(expected).lstrip().startswith('["')
-    if is_pattern or not isinstance(listed := unpacked(expected), list):
+    listed = expected if is_pattern else unpacked(expected)
+    if isinstance(listed, str) and not is_pattern and PYTHON_LIST.fullmatch(listed):
+        import ast  # As pandas and NumPy save a list.
+
+        with suppress(SyntaxError, ValueError):
+            listed = list(map(ast.literal_eval, re.findall(QUOTED_ITEM, listed)))
+    if is_pattern or not isinstance(listed, list):
         return [expected]
     return [*listed, expected] if scorer == "json" or (scorer == "exact" and listed) else listed
 
@@ -99,6 +107,8 @@ def answer_fault(expected: Any, scorer: str) -> str | None:
     """Why a scorer cannot use this expected answer, if it cannot."""
     if expected is ANY_JSON:
         return None
+    if scorer in ("json", "fields") and re.match(r"\s*[\[{][\[{\s]*'", as_text(expected)):
+        return "is written as Python prints it; save it as JSON, with double quotes"
     if scorer == "fields":
         is_object = isinstance(value := unpacked(expected), dict) and value
         return None if is_object else 'is not a JSON object; write it as {"city": "Oslo"}'

@@ -2,18 +2,19 @@
 
 import re
 import unicodedata
-from collections import deque
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 
 RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 SCALES = {"k": 3, "t": 3, "m": 6, "b": 9, "tr": 12}  # By the start of the word.
 # Other ways to write a number, each brought to the plain one.
 SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"[\u2212\u2013]", "-"),
+    (r"(?<=[\d,}])\\!", ""),
     (r"(?<=\d)(?:\{,\}|\\[, ]|[\u00a0\u202f\u2009'\u2019_])(?=\d{3}(?!\d))", ","),
-    (r"(?<![\d.,])\d{1,3}(?: \d{3})+(?![\d/])", lambda found: found[0].replace(" ", ",")),
-    (r"(\d+)-(\d+)-(\d+)", r"\1:\2:\3"),  # A date or a phone number is no more one than a time is.
+    (r"(?<![\d.,])\d{1,3}(?: \d{3}){1,20}(?![\d/])", lambda found: found[0].replace(" ", ",")),
+    (r"(?<!\d)(\d+)-(\d+)-(\d+)", r"\1:\2:\3"),  # A date is no more one number than a time is.
     (r"(?<=\d)\\[dt]?frac", r" \\frac"),
     (r"\\[dt]?frac *(?:\{ *(-?[\d.,]+) *\}|(\d)) *(?:\{ *(-?[\d.,]+) *\}|(\d))", r"\1\2/\3\4"),
     (r"(?<=\d) ?[/\u2044] ?(?=\d)", "/"),
@@ -26,33 +27,51 @@ SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 ]
 # All that hangs together. A hyphen after a letter or digit is no minus, and H2O has no number.
 CLUSTER = re.compile(
-    r"(?:\\sqrt\{?|sqrt\(|\u221a)?(?:(?<![a-z\d])-[$\u20ac\u00a3\u00a5]?)?(?<![a-z\d_])"
+    r"(?:\\sqrt\{?|sqrt\(|\u221a|(?<=[a-z)])/|\\[dt]?frac\{[a-z]\}\{)?"
+    r"(?:(?<![a-z\d])-[$\u20ac\u00a3\u00a5]?)?(?<![a-z\d_])"
     r"(?:\d+ (?=\d+/\d))?(?:\d+|(?<!\.)\.\d+)(?:(?:[.,:]|[/^]-?|e[-+]?)\d+)*(?: ?(?:\\pi|\u03c0))?"
 )
 PLAIN = r"(?:(?:\d{1,3}(?:,\d\d)*(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3})?"
 WHOLE = re.compile(
     rf"(-?)[$\u20ac\u00a3\u00a5]?(?:(\d+) )?({PLAIN})(?:/(-?{PLAIN})|\^(-?\d{{1,2}}))?"
 )
-CONCLUSION = re.compile(r"(?i)####|=|\n|answer is|answer:")
+CONCLUSION = re.compile(r"(?i)####|(?<![<>!])=|\n|answer is|answer:")
+# The ways in which a reply marks its answer, the strongest first.
+MARKED = [
+    r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}",
+    r"<answer>([^<]*)</answer>",
+    r"#### ?([^\n]*)\s*\Z",
+    r"(?:final answer(?: is)?|the answer is)[ :*$]{1,9}(-?[\d.,/]*\d)"
+    r"(?=\.?\s|[*,] | ?%)(?![^\n]{0,200}=| [-+*x\d/])",
+]
+# Beside an expected number may stand words, marks and a unit, but nothing that computes.
+WORDS_BEFORE = (
+    r"(?:[*_`\"'(\[{$\u20ac\u00a3\u00a5#:~\s]|\\[$(\[]|\\boxed|[^\W\d_]{2,}[,:]? |[^\0-\u2e7f])*"
+)
+GLUED_UNIT = r"[kcm]?[mglsw]|h|hrs?|min|mph|lbs?|oz|ft|in|st|nd|rd|th|[kmgt]b|[kmg]?hz|kwh"
+UNIT = rf"(?:{GLUED_UNIT})\b| (?![abdeinprxyz]\b)[^\W\d_]|[^\0-\u2e7f]|[%\u00b0$\u20ac\u00a3]"
+MARKS_AFTER = r"(?:[*_`\"')\]}$.]|\\[)\]]|\\?%|\^\\circ)*"
+COMPUTES = r"[<>+=≤≥±×]|\b(sin|cos|tan|log|ln|exp|than|least|most|not|or|squared|cubed|pi)\b"
 
 
 def scale(word: str) -> str:
     return f"e{SCALES.get(word[:2]) or SCALES[word[0]]}"
 
 
-def clusters(text: str) -> list[str]:
+def plain(text: str) -> str:
     if not text.isascii():
         text = re.sub("[⁰¹²³⁴-⁹⁻]+", lambda found: "^" + found[0].translate(RAISED), text)
         text = re.sub("[¼-¾⅐-⅞０-９．－]", plain_character, text)
     text = text.lower()
-    for pattern, plain in SPELLINGS:
-        text = re.sub(pattern, plain, text)
-    return [found[0] for found in deque(CLUSTER.finditer(text), 2)]
+    for pattern, spelling in SPELLINGS:
+        text = re.sub(pattern, spelling, text)
+    return text
 
 
 def plain_character(found: re.Match[str]) -> str:
-    plain = unicodedata.normalize("NFKC", found[0])
-    return " " * (len(plain) > 1 and found.string[: found.start()][-1:].isdigit()) + plain
+    simple = unicodedata.normalize("NFKC", found[0])
+    follows_digit = found.string[found.start() - 1 : found.start()].isdigit()
+    return f" {simple}" if len(simple) > 1 and follows_digit else simple
 
 
 def value_of(cluster: str) -> Fraction | None:
@@ -67,11 +86,30 @@ def value_of(cluster: str) -> Fraction | None:
     return -value if sign else value
 
 
-def last_number(reply: str) -> Fraction | None:
-    return value_of(found[-1]) if (found := clusters(reply)) else None
+def number_given(reply: str) -> Fraction | None:
+    """The number that a reply marks as its answer, or else its last."""
+    reply = plain(reply)
+    marked = (found[-1] for pattern in MARKED if (found := re.findall(pattern, reply)))
+    found = CLUSTER.findall(next(marked, reply))
+    return value_of(found[-1]) if found else None
 
 
+@lru_cache(maxsize=1024)
 def only_number(answer: str) -> Fraction | None:
-    """An expected answer is one number, or working that concludes with one."""
-    found = clusters(CONCLUSION.split(answer.strip())[-1])
-    return value_of(found[0]) if len(found) == 1 else None
+    """An expected answer is one whole number, or working that concludes with one."""
+    text = plain(CONCLUSION.split(answer.strip())[-1]).strip()
+    text = re.sub(r"\\(?:text|mathrm|mbox)\{ ?|\\[, ]", " ", text).replace("  ", " ")
+    if len(text) > 300 or len(found := list(CLUSTER.finditer(text))) != 1:
+        return None
+    before, after = text[: found[0].start()], text[found[0].end() :]
+    whole = re.fullmatch(WORDS_BEFORE, before) and re.match(rf"{MARKS_AFTER}(?:\Z|{UNIT})", after)
+    return (
+        value_of(found[0][0]) if whole and not re.search(COMPUTES, before + " " + after) else None
+    )
+
+
+def same_number(given: Fraction, wanted: Fraction | None) -> bool:
+    """0.6666666666666666 is all of 2/3 that a program or a spreadsheet keeps."""
+    if wanted is None or given.denominator == wanted.denominator == 1:
+        return given == wanted
+    return abs(given - wanted) * 10**14 <= abs(wanted)

@@ -21,9 +21,8 @@ from abkit.scoring.matching import (
 )
 from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
 from abkit.scoring.reading import readable
-from abkit.scoring.words import named
+from abkit.scoring.words import bare, by_spelling, named
 
-WITH_ANSWERS = (*SCORERS, "fields", "tools")  # These need an expected answer.
 LABEL = "valid-label"  # The sensitivity tester's.
 ELSEWHERE = {"tools": "tools.mark", GIVEN: "imports.given", PREFERENCE: "imports.given"}
 
@@ -80,8 +79,8 @@ def compare_text(scorer: str, labels: tuple[str, ...], attempt: Attempt) -> Mark
 
 
 def label_in(answer: str, labels: tuple[str, ...], scorer: str) -> str | None:
-    short = len(answer) < 200
-    return next((label for label in labels if short and SCORERS[scorer](answer, label)), None)
+    spelling = bare if scorer == "loose" else fold
+    return by_spelling(labels, scorer).get(spelling(answer)) if len(answer) < 200 else None
 
 
 def fields(attempt: Attempt) -> Mark:

@@ -6,11 +6,22 @@ import re
 from abkit.base.jsontext import unpacked
 from abkit.calls.reply import Reply
 
-TAG = r"(?:think|thinking|thought|reasoning|scratchpad|seed:think)"
-OPENS = rf"<{TAG}>|\[THINK\]|\u25c1think\u25b7|<\|(?:begin_of_thought|start_thinking)\|>"
-CLOSES = rf"</{TAG}>|\[/THINK\]|\u25c1/think\u25b7|<\|(?:end_of_thought|end_thinking)\|>"
-THINKING = re.compile(rf"(?:{OPENS}).*?(?:{CLOSES}|\Z)", re.DOTALL | re.IGNORECASE)
-THINKING_END = re.compile(CLOSES, re.IGNORECASE)
+# What opens and what closes a model's reasoning, as patterns. A new model's markers go here.
+TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)(?::\w+)?"
+MARKERS = {
+    rf"<{TAG}>": rf"</{TAG}>",
+    r"\[THINK\]": r"\[/THINK\]",
+    r"\u25c1think\u25b7": r"\u25c1/think\u25b7",
+    r"<\|think\|>": r"<\|/think\|>",
+    r"<\|channel>thought": r"<channel\|>",
+    r"<\|begin_of_thought\|>": r"<\|end_of_thought\|>",
+    r"<\|start_thinking\|>": r"<\|end_thinking\|>",
+    r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",
+    r"<unused94>": r"<unused95>",
+}
+OPENS = re.compile(r"\s*(?:" + "|".join(f"({opening})" for opening in MARKERS) + ")", re.IGNORECASE)
+ANY_MARKER = re.compile(f"({'|'.join(MARKERS.values())})|{'|'.join(MARKERS)}", re.IGNORECASE)
+CLOSES = [re.compile(closing, re.IGNORECASE) for closing in MARKERS.values()]
 # Channels, with their special tokens or with those stripped out.
 CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z]))")
 FINAL = re.compile(r"<\|channel\|>final(?:\s*<\|constrain\|>\w*)?<\|message\|>|assistantfinal")
@@ -23,13 +34,19 @@ REFUSAL = re.compile(
 
 
 def without_thinking(text: str) -> str:
-    """Reasoning is not the answer, whether its block is whole, cut off, or only closed."""
+    """Leading reasoning is not the answer, whether its block is whole, cut off, or only closed."""
     if CHANNELS.match(text) or "assistantfinal" in text or "<|channel|>final" in text:
         _, *finals = FINAL.split(text)
         text = re.split(r"<\|(?:return|end)\|>", finals[-1])[0] if finals else ""
-    if "<" in text or "[" in text or "\u25c1" in text:
-        text = THINKING_END.split(THINKING.sub("", text))[-1]
-    return text.strip()
+    if not ("<" in text or "[" in text or "\u25c1" in text):
+        return text.strip()
+    start = 0
+    while opening := OPENS.match(text, start):
+        closing = CLOSES[(opening.lastindex or 1) - 1].search(text, opening.end())
+        start = closing.end() if closing else len(text)
+    if not start and (first := ANY_MARKER.search(text)) and first[1]:
+        start = first.end()  # The server's template opened the block.
+    return text[start:].strip()
 
 
 def calls_as_text(reply: Reply) -> str:

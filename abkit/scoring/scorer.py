@@ -20,7 +20,7 @@ from abkit.scoring.answers import expected_in, few_labels
 from abkit.scoring.leniency import flipping
 from abkit.scoring.matching import SCORERS, answer_fault
 from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
-from abkit.scoring.parts import WITH_ANSWERS, built_in
+from abkit.scoring.parts import built_in
 from abkit.scoring.reading import last_match, readable, sounds_like_refusal
 
 UNSCORED = Mark(None, checks={OTHERS: None})
@@ -42,7 +42,8 @@ class Scorer:
         self.parts = {name: self.part(name, self.marking.labels) for _, name in self.marking.blend}
         self.checks = {}
         for name, check in self.marking.checks.items():
-            labels = few_labels(spec.cases, check.expected or self.marking.expected, check.json_key)
+            key = self.marking.reading(check, spec.variants[0])[1]
+            labels = few_labels(spec.cases, check.expected or self.marking.expected, key)
             self.checks[name] = self.part(check.score, labels)
 
     def part(self, name: str, labels: list[str] | None) -> Part:
@@ -66,13 +67,7 @@ class Scorer:
         check: CheckSpec,
         reply: Reply | None = None,
     ) -> Attempt:
-        """A check that compares with the answer, and sets nothing, reads what the primary reads."""
-        if check is self.primary or (
-            check == CheckSpec(check.score) and check.score in WITH_ANSWERS
-        ):
-            extract, field = self.marking.extract, variant.json_key
-        else:
-            extract, field = check.extract, check.json_key
+        extract, field = self.marking.reading(None if check is self.primary else check, variant)
         reply = reply or store.reply(key)
         text = readable(reply) if reply.kind in SCORABLE else None
         if text is not None and extract:

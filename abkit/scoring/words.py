@@ -55,11 +55,14 @@ def may_hold(text: str, answer: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def finder(labels: tuple[str, ...]) -> tuple[re.Pattern[str], list[str]]:
-    ordered = sorted(labels, key=lambda label: -len(tokens(label)))
-    spelt = (re.escape(" ".join(tokens(label))) for label in ordered)
-    choices = "|".join(f"((?-i:{text}))" if len(text) == 1 else f"({text})" for text in spelt)
-    return re.compile(rf"(?<= )({NEGATION})??(?:{choices})(?= )", re.IGNORECASE), ordered
+def finder(labels: tuple[str, ...]) -> tuple[dict[str, str], list[int]]:
+    """Each label by its tokens, and their numbers, so that many labels cost no more than a few."""
+    spelt = {spelling(tokens(label)): label for label in reversed(labels)}
+    return spelt, sorted({len(tokens(label)) for label in labels} - {0}, reverse=True)
+
+
+def spelling(words: list[str]) -> str:
+    return text if len(text := " ".join(words)) == 1 else text.casefold()
 
 
 def named(text: str, labels: tuple[str, ...]) -> set[str]:
@@ -67,6 +70,17 @@ def named(text: str, labels: tuple[str, ...]) -> set[str]:
 
     One that is negated is given with its "not", and so equals no answer.
     """
-    pattern, ordered = finder(labels)
-    found = pattern.finditer(f" {' '.join(tokens(text))} ")
-    return {"not " * bool(match[1]) + ordered[(match.lastindex or 0) - 2] for match in found}
+    (spelt, sizes), words, found, done = finder(labels), tokens(text), set(), 0
+    for at in range(len(words)):
+        for size in sizes if at >= done else ():
+            if label := spelt.get(spelling(words[at : at + size])):
+                before = " ".join(["", *words[max(done, at - 7) : at], ""])
+                found.add(f"not {label}" if re.search(f"(?i) {NEGATION}$", before) else label)
+                done = at + size
+                break
+    return found
+
+
+@lru_cache(maxsize=64)
+def by_spelling(labels: tuple[str, ...], scorer: str) -> dict[str, str]:
+    return {(bare if scorer == "loose" else fold)(label): label for label in reversed(labels)}
