@@ -25,7 +25,7 @@ def promptfoo(case, prompt, provider="p", **more):
 def inspect(style, value):
     scores = {"match": {"value": value}, "rubric": {"value": {"kind": 1, "brief": "P"}}}
     samples = [
-        {"id": n, "input": "q", "target": "x", "output": {"completion": "x"}, "scores": scores}
+        {"id": n, "input": n, "target": "x", "output": {"completion": "x"}, "scores": scores}
         for n in range(9)
     ]
     samples[0] |= {"error": {"message": "500"}, "scores": {}}
@@ -49,6 +49,48 @@ class Peers(KitTest):
         self.assertIn("The baseline is model0", self.report("r.json", form="text").out)
         other = self.rows([promptfoo(0, 0, vars={"q": "another question"})], "other.jsonl")
         self.assert_refused(self.report("r.json", other), "other.jsonl", "another")
+
+    def test_promptfoos_own_pass_mark_is_a_check(self):
+        rows = [
+            promptfoo(n, p, score=0.5 + 0.4 * p, success=not p or n % 2 == 0, namedScores={})
+            for n in range(40)
+            for p in (0, 1)
+        ]
+        c = self.report(self.rows(rows)).comparison
+        self.assertEqual((c["verdict"], c["hold_names"]), ("better", ["check"]))
+
+    def test_promptfoo_with_no_assertion_passes_no_gate(self):
+        rows = [
+            promptfoo(n, p, score=1, namedScores={}, testCase={"vars": {"q": n}, "assert": []})
+            for n in range(200)
+            for p in (0, 1)
+        ]
+        ran = self.report(self.rows(rows), "--fail-if", "unproven")
+        self.assertEqual((ran.status, ran.comparison["hold_names"]), (1, ["no-answer"]))
+
+    def test_promptfoo_conversations_that_share_a_follow_up(self):
+        for apart in (
+            lambda n: {"testCase": {"metadata": {"conversationId": n}, "assert": [{}]}},
+            lambda n: {"prompt": {"label": "same", "raw": f"Story {n}. Why?"}},
+        ):
+            rows = [
+                promptfoo(n, p, vars={"q": "Why?"}) | apart(n) for n in range(20) for p in (0, 1)
+            ]
+            self.assertEqual(self.report(self.rows(rows)).comparison["pairs"], 20)
+
+    def test_inspects_other_reducers_are_held(self):
+        for reducer, holds in (("max", ["reading"]), ("mean", [])):
+            for style, grade in (("a", "I"), ("b", "C")):
+                log = inspect(style, grade)
+                log["eval"]["config"] = {"epochs": 2, "epochs_reducer": [reducer]}
+                log["samples"].pop(0)
+                self.rows([log], f"{style}.json")
+            self.assertEqual(self.report("a.json", "b.json").comparison["hold_names"], holds)
+
+    def test_a_new_scorer_reads_lm_evals_raw_reply(self):
+        line = {"doc_id": 0, "target": "7", "resps": [["So 7."]], "filtered_resps": ["[invalid]"]}
+        files = [self.rows([line], f"samples_{name}.jsonl") for name in "ab"]
+        self.assertEqual(self.report(*files, "--score", "number").json["variants"][0]["mean"], 1)
 
     def test_inspect_logs_that_differ_only_in_their_arguments(self):
         os.mkdir("logs")

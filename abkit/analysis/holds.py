@@ -78,7 +78,8 @@ def nothing_scored(card: Scorecard, *names: str) -> Iterator[Doubt]:
             fix = f"they are {kind.replace('_', ' ')}, so check --max-tokens and the model"
         which = f"{unread} of {len(replies)} replies" if unread < len(replies) else "any reply"
         yield Doubt(hold, f"nothing could be extracted from {which} of {name}: {fix}", EVERY_GATE)
-    if {o.score for name in card.outcomes for o in card.all(name)} - {None} == {0}:
+    scores = (o.score for name in card.outcomes for o in card.all(name) if o.score is not None)
+    if next(scores, None) == 0 and not any(scores):
         reason = "every reply scored 0: check the scorer and the expected answers"
         yield Doubt("no-answer", reason, EVERY_GATE)
 

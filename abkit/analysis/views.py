@@ -52,9 +52,11 @@ def case_input(case: Case, column: str) -> str:
     return " | ".join(as_text(v) for v in case.without(["id", column]).values() if not is_blank(v))
 
 
-def case_view(card: Scorecard, n: int) -> CaseView:
+def case_view(card: Scorecard, n: int, *only: str) -> CaseView:
     case, column = card.cases[n], card.spec.scoring.expected
-    reached = {name: made[n] for name, made in card.outcomes.items() if n < len(made) and made[n]}
+    columns = {name: card.outcomes[name] for name in sorted(only, key=card.spec.names.index)}
+    columns = columns or card.outcomes
+    reached = {name: made[n] for name, made in columns.items() if n < len(made) and made[n]}
     replies: dict[str, list[ReplyView]] = {name: [] for name in reached}
     for name, outcomes in reached.items():
         for key, o in zip(card.spec.keys[name][n], outcomes, strict=True):
@@ -72,12 +74,11 @@ def case_view(card: Scorecard, n: int) -> CaseView:
 
 def example(card: Scorecard, n: int, loser: str, winner: str) -> Example:
     """With repeats, show the two replies that differ most."""
-    view = case_view(card, n)
+    view = case_view(card, n, loser, winner)
     picked = {winner: max(view.replies[winner], key=lambda reply: reply.score or 0)}
     picked[loser] = min(view.replies[loser], key=lambda reply: reply.score or 0)
     replies = {
         name: replace(picked[name], text=without_thinking(picked[name].text))
         for name in view.replies
-        if name in picked
     }
     return Example(view.id, view.input, view.expected, replies, view.title)

@@ -1,9 +1,12 @@
 """The one builder that turns rows of results, from any tool, into a run to be weighed."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from abkit.analysis.doubt import Doubt
+from abkit.analysis.recount import LUCKY
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.errors import InputError
 from abkit.base.records import frozen
@@ -36,6 +39,7 @@ class Row:
     order: float = 0  # Of the case, in our own export.
     time: str = ""
     rating: float | None = None  # A person's view of this reply against the first variant's.
+    doubt: Doubt | None = None  # Why its scores are not what they seem.
 
 
 @frozen
@@ -92,6 +96,11 @@ def score_notes(rows: list[Row], scores: list[str]) -> Iterator[str]:
         yield f"Of {listing(names)}, {scores[0]} decides; --score takes another of them."
     if scores and (left := [name for name in score_names(rows) if name not in scores]):
         yield f"Left out, as not from 0 to 1: {listing(left)}."
+
+
+def doubts_about(rows: list[Row]) -> list[str]:
+    doubts = Counter(row.doubt.as_json() for row in rows if row.doubt)
+    return [doubt for doubt, times in doubts.items() if times > LUCKY * len(rows)]
 
 
 def lookalikes(names: list[str]) -> Iterator[str]:
@@ -175,7 +184,7 @@ def build(
         seed=seed,
         repeats=max(len(keys) for column in columns.values() for keys in column),
         recorded=exported.recorded,
-        holds=exported.holds,
+        holds=exported.holds or dict.fromkeys(variants, doubts_about(rows) if scores else []),
         tried=exported.tried,
         warnings=[*score_notes(rows, scores), *lookalikes(variants)],
     )

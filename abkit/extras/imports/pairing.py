@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from abkit.analysis.doubt import Doubt
 from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
 from abkit.base.records import frozen
 from abkit.base.text import digest, plain_name
 from abkit.calls.reply import NOT_CALLED, Reply
@@ -51,6 +53,10 @@ class Column:
     variant: Variant
     keys: dict[str, Keys]
 
+    @cached_property
+    def settings(self) -> Json:
+        return replace(self.variant, price=None).settings()
+
 
 def same_replies(store: Paired, a: Column, b: Column) -> bool:
     """Whether the two are one variant that was resumed, extended or reused."""
@@ -61,9 +67,8 @@ def same_replies(store: Paired, a: Column, b: Column) -> bool:
             done and store.reply(one).origin != store.reply(other).origin
         )
 
-    unnamed = [replace(column.variant, name="", price=None) for column in (a, b)]
-    shared = (zip(a.keys[c], b.keys[c], strict=False) for c in a.keys.keys() & b.keys.keys())
-    return unnamed[0] == unnamed[1] and not any(differ(*pair) for pairs in shared for pair in pairs)
+    shared = (zip(a.keys[c], b.keys[c], strict=False) for c in a.keys if c in b.keys)
+    return a.settings == b.settings and not any(differ(*pair) for pairs in shared for pair in pairs)
 
 
 def add_column(store: Paired, columns: dict[str, Column], new: Column) -> str:

@@ -8,6 +8,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
+from abkit.analysis.doubt import Doubt
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text, digest, fold
@@ -22,6 +23,7 @@ GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, **VERDICTS}  # Inspect's letters, an
 CONVERT = "convert it with: inspect log convert LOGS --to json --output-dir OUT"
 LESS_IS_BETTER = re.compile(r"perplexity|bits_per_byte|brier|loss|error|^([wct]er|r?mse|mae)$")
 SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The task, and the time.
+UNASSERTED = Doubt("no-answer", "tests with no assertion pass whatever the reply: give --score")
 
 
 def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
@@ -86,17 +88,27 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
 
     # An assertion of the user's own may score on any scale. Then take whether the test passed.
     in_range = all(0 <= (number_in(dig(row, "score")) or 0) <= 1 for row in records)
-    primary, names = "score" if in_range else "success", dict[str, str]()
+    primary = "score" if in_range else "success"
+    # Its own pass mark can fall while the score rises.
+    marks_apart = any(dig(row, "success") not in (None, dig(row, primary)) for row in records)
+    tests, names, first_prompts = dict[str, Case](), dict[str, str](), dict[str, Any]()
     for number, row in sorted(enumerate(records, 1), key=place):
         name = as_text(dig(row, "repeatGroupId") or f"test-{dig(row, 'testIdx')}")
-        if given := table(dig(row, "vars") or dig(row, "testCase", "vars")):
+        test, prompt = table(dig(row, "testCase")), dig(row, "prompt", "raw")
+        given = table(dig(row, "vars") or test.get("vars"))
+        if name not in tests:
+            fields, check = given | table(test.get("metadata")), dig(test, "assert", 0)
+            if re.fullmatch("equals|i?contains", str(dig(check, "type"))):
+                answer = dig(row, "gradingResult", "componentResults", 0, "metadata")
+                fields.setdefault(
+                    "expected", dig(answer, "renderedAssertionValue") or check.get("value")
+                )
+            # The turns of different conversations can have the same variables.
+            if first_prompts.setdefault(digest(given), prompt) != prompt:
+                fields["prompt"] = prompt
             # The same test again is a repeat, whatever its number.
-            name = names.setdefault(digest([given, dig(row, "testCase", "assert")]), name)
-        fields = given | table(dig(row, "testCase", "metadata"))
-        if re.fullmatch(
-            "equals|i?contains", str(dig(check := dig(row, "testCase", "assert", 0), "type"))
-        ):
-            fields.setdefault("expected", check.get("value"))
+            same = names.setdefault(digest([fields, test.get("assert")]), name) if given else name
+            tests[name] = Case(same, fields, f"{path}, result", number)
         traits = {
             "prompt": dig(row, "prompt", "label"),
             "provider": dig(row, "provider", "label") or dig(row, "provider", "id"),
@@ -117,9 +129,13 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
             dig(row, "cost"),
         )
         scores = scores_in({primary: dig(row, primary)})
-        scores = scores | scores_in(dig(row, "namedScores")) | scores
-        case = Case(name, fields, f"{path}, result", number)
-        yield Row(case, as_traits(traits), reply, scores, ("input", given))
+        passed = scores_in({"success": dig(row, "success")} if marks_apart else {})
+        scores = scores | passed | scores_in(dig(row, "namedScores")) | scores
+        asserted = test.get("assert") or dig(row, "gradingResult", "componentResults")
+        graded = not test and dig(row, "gradingResult", "reason") != "No assertions"
+        doubt = None if asserted or graded or scores.get(primary) != 1 else UNASSERTED
+        case = replace(tests[name], row=number)
+        yield Row(case, as_traits(traits), reply, scores, ("input", given), doubt=doubt)
 
 
 def grader_failed(result: Any) -> bool:
@@ -160,7 +176,14 @@ def inspect_rows(path: Path, log: Any) -> list[Row]:
     traits = {kind: about.get(kind) for kind in ("task", "model", "solver")}
     traits |= {f"{key}=": f"{key}={value}" for key, value in settings.items()}
     variant = as_traits(traits | {"file": path.stem, "folder": path.parent})
-    rows = []
+    rows, doubt = [], None
+    reducer = dig(about, "config", "epochs_reducer")
+    reducer = dig(reducer, 0) if isinstance(reducer, list) else reducer
+    if reducer not in (None, "mean") and dig(about, "config", "epochs") != 1:
+        fix = "report on a table of the reduced scores"
+        doubt = Doubt(
+            "reading", f"Inspect reduces epochs by {reducer}, and this averages them: {fix}"
+        )
     for number, sample in enumerate(children(dig(log, "samples")), 1):
         output, target = dig(sample, "output"), dig(sample, "target")
         text = dig(output, "completion") or dig(output, "choices", 0, "message", "content") or ""
@@ -179,7 +202,8 @@ def inspect_rows(path: Path, log: Any) -> list[Row]:
         case = Case(as_text(dig(sample, "id")), fields, f"{path}, sample", number)
         values = {name: dig(s, "value") for name, s in table(dig(sample, "scores")).items()}
         time = str(dig(sample, "started_at") or about.get("created") or "")
-        rows.append(Row(case, variant, reply, scores_in(values), ("target", target), time=time))
+        row = Row(case, variant, reply, scores_in(values), ("target", target))
+        rows.append(replace(row, time=time, doubt=doubt))
     if not rows:
         raise InputError(f"{path} holds no samples; run Inspect without --no-log-samples")
     # The samples that a cancelled run never reached are missing: they may be the slow, hard ones.
@@ -204,7 +228,9 @@ def lm_eval_rows(path: Path, records: list[Any]) -> Iterator[Row]:
             rows[name] = replace(rows[name], scores={**rows[name].scores, **scores})
             continue
         fields = table(dig(line, "doc")) | {"expected": dig(line, "target")}
-        reply = reply_with(dig(line, "filtered_resps", 0), None)
+        raw = dig(line, "resps", 0, 0)  # A new scorer must not read another's extract.
+        is_text = isinstance(raw, str) and isinstance(dig(line, "filtered_resps", 0), str)
+        reply = reply_with(raw if is_text else dig(line, "filtered_resps", 0), None)
         case = Case(name, fields, f"{path}, line", number)
         rows[name] = Row(case, traits, reply, scores, ("document", dig(line, "doc")), time=time)
     return iter(rows.values())
