@@ -154,3 +154,63 @@ class Tools(KitTest):
         )
         self.assertEqual([variant["passed"] for variant in ran.json["variants"]], [0, 100])
         self.assertTrue(ran.comparison["ship"])
+
+
+class Histories(KitTest):
+    ASK = {"role": "user", "content": "Go"}
+    IMAGE = {"type": "image_url", "image_url": {"url": "data:,x"}}
+
+    def run_with(self, turns, api):
+        self.requests.clear()
+        self.server.respond = lambda request: "yes"
+        return self.harness(
+            "--api", api, cases=self.rows([{"q": turns, "expected": "yes"}]), prompts=["{q}"]
+        )
+
+    def sent(self, turns, api="chat"):
+        self.run_with(turns, api)
+        return self.requests[0].body["input" if api == "responses" else "messages"]
+
+    def test_results_with_no_ids_find_their_calls_and_lose_nothing(self):
+        turns = [
+            self.ASK,
+            {"role": "assistant", "tool_calls": [{"name": "f"}, {"name": "g"}]},
+            {"role": "tool", "name": "g", "content": [{"type": "hotel"}]},
+            {"role": "tool", "name": "f", "content": [self.IMAGE]},
+        ]
+        _, f, g, first, second = self.sent(turns, "responses")
+        self.assertEqual((first["call_id"], first["output"]), (g["call_id"], '[{"type": "hotel"}]'))
+        self.assertEqual(
+            (second["call_id"], second["output"][0]["image_url"]), (f["call_id"], "data:,x")
+        )
+        self.assertRegex(f["call_id"], "^[A-Za-z0-9]{9}$")
+
+    def test_items_and_parts_of_either_api_reach_the_other(self):
+        call = {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"}
+        turns = [self.ASK, call, {"type": "function_call_output", "call_id": "c", "output": "7"}]
+        self.assertEqual(self.sent(turns, "responses"), turns)
+        _, asked, result = self.sent(turns)
+        self.assertEqual(asked["tool_calls"][0]["function"], {"name": "f", "arguments": "{}"})
+        self.assertEqual(result, {"role": "tool", "tool_call_id": "c", "content": "7"})
+        parts = [{"type": "file", "file": {"file_id": "x"}}, {"type": "input_file", "file_id": "x"}]
+        for api, (given, wanted) in (("responses", parts), ("chat", parts[::-1])):
+            self.assertEqual(
+                self.sent([{"role": "user", "content": [given]}], api)[0]["content"], [wanted]
+            )
+
+    def test_messages_one_level_down(self):
+        self.assertEqual(self.sent([[self.ASK, self.ASK]]), [self.ASK, self.ASK])
+        self.assert_refused(self.run_with([[self.ASK], [self.ASK]], "chat"), "line 1", "several")
+
+    def test_what_cannot_be_converted_is_refused(self):
+        for turn in (
+            {"role": "user", "content": [{"type": "video_url"}]},
+            {"role": "assistant", "content": [self.IMAGE]},
+            {"role": "tool", "content": "7"},
+        ):
+            self.assert_refused(self.run_with([turn, self.ASK], "responses"), "line 1")
+
+    def test_a_dotted_name_is_warned_of_and_null_parameters_are_none(self):
+        ran = self.harness("--tools", '[{"name": "math.sum", "parameters": null}]', n=1)
+        self.assertIn("OpenAI refuses a tool named math.sum", ran.err.splitlines()[0])
+        self.assertEqual(self.requests[0].body["tools"][0]["function"], {"name": "math.sum"})

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import replace
 
+from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.secrets import is_no_word, redact
 from abkit.base.text import digest, one_line
 from abkit.calls.reply import MAX_REPLY_BYTES, CallError, Reply, ToolCall
-from abkit.calls.request import request_body
+from abkit.calls.request import fitted, request_body
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 
@@ -49,7 +50,12 @@ class Model(ABC):
     def identity(self, case: Case) -> str:
         """Names a call by all that could change its reply, and nothing else."""
         version = [self.variant.version] if self.variant.version else []
-        return digest([self.url, request_body(self.variant, case), *version])
+        identity = digest([self.url, body := request_body(self.variant, case), *version])
+        try:  # Every case comes by here before the first call.
+            fitted(body, self.variant)
+        except InputError as error:
+            raise InputError(f"{case.place}: {error}") from None
+        return identity
 
     def check(self) -> None:  # noqa: B027
         """Raises InputError if no call could work. A dry run leaves this out."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, children, dig
 from abkit.base.schemas import is_strict
 from abkit.base.seams import extra
@@ -66,12 +67,35 @@ def fitted(body: Json, variant: Variant) -> Json:
     schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
     if variant.schema and dig(schema, "schema") is variant.schema:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
-    turns = children(body.get("messages", body.get("input")))
-    if "tools" in body or any(dig(t, "tool_calls") or dig(t, "role") == "tool" for t in turns):
+    key = "input" if variant.api == "responses" else "messages"
+    if "tools" in body or any(map(uses_tools, children(body[key]))):
         body = extra("tools.history", "a history of tool calls").with_tools(body, variant.api)
-    if variant.api == "responses" and isinstance(body["input"], list):
-        body["input"] = list(map(input_turn, body["input"]))
+    if isinstance(body[key], list):
+        body[key] = list(map(input_turn if key == "input" else chat_turn, body[key]))
     return body
+
+
+def uses_tools(turn: Any) -> bool:
+    calls = dig(turn, "tool_calls") or dig(turn, "function_call")
+    return bool(calls) or dig(turn, "role") in ("tool", "function", None)
+
+
+def chat_turn(turn: Any) -> Any:
+    content = dig(turn, "content")
+    return turn | {"content": list(map(chat_part, content))} if isinstance(content, list) else turn
+
+
+def chat_part(part: Any) -> Any:
+    """The parts of the Responses API are converted. A server may know others that we do not."""
+    kind = dig(part, "type")
+    if kind in ("input_text", "output_text"):
+        return {"type": "text", "text": part.get("text")}
+    rest = {k: v for k, v in part.items() if k != "type"} if isinstance(part, dict) else {}
+    if kind == "input_image":
+        if not (url := rest.pop("image_url", None)):
+            raise InputError("Chat Completions takes an image only by its URL; use --api responses")
+        return {"type": "image_url", "image_url": {"url": url, **rest}}
+    return {"type": "file", "file": rest} if kind == "input_file" else part
 
 
 def input_turn(turn: Any) -> Any:
@@ -80,10 +104,13 @@ def input_turn(turn: Any) -> Any:
     if role is None:  # It is in that form already.
         return turn
     if isinstance(content, list) and role == "assistant":
-        content = "".join(as_text(dig(part, "text") or "") for part in content)
+        texts = [dig(part, "refusal") or dig(part, "text") for part in content]
+        if None in texts:
+            raise InputError("the Responses API takes only text from the assistant; use --api chat")
+        content = "".join(map(as_text, texts))
     elif isinstance(content, list):
         content = list(map(input_part, content))
-    return {"role": role, "content": content or ""}
+    return {"role": role, "content": content or dig(turn, "refusal") or ""}
 
 
 def input_part(part: Any) -> Any:
@@ -93,4 +120,8 @@ def input_part(part: Any) -> Any:
         image = part.get("image_url")
         url, detail = dig(image, "url") or image, dig(image, "detail") or "auto"
         return {"type": "input_image", "image_url": url, "detail": detail}
+    if dig(part, "type") == "file" and isinstance(part.get("file"), dict):
+        return {"type": "input_file", **part["file"]}
+    if not str(kind := dig(part, "type")).startswith("input_"):
+        raise InputError(f"the Responses API has no part of the type {kind!r}; use --api chat")
     return part

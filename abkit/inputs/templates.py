@@ -10,6 +10,7 @@ from abkit.base.text import as_text, find_name, listing
 from abkit.inputs.cases import Case, root_of
 
 Messages = list[Json]
+ITEMS = ("function_call", "function_call_output", "reasoning")  # The Responses API's, with no role.
 
 # Other tools' syntax: {% if x %}, {{#each x}}, {{ x | upper }}, {x!r}, {x:>10}, <%= x %>, %(x)s.
 FOREIGN = (
@@ -43,9 +44,16 @@ def conversation(value: Any) -> Messages:
         if '"role"' not in value:
             return []
         value = unpacked(value)
-    turns: Any = value.get("messages") if isinstance(value, dict) and len(value) == 1 else value
-    chat = isinstance(turns, list) and all(isinstance(dig(turn, "role"), str) for turn in turns)
-    return turns if chat else []
+    while isinstance(value, dict | list) and len(value) == 1 and not dig(value, 0, "role"):
+        value = value.get("messages") if isinstance(value, dict) else value[0]
+    turns = list(value) if isinstance(value, list) else []
+    spoken = [isinstance(dig(turn, "role"), str) for turn in turns]
+    known = (said or dig(turn, "type") in ITEMS for said, turn in zip(spoken, turns, strict=True))
+    return turns if any(spoken) and all(known) else []
+
+
+def role_of(turn: Json) -> str:
+    return str(turn.get("role", "")).lower()
 
 
 def fill(template: str, case: Case, prompt: str) -> str:
@@ -94,8 +102,10 @@ def fill_turns(template: str, case: Case, prompt: str) -> Messages:
     if turns := conversation(template):
         return list(map(filled, turns))
     for name in slots_in(template):
-        if (column := find_name(case.fields, name)) and (turns := conversation(case.get(name))):
-            return wrapped(turns, template, column, case, prompt)
+        if turns := conversation(value := case.get(name)):
+            return wrapped(turns, template, find_name(case.fields, name) or name, case, prompt)
+        if isinstance(several := unpacked(value), list) and any(map(conversation, several)):
+            raise InputError(f"{case.place}: {name} holds several conversations; give each a case")
     return [{"role": "user", "content": fill(template, case, prompt)}]
 
 
@@ -107,11 +117,11 @@ def wrapped(turns: Messages, template: str, column: str, case: Case, prompt: str
         return fill(template, Case(case.id, values, case.source, case.row), prompt)
 
     turns = list(turns)
-    while turns and turns[-1]["role"].lower() == "assistant":
+    while turns and role_of(turns[-1]) == "assistant":
         turns.pop()
     if not turns:
         raise InputError(f"{case.place}: {column} has only the assistant's turns; add the user's")
-    at = max((n for n, turn in enumerate(turns) if turn["role"].lower() == "user"), default=-1)
+    at = max((n for n, turn in enumerate(turns) if role_of(turn) == "user"), default=-1)
     content = turns[at].get("content")
     if not isinstance(content, list):
         content = wrap(content or "")

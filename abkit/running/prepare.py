@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from abkit.base.jsontext import unpacked
+from abkit.base.seams import extra
 from abkit.base.text import as_text, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
 from abkit.inputs.cases import Case, CaseSource, Check, load_cases, originals_of, root_of, unit_of
 from abkit.inputs.prompts import check_fills
-from abkit.inputs.templates import SLOT, looks_like_field, slots_in
+from abkit.inputs.templates import SLOT, conversation, looks_like_field, slots_in
 from abkit.inputs.variants import SETTINGS, Variant, columns_used, slots_of, text_of
 from abkit.running.dispatch import Source
 from abkit.running.rules import Rules
@@ -92,6 +94,12 @@ def prompt_warnings(spec: RunSpec) -> Iterator[str]:
         for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", SLOT.sub("", text_of(v))):
             if column := find_name(case.fields, stray[1] or stray[2]):
                 yield f"Prompt {v.name} sends {stray[0]} as it is; to fill it, write {{{column}}}."
+        for name in slots_of(v):
+            whole = unpacked(case.get(name))
+            if isinstance(whole, dict) and len(whole) > 1 and conversation(whole.get("messages")):
+                yield f"Prompt {v.name} sends {name} as JSON; as chat, write {{{name}.messages}}."
+        if v.tools:
+            yield from extra("tools.offers", "--tools").name_warnings(v, spec.cases)
         parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", v.template)]
         if len(parts) > 1 and len(set(parts)) == 1:  # As some tools keep several in one file.
             yield f"Prompt {v.name} looks like several joined by ---, and is sent as one."

@@ -3,13 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
+from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, children, dig
 from abkit.base.text import as_text
+from abkit.calls.request import input_part
 from abkit.inputs.templates import Messages
+
+CALLS_ONLY = {"role", "tool_calls"}
+PART_TYPES = ("text", "image_url", "file", "input_text", "input_image", "input_file")
 
 
 def with_tools(body: Json, api: str | None) -> Json:
     if api != "responses":
+        if any(dig(turn, "type") == "reasoning" for turn in body["messages"]):
+            raise InputError("a reasoning item needs --api responses; use that, or remove it")
         return body | {"messages": with_whole_calls(body["messages"])}
     if isinstance(body["input"], list):
         body["input"] = [item for turn in with_whole_calls(body["input"]) for item in items(turn)]
@@ -23,17 +30,31 @@ def items(turn: Json) -> Iterator[Json]:
     content = dig(turn, "content")
     if dig(turn, "role") == "tool":
         if isinstance(content, list):
-            content = "".join(as_text(dig(part, "text") or "") for part in content)
-        yield {
-            "type": "function_call_output",
-            "call_id": turn.get("tool_call_id"),
-            "output": content,
-        }
+            texts = [part.get("text") for part in content]
+            content = list(map(input_part, content)) if None in texts else "".join(map(str, texts))
+        yield {"type": "function_call_output", "call_id": turn["tool_call_id"], "output": content}
     elif content or not dig(turn, "tool_calls"):
         yield turn
     for call in children(dig(turn, "tool_calls")):
-        if dig(call, "function"):
-            yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+        yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+
+
+def as_chat(messages: Messages) -> Messages:
+    """Items of the Responses API, and the older function_call, as turns of Chat Completions."""
+    turns: Messages = []
+    for turn in messages:
+        kind, call_id = dig(turn, "type"), dig(turn, "call_id")
+        if kind == "function_call":
+            call = {"id": call_id, "name": turn.get("name"), "arguments": turn.get("arguments")}
+            before = turns.pop()["tool_calls"] if turns and turns[-1].keys() == CALLS_ONLY else []
+            turn = {"role": "assistant", "tool_calls": [*before, call]}
+        elif kind == "function_call_output":
+            turn = {"role": "tool", "tool_call_id": call_id, "content": turn.get("output")}
+        elif dig(turn, "function_call"):
+            turn = dict(turn)
+            turn["tool_calls"] = [turn.pop("function_call")]
+        turns.append(turn | {"role": "tool"} if dig(turn, "role") == "function" else turn)
+    return turns
 
 
 def flat(tool: Any, **defaults: Any) -> Any:
@@ -43,22 +64,30 @@ def flat(tool: Any, **defaults: Any) -> Any:
 
 def with_whole_calls(messages: Messages) -> Messages:
     """In a history each call needs an id that its result repeats, and its arguments as text."""
-    turns, open_ids = [], []
-    for at, turn in enumerate(messages):
-        if calls := [call for call in children(dig(turn, "tool_calls")) if isinstance(call, dict)]:
-            calls = [whole_call(call, f"call_{at}_{n}") for n, call in enumerate(calls)]
-            turn, open_ids = turn | {"tool_calls": calls}, [call["id"] for call in calls]
-        elif dig(turn, "role") == "tool" and not turn.get("tool_call_id") and open_ids:
-            turn = turn | {"tool_call_id": open_ids.pop(0)}
-        if dig(turn, "role") == "tool" and not dig(turn, "content", 0, "type"):
-            turn = turn | {"content": as_text(turn.get("content"))}
+    turns, unanswered = [], dict[str, Any]()
+    for at, turn in enumerate(as_chat(messages)):
+        if calls := list(children(dig(turn, "tool_calls"))):
+            # Mistral takes only ids of nine letters or digits.
+            calls = [whole_call(call, f"c{at:04x}{n:04x}") for n, call in enumerate(calls)]
+            turn = turn | {"tool_calls": calls}
+            unanswered = {str(call["id"]): call["function"]["name"] for call in calls}
+        elif dig(turn, "role") == "tool":
+            name, content = turn.get("name") or turn.get("tool_name"), turn.get("content")
+            fitting = (key for key in unanswered if name in (None, unanswered[key]))
+            if not (call_id := turn.get("tool_call_id") or next(fitting, None)):
+                raise InputError("a tool's result answers no call; give it the call's tool_call_id")
+            unanswered.pop(str(call_id), None)
+            parts = isinstance(content, list) and [dig(p, "type") in PART_TYPES for p in content]
+            content = content if parts and all(parts) else as_text(content)
+            turn = turn | {"tool_call_id": call_id, "content": content}
         turns.append(turn)
     return turns
 
 
 def whole_call(call: Json, spare_id: str) -> Json:
-    given = call.get("function") or call
-    arguments = as_text(dig(given, "arguments") or {})
+    if not dig(given := dig(call, "function") or call, "name"):
+        raise InputError('a tool call has no name; write it as {"name": "f", "arguments": {...}}')
+    arguments = as_text(dig(given, "arguments") or dig(given, "args") or {})
     function = {"name": dig(given, "name"), "arguments": arguments}
-    extras = {key: value for key, value in call.items() if key not in function}
+    extras = {key: value for key, value in call.items() if key not in (*function, "args")}
     return extras | {"id": call.get("id") or spare_id, "type": "function", "function": function}

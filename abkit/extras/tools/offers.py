@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, dig, unpacked
 from abkit.base.schemas import schema_fault
+from abkit.base.text import listing
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant, read_json
 
@@ -31,6 +33,7 @@ def checked_tools(given: Any, where: str) -> list[Json]:
         name = dig(function, "name")
         if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name) or name in functions:
             raise InputError(f"{where}: tool {number} needs a name of its own, as in {EXAMPLE}")
+        function = {key: value for key, value in function.items() if value is not None}
         parameters = function.get("parameters", {"type": "object"})
         fault = schema_fault(parameters)
         if not fault and parameters.get("type", "object") != "object":
@@ -54,3 +57,12 @@ def read_tools(value: Any, name: str, folder: Path) -> str | list[Json]:
 def names_offered(variants: list[Variant], cases: list[Case]) -> list[str]:
     offered = (tools_for(v.tools, case) for v in variants if v.tools for case in cases)
     return sorted({tool["function"]["name"] for tools in offered for tool in tools})
+
+
+def name_warnings(variant: Variant, cases: list[Case]) -> Iterator[str]:
+    names = names_offered([variant], cases)
+    if odd := [name for name in names if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name)]:
+        yield (
+            f"OpenAI refuses a tool named {listing(odd, 3)}: it takes up to 64 letters, digits, _ "
+            "and -. If your server does too, rename it before paying for the other calls."
+        )
