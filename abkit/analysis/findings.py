@@ -31,7 +31,7 @@ from abkit.analysis.summary import (
 )
 from abkit.analysis.views import Example, example
 from abkit.base.jsontext import Json
-from abkit.base.records import Inline, Private, as_json, frozen
+from abkit.base.records import Inline, Private, as_json, frozen, picked
 from abkit.base.seams import extra
 from abkit.running.rules import Rules
 
@@ -63,9 +63,10 @@ class SecondOpinion:
     next_step: str = ""
     blocks: Sequence[Any] = ()  # For the body of a report.
     preference: Any = None
+    differ: Any = None
 
     def as_json(self) -> Json:
-        return {"preference": self.preference}
+        return picked(self, "preference differ")
 
 
 @frozen

@@ -25,7 +25,7 @@ def holds_for(
         yield from nothing_scored(card, *pair)
         yield from other_readings(card, contest, contrast)
     if contrast.verdict != "incomplete":
-        claim = claim_of(contest, contrast, floor)
+        claim = claim_of(contest, contrast, floor, bool(leads) and contrast.verdict == "equivalent")
         yield from recount(card, claim, leads or card.leads(*pair))
         yield from swap(card, claim) if leads is None else ()
         yield from fallen_checks(card, contest)

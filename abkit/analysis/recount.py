@@ -1,6 +1,6 @@
 """Would it still win without the pairs that the set-up may have decided?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
@@ -21,28 +21,29 @@ class Claim:
 
     contest: Contest
     wins: bool
-    gate: str | None = None  # The regression gate that it passes.
+    gates: Sequence[str] = ()  # The regression gates that it passes.
     floor: float | None = None  # In percent.
 
     @property
     def gated(self) -> bool:
-        return bool(self.gate) or self.floor is not None
+        return bool(self.gates) or self.floor is not None
 
     def overturned(self, whole: Sums, rest: Sums) -> list[str]:
-        """Whether the gate would fail on the rest, when what was taken out is not to be trusted."""
-        if self.gate == "unproven":
-            return [self.gate] if leans_on(whole, rest, -self.contest.rules.margin / 100) else []
-        if not self.gate or rest.n <= LUCKY * whole.n:
-            return [self.gate] if self.gate else []
+        """The gates that would fail on the rest, if what was taken out is not to be trusted."""
         level, loss = replace(self.contest.level, planned=None), rest.lost - rest.gained
         hidden = whole.gained - whole.lost + loss > loss / 4
-        return [self.gate] if hidden and paired_side(rest, level) < 0 else []
+        falls = {
+            "unproven": leans_on(whole, rest, -self.contest.rules.margin / 100),
+            "worse": rest.n <= LUCKY * whole.n or (hidden and paired_side(rest, level) < 0),
+        }
+        return [gate for gate in self.gates if falls[gate]]
 
 
-def claim_of(contest: Contest, contrast: Contrast, floor: float | None) -> Claim:
-    gate = contest.rules.fail_if or ""
-    passes = gate in REGRESSION_GATES and not fails(gate, contrast, contest.rules)
-    return Claim(contest, contrast.verdict == "better", gate if passes else None, floor)
+def claim_of(contest: Contest, contrast: Contrast, floor: float | None, safe: bool) -> Claim:
+    """A report that would call a change `safe` says what the unproven gate says."""
+    asked = {contest.rules.fail_if, "unproven" if safe else None}
+    gates = [g for g in REGRESSION_GATES if g in asked and not fails(g, contrast, contest.rules)]
+    return Claim(contest, contrast.verdict == "better", gates, floor)
 
 
 def leans_on(whole: Sums, rest: Sums, bar: float) -> bool:
@@ -66,7 +67,7 @@ def recount(card: Scorecard, claim: Claim, leads: Leads) -> Iterator[Doubt]:
         hit = Sums.of(leads[n] or 0 for n in marked[suspect])
         if hit.losses and paired_z(hit) < ONE_SIDED:
             del marked[suspect]
-    whole, credit = card.sums(leads), rules.margin / 100 if claim.gate == "unproven" else 0
+    whole, credit = card.sums(leads), rules.margin / 100 if "unproven" in claim.gates else 0
     while marked:
         rest = card.sums(leads, without=set().union(*marked.values()))
         gates = claim.overturned(whole, rest)

@@ -13,7 +13,7 @@ from abkit.calls.endpoint import public
 from abkit.calls.reply import NO_REPLY, cost_of
 from abkit.inputs.variants import Variant
 from abkit.scoring.answers import answers_of, expected_in
-from abkit.scoring.outcome import Outcome
+from abkit.scoring.outcome import UNRATED, Outcome
 
 Price = Sequence[float] | None
 REFUSALS = ("refusal", "refusal_in_text", "filtered")
@@ -181,14 +181,14 @@ def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSum
     kinds.update(outcome.problem for outcome in card.all(name) if outcome.problem)
     repeated = zip(card.cases, column, strict=False) if card.spec.repeats > 1 else ()
     unstable = [case for case, made in repeated if len({*primary(made)} - {None}) > 1]
-    groups = groups_of(card, len(column)).items()
+    groups = () if kinds[UNRATED] else groups_of(card, len(column)).items()
     return VariantSummary(
         name=name,
-        rate=rate,
+        rate=Rate() if kinds[UNRATED] else rate,  # The rated pairs and the ties are no fair sample.
         cases=sum(any(o.score is not None for o in repeats) for repeats in column),
         scored=len(scores),
         passed=scores.count(1) if set(scores) <= {0, 1} else None,
-        errors=sum(o.score is None and o.kind != "not_called" for o in card.all(name)),
+        errors=sum(o.missing and o.kind != "not_called" for o in card.all(name)),
         refusals=sum(kinds[kind] for kind in REFUSALS),
         cut_off=kinds["cut_off"],
         kinds=dict(sorted(kinds.items())),
@@ -230,7 +230,7 @@ def run_summary(card: Scorecard, notes: Iterable[str]) -> RunSummary:
         served = models.setdefault((variant.base_url, variant.model), Counter())
         for case, repeats in zip(card.cases, card.outcomes[variant.name], strict=False):
             for outcome in repeats:
-                needed, missing = needed + 1, missing + (outcome.score is None)
+                needed, missing = needed + 1, missing + outcome.missing
                 served[outcome.served_by[0]] += 1
                 if outcome.error:
                     errors[outcome.error] += 1

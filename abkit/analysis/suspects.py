@@ -189,8 +189,11 @@ def stock_text(card: Scorecard, names: Names, positions: list[int]) -> Marked:
         set_phrases = sum(map(len, repeated.values())) >= 0.8 * replies
         for text, group in repeated.items():
             right = mean([bool(o.flipped_by) or (o.score or 0) >= 0.6 for _, o in group])
-            keyless = card.relative and len(group) < 0.9 * replies
-            if right < 0.75 and not (set_phrases and (keyless or (right and not card.relative))):
+            guessing = set_phrases and right > 0
+            if card.relative:  # With no answers to go by, a label is short or one of a set.
+                is_short = len(words_of(text)) <= 3 and text[-1].isalnum()
+                right, guessing = 0, (set_phrases or is_short) and len(group) < replies / 2
+            if right < 0.75 and not guessing:
                 yield from ((n, text) for n, _ in group if n in wanted)
 
 

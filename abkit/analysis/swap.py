@@ -100,7 +100,7 @@ def swap(card: Scorecard, claim: Claim, name: str | None = None) -> Iterator[Dou
     gates = claim.overturned(card.sums(leads), gain)
     if skill.mean < 0.02:  # None at all, and not just too few cases to show it.
         gates += EVERY_GATE if claim.wins else [FLOOR] if claim.floor is not None else []
-        gates += ["unproven"] if claim.gate == "unproven" and paired_z(before) > ONE_SIDED else []
+        gates += {"unproven"} & {*claim.gates} if paired_z(before) > ONE_SIDED else ()
     if gates or (claim.wins and (paired_z(skill) < ONE_SIDED or paired_z(gain) < -1)):
         means = [mean(card.means(one, check(name), range(len(gains)))) for one in names]
         attempt, _ = next(

@@ -62,6 +62,7 @@ def comparison_report(found: Findings, card: Scorecard) -> Iterator[Block]:
     yield from variant_tables(found, card.relative)
     yield from label_tables(found)
     for decision in found.comparisons:
+        yield from decision.opinion.blocks if decision.contrast.stopped != "dropped" else ()
         if decision.contrast.pairs and decision.contrast.stopped != "dropped":
             yield from paired_lines(decision, found)
             for kind, ids, examples in (
@@ -180,7 +181,6 @@ def paired_lines(decision: Decision, found: Findings) -> Iterator[Block]:
             f"{c.variant} fixed {c.wins:,}, broke {c.losses:,}, tied {c.ties:,}; paired t {t}; "
             f"win share {percent(c.win_share.mean)} (Wilson {rate_span(c.win_share)})."
         )
-    yield from decision.opinion.blocks
     rows = []
     for name, (title, scale, form) in GUARDRAIL_UNITS.items():
         if change := decision.guardrails[name]:

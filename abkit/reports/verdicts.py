@@ -7,6 +7,7 @@ from abkit.analysis.findings import Decision, Findings
 from abkit.base.text import count, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Text
+from abkit.running.spec import RELATIVE
 
 
 def headlines(found: Findings) -> Iterator[Block]:
@@ -32,6 +33,8 @@ def headlines(found: Findings) -> Iterator[Block]:
 
 def alone(found: Findings) -> Text:
     v, calls = found.variants[0], found.run.calls
+    if found.holds and found.scorer in RELATIVE:
+        return Text(f"{v.name} has no score.", "undecided", f"Hold: {found.holds[0].as_json()}.")
     if found.incomplete:
         text = (
             f"Incomplete: {calls.missing:,} of {count(calls.needed, 'score')} of {v.name} are "
@@ -50,7 +53,10 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
     c, opinion, rules = decision.contrast, decision.opinion, found.rules
     holds = [hold.as_json() for hold in decision.holds]
     if c.verdict == "incomplete":
-        text, step = f"No verdict on {c.variant} against {c.baseline} yet.", opinion.next_step
+        text, step = (
+            f"No verdict on {c.variant} against {c.baseline} yet. {opinion.closing}",
+            opinion.next_step,
+        )
         if c.pairs or c.left_out or not step:
             gaps = (
                 f"{c.left_out:,} of {count(c.pairs + c.left_out, 'pair')} lack a score, and could"

@@ -30,6 +30,7 @@ class Sample:
     plan: str
     size: int
     salt: str
+    differing: bool = False  # It is drawn from the pairs that differ, and not from all.
 
 
 @frozen

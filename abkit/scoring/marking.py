@@ -143,6 +143,8 @@ def with_opinions(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSp
     """The run with its judge, if its scorers need one."""
     if spec.scoring.uses(*JUDGED):
         spec = extra("judge.setup", f"--score {spec.scoring.name}")(spec, options, models)
+    if spec.scoring.name == "people":  # A rater is shown these too.
+        options = replace(options, rubric=None, judge_sees=None)
     if not spec.scoring.uses("judge", "prefer") and options != JudgeOptions():
         raise InputError("--criteria, --rubric and the --judge flags need --score judge or prefer")
     return spec

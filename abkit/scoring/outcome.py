@@ -12,6 +12,7 @@ from abkit.running.log import RunLog
 
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
 SCORABLE = ("ok", "cut_off", "scored")  # The other kinds of reply score 0 whatever their text.
+UNRATED = "unrated"  # A problem: the score is missing, and no call can supply it.
 Checks = Mapping[str, float | None]
 
 
@@ -68,6 +69,10 @@ class Outcome:
     @property
     def status(self) -> str:
         return self.problem or self.kind
+
+    @property
+    def missing(self) -> bool:
+        return self.score is None and self.problem != UNRATED
 
 
 @lru_cache(maxsize=4096, typed=True)

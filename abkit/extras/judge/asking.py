@@ -14,12 +14,13 @@ from abkit.analysis.summary import usage
 from abkit.base.jsontext import UNAMBIGUOUS, Json, json_at
 from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
 from abkit.calls.reply import NO_REPLY, CallError, Reply
+from abkit.extras.judge.differences import draws_from_all, gist, vote_on
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Call, Source
 from abkit.running.log import RunLog
 from abkit.running.spec import JUDGED, Trial, own_key
-from abkit.scoring.outcome import OTHERS, Attempt, Mark, outcome_of
+from abkit.scoring.outcome import OTHERS, UNRATED, Attempt, Mark, outcome_of
 from abkit.scoring.reading import without_thinking
 from abkit.scoring.scorer import Scorer
 
@@ -112,7 +113,7 @@ class Judge:
         return 2 * pairs if self.scorer.relative else replies * len(self.checks)
 
     def questions(self, attempt: Attempt) -> list[Question]:
-        """None for an empty reply, or for a pair that is the same twice."""
+        """None for an empty reply, or for a pair that agrees."""
         marking, answer, sees = self.marking, attempt.answer, self.marking.sees
         shown = (
             attempt.case.without(["id"]) if sees is None else {n: attempt.case.get(n) for n in sees}
@@ -141,6 +142,9 @@ class Judge:
                 key = digest([marking.judge, own_key(a.key), own_key(b.key), fields])
                 read = partial(read_vote, a is attempt, answer + rival.answer)
                 asked.append(Question(key, fields, read))
+            # Older logs have verdicts on replies that differ only in their letter case.
+            if gist(attempt) == gist(rival) and not all(attempt.store.holds(q.key) for q in asked):
+                return []
         return asked
 
     def calls(self, trial: Trial, log: RunLog) -> Iterator[Call]:
@@ -164,9 +168,22 @@ class Judge:
                 fix = "raise --judge-max-tokens"
             raise CallError("unusable", cause, fix) from None
 
-    def mark(self, attempt: Attempt) -> Mark:
-        if self.marking.name == "people":  # Every pair starts level, and only ratings can move it.
+    def rated(self, attempt: Attempt) -> Mark:
+        """The share of its pair that a reply won. The baseline's is a half, as the reference."""
+        rival, store, rules = attempt.rival, attempt.store, self.scorer.spec.rules
+        # Logs rated under 565a0f8 keep their rates of a half, wherever nothing is made of those.
+        if not rival or (draws_from_all(store) and not rules.by and rules.min_score is None):
             return Mark(0.5)
+        if rival.reply.kind in NO_REPLY:
+            return Mark(None)
+        if gist(attempt) == gist(rival):
+            return Mark(0.5)
+        vote = vote_on(store, rival.key, attempt.key)
+        return Mark(None, UNRATED) if vote is None else Mark((1 + vote) / 2)
+
+    def mark(self, attempt: Attempt) -> Mark:
+        if self.marking.name == "people":
+            return self.rated(attempt)
         calls, scores = [], list[float]()
         for question in self.questions(attempt):
             reply, said = attempt.store.reply(question.key), list[float]()

@@ -1,20 +1,36 @@
 """The judge's and people's view of a comparison: its contrast, its doubts and its sentences."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abkit.analysis.contest import Contest, Contrast, agreed
-from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, remark
+from abkit.analysis.contest import Contest, Contrast
+from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, remark
 from abkit.analysis.findings import SecondOpinion
-from abkit.analysis.scorecard import Scorecard, known_mean, mean
+from abkit.analysis.scorecard import Leads, Scorecard, known_mean
 from abkit.base.console import kit_command
+from abkit.base.records import picked
 from abkit.base.stats import wilson
 from abkit.base.text import count
-from abkit.calls.reply import NO_REPLY
-from abkit.extras.judge.preference import RATINGS, Opinion, Preference, corrected
+from abkit.extras.judge.differences import (
+    Changes,
+    Differ,
+    change_blocks,
+    changes_between,
+    draws_from_all,
+    hollow_agreement,
+    vote_on,
+)
+from abkit.extras.judge.preference import Opinion, Preference
+from abkit.extras.judge.tally import (
+    rated_contrast,
+    ratings_to_settle,
+    tally_of_all,
+    tally_of_differences,
+    unrated_contrast,
+)
 from abkit.reports.document import Block, Table, Text
-from abkit.reports.phrases import point_span, points
+from abkit.reports.phrases import confidence, point_span, points
+from abkit.running.rules import Rules
 
 
 def longer_wins(card: Scorecard, *names: str) -> tuple[int, int]:
@@ -28,80 +44,48 @@ def longer_wins(card: Scorecard, *names: str) -> tuple[int, int]:
 
 
 def with_preference(
-    card: Scorecard, contest: Contest, judged: Contrast
+    card: Scorecard, contest: Contest, judged: Contrast, changes: Changes
 ) -> tuple[Contrast, Preference]:
-    """The contrast that decides: the corrected one, once there are enough ratings."""
-    spec, store, names = card.spec, card.store, (contest.baseline, contest.variant)
-    has_judge = card.relative and spec.scoring.name != "people" and judged.pairs > 0
-    rated, unrated, unreplied = [], [], 0
-    for unit in card.units(*names):
-        lead = card.lead(*names, unit)
-        value = (lead.worst + lead.best) / 2 if lead and has_judge else 0.0
-        pairs = [
-            p for n in unit for p in zip(*(spec.keys[name][n] for name in names), strict=False)
-        ]
-        choices = [
-            store.ratings[key] for pair in pairs if (key := frozenset(pair)) in store.ratings
-        ]
-        votes = [0 if c is None else 1 if any(c == b for _, b in pairs) else -1 for c in choices]
-        if votes:
-            rated.append((value, mean(votes)))
-        elif any(
-            o.kind in NO_REPLY for n in unit for name in names for o in card.outcomes[name][n]
-        ):
-            unreplied += 1
-        elif pairs:
-            unrated.append(value)
-    sizes = [sample.size for sample in store.samples if sample.plan == spec.plan]
-    first_look = sizes[0] if sizes else len(rated) if rated and not store.samples else RATINGS
-    first_look = max(1, min(first_look, len(rated) + len(unrated)))
-    orders = [
-        o.calls for o in card.all(contest.variant) if len(o.calls) == 2 and o.score is not None
-    ]
+    """The contrast that decides: people's, once there are enough ratings."""
+    names = (contest.baseline, contest.variant)
+    has_judge = card.relative and card.spec.scoring.name != "people" and judged.pairs > 0
+    count_up = tally_of_all if draws_from_all(card.store) else tally_of_differences
+    tally = count_up(card, names, changes, has_judge)
+    orders = [o.calls for o in card.all(names[1]) if len(o.calls) == 2 and o.score is not None]
     wins, untied = longer_wins(card, *names) if has_judge else (0, 0)
-    alike = [float((j > 0) - (j < 0) == (y > 0) - (y < 0)) for j, y in rated]
-    enough = len(rated) >= first_look
+    alike = [float((j > 0) - (j < 0) == (y > 0) - (y < 0)) for j, y in tally.rated]
     preference = Preference(
-        Opinion(judged.difference, judged.low, judged.high, judged.verdict) if has_judge else None,
-        len(rated),
-        max(0, first_look - len(rated)),
-        known_mean(alike) if has_judge and enough else None,
-        known_mean(float(a.score != b.score) for a, b in orders) if has_judge else None,
-        wins / untied if untied else None,
+        judge=Opinion(**picked(judged, "difference low high verdict")) if has_judge else None,
+        rated=tally.ratings,
+        to_rate=tally.to_rate,
+        agreement=known_mean(alike) if has_judge and not tally.to_rate else None,
+        order_changes=known_mean(float(a.score != b.score) for a, b in orders)
+        if has_judge
+        else None,
+        longer_won=wins / untied if untied else None,
     )
-    if not enough:
+    if tally.to_rate:
         waiting = card.relative and not has_judge
-        return Contrast(
-            *names, "incomplete", left_out=judged.left_out
-        ) if waiting else judged, preference
+        return unrated_contrast(tally, contest) if waiting else judged, preference
+    contrast, worth = rated_contrast(tally, contest)
+    is_open = contrast.verdict == "inconclusive" and tally.unrated
+    to_settle = ratings_to_settle(tally, contest) if is_open else None
+    return contrast, replace(preference, worth=worth, to_settle=to_settle)
 
-    level, margin = contest.level, contest.rules.margin / 100
-    result = corrected(rated, unrated, level.alpha / level.comparisons, first_look)
-    # A pair that lacks a reply cannot be rated, and might have gone either way.
-    gap = unreplied / (unreplied + len(rated) + len(unrated))
-    ends = [(result.low * (1 - gap) + fill, result.high * (1 - gap) + fill) for fill in (-gap, gap)]
 
-    tally = [sum(math.copysign(1, y) == side for _, y in rated if y) for side in (1, -1)]
-    contrast = Contrast(
-        *names,
-        agreed([(result.low, result.high), *ends], margin),
-        pairs=len(rated) + len(unrated),
-        left_out=unreplied,
-        wins=tally[0],
-        losses=tally[1],
-        ties=len(rated) - sum(tally),
-        stopped=judged.stopped,
-        difference=result.estimate,
-        low=result.low,
-        high=result.high,
-        p=min(1.0, result.p * level.comparisons),
-        worst_low=min(result.low, ends[0][0]),
-        mean_square=mean([y * y for _, y in rated]),
-    )
-    return contrast, replace(preference, worth=result.worth)
+def peoples_leads(card: Scorecard, changes: Changes, unrated: float | None) -> Leads:
+    leads: dict[int, list[float | None]] = {}
+    for d in changes.differences:
+        vote = vote_on(card.store, *d.keys)
+        leads.setdefault(d.position, []).append(unrated if vote is None else vote)
+    whole = {n for unit in card.units(card.spec.baseline) if unit[0] in changes.pairs for n in unit}
+    reached = range(max(whole, default=0) + 1)
+    return [known_mean(leads.get(n, [0])) if n in whole else None for n in reached]
 
 
 def judge_doubts(card: Scorecard, *names: str) -> Iterator[Doubt]:
+    if card.relative and len(names) == 1:
+        yield Doubt("no-answer", "a preference takes two prompts: add another", EVERY_GATE)
     said = [c.score for n in names for o in card.all(n) for c in o.calls if c.score is not None]
     if len(set(said)) == 1 and (said[0] == 0.5 or not card.relative):
         text = "the judge said the same of every reply: use another judge"
@@ -119,19 +103,46 @@ def judge_doubts(card: Scorecard, *names: str) -> Iterator[Doubt]:
 
 
 def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> SecondOpinion:
-    c, liking = with_preference(card, contest, judged)
-    opinion = SecondOpinion(c, blocks=list(preference_blocks(c, liking)), preference=liking)
+    names, rules = (contest.baseline, contest.variant), contest.rules
+    changes = changes_between(card, *names)
+    c, liking = with_preference(card, contest, judged, changes)
+    has_text = next(card.all(names[0]), None) and all(
+        o.kind != "scored" for o in card.all(names[0])
+    )
+    differ = changes.differ(rules.alpha) if has_text else None
+    blocks = [
+        *preference_blocks(c, liking),
+        *(change_blocks(card, changes, *names) if differ else ()),
+    ]
+    doubts = list(hollow_agreement(changes)) if differ and c.verdict != "better" else []
+    opinion = SecondOpinion(c, doubts=doubts, blocks=blocks, preference=liking, differ=differ)
     command = kit_command("rate", str(card.store.path or "FILE"))
-    if not liking.to_rate:
+    if not liking.to_rate and liking.rated:
+        # The floor is on the scores, which are not people's unless they are the scorer.
+        if rules.min_score is not None and c.verdict == "worse" and liking.judge:
+            doubts.append(Doubt("opinion", "people overrule the judge: drop the floor", [FLOOR]))
         closing = f"That is people's preference, from {count(liking.rated, 'rating')}."
-        return replace(opinion, leads=[0] * card.length, closing=closing)
+        step = {None: "", 0: "Rating the other pairs would probably not settle it: add cases."}.get(
+            liking.to_settle,
+            f"About {liking.to_settle} more ratings would settle it: {command} --limit "
+            f"{liking.rated + (liking.to_settle or 0)}",
+        )
+        return replace(
+            opinion, leads=peoples_leads(card, changes, None), closing=closing, next_step=step
+        )
+    closing = differ_text(differ, changes, rules) if differ else ""
+    if c is not judged and c.verdict != "incomplete":
+        step = "No rating could change that." if c.verdict == "equivalent" else ""
+        return replace(
+            opinion, leads=peoples_leads(card, changes, -1), closing=closing, next_step=step
+        )
     if not liking.judge:
         waiting = card.relative and not c.left_out
         step = f"Rate {count(liking.to_rate, 'pair')} with {command}" if waiting else ""
-        return replace(opinion, next_step=step)
-    doubts, step = [], f"To check the judge: {command}"
-    if (changes := liking.order_changes or 0) >= 0.9:
-        fault = f"the order of the replies changed the judge's verdict in {changes:.0%} of pairs"
+        return replace(opinion, closing=closing if card.relative else "", next_step=step)
+    step = f"To check the judge: {command}"
+    if (flips := liking.order_changes or 0) >= 0.9:
+        fault = f"the order of the replies changed the judge's verdict in {flips:.0%} of pairs"
         fix = "so it goes by position: use another judge, or rate them yourself"
         doubts.append(Doubt("opinion", f"{fault}, {fix}", REGRESSION_GATES))
     elif c.verdict == "better":
@@ -139,25 +150,31 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
         doubts.append(Doubt("opinion", f"people often disagree with a judge: {fix}", lasting=False))
     tally = f"{c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}"
     closing = f"It prefers {tally} of {count(c.pairs, 'pair')}."
-    opening = "In the judge's opinion only: "
-    return replace(opinion, doubts=doubts, opening=opening, closing=closing, next_step=step)
+    return replace(
+        opinion, opening="In the judge's opinion only: ", closing=closing, next_step=step
+    )
+
+
+def differ_text(differ: Differ, changes: Changes, rules: Rules) -> str:
+    return (
+        f"The replies differ in {differ.count:,} of {count(len(changes.pairs), 'pair')} "
+        f"({differ.share:.1%}; {confidence(rules.alpha)} interval {differ.low * 100:.1f} to "
+        f"{differ.high * 100:.1f}), so the change is at most {differ.high * 100:.1f} points."
+    )
 
 
 def preference_blocks(c: Contrast, liking: Preference) -> Iterator[Block]:
-    rows = [["people", c.verdict, points(c.difference), point_span(c)]] * (not liking.to_rate)
-    if judge := liking.judge:
+    rows = [["people", c.verdict, points(c.difference), point_span(c)]]
+    if (judge := liking.judge) and liking.rated and not liking.to_rate:
         rows.append(["the judge alone", judge.verdict, points(judge.difference), point_span(judge)])
-    if rows:
         yield Table([f"preference for {c.variant}", "verdict", "points", "interval"], rows, words=2)
-    facts = [
-        f"People have rated {liking.rated:,} of the {liking.rated + liking.to_rate:,} pairs "
-        "that it takes to use their ratings."
-    ]
-    if not liking.to_rate:
-        facts = [
-            f"People chose {c.variant} in {c.wins:,}, {c.baseline} in {c.losses:,} and "
-            f"neither in {c.ties:,}."
-        ]
+    facts = []
+    if liking.rated and liking.to_rate:
+        facts.append(
+            f"People have rated {liking.rated:,}, which count after {liking.to_rate:,} more."
+        )
+    elif liking.rated:
+        facts.append(f"People chose {c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}.")
     for share, words in (
         (liking.agreement, "The judge agreed with them in {:.0%} of those."),
         (
@@ -170,4 +187,5 @@ def preference_blocks(c: Contrast, liking: Preference) -> Iterator[Block]:
         ),
     ):
         facts += [] if share is None else [words.format(share)]
-    yield Text(" ".join(facts))
+    if facts:
+        yield Text(" ".join(facts))

@@ -1,10 +1,13 @@
 """A pair of replies as a rater sees it, in a terminal or on a page: no names, and no scores."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from abkit.base.console import visible
 from abkit.base.seams import extra
+from abkit.base.text import one_line
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,28 @@ class Pair:
     replies: tuple[str, str]
 
 
+def aligned(one: str, two: str) -> list[tuple[str, str]]:
+    """Long replies that are much alike, as runs of words that are the same or not."""
+    a, b = (re.findall(r"\w+\s*|\W\s*", text) for text in (one, two))
+    if (
+        not 200 < len(one + two) // 2 < 50_000
+        or (matcher := SequenceMatcher(None, a, b)).ratio() < 0.5
+    ):
+        return [(one, two)]
+    return [("".join(a[i:j]), "".join(b[k:m])) for _, i, j, k, m in matcher.get_opcodes()]
+
+
 def pair_text(pair: Pair, number: int, total: int) -> str:
-    parts = [*pair.task.items(), ("Reply 1", pair.replies[0]), ("Reply 2", pair.replies[1])]
+    parts, runs = list(pair.task.items()), aligned(*pair.replies)
+    places = [
+        f"{runs[n - 1][0][-30:] if n else ''}[1: {one[:200]}] [2: {two[:200]}]"
+        for n, (one, two) in enumerate(runs)
+        if one != two
+    ]
+    if len(runs) > 1:
+        more = [f"and {len(places) - 8} more"] if len(places) > 8 else []
+        parts.append(("Where they differ", "\n".join([*map(one_line, places[:8]), *more])))
+    parts += [("Reply 1", pair.replies[0]), ("Reply 2", pair.replies[1])]
     # The bar keeps a reply from passing itself off as one of our headings.
     quoted = (f"{name}:\n  | " + text.replace("\n", "\n  | ") for name, text in parts)
     return visible("\n\n".join([f"\n=== Pair {number} of {total} ===", *quoted])) + "\n\n"
@@ -27,17 +50,22 @@ def rating_page(pairs: Sequence[Pair], sample: str) -> Iterator[str]:
     markup = extra("pages.markup", "--page")
     escape = markup.escape
 
+    def marked(runs: list[tuple[str, str]], side: int) -> str:
+        texts = ((escape(run[side]), run[0] != run[1] and len(runs) > 1) for run in runs)
+        return "".join(f"<mark>{text}</mark>" if differs else text for text, differs in texts)
+
     def body() -> Iterator[str]:
         yield f'<progress id="progress" max="{len(pairs)}" data-sample="{sample}"></progress>'
-        yield '<p id="count" class="aside" role="status"></p>'
+        yield '<p class="aside" role="status"><span id="count"></span> <b id="made"></b></p>'
         for pair in pairs:
+            runs = aligned(*pair.replies)
             task = (
                 f'<dt>{escape(k)}</dt><dd><pre dir="auto">\n{escape(v)}</pre></dd>'
                 for k, v in pair.task.items()
             )
             sides = (
-                f'<div><b>Reply {side}</b><pre dir="auto">\n{escape(text)}</pre></div>'
-                for side, text in enumerate(pair.replies, 1)
+                f'<div><b>Reply {side + 1}</b><pre dir="auto">\n{marked(runs, side)}</pre></div>'
+                for side in (0, 1)
             )
             yield f'<article data-item="{pair.id}" hidden><dl>{"".join(task)}</dl>'
             yield f'<div class="side">{"".join(sides)}</div></article>\n'

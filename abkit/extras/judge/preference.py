@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from abkit.analysis.scorecard import mean
 from abkit.base.distributions import boundary, normal_isf, normal_sf
-from abkit.base.records import frozen
+from abkit.base.records import Private, frozen
 from abkit.base.stats import anytime, tango_z
 
 DAMPING = 4  # Imaginary cases in which judge and rater are unrelated.
@@ -32,6 +32,7 @@ class Preference:
     order_changes: float | None
     longer_won: float | None
     worth: float | None = None  # The ratings that would be as good, without a judge.
+    to_settle: Private[int | None] = None  # Further ratings, or 0 if all of them would not do.
 
 
 @frozen
@@ -51,8 +52,12 @@ def corrected(
     unrated: Sequence[float],
     alpha: float,
     first_look: int | None,
+    share: float = 1.0,
 ) -> Corrected:
-    """`rated` holds the judge's value and the person's; `unrated` the judge's other values."""
+    """`rated` holds the judge's value and the person's; `unrated` the judge's other values.
+
+    Together they are this `share` of all the cases, and the others tie.
+    """
     n, (judge, people) = len(rated), zip(*rated, strict=True)
     judge_mean, people_mean = mean(judge), mean(people)
     together = max(0.0, sum((j - judge_mean) * (y - people_mean) for j, y in rated))
@@ -60,10 +65,13 @@ def corrected(
     estimate = max(-1.0, min(1.0, people_mean + weight * (mean([*judge, *unrated]) - judge_mean)))
     explained = weight * together / (sum((y - people_mean) ** 2 for y in people) + DAMPING)
     worth = n / (1 - explained * (1 - n / (n + len(unrated))))
-    decided = max(mean([abs(y) for y in people]), abs(estimate))
+    decided = share * max(mean([abs(y) for y in people]), abs(estimate))
+    estimate *= share
 
     def z(truth: float) -> float:
-        return abs(tango_z((decided + estimate) / 2, (decided - estimate) / 2, truth, worth))
+        return abs(
+            tango_z((decided + estimate) / 2, (decided - estimate) / 2, truth, worth / share)
+        )
 
     critical, p = normal_isf(alpha / 2), 2 * normal_sf(z(0))
     if first_look and n > first_look:

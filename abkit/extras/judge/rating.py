@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -12,20 +12,23 @@ from abkit.analysis.stopping import Weighing
 from abkit.base.console import kit_command, note, write_safely
 from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
-from abkit.base.text import as_text, count, digest, fold
-from abkit.calls.reply import NO_REPLY
+from abkit.base.records import as_json
+from abkit.base.text import as_text, count, digest, fold, listing
+from abkit.calls.reply import Reply
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
 from abkit.cli.reread import are_logs, reread
 from abkit.cli.writing import check_target, replacing
+from abkit.extras.judge.differences import changes_between, draws_from_all
 from abkit.extras.judge.pairs import Pair, pair_text, rating_page
 from abkit.extras.judge.preference import RATINGS
 from abkit.extras.judge.setup import task_columns
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
+from abkit.running.log import Sample
 from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import Run
-from abkit.scoring.reading import readable
+from abkit.scoring.reading import calls_as_text, without_thinking
 
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
 
@@ -36,6 +39,27 @@ class Item:
 
     pair: Pair
     keys: tuple[str, str]
+
+    def chosen(self, choice: str) -> str | None:
+        return None if (side := CHOICES[choice]) is None else self.keys[side]
+
+
+def in_full(reply: Reply) -> str:
+    return "\n".join(filter(None, [without_thinking(reply.text), calls_as_text(reply)]))
+
+
+def choices_in(path: str) -> list[tuple[int, str, str]]:
+    """The line, the item and the choice of each rating in a page's download."""
+    choices, bad, fix = [], Problems(), "use the page's download"
+    for place, number, fields in read_rows(path, ["item", "choice"], None, bad, fix):
+        row = Case("", fields, place, number)
+        name, choice = (fold(as_text(row.need(key, fix))) for key in ("item", "choice"))
+        if choice in CHOICES:
+            choices.append((number, name, choice))
+        elif choice:
+            bad.add(f"{row.place}: the choice {choice!r:.20} is not 1, 2 or t; correct it")
+    bad.raise_any()
+    return choices
 
 
 class Ratings:
@@ -50,33 +74,35 @@ class Ratings:
         self.columns = sees or spec.scoring.sees or task_columns(spec)
         self.salt = log.samples[0].salt if log.samples else os.urandom(10).hex()
         self.size = max((s.size for s in log.samples if s.plan == spec.plan), default=0)
+        self.differing = not draws_from_all(log)
+        self.order = [list(self.pairs(contest)) for contest in self.contests]
 
-    def sample(self, size: int) -> list[Item]:
-        """For each comparison, one pair from each of so many random units."""
-        items = [
-            item
-            for contest in self.contests
-            for _, item in zip(range(size), self.items(contest), strict=False)
-        ]
-        return sorted(items, key=lambda item: item.pair.id) if len(self.contests) > 1 else items
+    def sample(self, size: int | None) -> list[Item]:
+        """So many pairs of each comparison."""
+        items = [self.item(*pair) for pairs in self.order for pair in pairs[:size]]
+        return sorted(items, key=lambda item: item.pair.id) if len(self.order) > 1 else items
 
-    def items(self, contest: Contest) -> Iterator[Item]:
+    def pairs(self, contest: Contest) -> Iterator[tuple[int, Sequence[str]]]:
+        """The positions and keys of the pairs to rate, in their random order."""
         spec, names = self.card.spec, (contest.baseline, contest.variant)
-        firsts = (unit[0] for unit in self.card.units(*names))
-        for n in sorted(firsts, key=lambda n: digest([spec.seed, "rate", spec.cases[n].id])):
-            made = [self.card.outcomes[name][n] for name in names]
-            if not all(made) or any(outcomes[0].kind in NO_REPLY for outcomes in made):
-                continue
-            if any(outcomes[0].kind == "scored" for outcomes in made):
-                raise InputError(
-                    "these results have scores but no replies, so there is nothing to rate"
-                )
-            a, b = sorted(
-                (spec.keys[name][n][0] for name in names), key=lambda k: digest([self.salt, k])
+        changes = changes_between(self.card, *names)
+        if self.differing:
+            return ((d.position, d.keys) for d in changes.differences)
+        firsts = sorted(changes.pairs, key=lambda n: digest([spec.seed, "rate", spec.cases[n].id]))
+        return ((n, [spec.keys[name][n][0] for name in names]) for n in firsts)
+
+    def item(self, n: int, keys: Sequence[str]) -> Item:
+        a, b = sorted(keys, key=lambda key: digest([self.salt, key]))
+        first, second = self.log.reply(a), self.log.reply(b)
+        if "scored" in (first.kind, second.kind):
+            raise InputError(
+                "these results have scores but no replies, so there is nothing to rate"
             )
-            task = {column: as_text(spec.cases[n].get(column)) for column in self.columns}
-            replies = (readable(self.log.reply(a)), readable(self.log.reply(b)))
-            yield Item(Pair("r" + digest([self.salt, a, b]), task, replies), (a, b))
+        task = {column: as_text(self.card.cases[n].get(column)) for column in self.columns}
+        if rubric := self.card.spec.scoring.rubric:
+            task["Rubric"] = rubric
+        texts = (in_full(first), in_full(second))
+        return Item(Pair("r" + digest([self.salt, a, b]), task, texts), (a, b))
 
     def waiting(self, size: int) -> list[Item]:
         return [item for item in self.sample(size) if frozenset(item.keys) not in self.log.ratings]
@@ -86,17 +112,15 @@ class Ratings:
         more = RATINGS * (not self.waiting(self.size))
         if (size := wanted or self.size + more) > self.size:
             self.size = size
-            self.log.append(
-                {"type": "sample", "plan": self.card.spec.plan, "size": size, "salt": self.salt}
-            )
+            sample = Sample(self.card.spec.plan, size, self.salt, self.differing)
+            self.log.append({"type": "sample", **as_json(sample)})
         for item in self.waiting(self.size):
             if item.pair.replies[0] == item.pair.replies[1]:
                 self.keep(item, "t")
         return self.waiting(self.size)
 
     def keep(self, item: Item, choice: str) -> None:
-        better = None if (side := CHOICES[choice]) is None else item.keys[side]
-        self.log.append({"type": "rating", "pair": list(item.keys), "better": better})
+        self.log.append({"type": "rating", "pair": list(item.keys), "better": item.chosen(choice)})
 
     def ask(self, wanted: int | None, screen: TextIO) -> None:
         items, total = self.fix_sample(wanted), len(self.sample(self.size))
@@ -116,7 +140,9 @@ class Ratings:
 
     def write_page(self, wanted: int | None, path: str) -> None:
         if not (items := self.fix_sample(wanted)):
-            raise InputError("every pair has been rated; there is nothing to put on a page")
+            raise InputError(
+                "every pair that differs has been rated; there is nothing to put on a page"
+            )
         page = rating_page([item.pair for item in items], digest([self.salt, "page"]))
         with replacing(path) as draft:
             draft.write_text("".join(page), encoding="utf-8")
@@ -127,40 +153,29 @@ class Ratings:
 
     def read_download(self, path: str) -> None:
         """Nothing is kept unless the whole file is sound."""
-        items, bad, choices = (
-            {item.pair.id: item for item in self.sample(self.size)},
-            Problems(),
-            [],
-        )
-        for place, number, fields in read_rows(
-            path, ["item", "choice"], None, bad, "use the page's download"
-        ):
-            row = Case("", fields, place, number)
-            name, choice = (
-                fold(as_text(row.need(key, "use the page's download")))
-                for key in ("item", "choice")
-            )
-            if name not in items:
-                raise InputError(
-                    f"{row.place} is a rating of another run; use the log that made its page"
-                )
-            if choice in CHOICES:
-                choices.append((items[name], choice))
-            elif choice:
-                bad.add(f"{row.place}: the choice {choice!r:.20} is not 1, 2 or t; correct it")
-        bad.raise_any()
-        before = len(self.log.ratings)
-        for item, choice in choices:
-            if frozenset(item.keys) not in self.log.ratings:
+        items, choices = {item.pair.id: item for item in self.sample(None)}, choices_in(path)
+        if choices and not any(name in items for _, name, _ in choices):
+            raise InputError(f"{path} holds ratings of another run; use the log that made its page")
+        before, conflicts, stale = len(self.log.ratings), [], 0
+        for line, name, choice in choices:
+            if not (item := items.get(name)):
+                stale += 1
+            elif (pair := frozenset(item.keys)) not in self.log.ratings:
                 self.keep(item, choice)
+            elif self.log.ratings[pair] != item.chosen(choice):
+                conflicts.append(f"line {line} ({name})")
         added = len(self.log.ratings) - before
-        again = f" {len(choices) - added:,} had been rated before, and count once." * (
-            added < len(choices)
-        )
-        note(f"Kept {count(added, 'rating')} from {path}.{again}")
+        note(f"Kept {count(added, 'rating')} from {path}.")
+        if again := len(choices) - added - len(conflicts) - stale:
+            note(f"{again:,} had been rated the same way before, and count once.")
+        if conflicts:
+            times = count(len(conflicts), "conflict")
+            note(f"{times} with an earlier rating, which stands: {listing(conflicts)}.")
+        if stale:
+            note(f"Left out {count(stale, 'rating')} of replies that this run no longer has.")
 
     def progress(self) -> str:
-        total, left = len(self.sample(self.size)), len(self.waiting(self.size))
+        total, left = len(self.sample(size := self.size or RATINGS)), len(self.waiting(size))
         command = kit_command("rate" if left else "report", str(self.log.path))
         return (
             f"\n{total - left} of {total} rated. {'To go on' if left else 'For the verdict'}: "
@@ -168,7 +183,7 @@ class Ratings:
         )
 
 
-RATE = """Rate a random sample of pairs, blind. `report` then gives people's verdict.
+RATE = """Rate pairs whose replies differ, blind. `report` then gives people's verdict.
 
   python paired_harness.py rate runs/LOG.jsonl
   python paired_harness.py rate runs/LOG.jsonl --page rate.html

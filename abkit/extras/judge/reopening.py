@@ -50,7 +50,7 @@ def logged_marking(spec: RunSpec, judgings: list[Marking], score: object, rated:
         if judged.uses("prefer") == (score == "prefer"):
             same = ("criteria", "rubric", "sees", "judge", "judge_variant")
             return replace(marking, **{key: getattr(judged, key) for key in same})
-    if score is None:
+    if score is None or score == spec.scoring.name == "people":
         return marking
     return replace(marking, criteria=[], rubric=None, sees=None, judge=None)
 

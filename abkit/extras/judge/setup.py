@@ -28,9 +28,7 @@ SCALE = re.compile(
 def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     """The marking may have the criteria, rubric and columns of an earlier judge, as defaults."""
     marking, case = spec.scoring, spec.cases[0]
-    if marking.name == "people":
-        return spec
-    pairwise = marking.uses("prefer")
+    pairwise = marking.uses("prefer", "people")
     criteria = marking.criteria or ([] if pairwise else CRITERIA)
     if options.criteria is not None:
         criteria = comma_list(options.criteria)
@@ -47,6 +45,8 @@ def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     sees = marking.sees if options.judge_sees is None else comma_list(options.judge_sees)
     for column in sees or []:
         case.need(column, "name some of them with --judge-sees")
+    if marking.name == "people":
+        return for_people(replace(spec, scoring=replace(marking, rubric=guide, sees=sees)))
     if sees is None and pairwise:
         sees = task_columns(spec)
 
@@ -63,6 +63,14 @@ def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     )
     model = models.connect(judge, prefix="--judge-")
     return replace(spec, scoring=replace(marking, judge_model=model))
+
+
+def for_people(spec: RunSpec) -> RunSpec:
+    if not spec.rules.adaptive:
+        return spec
+    warning = "People rate after the run, so it has no scores to stop by, and makes every call."
+    rules = replace(spec.rules, stop_early=False, pick_best=False)
+    return replace(spec, rules=rules, warnings=[*spec.warnings, warning])
 
 
 def task_columns(spec: RunSpec) -> list[str]:

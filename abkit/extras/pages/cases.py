@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from abkit.analysis.scorecard import Scorecard, primary
+from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.views import ReplyView, case_view
 from abkit.base.text import as_text, is_blank, plain_name
 from abkit.extras.pages.markup import escape
@@ -21,7 +21,7 @@ def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
     made = {name: column[n] for name, column in card.outcomes.items() if n < len(column)}
     found = {
         "broken": [name for name, lead in leads.items() if lead < 0],
-        "errors": [name for name in made if None in primary(made[name])],
+        "errors": [name for name in made if any(o.missing for o in made[name])],
         "fixed": [name for name, lead in leads.items() if lead > 0],
         "failed": [name for name in made if any(map(has_failed, made[name]))],
     }
@@ -29,7 +29,7 @@ def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
 
 
 def has_failed(outcome: Outcome) -> bool:
-    return not outcome.score or 0 in (outcome.checks or {}).values()
+    return outcome.missing or outcome.score == 0 or 0 in (outcome.checks or {}).values()
 
 
 def rank(card: Scorecard, n: int) -> tuple[int, float]:
