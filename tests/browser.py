@@ -16,30 +16,32 @@ QUIET = (
 
 
 class Page:
+    sent, unread = 0, b""  # Tabs share one pipe.
+
     def __init__(self, process):
-        self.process, self.session, self.sent, self.unread = process, {}, 0, b""
+        self.process, self.session = process, {}
         target = self.send("Target.createTarget", url="about:blank")
         self.session = self.send("Target.attachToTarget", **target, flatten=True)
         self.send("Page.enable")
 
     def receive(self, **wanted):
         while True:
-            while b"\0" not in self.unread:
-                self.unread += (chunk := self.process.stdout.read1())
+            while b"\0" not in Page.unread:
+                Page.unread += (chunk := self.process.stdout.read1())
                 assert chunk, "the browser ended"
-            line, _, self.unread = self.unread.partition(b"\0")
+            line, _, Page.unread = Page.unread.partition(b"\0")
             if wanted.items() <= (message := json.loads(line)).items():
                 return message
 
     def post(self, method, **params):
-        self.sent += 1
-        message = {"id": self.sent, "method": method, "params": params, **self.session}
+        Page.sent += 1
+        message = {"id": Page.sent, "method": method, "params": params, **self.session}
         self.process.stdin.write(json.dumps(message).encode() + b"\0")
         self.process.stdin.flush()
 
     def send(self, method, **params):
         self.post(method, **params)
-        return self.receive(id=self.sent)["result"]
+        return self.receive(id=Page.sent)["result"]
 
     def open(self, path, width, scheme="light", height=900):
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
@@ -56,7 +58,7 @@ class Page:
 
     def press(self, key):
         text = {"Enter": "\r", "Tab": ""}.get(key, key)
-        code = {"Enter": 13, "Tab": 9}.get(key, 0)
+        code = {"Enter": 13, "Tab": 9, " ": 32}.get(key, 0)
         for kind in ("keyDown", "keyUp"):
             self.send(
                 "Input.dispatchKeyEvent", type=kind, key=key, text=text, windowsVirtualKeyCode=code
@@ -73,6 +75,7 @@ def browser(profile):
     command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", BROWSER, *flags]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*command, f"--user-data-dir={profile}"], **pipes) as process:
+        Page.unread = b""
         page = Page(process)
         try:
             yield page

@@ -8,12 +8,15 @@ import csv
 import io
 import json
 import random
+import re
 import sys
 import tempfile
 from itertools import product
 from pathlib import Path
+from unittest import mock
 
 from paired_harness import compare, report
+from paired_harness import main as harness
 from tests.support import SHARED
 
 
@@ -113,6 +116,39 @@ def coverage(rng, votes, ratings):
     return [ends["low"] <= truth <= ends["high"] for ends in (c, c["preference"]["judge"])]
 
 
+def rated_differences(rng, cases, share, wins, judge):
+    """Does the interval cover the truth, when 30 of the differing pairs are rated?
+
+    The variant wins `wins` of the pairs that differ, a fifth tie, and a judge is right so often.
+    """
+    rows, votes = [], {}
+    for n in range(cases):
+        differs = rng.random() < share
+        votes[n] = rng.choices([1, 0, -1], [wins, 0.2, 0.8 - wins])[0]
+        rows += [[n, "a", f"a{n}", n], [n, "b", f"{'b' if differs else 'a'}{n}", n]]
+    says = {n: v if rng.random() < (judge or 0) else rng.choice([1, -1]) for n, v in votes.items()}
+
+    def winner(text, opinions, names):
+        first, n = re.findall(r"(?m)^(?:  \| )?([ab])(\d+)$", text)[-2]
+        return names[opinions[int(n)] * (1 if first == "a" else -1) + 1]
+
+    def ask(prompt):
+        return json.dumps({"winner": winner(prompt, says, ["first", "tie", "second"])})
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        with open("t.csv", "w", newline="") as file:
+            csv.writer(file).writerows([["id", "variant", "output", "input"], *rows])
+        rater = mock.Mock(readline=lambda: winner(screen.getvalue()[-300:], votes, "1t2"))
+        with mock.patch.multiple(
+            sys, stdin=rater, stdout=(screen := io.StringIO()), stderr=io.StringIO()
+        ):
+            if judge:
+                report("t.csv", score="prefer", judge_model=ask, concurrency=1)
+            harness(["rate", "t.csv"])
+        c = report("t.csv").to_dict()["comparisons"][0]
+    return c["low"] <= share * (2 * wins - 0.8) <= c["high"], c["verdict"] == "better"
+
+
 def real_votes():
     comparisons = {}
     for row in map(
@@ -148,6 +184,9 @@ def main(runs=1000, only=""):
     for cases, shares in product((60, 200), ([1, 1], [1] * 10, [9, 1])):
         title = f"Real wins held by the swap: {cases} cases, labels as {shares}"
         simulations[title] = lambda rng, s=(cases, shares): held_gain(rng, "chance", *s)
+    for setting in product([300], (0.1, 0.3, 0.9), (0.4, 0.65), (None, 0.7)):
+        title = "Rated differences: coverage, wins; cases, share, wins, judge = " + str(setting)
+        simulations[title] = lambda rng, setting=setting: rated_differences(rng, *setting)
     for n in (10, 30, 50) if SHARED.is_dir() else ():
         votes = real_votes()
         simulations[f"Coverage with {n} ratings, and the judge's"] = lambda rng, n=n, votes=votes: (

@@ -1,8 +1,9 @@
 import os
 import tempfile
+import time
 import unittest
 
-from tests.browser import BROWSER, browser
+from tests.browser import BROWSER, Page, browser
 from tests.support import ROOT
 from tests.test_live import experiment, traffic
 from tests.test_preference import PreferenceTest
@@ -168,3 +169,30 @@ class InABrowser(PreferenceTest):
             (c["verdict"], c["losses"], c["preference"]["judge"]["verdict"]),
             ("worse", 30, "better"),
         )
+
+    def tap(self, selector, times):
+        box = self.page.evaluate(
+            f"document.querySelector('{selector}').getBoundingClientRect().toJSON()"
+        )
+        at = {"x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "timestamp": time.time()}
+        for number in range(1, times + 1):
+            for kind in ("mousePressed", "mouseReleased"):
+                self.page.send("Input.dispatchMouseEvent", type=kind, clickCount=number, **at)
+
+    def test_one_act_is_one_rating_and_tabs_merge(self):
+        self.prefer("--rubric", "Be kind.")
+        self.cli("paired_harness", "rate", "log", "--page", "rate.html")
+        other = Page(self.page.process)
+        for page in (other, self.page):
+            page.open("rate.html", 390)
+        self.tap('[data-choice="2"]', 2)
+        self.page.press(" ")
+        text = self.page.evaluate("document.body.innerText")
+        self.assertRegex(text, r"(?s)\b1 of 30 rated Pair 1: 2 is better.*Be kind")
+        self.wait_for(lambda: other.evaluate("count.textContent") == "1 of 30 rated")
+        other.press("1")
+        self.wait_for(lambda: self.page.evaluate("count.textContent") == "2 of 30 rated")
+        self.page.press("t")
+        kept = self.page.evaluate("Object.values(JSON.parse(localStorage.getItem(shelf)))")
+        other.send("Page.close")
+        self.assertEqual(kept, ["2", "1", "t"])

@@ -47,8 +47,8 @@ class BeforeRating(NoKeyTest):
             lambda r: "",
             lambda r: notice,
             lambda r: "Error",
-            lambda r: f"Busy, request {r.index + 10000}",
-            lambda r: notice if r.number % 10 > 1 else f"label{r.number}",
+            lambda r: f"Busy, request {r.number + 10000}",
+            lambda r: notice if r.number % 20 > 2 else f"label{r.number}",
         ):
             self.assertEqual(self.edit("--fail-if", "unproven", same=same).status, 1)
             self.assertIn("Hold:", self.report("log", form="text").out)
@@ -129,3 +129,40 @@ class Rating(NoKeyTest):
         self.harness("--score", "people", "--log", "log", cases=grown)
         said = self.cli("paired_harness", "rate", "log", "--from", "r.csv").err
         self.assertRegex(said, r"(?s)Kept 19 ratings.*1 conflict .*line 22.*Left out 1 rating")
+
+
+class WaysIn(PreferenceTest):
+    TURNS = [{"role": "system", "content": "Logged"}, {"role": "user", "content": "case 1"}]
+
+    def test_a_file_with_no_answers_gives_the_command(self):
+        ran = self.harness(cases=self.table([["q"], ["a"]]))
+        self.assert_refused(ran, "--expected", "run cases.csv 'old {q}'", "json --score people")
+
+    def test_a_fine_tuning_file(self):
+        self.server.respond = lambda request: "yes"
+        rows = [
+            {"messages": [*self.TURNS, {"role": "assistant", "content": a}]} for a in ("yes", "no")
+        ]
+        ran = self.harness(cases=self.rows(rows), prompts=["{messages}"])
+        self.assertEqual(ran.json["variants"][0]["mean"], 0.5)
+        self.assertEqual(self.requests[0].body["messages"], self.TURNS)
+
+    def test_a_gateways_log_with_a_new_system_message(self):
+        self.server.respond = lambda request: "yes"
+        response = {"choices": [{"message": {"content": "yes"}}]}
+        cases = self.rows(
+            [{"request": {"model": "x", "messages": self.TURNS}, "response": response}]
+        )
+        for setting, sent in (("", ["New", "Logged"]), ("replace_system = true", ["New"])):
+            prompt = self.write(
+                "p.toml", f'template = "{{request.messages}}"\nsystem = "New"\n{setting}'
+            )
+            ran = self.harness(
+                "--expected", "response.choices[0].message.content", cases=cases, prompts=[prompt]
+            )
+            self.assertEqual(
+                [t["content"] for t in self.requests[-1].body["messages"]], [*sent, "case 1"]
+            )
+            self.assertEqual(
+                (ran.json["variants"][0]["mean"], "replace_system" in ran.err), (1, not setting)
+            )

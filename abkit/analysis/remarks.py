@@ -7,14 +7,16 @@ from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import VariantSummary
 from abkit.base.text import count, fold, listing, one_line
 from abkit.scoring.answers import answers_of, expected_in
+from abkit.scoring.outcome import UNRATED
 
 
 def remarks(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
     for v in variants:
-        replies = f"of {count(v.scored, 'reply')} of {v.name}"
-        if v.cut_off > v.scored / 5:
+        answered = v.scored + v.kinds.get(UNRATED, 0)
+        replies = f"of {count(answered, 'reply')} of {v.name}"
+        if v.cut_off > answered / 5:
             yield f"{v.cut_off} {replies} were cut off. Raise --max-tokens, unless you meant that."
-        if (empty := v.kinds.get("empty", 0)) > v.scored / 10:
+        if (empty := v.kinds.get("empty", 0)) > answered / 10:
             yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
     checks = card.check_names(*card.outcomes) if card.spec.scoring.checks else []
     for name in (name for name in checks if all(v.checks.get(name) == 0 for v in variants)):

@@ -25,6 +25,7 @@ from abkit.cli.writing import EXTENSIONS, check_target, write_report
 from abkit.reports.result import Result, writer
 from abkit.running.log import RunLog
 from abkit.running.logfile import new_log_path
+from abkit.scoring.answers import NO_KEY
 
 STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 
@@ -38,15 +39,15 @@ def example_file(name: str) -> Path:
     raise InputError(f"the built-in example needs {folders[1]}; copy it beside the scripts")
 
 
-def resume_command(argv: list[str], log: str) -> str:
+def as_typed(argv: list[str], flag: str, value: str) -> str:
+    """The user's command without its keys, and with this flag. A log that it names stays."""
     start = len(sys.orig_argv) - len(argv)  # What came before: Python, its flags and the script.
     program = sys.orig_argv[:start] if sys.orig_argv[start:] == argv else sys.argv[:1]
     words = [public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in argv]
-    if not any(word.partition("=")[0] == "--log" for word in argv):
-        words += ["--log", log]
-    named = [
-        os.environ.get(word.rpartition("=")[2], "") for word in argv
-    ]  # --api-key-env, --header
+    if flag != "--log" or not any(word.partition("=")[0] == flag for word in argv):
+        words += [flag, value]
+    # The variables of --api-key-env and --header.
+    named = [os.environ.get(word.rpartition("=")[2], "") for word in argv]
     keys = environment_secrets() + [key for key in named if len(key) >= 8]
     return redact(shell_words(program + words), keys)
 
@@ -142,8 +143,9 @@ class Command:
                 write_safely(visible(f"{error}\n"), sys.stdout)
                 return 0
             case InputError():
+                way_in = as_typed(self.argv, "--score", "people")
                 for line in str(error).split("\n"):
-                    note(f"error: {line}")
+                    note(f"error: {line}: {way_in}" if line.endswith(NO_KEY) else f"error: {line}")
                 return 2
             case CallError():
                 log = Path(self.log or "")
@@ -176,7 +178,7 @@ class Command:
     def stopped(self, message: str, status: int) -> int:
         message = visible(message).replace("\n", " ")
         if self.log:
-            message += f" To continue: {visible(resume_command(self.argv, self.log))}"
+            message += f" To continue: {visible(as_typed(self.argv, '--log', self.log))}"
         with suppress(OSError):  # The terminal may be gone.
             print(message, file=sys.stderr)
         return status

@@ -15,16 +15,7 @@ from abkit.inputs.files import read_toml
 from abkit.inputs.prompts import Prompt, Prompts, located, make_variant
 
 # Beside the flags: what all the prompts share, and a log to replay if no model is configured.
-OTHER_KEYS = (
-    "cases",
-    "prompts",
-    "system",
-    "reasoning_effort",
-    "schema",
-    "params",
-    "version",
-    "recording",
-)
+OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"
 PATHS = ("cases", "log", "reuse", "output", "recording")
 PATHS_OR_TEXT = ("rubric", "labels", "tools", "schema")
 
@@ -32,7 +23,7 @@ PATHS_OR_TEXT = ("rubric", "labels", "tools", "schema")
 def read_experiment(path: Path, declared: Flags, flags: Json) -> tuple[Any, Prompts, Json]:
     """The flags win over the file."""
     options: Json = {}
-    known = [*declared, *OTHER_KEYS, *["checks"] * ("check" in declared)]
+    known = [*declared, *OTHER_KEYS.split(), *(["checks"] if "check" in declared else [])]
 
     def read(key: str, value: Any) -> None:
         if key not in known:

@@ -38,7 +38,7 @@ def flags_of(*records: Any, only: str = "", without: str = "") -> dict[str, Opti
     }
 
 
-MODEL_FLAGS = flags_of(Variant, without="template system reasoning_effort")
+MODEL_FLAGS = flags_of(Variant, without="template system reasoning_effort replace_system")
 
 
 HARNESS_FLAGS = {

@@ -73,7 +73,11 @@ class Case:
 
 
 def load_cases(
-    source: CaseSource, wanted: Collection[str], encoding: str | None, checks: Sequence[Check] = ()
+    source: CaseSource,
+    wanted: Collection[str],
+    encoding: str | None,
+    checks: Sequence[Check] = (),
+    completed: Callable[[Case], Case] = lambda case: case,
 ) -> list[Case]:
     """Cases from a file or from dicts, each known by its id or else by its content."""
     bad, checks = Problems(), list(checks)
@@ -85,14 +89,15 @@ def load_cases(
     copies: Counter[str] = Counter()
     for place, row, fields in rows:
         given = fields.get(find_name(fields, "id") or "id")
-        case_id = known_as = content_id(fields) if is_blank(given) else as_text(given).strip()
-        if known_as in cases and content_id(cases[known_as].fields) != content_id(fields):
+        known_as = content_id(fields) if is_blank(given) else as_text(given).strip()
+        case = completed(Case(known_as, fields, place, row))
+        if known_as in cases and content_id(cases[known_as].fields) != content_id(case.fields):
             other = f"the id {known_as!r} is also at {cases[known_as].place}"
             bad.add(f"{place} {row}: {other}; give each case its own id")
-        while case_id in cases:
+        while case.id in cases:
             copies[known_as] += 1
-            case_id = f"{known_as}#{copies[known_as] + 1}"
-        cases[case_id] = case = Case(case_id, fields, place, row)
+            case = replace(case, id=f"{known_as}#{copies[known_as] + 1}")
+        cases[case.id] = case
         for check in list(checks):
             if isinstance(bad.attempt(check, case), MissingColumn) and len(cases) == 1:
                 checks.remove(check)

@@ -97,10 +97,13 @@ def unwrapped(path: str | Path, value: Json, wanted: set[str]) -> Any:
     choices = fitting or ([] if known(value) else list(lists))
     if len(choices) == 1:
         return lists[choices[0]]
-    kinds = {type(inner) for inner in value.values()}
+    # Columns are all as long, and have the same keys if they have any.
+    shapes = [
+        len(v) if isinstance(v, list) else isinstance(v, dict) and [*v] for v in value.values()
+    ]
     if choices:
         shape = f"has several lists of rows ({listing(choices)})"
-    elif len(value) > 1 and kinds in ({dict}, {list}):
+    elif len(shapes) > 1 and shapes[0] and shapes.count(shapes[0]) == len(shapes):
         shape = "is one object keyed by column or by id"
     else:
         return value

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, Problems
-from abkit.base.jsontext import Json, parse_json
+from abkit.base.jsontext import Json, dig, parse_json
 from abkit.base.options import named_values, option, options_of
 from abkit.base.seams import extra
-from abkit.base.text import as_text, nearest, plain_name
+from abkit.base.text import as_text, find_name, nearest, plain_name
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text
 from abkit.inputs.templates import (
@@ -20,10 +21,12 @@ from abkit.inputs.templates import (
     fill,
     fill_turns,
     looks_like_field,
+    role_of,
     slots_in,
 )
 
 ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
+SYSTEM_ROLES = ("system", "developer")
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Variant:
     code: str | None = None  # The fingerprint of a function or a command.
     function: Callable[[Json], Any] | None = field(default=None, compare=False)  # Never logged.
     folder: Path | None = field(default=None, compare=False)  # Where a command runs.
+    replace_system: bool | None = option(None, "", "drop the system message of a conversation")
 
     def settings(self) -> Json:
         """The chosen settings, as a prompt file would hold them."""
@@ -102,6 +106,8 @@ def messages_for(variant: Variant, case: Case) -> Messages:
     turns = fill_turns(variant.template, case, variant.name)
     if not variant.system:
         return turns
+    if variant.replace_system:
+        turns = [turn for turn in turns if role_of(turn) not in SYSTEM_ROLES]
     return [{"role": "system", "content": fill(variant.system, case, variant.name)}, *turns]
 
 
@@ -183,3 +189,15 @@ READERS: dict[str, Callable[[Any, str, Path], Any]] = {
     "command": read_command,
     "version": lambda value, name, folder: str(value),
 }
+
+
+def with_closing_answer(variants: Iterable[Variant], case: Case) -> Case:
+    """With no column of answers, the assistant's turn that closes a conversation is the answer."""
+    slots = () if find_name(case.fields, "expected") else chain(*map(slots_of, variants))
+    for last in (turns[-1] for slot in slots if (turns := conversation(case.get(slot)))):
+        if role_of(last) == "assistant":
+            answer = last.get("tool_calls") or last.get("content")
+            if not last.get("tool_calls") and isinstance(answer, list):
+                answer = "".join(as_text(dig(part, "text") or "") for part in answer)
+            return replace(case, fields=case.fields | {"expected": answer})
+    return case

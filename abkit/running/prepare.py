@@ -13,14 +13,23 @@ from abkit.calls.client import Models
 from abkit.calls.model import Model
 from abkit.inputs.cases import Case, CaseSource, Check, load_cases, originals_of, root_of, unit_of
 from abkit.inputs.prompts import check_fills
-from abkit.inputs.templates import SLOT, conversation, looks_like_field, slots_in
-from abkit.inputs.variants import SETTINGS, Variant, columns_used, slots_of, text_of
+from abkit.inputs.templates import SLOT, conversation, looks_like_field, role_of, slots_in
+from abkit.inputs.variants import (
+    SETTINGS,
+    SYSTEM_ROLES,
+    Variant,
+    columns_used,
+    messages_for,
+    slots_of,
+    text_of,
+    with_closing_answer,
+)
 from abkit.running.dispatch import Source
 from abkit.running.rules import Rules
 from abkit.running.run import answers
-from abkit.running.spec import KeyColumn, RunSpec
+from abkit.running.spec import JUDGED, KeyColumn, RunSpec
 
-INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key")
+INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key", "replace_system")
 LONG_FIELD = 50  # Characters. A shorter value that many cases share is just a category.
 
 
@@ -36,9 +45,14 @@ def cases_for(
 ) -> list[Case]:
     """The cases, once each is known to fill every prompt and to pass the checks."""
     asked = (root_of(slot) for variant in spec.variants for slot in slots_of(variant))
-    wanted = [*filter(looks_like_field, asked), spec.scoring.expected]
+    wanted = [*filter(looks_like_field, asked), root_of(spec.scoring.expected)]
     fills = [partial(check_fills, variant) for variant in spec.variants]
-    return load_cases(source, wanted, encoding, [*fills, *checks, *rule_checks(spec.rules)])
+    # Code would see the closing turn, and a logged opinion is known by the columns that it saw.
+    keyless = spec.scoring.uses(*JUDGED) or any(variant.code for variant in spec.variants)
+    completed = partial(with_closing_answer, [] if keyless else spec.variants)
+    return load_cases(
+        source, wanted, encoding, [*fills, *checks, *rule_checks(spec.rules)], completed
+    )
 
 
 def paired(spec: RunSpec, cases: list[Case], models: Models) -> tuple[RunSpec, Source]:
@@ -77,7 +91,10 @@ def input_columns(spec: RunSpec) -> list[str]:
     case, variants = spec.cases[0], spec.variants
     if all(variant.template for variant in variants):
         offered = {variant.tools for variant in variants if isinstance(variant.tools, str)}
-        return [*columns_used(variants, case), *offered]
+        slots = (slot for variant in variants for slot in slots_of(variant))
+        paths = [slot for slot in slots if root_of(slot) != slot and case.get(slot) is not None]
+        whole = [c for c in columns_used(variants, case) if c not in map(root_of, paths)]
+        return [*whole, *dict.fromkeys(paths), *offered]
     fields = case.without(["id", *spec.scoring.answer_columns])
     prose = (v for name, v in fields.items() if name not in (spec.rules.by, spec.rules.unit))
     has_input = find_name(fields, "input") or any(
@@ -89,7 +106,7 @@ def input_columns(spec: RunSpec) -> list[str]:
 def prompt_warnings(spec: RunSpec) -> Iterator[str]:
     case, expected = spec.cases[0], spec.scoring.expected
     for v in spec.variants:
-        if find_name(columns_used([v], case), expected):
+        if find_name(slots_of(v), expected):
             yield f"Prompt {v.name} contains {{{expected}}}, the expected answer."
         for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", SLOT.sub("", text_of(v))):
             if column := find_name(case.fields, stray[1] or stray[2]):
@@ -98,6 +115,13 @@ def prompt_warnings(spec: RunSpec) -> Iterator[str]:
             whole = unpacked(case.get(name))
             if isinstance(whole, dict) and len(whole) > 1 and conversation(whole.get("messages")):
                 yield f"Prompt {v.name} sends {name} as JSON; as chat, write {{{name}.messages}}."
+        if v.system and v.replace_system is None:
+            turns = (turn for c in spec.cases[:200] for turn in messages_for(v, c)[1:])
+            if any(role_of(turn) in SYSTEM_ROLES for turn in turns):
+                yield (
+                    f"Prompt {v.name} sends its system message and then the case's own; to replace "
+                    "that, set replace_system = true in its file."
+                )
         if v.tools:
             yield from extra("tools.offers", "--tools").name_warnings(v, spec.cases)
         parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", v.template)]

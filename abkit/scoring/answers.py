@@ -13,6 +13,7 @@ from abkit.scoring.matching import ANY_JSON, accepted_answers, answer_fault
 from abkit.scoring.words import bare
 
 MOST_LABELS = 100
+NO_KEY = "if there are none, rate the replies that differ with --score people"
 
 
 def expected_in(case: Case, column: str, key: str | None, scorer: str = "") -> Any:
@@ -29,7 +30,7 @@ def expected_in(case: Case, column: str, key: str | None, scorer: str = "") -> A
 
 def check_answer(case: Case, column: str, key: str | None, scorer: str) -> None:
     if (expected := expected_in(case, column, key, scorer)) is None:
-        case.need(column, "name the column of answers with --expected")
+        case.need(column, f"name the column of answers with --expected, or {NO_KEY}")
     if fault := answer_fault(expected, scorer):
         shown = one_line(as_text(expected), 40)
         raise InputError(f"{case.place}: the expected answer {shown!r} {fault}")

@@ -43,7 +43,9 @@ class ScoreOptions:
     """What is unset stays as the log has it, or else takes its default."""
 
     score: Any = option(None, "HOW", HOW, text=False)
-    expected: str | None = option(None, "COLUMN", "the column of right answers (expected)")
+    expected: str | None = option(
+        None, "PATH", "the column of answers, or a path into one (expected)"
+    )
     extract: str | None = option(None, "REGEX", "score only group 1 of the last match")
     check: Any = option(None, "NAME=HOW", CHECK, many=True, text=False)
 

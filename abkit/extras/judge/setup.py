@@ -12,6 +12,7 @@ from abkit.calls.endpoint import public
 from abkit.extras.judge.asking import judge_variant
 from abkit.inputs.files import read_text
 from abkit.inputs.variants import checked_settings, columns_used
+from abkit.running.prepare import input_columns
 from abkit.running.spec import RunSpec
 from abkit.scoring.marking import JudgeOptions
 
@@ -77,7 +78,9 @@ def task_columns(spec: RunSpec) -> list[str]:
     """What the variants were asked, without answers and notes that could sway a judge or rater."""
     variants, case = spec.variants, spec.cases[0]
     if all(columns_used([variant], case) for variant in variants):
-        return columns_used(variants, case)
+        return (
+            input_columns(spec) if spec.scoring.name == "people" else columns_used(variants, case)
+        )
     if not any(v.code for v in variants) and (column := find_name(case.fields, "input")):
         return [column]
     return list(case.without(["id", *spec.scoring.answer_columns]))
