@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.analysis.contest import Rate
-from abkit.analysis.findings import Findings, conclude
+from abkit.analysis.findings import Findings, chosen_among, conclude
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.analysis.stopping import Weighing
 from abkit.analysis.views import case_view
@@ -33,10 +33,12 @@ from abkit.base.records import as_json
 from abkit.base.seams import extra
 from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, example_file
+from abkit.cli.experiment import arguments_of
 from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
 from abkit.cli.launch import launch
 from abkit.cli.reread import report_command, reread
 from abkit.cli.setup import read_run
+from abkit.cli.writing import target_of, written
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.prompts import Prompts
 from abkit.inputs.variants import Variant
@@ -50,16 +52,22 @@ __all__ = ["Comparison", "compare", "main", "report"]
 
 
 def compare(
-    cases: CaseSource, variants: Prompts, model: Any = None, score: Any = None, **options: Any
+    cases: CaseSource,
+    variants: "Prompts | None" = None,
+    model: Any = None,
+    score: Any = None,
+    **options: Any,
 ) -> "Comparison":
     """Run every variant on the same cases, and compare each with the baseline.
 
     `model` is a Client, a model's name, a function from prompt to text, or an object with
     `generate(prompt)`. `score` is "exact" unless given. The options are the flags of `run`, with
-    underscores.
+    underscores. With no variants, `cases` is an experiment file.
     """
     # 1. Read. Everything that can be wrong with the input is found before the first paid call.
-    given = read_options(options | {"model": model, "score": score}, HARNESS_FLAGS)
+    options |= {"model": model, "score": score}
+    cases, variants, options, output = arguments_of(cases, variants, options, HARNESS_FLAGS)
+    given = read_options(options, HARNESS_FLAGS)
     spec, models = read_run(cases, variants, given)
 
     # 2. Shuffle, so that wherever the run stops, the cases so far are a fair sample.
@@ -70,7 +78,7 @@ def compare(
 
     # 4. Call. The calls go on in other threads, and each reply goes to the log.
     with launch(spec, [answering, *Scorer(spec).sources], given.calls) as run:
-        return decide(weigh(run))
+        return written(decide(weigh(run)), output)
 
 
 def weigh(run: Run) -> Weighing:
@@ -110,8 +118,10 @@ def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparis
     The log's own settings, bar its gates, hold unless an option replaces them. Nothing is
     called, unless the options name a judge.
     """
-    with reread([file] if isinstance(file, str | Path) else file, options) as run:
-        return decide(weigh(run))
+    files = [file] if isinstance(file, str | Path) else list(file)
+    output = target_of(options, files)
+    with reread(files, options) as run:
+        return written(decide(weigh(run)), output)
 
 
 @dataclass(repr=False)
@@ -123,9 +133,13 @@ class Comparison(Result):
     def winner(self) -> str | None:
         """The variant shown to gain most, or the baseline if all others are shown to be worse.
 
-        A result that is in doubt has no winner. Whether to ship is `ship`, in `to_dict()`.
+        With a goal it is the one that ships and saves most. A result that is in doubt has no
+        winner. Whether to ship is `ship`, in `to_dict()`.
         """
         found: Findings = self._found
+        if found.rules.saves:
+            chosen = chosen_among(found.comparisons, None)
+            return chosen.contrast.variant if chosen else None
         sound = [d.contrast for d in found.comparisons if not any(h.in_doubt for h in d.holds)]
         better = [c for c in sound if c.verdict == "better" and c.stopped != "dropped"]
         if better:

@@ -32,9 +32,11 @@ from abkit.base.records import frozen
 from abkit.base.seams import extra
 from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, example_file
+from abkit.cli.experiment import arguments_of
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
 from abkit.cli.launch import launch
 from abkit.cli.setup import read_prompts
+from abkit.cli.writing import written
 from abkit.inputs.cases import Case, CaseSource, shuffled
 from abkit.inputs.prompts import Prompts
 from abkit.inputs.variants import Variant
@@ -85,16 +87,17 @@ TESTER_FLAGS = {
 
 def measure(
     cases: CaseSource,
-    prompts: Prompts,
+    prompts: "Prompts | None" = None,
     labels: str | Path | Sequence[str] | None = None,
     model: Any = None,
     **options: Any,
 ) -> Result:
     """Count how often each prompt's reply is one of the labels. The options are the flags."""
     # 1. Read the cases, settle what a valid reply is, and vary the wording and the temperature.
-    options = {k: v for k, v in (options | {"labels": labels}).items() if v is not None}
+    options |= {"labels": labels, "model": model}
+    cases, prompts, options, output = arguments_of(cases, prompts, options, TESTER_FLAGS)
     sweep = take(Sweep, options)
-    given = read_options(options | {"model": model}, TESTER_FLAGS)
+    given = read_options(options, TESTER_FLAGS)
     spec, models = read_prompts(cases, prompts, given)
     spec, conditions = swept(spec, cases_for(cases, spec, given.calls.encoding), sweep)
 
@@ -128,7 +131,7 @@ def measure(
     # 6. Decide, by the harness's holds and gates.
     decided = conclude(weighing, rates, contrasts, (sweep.min_valid, "valid"))
     found = sensitivity(decided, weighing, conditions, labels_given=sweep.labels is not None)
-    return Result(found, lambda: wording_report(found, card), card)
+    return written(Result(found, lambda: wording_report(found, card), card), output)
 
 
 def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list[Condition]]:

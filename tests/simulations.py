@@ -105,6 +105,28 @@ def held_gain(rng, name, *setting):
     return name in c["hold_names"]
 
 
+def harmful_switch(rng, cases, disagree, stop_early):
+    """A cheaper variant that is worse by exactly the margin. Does it ship?"""
+    shares = [disagree / 2 + 0.025, disagree / 2 - 0.025, 1 - disagree]
+    rows = []
+    for n, (a, b) in enumerate(rng.choices([(1, 0), (0, 1), (1, 1)], shares, k=cases)):
+        rows += [[n, "a", a, 1], [n, "b", b, 0.1]]
+    data = weighed(["id", "variant", "score", "cost"], rows, goal="cost", stop_early=stop_early)
+    return data["comparisons"][0]["ship"]
+
+
+def ten_edits(rng):
+    """Equal prompts: ten edits on dev, and the best of them confirmed on test. Does it ship?"""
+    cases = [{"id": n, "q": n, "expected": "yes"} for n in range(120)]
+
+    def run(edit, split):
+        options = {"model": lambda _: rng.choice(["yes", "no"]), "concurrency": 1, "split": split}
+        return compare(cases, ["a {q}", f"b{edit} {{q}}"], **options).to_dict()["comparisons"][0]
+
+    with contextlib.redirect_stderr(io.StringIO()):
+        return run(max(range(10), key=lambda edit: run(edit, "dev")["difference"]), "test")["ship"]
+
+
 def coverage(rng, votes, ratings):
     """80 pairs drawn from a real comparison. Do the two intervals hold people's preference?"""
     rows = [
@@ -174,7 +196,11 @@ def main(runs=1000, only=""):
         "Race of equals: calls, false wins, regret": lambda rng: race(rng, 0),
         "Calls with --stop-early": early_stop,
         "False ships in ten extensions": ten_extensions,
+        "False ships after ten edits on dev": ten_edits,
     }
+    for setting in product((150, 600), (0.06, 0.2), (False, True)):
+        title = f"Switches that ship though worse: cases, disagreeing, early = {setting}"
+        simulations[title] = lambda rng, setting=setting: harmful_switch(rng, *setting)
     for cases in (60, 200, 600):
         for share in (0.02, 0.1):
             title = f"Real wins held by the recount: {cases} cases, {share:.0%} cut off"

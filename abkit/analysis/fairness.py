@@ -24,7 +24,8 @@ def other_verdict(
     card: Scorecard, contest: Contest, ours: Contrast, reading: str
 ) -> Contrast | None:
     """What this reading gives, if that would change the verdict or the gate."""
-    other, gate = contest.over(card, read_as(reading)), contest.rules.fail_if
+    other = contest.over(card, read_as(reading))
+    gate = "unproven" if contest.rules.saves else contest.rules.fail_if
     theirs = other.contrast()
     # At an early stop our own reading has only just crossed the line; allow a near miss.
     plain = replace(other, level=Level(other.level.alpha, other.level.comparisons)).verdict()

@@ -13,6 +13,7 @@ from abkit.analysis.holds import (
     guardrails,
     holds_for,
     nothing_scored,
+    passes,
     too_small,
 )
 from abkit.analysis.remarks import remarks
@@ -29,6 +30,7 @@ from abkit.analysis.summary import (
     run_summary,
     variant_summary,
 )
+from abkit.analysis.switching import Saving, cases_to_prove, saving_of, switch_doubts, would_qualify
 from abkit.analysis.views import Example, example
 from abkit.base.jsontext import Json
 from abkit.base.records import Inline, Private, as_json, frozen, picked
@@ -93,6 +95,10 @@ class Decision(Ruling):
     guardrails: dict[str, Change | None]
     ship: bool
     ship_proven: bool
+    goal: str
+    saving: Saving | None
+    could_save: Private[tuple[str, Saving] | None]  # Under a goal that the user did not name.
+    cases_to_prove: Private[int | None]
     tries: int
     broken: list[str]
     broken_examples: list[Example]
@@ -156,7 +162,9 @@ def conclude(
         column = enumerate(card.outcomes[spec.baseline])
         failed = [n for n, made in column if {*primary(made)} - {None, 1}][:EXAMPLES]
     summary = run_summary(card, [*dict.fromkeys(notes), *remarks(card, variants)])
-    gated = gates.fail_if(spec.rules, [(d.contrast, d.holds) for d in decisions])
+    gated = gates.fail_if(
+        spec.rules, [(d.contrast, d.holds) for d in decisions], any(d.ship for d in decisions)
+    )
     gated += gates.floor(card, held, floor, what)
     incomplete = gates.is_incomplete(summary, [d.contrast for d in decisions], gated)
     return Findings(
@@ -185,18 +193,25 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
     if card.relative or (card.run.use_ratings and (card.store.ratings or card.store.samples)):
         opinion = extra("judge.opinion", "a preference")(card, contest, contrast)
     contrast, doubts = opinion.contrast, list(opinion.doubts)
-    changes = {figure: change(card, contest, figure) for figure in FIGURES}
+    changes = {name: change(card, contest, figure) for name, figure in FIGURES.items()}
+    saving = saving_of(card, contest, rules.goal) if rules.saves else None
     groups = list(by_group(card, contest))
     groups.sort(key=lambda group: (group.contrast.pairs and group.contrast.difference, group.name))
     doubts += holds_for(card, contest, contrast, floor, opinion.leads)
     doubts += [] if opinion.leads else judge_doubts(card, *pair)
-    if contrast.verdict == "better":
+    doubts += switch_doubts(card, contest, saving) if rules.saves else ()
+    if enough := passes(contrast, rules):
         least = contrast.difference if opinion.leads else contest.worst.mean
-        doubts += too_small(rules, contrast.difference, least)
+        doubts += () if rules.saves else too_small(rules, contrast.difference, least)
         doubts += guardrails(rules, changes)
         doubts += fallen_groups(rules.by, {group.name: group.contrast for group in groups})
     ruled = ruling(contrast, doubts, rules)
-    ship = gates.ships(contrast, ruled.holds)
+    ship = enough and not ruled.holds and contrast.stopped != "dropped"
+    proven = contrast.worst_low > rules.ship_at / 100
+    if rules.saves:
+        ship = ship and saving is not None and saving.is_enough(rules)
+        proven = saving is not None and saving.low > rules.ship_at / 100
+    is_sound = not ship and not rules.saves and not any(hold.in_doubt for hold in ruled.holds)
 
     moved = [(lead, n) for n, lead in enumerate(card.leads(*pair)) if lead]
     moved.sort(key=lambda item: -abs(item[0]))
@@ -207,7 +222,11 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
         **vars(ruled),
         guardrails=changes,
         ship=ship,
-        ship_proven=ship and contrast.worst_low > rules.ship_at / 100,
+        ship_proven=ship and proven,
+        goal=rules.goal,
+        saving=saving,
+        could_save=would_qualify(card, contest, contrast) if is_sound else None,
+        cases_to_prove=cases_to_prove(contrast, contest.level, rules) if rules.saves else None,
         tries=len(card.run.tried) + 1,
         broken=[card.cases[n].id for n in broken],
         broken_examples=[example(card, n, *pair[::-1]) for n in broken[:EXAMPLES]],
@@ -227,3 +246,12 @@ def by_group(card: Scorecard, contest: Contest) -> Iterator[Slice]:
     groups = groups_of(card, len(card.outcomes[contest.variant]))
     for name, among in groups.items():
         yield Slice("group", name, contest.over(card, among=among, of=len(groups)).contrast())
+
+
+def chosen_among(decisions: list[Decision], best: str | None) -> Decision | None:
+    """Of those that may ship: the race's leader, else the one that saves most, or gains most."""
+
+    def merit(d: Decision) -> tuple[bool, float]:
+        return d.contrast.variant == best, d.saving.relative if d.saving else d.contrast.difference
+
+    return max((decision for decision in decisions if decision.ship), key=merit, default=None)

@@ -20,15 +20,13 @@ class Gate:
     undecided: Private[bool] = False  # Missing scores could change it.
 
 
-def ships(contrast: Contrast, holds: Sequence[Doubt]) -> bool:
-    return contrast.verdict == "better" and not holds and contrast.stopped != "dropped"
-
-
-def fail_if(rules: Rules, results: Sequence[tuple[Contrast, Sequence[Doubt]]]) -> list[Gate]:
+def fail_if(
+    rules: Rules, results: Sequence[tuple[Contrast, Sequence[Doubt]]], any_ships: bool
+) -> list[Gate]:
     if (gate := rules.fail_if) is None:
         return []
     if gate == "no-ship":
-        failing = [] if any(ships(*result) for result in results) else [c for c, _ in results]
+        failing = [] if any_ships else [c for c, _ in results]
     else:
         held = (c for c, holds in results if any(gate in hold.gates for hold in holds))
         failing = [*(c for c, _ in results if fails(gate, c, rules)), *held]

@@ -10,7 +10,8 @@ from abkit.analysis.recount import LUCKY, claim_of, recount
 from abkit.analysis.scorecard import Leads, Scorecard, check
 from abkit.analysis.summary import Change
 from abkit.analysis.swap import swap
-from abkit.base.stats import TIE, Level, paired_side
+from abkit.analysis.switching import is_safe
+from abkit.base.stats import TIE, paired_side
 from abkit.base.text import listing
 from abkit.running.rules import Rules
 from abkit.scoring.outcome import SCORABLE, Outcome
@@ -20,17 +21,18 @@ def holds_for(
     card: Scorecard, contest: Contest, contrast: Contrast, floor: float | None, leads: Leads | None
 ) -> Iterator[Doubt]:
     """The doubts about one comparison, for both scripts. `leads` are people's, if they decide."""
-    pair = (contest.baseline, contest.variant)
+    pair, rules = (contest.baseline, contest.variant), contest.rules
     if leads is None:
         yield from nothing_scored(card, *pair)
         yield from other_readings(card, contest, contrast)
     if contrast.verdict != "incomplete":
-        claim = claim_of(contest, contrast, floor, bool(leads) and contrast.verdict == "equivalent")
+        safe = rules.saves or (bool(leads) and contrast.verdict == "equivalent")
+        claim = claim_of(contest, contrast, floor, safe)
         yield from recount(card, claim, leads or card.leads(*pair))
         yield from swap(card, claim) if leads is None else ()
         yield from fallen_checks(card, contest)
-    if contrast.verdict == "better":
-        yield from tried_again(contrast, contest.level, len(card.run.tried))
+    if passes(contrast, rules):
+        yield from unconfirmed(contest, contrast, len(card.run.tried))
     yield from (carried(text) for name in pair for text in card.spec.holds.get(name, []))
 
 
@@ -125,12 +127,25 @@ def checks_of(card: Scorecard, contest: Contest) -> dict[str, Contest]:
     return {name: contest.over(card, check(name), of=len(names)) for name in names}
 
 
-def tried_again(ours: Contrast, level: Level, earlier: int) -> Iterator[Doubt]:
+def passes(contrast: Contrast, rules: Rules) -> bool:
+    """Whether the scores are good enough to ship on: a gain, or for a saving no harm."""
+    return is_safe(contrast, rules) if rules.saves else contrast.verdict == "better"
+
+
+def unconfirmed(contest: Contest, ours: Contrast, earlier: int) -> Iterator[Doubt]:
     """The p-value already pays for the variants of this run; each earlier try is one more."""
-    share = level.comparisons / (level.comparisons + earlier)
-    if ours.p >= level.alpha * share:
+    level, rules, p = contest.level, contest.rules, ours.p
+    if rules.split == "dev":
+        yield Doubt("dev", "these are the cases that it was tuned on: confirm it with --split test")
+        if "dev" not in rules.accept:
+            return
+    if rules.saves:  # Against the margin, by how far the interval clears it.
+        reach, clear = ours.difference - ours.worst_low, ours.difference + rules.margin / 100
+        p = level.p(level.critical(ours.pairs) * clear / reach, ours.pairs) if earlier else 0
+    if p >= (needed := level.alpha * level.comparisons / (level.comparisons + earlier)):
+        way = "" if rules.split else " (tune with --split dev to keep --split test fresh)"
         yield Doubt(
             "tries",
             f"this is try {earlier + 1} against {ours.baseline} on these cases, and so many tries "
-            f"need p < {level.alpha * share:.2g}: confirm it on fresh cases",
+            f"need p < {needed:.2g}: confirm it on fresh cases{way}",
         )

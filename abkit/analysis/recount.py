@@ -43,7 +43,7 @@ def claim_of(contest: Contest, contrast: Contrast, floor: float | None, safe: bo
     """A report that would call a change `safe` says what the unproven gate says."""
     asked = {contest.rules.fail_if, "unproven" if safe else None}
     gates = [g for g in REGRESSION_GATES if g in asked and not fails(g, contrast, contest.rules)]
-    return Claim(contest, contrast.verdict == "better", gates, floor)
+    return Claim(contest, contrast.verdict == "better" and not contest.rules.saves, gates, floor)
 
 
 def leans_on(whole: Sums, rest: Sums, bar: float) -> bool:

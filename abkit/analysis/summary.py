@@ -16,6 +16,7 @@ from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import UNRATED, Outcome
 
 Price = Sequence[float] | None
+Figure = Callable[[Outcome, Price], float | None]
 REFUSALS = ("refusal", "refusal_in_text", "filtered")
 NO_LABEL = "(other)"
 
@@ -121,7 +122,7 @@ def cost(outcome: Outcome, price: Price) -> float | None:
     return cost_of(outcome.input_tokens, outcome.output_tokens, outcome.cost, price)
 
 
-FIGURES: dict[str, Callable[[Outcome, Price], float | None]] = {
+FIGURES: dict[str, Figure] = {
     "cost": cost,
     "tokens": tokens_of,
     "latency": lambda outcome, price: outcome.latency,
@@ -202,9 +203,9 @@ def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSum
     )
 
 
-def change(card: Scorecard, contest: Contest, figure: str) -> Change | None:
+def change(card: Scorecard, contest: Contest, value: Figure) -> Change | None:
     old, new = (card.spec.variant(name) for name in (contest.baseline, contest.variant))
-    sums, before, value = Sums(), 0.0, FIGURES[figure]
+    sums, before = Sums(), 0.0
     for unit in card.units(old.name, new.name):
         a = [value(o, old.price) for n in unit for o in card.outcomes[old.name][n]]
         b = [value(o, new.price) for n in unit for o in card.outcomes[new.name][n]]

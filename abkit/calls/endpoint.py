@@ -40,7 +40,7 @@ def with_environment(given: Json) -> Json:
 def is_configured(given: Mapping[str, object]) -> bool:
     """Whether the user has pointed at a model. A key or a URL in the environment does not."""
     in_environment = any(variable(model) for _, model, _ in FAMILIES)
-    return in_environment or any(given.get(name) for name in ("model", "base_url"))
+    return in_environment or any(given.get(name) for name in ("model", "models", "base_url"))
 
 
 def with_defaults(variant: Variant, defaults: Json) -> Variant:

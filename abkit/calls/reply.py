@@ -44,6 +44,7 @@ class Reply:
     checks: Mapping[str, float | None] | None = None
     origin: str | None = None  # The run that made it: its date, and a mark of its own.
     cached_tokens: int | None = None
+    wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
 
 
 class CallError(Exception):

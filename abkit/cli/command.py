@@ -14,14 +14,13 @@ from abkit.base.console import HOME, note, shell_words, visible, write_safely
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.options import own
-from abkit.base.records import picked
 from abkit.base.seams import extra
-from abkit.base.secrets import environment_secrets, public_url, redact, variable
-from abkit.calls.endpoint import FAMILIES, is_configured
+from abkit.base.secrets import environment_secrets, public_url, redact
 from abkit.calls.reply import CallError
+from abkit.cli.experiment import read_experiment, replayed
 from abkit.cli.flags import Output, Parser
 from abkit.cli.launch import DryRun
-from abkit.cli.writing import EXTENSIONS, check_target, write_report
+from abkit.cli.writing import target_of, written
 from abkit.reports.result import Result, writer
 from abkit.running.log import RunLog
 from abkit.running.logfile import new_log_path
@@ -69,6 +68,7 @@ class Command:
         self.stdout = sys.stdout
         self.wishes: Json = {}  # The options that are about the report.
         self.log: str | None = None
+        self.target: Path | None = None
         self.interrupted = self.ending = False
 
     def parse(
@@ -82,9 +82,7 @@ class Command:
     def for_work(self, options: Json, inputs: list[Any]) -> Json:
         """Take the options that are about the report, and leave the rest."""
         self.wishes = {name: options.pop(name) for name in own(Output, options)} | self.wishes
-        if output := self.wishes.get("output"):
-            check_target(output, EXTENSIONS, [*inputs, *options.values()])
-            writer(EXTENSIONS[Path(output).suffix.lower()])
+        self.target = target_of(options | self.wishes, inputs)
         writer(self.wishes.get("format", "text"))
         return options
 
@@ -95,22 +93,15 @@ class Command:
         prompts: Any = files[1:]
         cases, options = files[0], flags
         if cases.lower().endswith(".toml"):
-            from abkit.cli.experiment import read_experiment
-
             if prompts:
                 parser.error(f"{cases} names its own prompts; add others to it, not after it")
             cases, prompts, options = read_experiment(Path(cases), parser.declared, flags)
             options = self.for_work(options, files)
         elif not prompts:
             parser.error("give a case file and at least one prompt, or an experiment file")
-        # A built-in example calls a model if one is named, and else replays its recording.
-        if (recording := options.pop("recording", None)) and not is_configured(options):
-            variant = RunLog(recording, write=False).spec().variants[0]
-            options |= picked(variant, "model base_url") | {"recording": recording}
+        if "recording" in (options := replayed(options)):
             if self.wishes.get("format") in ("json", "csv"):  # The others say so in their text.
                 note("Replaying a recording of a real model, since none is configured.")
-            for url, model, _ in (family for family in FAMILIES if variable(family[0])):
-                note(f"To use your own model at {url}, set {model} or pass --model NAME.")
         elif not options.get("dry_run"):  # Named now, so that any stop can say how to continue.
             self.log = str(options.setdefault("log", new_log_path(tool)))
         return cases, prompts, options
@@ -165,8 +156,7 @@ class Command:
 
     def show(self, result: Result) -> int:
         wishes = Output(**self.wishes)
-        if wishes.output:
-            write_report(result, wishes.output)
+        written(result, self.target)
         if wishes.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # These are files, not screens.
         result.print_report(wishes.format)

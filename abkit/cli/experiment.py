@@ -6,13 +6,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from abkit.base.console import note
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json, children
 from abkit.base.options import named_values
+from abkit.base.records import picked
+from abkit.base.secrets import variable
 from abkit.base.text import nearest, plain_name
+from abkit.calls.endpoint import FAMILIES, is_configured
 from abkit.cli.flags import Flags
+from abkit.cli.writing import target_of
 from abkit.inputs.files import read_toml
 from abkit.inputs.prompts import Prompt, Prompts, located, make_variant
+from abkit.running.log import RunLog
 
 # Beside the flags: what all the prompts share, and a log to replay if no model is configured.
 OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"
@@ -51,6 +57,7 @@ def read_experiment(path: Path, declared: Flags, flags: Json) -> tuple[Any, Prom
         )
     bad.raise_any()
     options = {key: beside(path.parent, key, value) for key, value in options.items()}
+    flags = {"check" if key == "checks" else key: value for key, value in flags.items()}
     if "check" in flags and "check" in options:
         flags = flags | {
             "check": options["check"] | named_values("--check", flags["check"], "NAME=HOW")
@@ -93,3 +100,30 @@ def prompts_in(path: Path, given: Any) -> Prompts:
         return [one(chr(ord("A") + n % 26), prompt) for n, prompt in enumerate(listed)]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def replayed(options: Json) -> Json:
+    """An experiment with a recording calls a model if one is named, and else replays that."""
+    recording = options.pop("recording", None)
+    if not recording or is_configured(options):
+        return options
+    for url, model, _ in (family for family in FAMILIES if variable(family[0])):
+        note(f"To use your own model at {url}, set {model} or pass --model NAME.")
+    variant = RunLog(recording, write=False).spec().variants[0]
+    return options | picked(variant, "model base_url") | {"recording": recording}
+
+
+def arguments_of(
+    cases: Any, prompts: Prompts | None, options: Json, groups: Mapping[str, Flags]
+) -> tuple[Any, Prompts, Json, Path | None]:
+    """A Python call's cases, prompts, options and output, which an experiment file may give."""
+    inputs = [cases if isinstance(cases, str | Path) else None, prompts]
+    options = {key: value for key, value in options.items() if value is not None}
+    if prompts is None:
+        if not str(cases).lower().endswith(".toml"):
+            raise InputError("give the cases and the prompts, or an experiment file")
+        declared = {name: o for flags in groups.values() for name, o in flags.items()}
+        cases, prompts, options = read_experiment(Path(cases), declared, options)
+        options = replayed(options)
+    options.pop("format", None)
+    return cases, prompts, options, target_of(options, inputs)

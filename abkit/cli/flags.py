@@ -1,8 +1,10 @@
 """The declared options as command-line flags, and as Python keywords."""
 
 import argparse
+import re
 from collections.abc import Mapping
 from itertools import chain
+from pathlib import Path
 from typing import Any, NoReturn
 
 from abkit.base import VERSION
@@ -12,7 +14,7 @@ from abkit.base.jsontext import Json
 from abkit.base.options import Option, flag, option, options_of, take
 from abkit.base.records import frozen
 from abkit.base.text import nearest
-from abkit.inputs.variants import SETTINGS, Variant
+from abkit.inputs.variants import SETTINGS, Variant, read_price
 from abkit.reports.result import FORMATS
 from abkit.running.rules import CallOptions, Rules
 from abkit.scoring.marking import JudgeOptions, ScoreOptions
@@ -53,7 +55,7 @@ REPORT_FLAGS = {
     "reading": {"pair": Option(False, "", "compare the variants of all these logs, case by case")}
     | flags_of(CallOptions, only="encoding seed"),
     "scoring": flags_of(ScoreOptions) | flags_of(Variant, only="json_key price"),
-    "deciding": flags_of(Rules),
+    "deciding": flags_of(Rules, without="split"),
     "judging": flags_of(JudgeOptions) | flags_of(Variant, only="model base_url header"),
     "the judge's calls": flags_of(
         CallOptions, only="concurrency timeout retries rpm max_calls log"
@@ -72,7 +74,17 @@ class Options:
     opinions: JudgeOptions
     model: Any
     settings: Json  # Those that every prompt shares.
+    prices: Json  # By model.
     given: Json  # All that was not left to its default.
+
+
+def prices_in(given: Any) -> Json:
+    """Each model's price. The one for any model has no name."""
+    items = given if isinstance(given, list | tuple) else [given]
+    if items and all(isinstance(item, str) and re.search("[=,]", item) for item in items):
+        given = dict(item.rpartition("=")[::2] for item in items)
+    named = given if isinstance(given, Mapping) else {"": given}
+    return {model.strip(): read_price(price, "price", Path()) for model, price in named.items()}
 
 
 def read_options(options: Mapping[str, Any], groups: Mapping[str, Flags]) -> Options:
@@ -80,7 +92,9 @@ def read_options(options: Mapping[str, Any], groups: Mapping[str, Flags]) -> Opt
     given = {"check" if k == "checks" else k: v for k, v in options.items() if v is not None}
     for name in given.keys() - known:
         raise InputError(f"unknown option {name!r}; {nearest(name, known)}")
-    left = dict(given)
+    left, prices = dict(given), prices_in(given.get("price", {}))
+    left.pop("price", None)
+    left |= {"price": prices.pop("")} if "" in prices else {}
     return Options(
         calls=take(CallOptions, left),
         rules=take(Rules, left),
@@ -88,6 +102,7 @@ def read_options(options: Mapping[str, Any], groups: Mapping[str, Flags]) -> Opt
         opinions=take(JudgeOptions, left),
         model=left.pop("model", None),
         settings=left,
+        prices=prices,
         given=given,
     )
 
@@ -143,9 +158,9 @@ class Parser(argparse.ArgumentParser):
         if values is True or self.declared[name].many:
             return values
         if len(set(values)) > 1 and name != "base_url":  # A URL may hold a key.
-            more = " For more than one score, use --check NAME=HOW." * (
-                name in ("score", "json_key", "extract", "expected")
-            )
+            more = " To compare models, use --models A,B." if name == "model" else ""
+            if name in ("score", "json_key", "extract", "expected"):
+                more = " For more than one score, use --check NAME=HOW."
             last = "" if "key_env" in name else f", {values[-1]},"
             note(f"Warning: {flag(name)} was given more than once; the last{last} holds.{more}")
         return values[-1]

@@ -13,6 +13,7 @@ from abkit.base.seams import extra
 from abkit.base.text import digest
 from abkit.cli.command import Command
 from abkit.cli.flags import HARNESS_FLAGS, REPORT_FLAGS, Options, Parser, read_options
+from abkit.cli.setup import priced
 from abkit.inputs.cases import check_cases
 from abkit.inputs.variants import checked_settings
 from abkit.reports.result import Result
@@ -60,7 +61,12 @@ def respecified(spec: RunSpec, options: Options) -> RunSpec:
     rules = replace(replace(spec.rules, fail_if=None, min_score=None), **own(Rules, options.given))
     settings = checked_settings(options.settings)
     shared = {key: settings[key] for key in ("price", "json_key") if key in settings}
-    spec = replace(spec, variants=[replace(v, **shared) for v in spec.variants]).under(rules)
+    repriced = priced([replace(v, price=None) for v in spec.variants], options.prices)
+    variants = [replace(v, **shared) for v in spec.variants]
+    variants = [
+        replace(v, price=new.price or v.price) for v, new in zip(variants, repriced, strict=True)
+    ]
+    spec = replace(spec, variants=variants).under(rules)
     marking = marking_for(options.scoring, spec.scoring)
     other_answers = options.scoring.expected or shared.get("json_key")
     if not marking.labels or other_answers or spec.scoring.name == LABEL:
@@ -72,7 +78,7 @@ def respecified(spec: RunSpec, options: Options) -> RunSpec:
 @contextmanager
 def reread(files: Sequence[str | Path], given: Json, rating: bool = False) -> Iterator[Run]:
     paths, pair = list(map(Path, files)), bool(given.pop("pair", False))
-    given = read_options(given, HARNESS_FLAGS).given
+    given = read_options(given, HARNESS_FLAGS | {"deciding": REPORT_FLAGS["deciding"]}).given
     found = open_results(paths, pair, given)  # It takes a score that the files have themselves.
     options, log = read_options(given, HARNESS_FLAGS), found.store
     # Opinions on another tool's results are kept in a log of their own.

@@ -1,15 +1,22 @@
 """Reading a run's input. Whatever is wrong with it is found here, before any paid call."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
+from typing import Any
 
+from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
+from abkit.base.options import comma_list
 from abkit.base.seams import extra
+from abkit.base.text import nearest
 from abkit.calls.client import Models
 from abkit.cli.flags import Options
-from abkit.inputs.cases import CaseSource
+from abkit.inputs.cases import CaseSource, half_of
 from abkit.inputs.prompts import Prompts, load_variants
+from abkit.inputs.variants import Variant
 from abkit.running.logfile import now
-from abkit.running.prepare import cases_for, confounds
+from abkit.running.prepare import cases_for, confounds, input_columns
 from abkit.running.spec import RunSpec
 from abkit.scoring.marking import (
     answer_checks,
@@ -23,10 +30,20 @@ from abkit.scoring.marking import (
 def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:
     """A run that has no cases yet, and what will answer for its variants."""
     models = Models(options.model, options.settings, options.calls.timeout)
-    variants, warnings = [models.complete(variant) for variant in load_variants(prompts)], []
+    variants, warnings = on_models(load_variants(prompts), options.calls.models), []
+    variants = list(
+        map(models.complete, priced(variants, options.prices, models.defaults.get("model")))
+    )
     if any(variant.code for variant in variants):
         logs = [options.calls.log or "", *options.calls.reused]
         variants, warnings = extra("code.resumed", "your own code")(variants, logs)
+    if (
+        "price" in options.settings
+        and len({v.model for v in variants if v.price == options.settings["price"]}) > 1
+    ):
+        warnings.append(
+            "Several models have one price; give each its own, as --price MODEL=IN,OUT."
+        )
     spec = RunSpec(
         variants=variants,
         warnings=warnings,
@@ -45,12 +62,36 @@ def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tupl
 def read_run(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:
     """The same with its cases, in the order of their file, and its scorers."""
     spec, models = read_prompts(source, prompts, options)
-    variants, warnings = (
-        spec.variants,
-        [*spec.warnings, *confounds(spec.variant(spec.baseline), spec.variants)],
-    )
+    variants, baseline = spec.variants, spec.variant(spec.baseline)
+    warnings = [*spec.warnings, *confounds(baseline, variants)]
     cases = cases_for(source, spec, options.calls.encoding, answer_checks(spec.scoring, variants))
     marking = with_labels(spec.scoring, cases, variants)
     warnings += answer_warnings(marking, cases, variants)
+    if spec.rules.split:
+        asked = input_columns(replace(spec, cases=cases, variants=[baseline]))
+        cases = half_of(cases, spec.rules.split, spec.rules.unit, asked, marking.answer_columns)
     spec = replace(spec, cases=cases, scoring=marking, warnings=warnings)
     return with_opinions(spec, options.opinions, models), models
+
+
+def on_models(variants: list[Variant], given: Any) -> list[Variant]:
+    """Each prompt on each model. The first of both is the baseline."""
+    if given is None:
+        return variants
+    if not (models := comma_list(given)) or len(set(models)) < len(models):
+        raise InputError("--models takes different names, such as big,small")
+    for variant in (variant for variant in variants if variant.model or variant.code):
+        raise InputError(f"prompt {variant.name} chooses its own model; remove that, or --models")
+    return [
+        replace(v, name=f"{v.name}@{model}" if len(variants) > 1 else model, model=model)
+        for v, model in product(variants, models)
+    ]
+
+
+def priced(variants: list[Variant], prices: Json, usual: str | None = None) -> list[Variant]:
+    """With their models' prices, where they have none. Other tools' variants go by their names."""
+    models = [v.name if v.code else v.model or usual or v.name for v in variants]
+    for model in prices.keys() - set(models):
+        raise InputError(f"--price names {model!r}, which is not run; {nearest(model, models)}")
+    both = zip(variants, models, strict=True)
+    return [replace(v, price=v.price or prices.get(model)) for v, model in both]

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from abkit.base.errors import InputError
+from abkit.base.jsontext import Json
 from abkit.base.text import plain_name
 from abkit.inputs.files import read_toml
-from abkit.reports.result import Result
+from abkit.reports.result import Result, writer
 from abkit.running.logfile import log_kind
 
 EXTENSIONS = {
@@ -20,6 +21,7 @@ EXTENSIONS = {
     ".csv": "csv",
     ".txt": "text",
 }
+R = TypeVar("R", bound=Result)
 
 
 def files_in(given: Any, folder: Path = Path(), depth: int = 2) -> Iterator[Path]:
@@ -67,6 +69,17 @@ def replacing(target: str | Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_report(result: Result, target: str | Path) -> None:
-    with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
-        result.print_report(EXTENSIONS[Path(target).suffix.lower()], file)
+def written(result: R, target: Path | None) -> R:
+    if target:
+        with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
+            result.print_report(EXTENSIONS[target.suffix.lower()], file)
+    return result
+
+
+def target_of(options: Json, inputs: list[Any]) -> Path | None:
+    """Takes `output` from the options. Its path is made whole, since users' code may chdir."""
+    if not (output := options.pop("output", None)):
+        return None
+    check_target(output, EXTENSIONS, [*inputs, *options.values()])
+    writer(EXTENSIONS[Path(output).suffix.lower()])
+    return Path(output).absolute()

@@ -61,7 +61,7 @@ def plan(
     question: Question, rules: Rules, pace: CallOptions, pilot: Findings | None = None
 ) -> Plan:
     """With a pilot's report, its disagreement, cost and latency replace the assumptions."""
-    gate = rules.margin / 100 if rules.fail_if == "unproven" else 0.0
+    gate = rules.margin / 100 if rules.prove else 0.0
     effect = None if question.effect is None else question.effect / 100
     if effect is None and question.cases is None and gate:
         effect = 0.0
@@ -153,7 +153,8 @@ PLAN = """How many cases does it take, and how many calls and days?
   python paired_harness.py plan --effect 10
   python paired_harness.py plan --cases 50
   python paired_harness.py plan --effect 5 --pilot runs/LOG.jsonl
-  python paired_harness.py plan --fail-if unproven  to pass a gate unchanged"""
+  python paired_harness.py plan --fail-if unproven  to pass a gate unchanged
+  python paired_harness.py plan --goal cost         to switch to an equal model"""
 
 
 def plan_command(report: Callable[..., Result], command: Command) -> Result:
@@ -162,7 +163,7 @@ def plan_command(report: Callable[..., Result], command: Command) -> Result:
         "the run": flags_of(
             Rules,
             CallOptions,
-            only="alpha stop_early pick_best fail_if margin unit concurrency rpm",
+            only="alpha stop_early pick_best fail_if goal margin unit concurrency rpm",
         )
         | {"price": MODEL_FLAGS["price"]},
         "output": flags_of(Output),

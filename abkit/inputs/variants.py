@@ -50,7 +50,9 @@ class Variant:
     reasoning_effort: str | None = option(None, "LEVEL", "how long the model may think")
     schema: Json | None = None
     json_key: str | None = option(None, "KEY", "score only this field of a JSON reply")
-    price: Sequence[float] | None = option(None, "IN,OUT", "for a million tokens", text=False)
+    price: Sequence[float] | None = option(
+        None, "[MODEL=]IN,OUT", "for a million tokens", many=True, text=False
+    )
     params: Json | None = None
     header: Mapping[str, str] | None = option(
         None, "NAME=VARIABLE", "another header, from the environment", many=True, text=False

@@ -29,6 +29,15 @@ def percent(value: float | None) -> str:
     return f"{value:.1%}" if known(value) else "-"
 
 
+def rounded(*shares: float) -> list[str]:
+    """Whole percents, with decimals wherever rounding would make unequal things look equal."""
+    for decimals in range(6):
+        shown = {share: f"{share:.{decimals}%}" for share in (*shares, 0.0, 1.0)}
+        if len(set(shown.values())) == len({round(share, 9) for share in shown}):
+            break
+    return [shown[share] for share in shares]
+
+
 def points(value: float) -> str:
     return f"{value * 100:+.1f}" if known(value) else "-"
 
@@ -72,7 +81,7 @@ def claim(a: str, b: str, verdict: str, margin: float) -> str:
 
 
 def plain_rates(name: str, verb: str, before: float, after: float) -> str:
-    old, new = f"{before:.0%}", f"{after:.0%}"
+    old, new = rounded(before, after)
     change = "as before" if old == new else f"{'up' if after > before else 'down'} from {old}"
     return f"{name} {verb} {new}, {change}."
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from abkit.analysis.scorecard import Scorecard
-from abkit.base.console import write_safely
+from abkit.base.console import visible, write_safely
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
 from abkit.base.records import as_json
 from abkit.base.seams import extra
-from abkit.reports.document import Block
+from abkit.reports.document import Block, Text
 from abkit.reports.terminal import as_terminal
 
 FORMATS = ("text", "json", "markdown", "html", "csv")
@@ -44,6 +44,13 @@ class Result:
         if getattr(self._found, "incomplete", False):
             return 3
         return 1 if any(gate.failing for gate in getattr(self._found, "gates", [])) else 0
+
+    def __repr__(self) -> str:
+        """The headline, which is what a failed assertion should show."""
+        texts = (
+            b for b in self._blocks() if isinstance(b, Text) and b.tone not in ("aside", "title")
+        )
+        return next((visible(f"{text.text} {text.advice}".strip()) for text in texts), "")
 
     def print_report(self, format: str = "text", file: TextIO | None = None) -> None:
         file = file or sys.stdout

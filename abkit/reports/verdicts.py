@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from abkit.analysis.contest import Contrast
 from abkit.analysis.doubt import FLOOR
-from abkit.analysis.findings import Decision, Findings
+from abkit.analysis.findings import Decision, Findings, chosen_among
+from abkit.analysis.switching import Saving, is_safe
 from abkit.base.text import count, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Text
@@ -13,7 +15,10 @@ from abkit.running.spec import RELATIVE
 def headlines(found: Findings) -> Iterator[Block]:
     if not found.comparisons:
         yield alone(found)
-    decisions = sorted(found.comparisons, key=lambda d: d.contrast.variant != found.best)
+    chosen = chosen_among(found.comparisons, found.best)
+    decisions = sorted(
+        found.comparisons, key=lambda d: (d.contrast.variant != found.best, d is not chosen)
+    )
     if found.best and all(d.contrast.variant != found.best for d in decisions):
         yield Text(f"The baseline, {found.best}, led the race.", "undecided", f"Keep {found.best}.")
     for decision in decisions:
@@ -68,19 +73,79 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
     rates = opinion.closing or say.plain_rates(c.variant, verb, c.baseline_mean, c.variant_mean)
     claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
     text = f"{opinion.opening}{claim}: {say.estimate(c, c.p, rules.alpha)}. {rates}"
+    if rules.saves:
+        return switch_text(decision, found)
     if c.verdict == "better" and not holds and not decision.ship:
         holds = ["it was dropped from the race"]
     block = say.advised(text, c.baseline, c.verdict, holds, f"Keep {c.baseline} for now.")
-    if decision.ship and found.best not in (None, c.variant):
-        return Text(text, block.tone, f"{found.best} finished ahead of it.")
-    return Text(text, block.tone, f"{block.advice} {opinion.next_step}".strip())
+    advice = f"{block.advice} {opinion.next_step}".strip()
+    if decision.could_save:
+        goal, saving = decision.could_save
+        could = f"{c.variant} {harm(c)}, and {saved(goal, saving)}"
+        advice = f"{could}. If that is the aim, decide with --goal {goal}. Else: {advice}"
+    return Text(text, block.tone, instead(decision, found) or advice)
+
+
+def instead(decision: Decision, found: Findings) -> str | None:
+    """Only one variant is told to ship."""
+    chosen = chosen_among(found.comparisons, found.best)
+    if decision.ship and found.best not in (None, decision.contrast.variant):
+        return f"{found.best} finished ahead of it."
+    if chosen and decision.ship and chosen is not decision:
+        verb = "saves" if chosen.saving else "gains"
+        return f"It qualifies, but {chosen.contrast.variant} {verb} more."
+    return None
+
+
+def harm(c: Contrast) -> str:
+    loss = -c.worst_low * 100
+    return f"is no more than {loss:.1f} points worse" if loss > 0 else "is no worse"
+
+
+def saved(goal: str, saving: Saving) -> str:
+    share = say.rounded(abs(saving.relative))[0]
+    words = {"cost": "costs {} {}", "tokens": "uses {} {} tokens", "latency": "takes {} {} time"}
+    less = "fewer" if goal == "tokens" else "less"
+    return words[goal].format(share, less if saving.relative >= 0 else "more")
+
+
+def switch_text(decision: Decision, found: Findings) -> Text:
+    c, saving, rules = decision.contrast, decision.saving, found.rules
+    safe, keep = is_safe(c, rules), f"Keep {c.baseline}"
+    text = f"{c.variant} {harm(c) if safe else f'could be {-c.worst_low * 100:.1f} points worse'}"
+    text += f", and {saved(rules.goal, saving)}." if saving else "."
+    if decision.ship:
+        return Text(text, "good", instead(decision, found) or "Ship it.")
+    if decision.holds:
+        return say.advised(text, c.baseline, c.verdict, [h.as_json() for h in decision.holds], "")
+    if not saving or saving.relative < rules.ship_at / 100:
+        return Text(
+            text, "undecided", f"{keep}: it takes a saving of {rules.ship_at:g}% (--ship-at)."
+        )
+    if safe:
+        return Text(text, "undecided", f"{keep} for now: that saving could be noise. Add cases.")
+    if not decision.cases_to_prove:
+        return Text(
+            text,
+            "bad",
+            f"{keep}: the loss looks larger than the margin of {rules.margin:g} points.",
+        )
+    more = f"about {decision.cases_to_prove:,} would show it within {rules.margin:g} points"
+    return Text(
+        text, "undecided", f"{keep} for now: the cases are too few; if the estimate holds, {more}."
+    )
 
 
 def caveats(decision: Decision, found: Findings) -> Iterator[str]:
     c, rules, unit = decision.contrast, found.rules, "unit" if found.rules.unit else "case"
     if c.verdict == "incomplete" or any(FLOOR in hold.gates for hold in decision.holds):
         return  # There are no figures, or they mean nothing.
-    if c.verdict == "inconclusive" and max(-c.low, c.high) < 0.9995:
+    if saving := decision.saving:
+        yield (
+            f"Against {c.baseline} it scores {say.estimate(c, c.p, rules.alpha)}, and saves "
+            f"{saving.low:.1%} to {saving.high:.1%}."
+        )
+    elif c.verdict == "inconclusive" and max(-c.low, c.high) < 0.9995:
         yield (
             f"The data rule out a loss of more than {-c.low * 100:.1f} points and a gain of "
             f"more than {c.high * 100:.1f}."
@@ -92,7 +157,8 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
     if c.small:
         yield f"The difference is real and small: it lies within {rules.margin:g} points."
     if decision.ship and not decision.ship_proven:
-        yield f"The gain may be less than the {rules.ship_at:g} points asked for."
+        what, measure = ("saving", "%") if rules.saves else ("gain", " points")
+        yield f"The {what} may be less than the {rules.ship_at:g}{measure} asked for."
     if c.assumes_no_rare_failures:
         yield f"This assumes no rare large failures that these {unit}s missed."
     if c.left_out:

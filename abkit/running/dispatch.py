@@ -1,6 +1,7 @@
 """Many calls at once, within a budget. It knows calls, and nothing of what they are for."""
 
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -194,14 +195,22 @@ class Dispatcher:
     def make(self, call: Call) -> None:
         # A call that two runs failed at gets one try, and must not keep the rest from theirs.
         hopeless = self.log.failed[call.key] >= 2
-        reply, failure = Reply(), None
+        reply, failure, started, wasted = Reply(), None, time.monotonic(), 0.0
+
+        def wait(error: CallError, seconds: float) -> None:
+            nonlocal wasted
+            self.before_retry(error, seconds)
+            wasted = time.monotonic() - started if error.kind != "adapted" else wasted
+
         try:
             retries = 0 if hopeless else self.options.retries
-            reply = ask_with_retries(call.model, call.case, retries, self.before_retry)
+            reply = ask_with_retries(call.model, call.case, retries, wait)
             if call.validate:
                 call.validate(reply)
         except CallError as error:
             reply, failure = replace(reply, kind="error", error=str(error)), error
+            wasted = time.monotonic() - started
+        reply = replace(reply, wasted=round(wasted, 4)) if wasted else reply
         if reply.kind == "too_long":
             fix = "shorten the prompt or lower --max-tokens"
             failure = CallError("too_long", reply.error or "", fix)

@@ -106,6 +106,7 @@ def reply_from(record: Json, origin: str | None) -> Reply:
         {name: share(v) for name, v in checks.items()} if isinstance(checks, dict) else None,
         words("origin") or origin,
         amount(record.get("cached_tokens")),
+        amount(record.get("wasted")),
     )
 
 

@@ -14,8 +14,10 @@ from abkit.base.text import listing, nearest
 # What --accept takes. docs/verdicts.md says what each means.
 HOLD_NAMES = (
     "cut-off empty missed stock-text copy example leak echo hedge padding picked served chance "
-    "no-answer reading check group tries small cost tokens latency opinion ratings exported"
+    "no-answer reading check group tries dev small cost tokens latency saving baseline opinion "
+    "ratings exported"
 )
+GOALS = ("quality", "cost", "tokens", "latency")
 
 
 def check_floor(name: str, percent: float | None) -> None:
@@ -27,6 +29,7 @@ def check_floor(name: str, percent: float | None) -> None:
 class CallOptions:
     """How the calls are made."""
 
+    models: str | Sequence[str] | None = option(None, "A,B", "run each prompt on each", text=False)
     concurrency: int = option(4, "N", "calls in flight", 1, 512)
     repeats: int = option(1, "N", "calls for each case and prompt", 1, 10_000)
     seed: int = option(0, "N", "the seed of the shuffle", -(2**64))
@@ -70,6 +73,8 @@ class Rules:
     min_score: float | None = option(None, "PCT", "exit with 1 if a variant scores less", 0.0, 100)
     pick_best: bool = option(False, "", "race the variants, and drop those that fall behind")
     race_on: str | None = None  # A check to race on, in place of the score.
+    goal: str = option("quality", GOALS, "or ship what saves, if it is no worse than --margin")
+    split: str | None = option(None, ("dev", "test"), "tune on one half, confirm on the other")
     accept: Sequence[str] = option(
         (), "NAME", "a hold that you have weighed", many=True, text=False
     )
@@ -77,9 +82,11 @@ class Rules:
     def __post_init__(self) -> None:
         if type(self.alpha) in (int, float) and 1 <= self.alpha < 50:  # In points, like the margin.
             object.__setattr__(self, "alpha", self.alpha / 100)
-        if self.fail_if == "unproven":
-            object.__setattr__(self, "prove", True)
         check_options(self)
+        if self.fail_if == "unproven" or self.saves:
+            object.__setattr__(self, "prove", True)
+        if self.saves and self.pick_best:
+            raise InputError("--pick-best races on quality, and --goal does not; drop one of them")
         check_floor("--min-score", self.min_score)
         object.__setattr__(self, "accept", tuple(comma_list(self.accept)))
         for name in set(self.accept) - set(HOLD_NAMES.split()):
@@ -90,15 +97,21 @@ class Rules:
         """Whether the scores so far decide which calls are made."""
         return self.stop_early or self.pick_best
 
+    @property
+    def saves(self) -> bool:
+        """Whether a variant ships for what it saves, and not for what it gains."""
+        return self.goal != "quality"
+
     def level(self, comparisons: int, units: int) -> Level:
         return Level(self.alpha, comparisons, units if self.stop_early else None)
 
     def baseline_among(self, names: list[str]) -> str:
         if not names:
             raise InputError("give at least one prompt")
-        if len(names) < 2 and (self.fail_if or self.adaptive):
+        if len(names) < 2 and (self.fail_if or self.adaptive or self.saves):
             raise InputError(
-                "--fail-if, --stop-early and --pick-best take two prompts; for one, use --min-score"
+                "--fail-if, --goal, --stop-early and --pick-best take two prompts; for one, use "
+                "--min-score"
             )
         if self.baseline is None or self.baseline in names:
             return self.baseline or names[0]

@@ -64,6 +64,7 @@ class Outcome:
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    wasted: float | None
     served_by: tuple[str | None, str | None, str | None]  # The model, fingerprint and origin.
 
     @property
@@ -104,5 +105,6 @@ def outcome_of(
         shared(reply.input_tokens),
         shared(reply.output_tokens),
         reply.cost,
+        reply.wasted,
         shared((reply.model, reply.fingerprint, reply.origin)),
     )

@@ -153,12 +153,15 @@ def paired_logs(paths: Sequence[Path]) -> Run:
     cases = in_order(cases, last.seed)
     # Where the data chose the end of a run, the interval must be one that holds at any moment.
     stop_early = any(spec.rules.adaptive for _, _, spec in runs)
+    split = next((spec.rules.split for _, _, spec in runs if spec.rules.split == "dev"), None)
     spec = replace(
         last,
         variants=[column.variant for column in columns.values()],
         cases=list(cases.values()),
         keys={name: [c.keys.get(mark, ()) for mark in cases] for name, c in columns.items()},
-        rules=replace(last.rules, baseline=None, stop_early=stop_early, pick_best=False),
+        rules=replace(
+            last.rules, baseline=None, stop_early=stop_early, pick_best=False, split=split
+        ),
         tried=sorted(tried - set(latest.values())),  # The variants here pay for themselves.
         holds=holds,
         picked=all(spec.picked for _, _, spec in runs),

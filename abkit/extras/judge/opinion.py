@@ -6,6 +6,7 @@ from dataclasses import replace
 from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, remark
 from abkit.analysis.findings import SecondOpinion
+from abkit.analysis.holds import passes
 from abkit.analysis.scorecard import Leads, Scorecard, known_mean
 from abkit.base.console import kit_command
 from abkit.base.records import picked
@@ -114,7 +115,7 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
         *preference_blocks(c, liking),
         *(change_blocks(card, changes, *names) if differ else ()),
     ]
-    doubts = list(hollow_agreement(changes)) if differ and c.verdict != "better" else []
+    doubts = list(hollow_agreement(changes)) if differ else []
     opinion = SecondOpinion(c, doubts=doubts, blocks=blocks, preference=liking, differ=differ)
     command = kit_command("rate", str(card.store.path or "FILE"))
     if not liking.to_rate and liking.rated:
@@ -145,7 +146,7 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
         fault = f"the order of the replies changed the judge's verdict in {flips:.0%} of pairs"
         fix = "so it goes by position: use another judge, or rate them yourself"
         doubts.append(Doubt("opinion", f"{fault}, {fix}", REGRESSION_GATES))
-    elif c.verdict == "better":
+    elif passes(c, rules):
         fix, step = f"rate {liking.to_rate} pairs with {command}", ""
         doubts.append(Doubt("opinion", f"people often disagree with a judge: {fix}", lasting=False))
     tally = f"{c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}"
