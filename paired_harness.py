@@ -20,6 +20,7 @@ A PROMPT is a text file, a .toml file, the template itself, or FILE.py:FUNCTION.
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ def decide(weighing: Weighing) -> "Comparison":
 
     # 8. Decide. A variant ships if its interval lies above zero, and no doubt holds it.
     found = conclude(weighing, rates, contrasts)
-    return Comparison(found, lambda: comparison_report(found, card), card)
+    return Comparison(found, partial(comparison_report, found, card), card)
 
 
 def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparison":
@@ -164,7 +165,9 @@ class Comparison(Result):
 
 
 def run_command(command: Command) -> Result:
-    common = "model base_url expected score check max_tokens limit stop_early output dry_run"
+    common = (
+        "model base_url expected score check max_tokens limit stop_early output details dry_run"
+    )
     parser = Parser("run CASES PROMPT... [flags]", __doc__, HARNESS_FLAGS, common)
     own_files = command.argv[:1] == ["run"]
     files, flags = command.parse(parser, skip=own_files)

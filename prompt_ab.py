@@ -18,6 +18,7 @@ A PROMPT is a text file, a .toml file, or the template itself.
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +132,7 @@ def measure(
     # 6. Decide, by the harness's holds and gates.
     decided = conclude(weighing, rates, contrasts, (sweep.min_valid, "valid"))
     found = sensitivity(decided, weighing, conditions, labels_given=sweep.labels is not None)
-    return written(Result(found, lambda: wording_report(found, card), card), output)
+    return written(Result(found, partial(wording_report, found, card), card), output)
 
 
 def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list[Condition]]:

@@ -104,7 +104,7 @@ class Looking(KitTest):
         old, new = (variant["confusion"] for variant in ran.json["variants"])
         self.assertEqual(old["cat"], {"cat": 2, "dog": 2, "eel": 2, "(other)": 2})
         self.assertEqual(new, {label: {"cat": 8} for label in labels})
-        prose = self.report("log", form="text").prose
+        prose = self.report("log", "--details", form="text").prose
         for words in (
             "B nearly always gives one label: 'cat'",
             "dog 8 25.0% 0.0%",

@@ -11,6 +11,8 @@ from pathlib import Path
 from ab_client import CallError, Client
 from ab_input import InputError
 from ab_live import PromptExperiment
+from abkit.extras.live.verdict import Group, compare_groups
+from abkit.running.rules import Rules
 from tests.support import ROOT, KitTest, error
 
 VARIANTS = {"a": {"system": "Be plain."}, "b": {"system": "Be warm."}}
@@ -228,3 +230,22 @@ class Traffic(KitTest):
             "ab_live", ROOT / "tests/samples/live-format-1.jsonl", "--format", "json"
         ).json
         self.assertEqual((sum(v["outcomes"] for v in data["variants"]), data["warnings"]), (6, []))
+
+
+class Failures(KitTest):
+    def test_two_timeouts_ask_for_more_users_and_many_for_a_new_start(self):
+        def group(passed, failed, errors=0):
+            made = Group()
+            for figures in [(1, 1, 0)] * passed + [(0, 1, 0)] * failed + [(0, 0, 1)] * errors:
+                made.add(*figures)
+            return made
+
+        for errors, will_pass in ((2, True), (60, False)):
+            pairs = ((group(50, 50), group(n, 100 - n, errors)) for n in range(60, 80))
+            found = (
+                compare_groups(("a", "b"), *pair, (200, 200, 1), Rules(), None) for pair in pairs
+            )
+            withheld = next(c for c in found if c.withheld)
+            self.assertEqual(
+                (withheld.will_pass, "new name" in withheld.withheld), (will_pass, not will_pass)
+            )

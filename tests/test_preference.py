@@ -80,7 +80,7 @@ class Judge(PreferenceTest):
         self.assertNotRegex(self.judge.requests[0].prompt, r"\b(old|new|A|B|expected|kind|k\d)\b")
         self.assertRegex(
             self.report("log", form="text").prose,
-            "^In the judge's opinion.*paired_harness.py rate log",
+            "^Keep A.*paired_harness.py rate log.*In the judge's opinion",
         )
         self.assertEqual(
             (self.prefer().json["calls"]["made"], self.report("log").comparison), (0, c)

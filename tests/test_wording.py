@@ -42,7 +42,7 @@ class Wording(KitTest):
         commonest = row["commonest_invalid"][0]
         self.assertEqual((commonest["reply"], commonest["count"]), ("yes.", 2))
         self.assertRegex(commonest["example"], "case [34]")
-        prose = self.measure("a {q}", n=8, form="text").prose
+        prose = self.measure("a {q}", "--details", n=8, form="text").prose
         self.assertIn("a hint, not a result", prose)
         self.assertIn("(2/8 valid)", prose)
 
@@ -76,7 +76,8 @@ class Wording(KitTest):
         ]:
             self.assertEqual(self.measure("a {q}", labels=labels, n=2).json["labels"], expected)
         self.assertIn(
-            "distinct expected answers", self.measure("a {q}", labels=(), form="text").prose
+            "distinct expected answers",
+            self.measure("a {q}", "--details", labels=(), form="text").prose,
         )
 
     def test_a_sweep_says_which_failure_comes_first(self):

@@ -51,7 +51,7 @@ def other_readings(
         (reading, theirs), rules = next(iter(changed.items())), card.spec.rules
         yield Doubt(
             "reading",
-            "the form of the replies decides it, for read less strictly it is "
+            "the form of the replies decides it, since a more lenient reading makes it "
             f"{theirs.verdict} ({theirs.difference * 100:+.1f} points): use {reading} if such "
             "replies should pass, and else --score exact",
             [gate for gate in REGRESSION_GATES for c in changed.values() if fails(gate, c, rules)],

@@ -12,7 +12,7 @@ from abkit.analysis.summary import Change
 from abkit.analysis.swap import swap
 from abkit.analysis.switching import is_safe
 from abkit.base.stats import TIE, paired_side
-from abkit.base.text import listing
+from abkit.base.text import count, listing
 from abkit.running.rules import Rules
 from abkit.scoring.outcome import SCORABLE, Outcome
 
@@ -108,12 +108,27 @@ def fallen_checks(card: Scorecard, contest: Contest) -> Iterator[Doubt]:
         reason = (
             f"the check {name} is worse ({c.variant_mean:.0%}, down from {c.baseline_mean:.0%})"
         )
-        reason += f", like {others}: mend that first" if others else ": mend that first"
+        reason += f", like {others}" if others else ""
+        reason += f"{common_cause(card, contest, c.losses)}: mend that first"
         yield Doubt("check", reason, REGRESSION_GATES, lasting=False)
     unsure = [n for n, c in checks.items() if paired_side(c.worst, c.level) < 0 and n not in worse]
     if unsure:
         reason = f"{listing(unsure)} could be worse, so finish the run"
         yield Doubt(MISSING, reason, REGRESSION_GATES, lasting=False)
+
+
+def common_cause(card: Scorecard, contest: Contest, losses: int) -> str:
+    """A reply that cannot be read fails every check at once."""
+    old, new = (card.outcomes[name] for name in (contest.baseline, contest.variant))
+    problems = (
+        {o.problem for o in b} - {o.problem for o in a} for a, b in zip(old, new, strict=False)
+    )
+    unread = [n for n, fresh in enumerate(problems) if "no_answer" in fresh]
+    if len(unread) <= losses / 2:
+        return ""
+    fenced = any("```" in a.reply.text for a, _ in card.attempts(contest.variant, unread[0]))
+    cause = "came in a code fence" if fenced else "could not be read"
+    return f", as {count(len(unread), 'reply')} {cause}"
 
 
 def fallen_groups(column: str | None, groups: Mapping[str, Contrast]) -> Iterator[Doubt]:

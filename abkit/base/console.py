@@ -13,6 +13,7 @@ HOME = Path(__file__).parents[2]  # The folder of the scripts, or the bundle.
 # Control codes, marks that reorder text, and halves of surrogate pairs.
 UNSAFE = "[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 CLEAR_LINE = "\r" + " " * 60 + "\r"
+QUIET_SECONDS = 60
 
 
 def visible(text: str) -> str:
@@ -47,20 +48,21 @@ def note(text: str) -> None:
 
 
 class Progress:
-    """One line that rewrites itself. Only a terminal gets it, so cron stays quiet."""
+    """On a terminal, one line that rewrites itself. Elsewhere, a line about once a minute."""
 
     def __init__(self, total: int) -> None:
-        self.total, self.started, self.shown = total, time.monotonic(), 0.0
-        self.enabled = sys.stderr.isatty()
+        self.total, self.on_terminal = total, sys.stderr.isatty()
+        self.started = self.shown = time.monotonic()
 
     def show(self, done: int) -> None:
         now = time.monotonic()
-        if self.enabled and done and now - self.shown > 0.1:
-            self.shown = now
-            left = duration((now - self.started) / done * max(0, self.total - done))
-            sys.stderr.write(f"{CLEAR_LINE}{done:,}/{self.total:,} calls, about {left} left")
+        if now - self.shown > (0.1 if self.on_terminal else QUIET_SECONDS):
+            self.shown, text = now, f"{done:,}/{self.total:,} calls"
+            left = (now - self.started) / max(1, done) * max(0, self.total - done)
+            text += f", about {duration(left)} left" if done else ""
+            sys.stderr.write(CLEAR_LINE + text if self.on_terminal else text + "\n")
             sys.stderr.flush()
 
     def clear(self) -> None:
-        if self.shown:
+        if self.on_terminal and self.shown > self.started:
             sys.stderr.write(CLEAR_LINE)

@@ -159,7 +159,9 @@ class Command:
         written(result, self.target)
         if wishes.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # These are files, not screens.
-        result.print_report(wishes.format)
+        result.print_report(wishes.format, details=wishes.details)
+        if wishes.output:
+            note(f"Wrote {wishes.output}.")
         if self.log and ((run := result._found.run).calls.missing or run.stopped):
             missing = f"Scores missing: {run.calls.missing:,}."
             self.stopped(f"Stopped: {run.stopped}." if run.stopped else missing, 3)

@@ -125,5 +125,5 @@ def arguments_of(
         declared = {name: o for flags in groups.values() for name, o in flags.items()}
         cases, prompts, options = read_experiment(Path(cases), declared, options)
         options = replayed(options)
-    options.pop("format", None)
+    options = {key: value for key, value in options.items() if key not in ("format", "details")}
     return cases, prompts, options, target_of(options, inputs)

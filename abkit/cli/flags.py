@@ -31,6 +31,7 @@ class Output:
 
     output: str | None = option(None, "FILE", "also write the report: .html, .md, .json or .csv")
     format: str = option("text", FORMATS, "what to print")
+    details: bool = option(False, "", "print the full text report")
 
 
 def flags_of(*records: Any, only: str = "", without: str = "") -> dict[str, Option]:

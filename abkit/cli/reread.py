@@ -22,7 +22,7 @@ from abkit.running.log import RunLog
 from abkit.running.prepare import rule_checks
 from abkit.running.rules import Rules
 from abkit.running.run import Run
-from abkit.running.spec import JUDGED, RunSpec
+from abkit.running.spec import RunSpec
 from abkit.scoring.marking import JudgeOptions, answer_checks, marking_for, with_labels
 from abkit.scoring.parts import LABEL
 
@@ -33,9 +33,11 @@ def are_logs(paths: Sequence[Path]) -> bool:
         raise InputError(
             f"{paths[kinds.index('live')]} holds a live experiment; report on it with ab_live.py"
         )
-    if "run" in kinds and set(kinds) != {"run"}:
-        stray = next(path for path, kind in zip(paths, kinds, strict=True) if kind != "run")
-        raise InputError(f"{stray} is not a run log, and the other files are; report on it alone")
+    for path, kind in zip(paths, kinds, strict=True) if "run" in kinds else ():
+        if kind is None or not path.exists():
+            raise InputError(
+                f"{path} is not a run log, and the other files are; report on it alone"
+            )
     return "run" in kinds
 
 
@@ -87,7 +89,7 @@ def reread(files: Sequence[str | Path], given: Json, rating: bool = False) -> It
     opinions = log.samples or log.ratings or log.judgings or (not log.path and kept.exists())
     with ExitStack() as stack:
         spec = None if rating or opinions else respecified(found.spec, options)
-        if spec and not spec.scoring.uses(*JUDGED) and options.opinions == JudgeOptions():
+        if spec and not spec.scoring.has_opinions and options.opinions == JudgeOptions():
             run = Run(spec, log)
         else:
             reopened = extra("judge.reopened", "a judged or rated run")

@@ -72,7 +72,7 @@ def replacing(target: str | Path) -> Iterator[Path]:
 def written(result: R, target: Path | None) -> R:
     if target:
         with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
-            result.print_report(EXTENSIONS[target.suffix.lower()], file)
+            result.print_report(EXTENSIONS[target.suffix.lower()], file, details=True)
     return result
 
 

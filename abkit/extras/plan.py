@@ -166,7 +166,7 @@ def plan_command(report: Callable[..., Result], command: Command) -> Result:
             only="alpha stop_early pick_best fail_if goal margin unit concurrency rpm",
         )
         | {"price": MODEL_FLAGS["price"]},
-        "output": flags_of(Output),
+        "output": flags_of(Output, without="details"),
     }
     files, options = command.parse(parser := Parser("plan [flags]", PLAN, groups), skip=1)
     if len(files) + ("pilot" in options) > 1:
@@ -180,4 +180,4 @@ def plan_command(report: Callable[..., Result], command: Command) -> Result:
     found = plan(
         question, rules, pace, report(log, unit=rules.unit, **options)._found if log else None
     )
-    return Result(found, lambda: plan_report(found), lambda: [as_json(found)])
+    return Result(found, lambda full: plan_report(found), lambda: [as_json(found)])

@@ -15,7 +15,7 @@ class Text:
 
     text: str
     tone: str = ""  # One of VERDICT_TONES, "warning", "title", "heading", "aside", or none.
-    advice: str = ""  # What to do about it. A terminal gives it a line of its own.
+    advice: str = ""  # What to do about it, or a hold's figures. It gets a line of its own.
 
 
 @frozen
@@ -25,6 +25,14 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     words: int = 1
+    leads_to_cases: bool = False  # Each row names a label, a check or a group.
+
+    def without_blanks(self) -> "Table":
+        """Without the columns that say nothing."""
+        columns = zip(self.header, *self.rows, strict=True)
+        kept = [c for c in columns if set(c[1:]) - {"0", "-", "", "unknown"}]
+        header, *rows = map(list, zip(*kept, strict=True))
+        return Table(header, rows, self.words)
 
 
 @frozen

@@ -1,12 +1,16 @@
 """The figures, sentences and small parts that all reports share."""
 
+import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from abkit.analysis.contest import Contrast, Rate
+from abkit.analysis.findings import Ruling
 from abkit.analysis.forecast import Forecast
 from abkit.analysis.gates import Gate
 from abkit.analysis.summary import RunSummary, VariantSummary
+from abkit.base.jsontext import Json, children, unpacked
 from abkit.base.records import known
 from abkit.base.text import count, duration
 from abkit.reports.document import Bar, Block, Chart, Costs, Table, Text
@@ -87,17 +91,56 @@ def plain_rates(name: str, verb: str, before: float, after: float) -> str:
 
 
 def advised(text: str, baseline: str, verdict: str, holds: Sequence[str], undecided: str) -> Text:
-    """A verdict with what to do about it. Only a win that nothing holds is told to ship."""
+    """A verdict with what to do. A hold comes before the figures, which it puts in doubt."""
     if holds:
-        return Text(text, "undecided", f"Hold: {'; '.join(holds)}. Keep {baseline} for now.")
+        action = f"Keep {baseline} for now. Hold: {'. Also: '.join(holds)}."
+        return Text(action, "undecided", f"As scored: {text}")
     advice = {"better": "Ship it.", "inconclusive": undecided}.get(verdict, f"Keep {baseline}.")
     return Text(text, TONES.get(verdict, "undecided"), advice)
 
 
-def bars(contrasts: Iterable[Contrast], labels: Iterable[str] = ()) -> list[Bar]:
-    names = iter(labels)
-    found = (Bar(next(names, c.variant), c.difference, c.low, c.high, c.verdict) for c in contrasts)
-    return [bar for bar in found if bar.verdict != "incomplete"]
+def bars(rulings: Iterable[Ruling]) -> list[Bar]:
+    return [
+        Bar(c.variant, c.difference, c.low, c.high, "held" if ruling.holds else c.verdict)
+        for ruling in rulings
+        if (c := ruling.contrast).verdict != "incomplete" and c.stopped != "dropped"
+    ]
+
+
+def tally(c: Contrast) -> str:
+    t = "undefined (no spread)" if c.t is None else f"= {c.t:.2f}"
+    return f"{c.variant} fixed {c.wins:,}, broke {c.losses:,}, tied {c.ties:,}; paired t {t}"
+
+
+def leaves(value: Any, path: str = "") -> Json:
+    if not value or not isinstance(value, dict | list):
+        return {path.lstrip("."): json.dumps(value, ensure_ascii=False)}
+    steps = (
+        map(".{}".format, value)
+        if isinstance(value, dict)
+        else map("[{}]".format, range(len(value)))
+    )
+    inner = zip(steps, children(value), strict=True)
+    return {at: leaf for step, child in inner for at, leaf in leaves(child, path + step).items()}
+
+
+def told_apart(texts: dict[str, str]) -> list[tuple[str, str]]:
+    """Texts that are too long to show whole, narrowed to where the last two differ."""
+    if len(texts) < 2 or max(map(len, texts.values())) <= 60:
+        return list(texts.items())
+    flat = {name: leaves(unpacked(text)) for name, text in texts.items()}
+    *_, old, new = flat.values()
+    paths = [path for path in old | new if old.get(path) != new.get(path)]
+    paths.sort(key=lambda path: sum(path not in fields for fields in flat.values()))
+    if paths and "" not in old | new:
+        more = f" (and {len(paths) - 1} more)" if paths[1:] else ""
+        said = {n: f"{paths[0]} = {f.get(paths[0], '(absent)')}{more}" for n, f in flat.items()}
+        return [(name, texts[name] if "" in flat[name] else said[name]) for name in texts]
+    start = os.path.commonprefix(list(texts.values())[-2:])[:-15]
+    return [
+        (n, "..." + t[len(start) :] if len(start) > 10 and t.startswith(start) else t)
+        for n, t in texts.items()
+    ]
 
 
 def rate_bars(rates: Iterable[tuple[str, Rate]]) -> list[Bar]:
@@ -191,6 +234,14 @@ def race(
         "aside",
     )
     yield Chart("The course of the race", f"{unit}s run", "mean so far", list(course.items()))
+
+
+def closing(run: RunSummary) -> Text:
+    text, log = count(run.cases, "case"), f" Log: {run.log}" if run.log else ""
+    if run.calls.reused and run.reused_dates and not run.recorded:
+        text += f"; {count(run.calls.made, 'call')} made, {run.calls.reused:,} reused from "
+        text += " to ".join(dict.fromkeys([run.reused_dates[0], run.reused_dates[-1]]))
+    return Text(f"{text}. Add --details for the full report.{log}", "aside")
 
 
 def footer(run: RunSummary, *facts: str) -> Text:

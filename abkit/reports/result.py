@@ -32,7 +32,7 @@ class Result:
     """Each format's code is loaded only if it is asked for."""
 
     _found: Any  # A record, perhaps with `gates` and `incomplete`.
-    _blocks: Callable[[], Iterable[Block]]
+    _blocks: Callable[[bool], Iterable[Block]]  # In full, or for one screen.
     _rows: Scorecard | Callable[[], Iterable[Json]]  # For CSV.
 
     def to_dict(self) -> Json:
@@ -48,23 +48,27 @@ class Result:
     def __repr__(self) -> str:
         """The headline, which is what a failed assertion should show."""
         texts = (
-            b for b in self._blocks() if isinstance(b, Text) and b.tone not in ("aside", "title")
+            b
+            for b in self._blocks(False)
+            if isinstance(b, Text) and b.tone not in ("aside", "title")
         )
         return next((visible(f"{text.text} {text.advice}".strip()) for text in texts), "")
 
-    def print_report(self, format: str = "text", file: TextIO | None = None) -> None:
+    def print_report(
+        self, format: str = "text", file: TextIO | None = None, details: bool = False
+    ) -> None:
         file = file or sys.stdout
         colour = (
             file.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )
-        for text in self._render(format, colour):
+        for text in self._render(format, colour, details):
             write_safely(text, file)
         file.flush()
 
-    def _render(self, format: str, colour: bool) -> Iterable[str]:
+    def _render(self, format: str, colour: bool, details: bool) -> Iterable[str]:
         if format == "json":
             return [json.dumps(self.to_dict(), indent=2, default=str), "\n"]
         if format == "text":
-            return as_terminal(self._blocks(), colour)
-        lines: Iterable[str] = writer(format)(self if format == "csv" else self._blocks())
+            return as_terminal(self._blocks(details), colour)
+        lines: Iterable[str] = writer(format)(self if format == "csv" else self._blocks(True))
         return lines

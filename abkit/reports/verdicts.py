@@ -9,6 +9,7 @@ from abkit.analysis.switching import Saving, is_safe
 from abkit.base.text import count, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Text
+from abkit.running.rules import Rules
 from abkit.running.spec import RELATIVE
 
 
@@ -69,6 +70,11 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
             text = f"Incomplete: no verdict on {c.variant} against {c.baseline}. {gaps} change it."
             step = say.how_to_finish(found.run)
         return Text(text, "undecided", f"Hold: {'; '.join(holds)}. {step}" if holds else step)
+    undecided = f"Keep {c.baseline} for now."
+    if is_settled(decision, rules):
+        undecided = (
+            f"Keep {c.baseline}. That is settled: a gain of {rules.ship_at:g} points is ruled out."
+        )
     verb = "scores" if any(v.passed is None for v in found.variants) else "passes"
     rates = opinion.closing or say.plain_rates(c.variant, verb, c.baseline_mean, c.variant_mean)
     claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
@@ -77,13 +83,19 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
         return switch_text(decision, found)
     if c.verdict == "better" and not holds and not decision.ship:
         holds = ["it was dropped from the race"]
-    block = say.advised(text, c.baseline, c.verdict, holds, f"Keep {c.baseline} for now.")
+    block = say.advised(text, c.baseline, c.verdict, holds, undecided)
     advice = f"{block.advice} {opinion.next_step}".strip()
     if decision.could_save:
         goal, saving = decision.could_save
         could = f"{c.variant} {harm(c)}, and {saved(goal, saving)}"
         advice = f"{could}. If that is the aim, decide with --goal {goal}. Else: {advice}"
-    return Text(text, block.tone, instead(decision, found) or advice)
+    return Text(block.text, block.tone, instead(decision, found) or advice)
+
+
+def is_settled(decision: Decision, rules: Rules) -> bool:
+    """No more cases could show a gain worth shipping, and no gate waits for them."""
+    c, doubted = decision.contrast, any(hold.in_doubt for hold in decision.holds)
+    return c.high < rules.ship_at / 100 and not (doubted or c.left_out or rules.prove)
 
 
 def instead(decision: Decision, found: Findings) -> str | None:
@@ -136,6 +148,20 @@ def switch_text(decision: Decision, found: Findings) -> Text:
     )
 
 
+def label_changes(found: Findings, *names: str) -> list[tuple[str, int, float, float]]:
+    """Each label's replies, and its rate under the first variant and the worst of the others.
+
+    The label that lost most comes first.
+    """
+    tables = {v.name: v.confusion or {} for v in found.variants}
+    changes = []
+    for label, row in tables[names[0]].items():
+        rows = [tables[name][label] for name in names if label in tables[name]]
+        before, *after = (counts.get(label, 0) / sum(counts.values()) for counts in rows)
+        changes.append((label, sum(row.values()), before, min(after, default=before)))
+    return sorted(changes, key=lambda c: (round((c[3] - c[2]) * c[1] ** 0.5, 9), c[3]))
+
+
 def caveats(decision: Decision, found: Findings) -> Iterator[str]:
     c, rules, unit = decision.contrast, found.rules, "unit" if found.rules.unit else "case"
     if c.verdict == "incomplete" or any(FLOOR in hold.gates for hold in decision.holds):
@@ -150,7 +176,8 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
             f"The data rule out a loss of more than {-c.low * 100:.1f} points and a gain of "
             f"more than {c.high * 100:.1f}."
         )
-        if c.cases_to_settle and not any(hold.in_doubt for hold in decision.holds):
+        is_open = not is_settled(decision, rules) and not any(h.in_doubt for h in decision.holds)
+        if c.cases_to_settle and is_open:
             yield f"If the estimate holds, about {c.cases_to_settle:,} new {unit}s would settle it."
     if decision.tries > 1:
         yield f"This is try {decision.tries} on these cases, counted from runs/ and the logs given."
@@ -166,6 +193,9 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
     if c.stopped in ("verdict", "futility"):
         why = "the verdict was clear" if c.stopped == "verdict" else "a verdict was unlikely"
         yield f"Stopped after {c.pairs + c.left_out:,} of {count(found.run.units, unit)}: {why}."
+    for label, replies, before, after in label_changes(found, c.baseline, c.variant)[:1]:
+        if before - after >= 0.2 and (before - after) * replies >= 3.99:
+            yield f"It fell most on {label}: from {before:.0%} to {after:.0%} of {replies:,}."
     for group in decision.groups:
         if group.contrast.verdict == "worse" != c.verdict:
             figures = say.estimate(group.contrast, group.contrast.p, rules.alpha)

@@ -1,5 +1,6 @@
 """The sensitivity tester's result in words and tables for people."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from abkit.analysis.contest import Contrast, Rate
@@ -9,7 +10,16 @@ from abkit.analysis.summary import VariantSummary
 from abkit.base.text import count, listing, one_line
 from abkit.inputs.variants import Variant
 from abkit.reports import phrases as say
-from abkit.reports.document import Block, Cases, Chart, Intervals, PromptTexts, Table, Text
+from abkit.reports.document import (
+    Block,
+    Cases,
+    Chart,
+    Examples,
+    Intervals,
+    PromptTexts,
+    Table,
+    Text,
+)
 from abkit.reports.phrases import SHOWN, percent
 
 FEW_LABELS = 6
@@ -27,19 +37,51 @@ CURES = {
 }
 
 
-def wording_report(found: Sensitivity, card: Scorecard) -> Iterator[Block]:
-    rows, run, variants = found.rows, found.run, [row.summary for row in found.rows]
-    contrasts = [ruling.contrast for ruling in found.comparisons]
+def wording_report(found: Sensitivity, card: Scorecard, full: bool) -> Iterator[Block]:
+    run, contrasts = found.run, [ruling.contrast for ruling in found.comparisons]
     yield from say.recording_notice(run)
     yield from headlines(found)
     yield from say.gate_texts(found.gates, found.incomplete, contrasts)
     yield from say.run_notes(run)
     yield from say.race(found.best, found.course, contrasts, found.rules)
     yield from say.savings(run, found.rules)
+    if run.cases <= FEW_CASES:
+        yield Text(f"With {count(run.cases, 'case')} this is a hint, not a result.", "warning")
+    yield from all_counts(found, card) if full else one_screen(found)
+
+
+def one_screen(found: Sensitivity) -> Iterator[Block]:
+    if (len(found.comparisons) == 1 or found.best) and (changes := list(changes_shown(found))):
+        yield Text(". ".join(changes) + ".")
+    yield Intervals(say.bars(found.comparisons), found.rules.margin / 100)
+    wilson = f"{say.confidence(found.rules.alpha)} Wilson"
+    rows = [
+        [v.name, f"{v.passed}/{v.scored}", percent(v.rate.mean), say.rate_span(v.rate)]
+        + [percent(rate.mean if rate else None) for rate in (row.json_rate, row.accuracy)]
+        + [str(v.errors)]
+        for row in found.rows
+        for v in [row.summary]
+    ]
+    header = ["", "valid", "rate", wilson, "JSON parses", "right", "call errors"]
+    yield Table(header, rows).without_blanks()
+    yield from first_failures(found.rows)
+    tallies = [say.tally(r.contrast) for r in found.comparisons[:SHOWN] if r.contrast.t is not None]
+    if tallies and not found.spread:
+        yield Text(". ".join(tallies) + ".")
+    worst = min(found.rows, key=lambda row: row.summary.rate.mean)
+    for miss in worst.misses.commonest_invalid[:1]:
+        title = f"The commonest invalid reply ({count(miss.count, 'time')})"
+        yield Examples(title, [(one_line(miss.example, 75), [(worst.summary.name, miss.reply)])])
+    yield say.closing(found.run)
+
+
+def all_counts(found: Sensitivity, card: Scorecard) -> Iterator[Block]:
+    rows, run, variants = found.rows, found.run, [row.summary for row in found.rows]
+    contrasts = [ruling.contrast for ruling in found.comparisons]
+    yield from (Text(f"{sentence}.") for sentence in changes_shown(found))
     header = ["", "replies", "valid", "invalid label", "bad JSON", "call errors"]
     yield Table(header, [[row.summary.name, *map(str, row.counts.values())] for row in rows])
     if run.cases <= FEW_CASES:
-        yield Text(f"With {count(run.cases, 'case')} this is a hint, not a result.", "warning")
         for row, v in zip(rows, variants, strict=True):
             labels = ", ".join(one_line(label, 24) for label in row.labels or ())
             yield Text(f"{v.name}: {labels} ({v.passed}/{v.scored} valid)")
@@ -50,7 +92,7 @@ def wording_report(found: Sensitivity, card: Scorecard) -> Iterator[Block]:
     if edits := [[row.summary.name, row.condition.edit] for row in rows if row.condition.edit]:
         yield Table(["", "edit"], edits, words=2)
     yield from rate_blocks(found, "Valid labels", [v.rate for v in variants], contrasts)
-    yield Intervals(say.bars(contrasts), found.rules.margin / 100)
+    yield Intervals(say.bars(found.comparisons), found.rules.margin / 100)
     yield from rate_blocks(found, "JSON that parses", [row.json_rate for row in rows], [])
     accuracy = [row.accuracy for row in rows]
     yield from rate_blocks(found, "Accuracy", accuracy, found.accuracy_comparisons)
@@ -59,6 +101,8 @@ def wording_report(found: Sensitivity, card: Scorecard) -> Iterator[Block]:
     failing = [row for row in rows if invalid(row.summary)]
     for row in sorted(failing, key=lambda row: row.summary.rate.mean)[:SHOWN]:
         yield from invalid_blocks(row)
+    if (more := len(failing) - SHOWN) > 0:
+        yield Text(f"Left out: the invalid replies of {count(more, 'more wording')}.", "aside")
     yield say.costs(variants, "valid rate")
     prompts: dict[str, Variant] = {}
     for row in rows:
@@ -76,31 +120,40 @@ def invalid(variant: VariantSummary) -> int:
 
 
 def headlines(found: Sensitivity) -> Iterator[Block]:
-    variants = [row.summary for row in found.rows]
     if found.incomplete:
         missing = count(found.run.calls.missing, "reply")
         text = f"Incomplete: {missing} missing, which could change the result."
         yield Text(text, "undecided", say.how_to_finish(found.run))
         return
-    worst = min(variants, key=lambda v: v.rate.mean)
-    if broken := invalid(worst):
-        text = f"{worst.name} breaks the parser on {broken:,} of {count(worst.scored, 'reply')}."
-        others = listing((f"{invalid(v):,} ({v.name})" for v in variants if v is not worst), 9)
-        yield Text(text, "bad", others and f"Invalid replies of the others: {others}.")
-    else:
-        floor = percent(min(v.rate.low for v in variants))
-        yield Text(f"Every reply was valid. The true rate could be as low as {floor}.", "good")
     held = {h.name: (c.contrast.variant, h) for c in found.comparisons[::-1] for h in c.holds}
     for name, hold in held.values():
         yield Text(f"Hold: for {name}, {hold.as_json()}.", "undecided")
+    worst = min(found.rows, key=lambda row: row.summary.rate.mean)
+    if broken := invalid(v := worst.summary):
+        near = Counter(worst.misses.near_misses).most_common(1)
+        step = (
+            f"Mend it: {near[0][1]:,} came {CURES[near[0][0]]}."
+            if near
+            else "Mend it: name the labels in it."
+        )
+        yield Text(
+            f"{v.name} breaks the parser on {broken:,} of {count(v.scored, 'reply')}.", "bad", step
+        )
+    else:
+        floor = percent(min(row.summary.rate.low for row in found.rows))
+        text = f"Every reply was valid. The true rate could be as low as {floor}."
+        yield Text(text, "undecided" if held else "good")
     yield from (Text(spread.sentence) for spread in (found.spread, found.accuracy_spread) if spread)
+
+
+def changes_shown(found: Sensitivity) -> Iterator[str]:
     valid = [ruling.contrast for ruling in found.comparisons]
     for measure, changes in (("valid rate", valid), ("accuracy", found.accuracy_comparisons)):
         for c in (c for c in changes if not found.spread or c.variant == found.best):
-            if c.verdict in say.TONES:
+            if c.verdict in say.TONES and not found.incomplete:
                 side = "above" if c.verdict == "better" else "below"
                 figures = say.estimate(c, c.p, found.rules.alpha)
-                yield Text(f"In {measure}, {c.variant} is {side} {c.baseline}: {figures}.")
+                yield f"In {measure}, {c.variant} is {side} {c.baseline}: {figures}"
 
 
 def first_failures(rows: list[Row]) -> Iterator[Block]:

@@ -27,7 +27,7 @@ from abkit.inputs.variants import (
 from abkit.running.dispatch import Source
 from abkit.running.rules import Rules
 from abkit.running.run import answers
-from abkit.running.spec import JUDGED, KeyColumn, RunSpec
+from abkit.running.spec import KeyColumn, RunSpec
 
 INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key", "replace_system")
 LONG_FIELD = 50  # Characters. A shorter value that many cases share is just a category.
@@ -48,7 +48,7 @@ def cases_for(
     wanted = [*filter(looks_like_field, asked), root_of(spec.scoring.expected)]
     fills = [partial(check_fills, variant) for variant in spec.variants]
     # Code would see the closing turn, and a logged opinion is known by the columns that it saw.
-    keyless = spec.scoring.uses(*JUDGED) or any(variant.code for variant in spec.variants)
+    keyless = spec.scoring.has_opinions or any(variant.code for variant in spec.variants)
     completed = partial(with_closing_answer, [] if keyless else spec.variants)
     return load_cases(
         source, wanted, encoding, [*fills, *checks, *rule_checks(spec.rules)], completed

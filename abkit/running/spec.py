@@ -69,6 +69,10 @@ class Marking:
     def answer_columns(self) -> list[str]:
         return [self.expected, *(c.expected for c in self.checks.values() if c.expected)]
 
+    @property
+    def has_opinions(self) -> bool:
+        return self.uses(*JUDGED)
+
     def reading(self, check: CheckSpec | None, variant: Variant) -> tuple[str | None, str | None]:
         """The pattern and the field by which a check, or else the score, reads a reply.
 

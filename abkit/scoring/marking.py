@@ -143,7 +143,7 @@ def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking
 
 def with_opinions(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     """The run with its judge, if its scorers need one."""
-    if spec.scoring.uses(*JUDGED):
+    if spec.scoring.has_opinions:
         spec = extra("judge.setup", f"--score {spec.scoring.name}")(spec, options, models)
     if spec.scoring.name == "people":  # A rater is shown these too.
         options = replace(options, rubric=None, judge_sees=None)

@@ -35,7 +35,7 @@ class Scorer:
         self.relative = self.marking.uses(*RELATIVE)
         self.primary = CheckSpec(self.marking.name, self.marking.expected, self.marking.extract)
         self.is_opinion = any(name in JUDGED for _, name in self.marking.blend)
-        judged = self.marking.uses(*JUDGED)
+        judged = self.marking.has_opinions
         self.judge: Any = extra("judge.scorer", "a judged run")(self) if judged else None
         # The judge's calls are one more round for each case.
         self.sources: list[Source] = self.judge.sources() if self.judge else []

@@ -1,31 +1,57 @@
-"""Several runs of one experiment in order of date, and where the verdict flipped."""
+"""Several runs in order of date, and what changed between those of one experiment."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from abkit.analysis.contest import Contrast
 from abkit.analysis.findings import Decision, Findings
 from abkit.analysis.gates import Gate
-from abkit.analysis.summary import RunSummary
+from abkit.analysis.scorecard import Scorecard, known_mean, primary
+from abkit.analysis.summary import VariantSummary
 from abkit.base.jsontext import Json
 from abkit.base.records import as_json, frozen, picked
+from abkit.base.stats import Level, Sums, paired_side
+from abkit.inputs.cases import content_id
+from abkit.inputs.variants import text_of
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Table, Text
 from abkit.reports.result import Result
+from abkit.running.log import RunLog
+
+
+@frozen
+class Night:
+    """What a history keeps of one run."""
+
+    found: Findings
+    date: str  # When it began: a later resume does not move it.
+    scores: dict[str, dict[str, float]]  # Each variant's, by what its cases hold.
 
 
 @frozen
 class Entry:
-    """One comparison of one run."""
+    """One comparison of one run, or its one prompt."""
 
-    run: RunSummary
-    contrast: Contrast
-    flipped_from: str | None
+    night: Night
+    variants: list[VariantSummary]  # The baseline first.
+    decision: Decision | None
+    experiment: int = 0
+    flipped_from: str | None = None
+    fallen: Sequence[str] = ()  # A sentence for each variant that scores less than it did.
+
+    @property
+    def action(self) -> str:
+        d = self.decision
+        return "-" if not d else "ship" if d.ship else "hold" if d.holds else "keep"
 
     def as_json(self) -> Json:
-        figures = picked(self.contrast, "baseline variant verdict difference low high p pairs")
-        place = {"date": self.run.date or "", "log": self.run.log}
-        return place | figures | {"flipped_from": self.flipped_from}
+        names = "baseline variant verdict difference low high p pairs"
+        figures = dict.fromkeys(names.split()) | {"variant": self.variants[-1].name}
+        figures = picked(self.decision.contrast, names) if self.decision else figures
+        place = {"date": self.night.date, "log": self.night.found.run.log}
+        return place | figures | {"flipped_from": self.flipped_from, "ship": self.action == "ship"}
 
 
 @frozen
@@ -36,49 +62,115 @@ class History:
     comparisons: list[Decision]
     gates: list[Gate]
     incomplete: bool
+    warnings: list[str]
 
 
-def history(runs: list[Findings]) -> History:
-    entries, last = [], dict[tuple[str, str], str]()
-    for found in runs:
-        for c in (decision.contrast for decision in found.comparisons):
-            pair, before = (c.baseline, c.variant), c.verdict
-            if c.verdict != "incomplete":  # An outage is no flip.
-                before, last[pair] = last.get(pair, c.verdict), c.verdict
-            entries.append(Entry(found.run, c, None if before == c.verdict else before))
-    return History(entries, runs[-1].comparisons, runs[-1].gates, runs[-1].incomplete)
+def night_of(result: Result) -> Night:
+    card = result._rows
+    assert isinstance(card, Scorecard)
+    dates = (h.get("date") for h in card.store.headers if h.get("plan") == card.spec.plan)
+    marks = [content_id(case.fields) for case in card.cases]
+    scores = {}
+    for name, column in card.outcomes.items():
+        means = zip(marks, (known_mean(primary(made)) for made in column), strict=False)
+        scores[name] = {mark: score for mark, score in means if score is not None}
+    return Night(result._found, str(next(dates, card.spec.date)), scores)
+
+
+def is_same_prompt(a: VariantSummary, b: VariantSummary) -> bool:
+    """It may have been renamed or edited, but not both. A letter is only a position."""
+    texts = [(text_of(v.settings), v.settings.code, v.settings.model) for v in (a, b)]
+    return texts[0] == texts[1] or (
+        a.name == b.name and (len(a.name) > 1 or texts[0][:2] == texts[1][:2])
+    )
+
+
+def continues(earlier: Entry, entry: Entry) -> bool:
+    old, new = (e.night.scores[e.variants[0].name].keys() for e in (earlier, entry))
+    same_cases = 2 * len(old & new) >= min(len(old), len(new))
+    alike = (
+        earlier.night.found.scorer == entry.night.found.scorer and earlier.night is not entry.night
+    )
+    same_size = len(earlier.variants) == len(entry.variants)
+    return (
+        same_cases
+        and alike
+        and same_size
+        and all(map(is_same_prompt, earlier.variants, entry.variants))
+    )
+
+
+def falls(earlier: Entry, entry: Entry) -> Iterator[str]:
+    for a, b in zip(earlier.variants, entry.variants, strict=True):
+        old, new = earlier.night.scores[a.name], entry.night.scores[b.name]
+        sums, rules = Sums.of(new[c] - old[c] for c in old if c in new), entry.night.found.rules
+        if sums.n and sums.mean <= -rules.margin / 100 and paired_side(sums, Level(rules.alpha)):
+            before, after = say.rounded(a.rate.mean, b.rate.mean)
+            yield f"{b.name} fell from {before} to {after} on {entry.night.date[:10]}."
+
+
+def entries_of(nights: list[Night]) -> list[Entry]:
+    entries, latest = [], list[Entry]()  # The latest of each experiment that had a result.
+    for night in nights:
+        by_name = {v.name: v for v in night.found.variants}
+        decisions: Sequence[Decision | None] = night.found.comparisons
+        for d in decisions or [None]:
+            names = [d.contrast.baseline, d.contrast.variant] if d else by_name
+            entry = Entry(night, [by_name[name] for name in names], d, len(latest))
+            earlier = next((e for e in latest if continues(e, entry)), entry)
+            verdicts = [e.decision.contrast.verdict for e in (earlier, entry) if e.decision]
+            entry = replace(entry, experiment=earlier.experiment)
+            if "incomplete" not in verdicts:  # An outage is no flip.
+                before = verdicts[0] if len(set(verdicts)) > 1 else None
+                entry = replace(entry, flipped_from=before, fallen=list(falls(earlier, entry)))
+            if "incomplete" not in verdicts[-1:] or entry.experiment == len(latest):
+                latest[entry.experiment : entry.experiment + 1] = [entry]
+            entries.append(entry)
+    return entries
 
 
 def history_report(history: History) -> Iterator[Block]:
-    flips = [run for run in history.runs if run.flipped_from]
-    for run in flips[-say.SHOWN :]:
-        change = f"from {run.flipped_from} to {run.contrast.verdict} on {str(run.run.date)[:10]}"
-        yield Text(
-            f"The verdict on {run.contrast.variant} flipped {change}.",
-            say.TONES.get(run.contrast.verdict, "undecided"),
-        )
-    if not flips:
-        yield Text("No verdict flipped between these runs. Give one log for its full report.")
-    yield from say.gate_texts(
-        history.gates, history.incomplete, [d.contrast for d in history.comparisons]
-    )
-    yield Table(
-        ["date (UTC)", "variant", "verdict", "points", "interval", ""],
-        [
-            [str(run.run.date)[:16].replace("T", " "), run.contrast.variant, run.contrast.verdict]
-            + [
-                say.points(run.contrast.difference),
-                say.point_span(run.contrast),
-                "flipped" * bool(run.flipped_from),
-            ]
-            for run in history.runs
-        ],
-        words=3,
-    )
-    yield Text("To compare the variants of these runs case by case, add --pair.", "aside")
+    news, runs = list[Text](), history.runs
+    for run in runs:
+        if run.flipped_from and run.decision:
+            c, held = run.decision.contrast, run.action == "hold"
+            change = f"from {run.flipped_from} to {c.verdict} on {run.night.date[:10]}"
+            text = (
+                f"The verdict on {c.variant} flipped {change}{', but it is held' if held else ''}."
+            )
+            news.append(Text(text, "undecided" if held else say.TONES.get(c.verdict, "undecided")))
+        news += (Text(sentence, "bad") for sentence in run.fallen)
+    yield from news[::-1][:5] or [Text("No verdict flipped and no score fell between these runs.")]
+    contrasts = [decision.contrast for decision in history.comparisons]
+    yield from say.gate_texts(history.gates, history.incomplete, contrasts)
+    yield from (Text(warning, "warning") for warning in history.warnings)
+    for experiment in dict.fromkeys(run.experiment for run in runs):
+        own = [run for run in runs if run.experiment == experiment]
+        names, source = [v.name for v in own[-1].variants], own[-1].night.found.run.source
+        yield Text(f"{' against '.join(names[::-1])}, on {source or 'its cases'}", "heading")
+        header = ["date (UTC)", "decision", "verdict", *names, "points", "interval", "log"]
+        yield Table(header, list(map(history_row, own)), words=3).without_blanks()
+    yield Text("Give one log for its full report, or add --pair to compare across them.", "aside")
+
+
+def history_row(run: Entry) -> list[str]:
+    c = run.decision.contrast if run.decision else Contrast("", "", "-")
+    verdict = c.verdict + (", flipped" if run.flipped_from else "")
+    rates = [say.percent(v.rate.mean) for v in run.variants]
+    figures = [*rates, say.points(c.difference), say.point_span(c), run.night.found.run.log or ""]
+    return [run.night.date[:16].replace("T", " "), run.action, verdict, *figures]
 
 
 def history_result(files: list[str], report: Callable[..., Result], options: Json) -> Result:
-    runs = [report(file, **options)._found for file in sorted(files, key=os.path.getmtime)]
-    found = history(sorted(runs, key=lambda run: run.run.date or ""))
-    return Result(found, lambda: history_report(found), lambda: as_json(found.runs))
+    nights, warnings, files = [], [], sorted(files, key=os.path.getmtime)
+    unstarted = [file for file in files if not RunLog(Path(file), write=False).latest]
+    for file in files:
+        if file in unstarted and files != unstarted:
+            warnings.append(f"{file} holds no run, and is left out.")
+        else:
+            nights.append(night_of(report(file, **options)))
+    nights.sort(key=lambda night: night.date)
+    last = nights[-1].found
+    incomplete = last.incomplete or bool(last.gates and files[-1] in unstarted)
+    found = History(entries_of(nights), last.comparisons, last.gates, incomplete, warnings)
+    return Result(found, lambda full: history_report(found), lambda: as_json(found.runs))

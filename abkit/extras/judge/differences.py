@@ -11,7 +11,7 @@ from abkit.base.stats import wilson
 from abkit.base.text import count, digest, fold, one_line
 from abkit.calls.reply import NO_REPLY
 from abkit.reports.document import Block, Examples, Table, Text
-from abkit.reports.phrases import SHOWN
+from abkit.reports.phrases import told_apart
 from abkit.running.log import RunLog
 from abkit.scoring.outcome import Attempt
 from abkit.scoring.reading import calls_as_text, readable
@@ -121,8 +121,8 @@ def change_blocks(card: Scorecard, changes: Changes, *names: str) -> Iterator[Bl
                 f"{count(len(varied), 'case')} ({mean(varied):.1%}), so that much is noise."
             )
     items = []
-    for d in changes.differences[:SHOWN]:
+    for d in changes.differences[:2]:
         case, texts = card.cases[d.position], (readable(card.store.reply(key)) for key in d.keys)
         title = f"[{case.title}] {case_input(case, card.spec.scoring.expected)}"
-        items.append((title, list(zip(names, texts, strict=True))))
+        items.append((title, told_apart(dict(zip(names, texts, strict=True)))))
     yield Examples(f"Replies that differ ({len(items)} of {len(changes.differences):,})", items)

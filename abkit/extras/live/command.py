@@ -27,7 +27,10 @@ class Choice:
 
 def report_command(command: Command) -> Result:
     deciding = flags_of(Rules, only="alpha margin ship_at")
-    groups = {"reading and writing": flags_of(Choice, Output), "deciding": deciding}
+    groups = {
+        "reading and writing": flags_of(Choice, Output, without="details"),
+        "deciding": deciding,
+    }
     files, options = command.parse(
         parser := Parser("LOG... [flags]", __doc__, groups), patterns=True
     )

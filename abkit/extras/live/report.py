@@ -31,7 +31,7 @@ def live_result(
     # A process that only records outcomes may have other settings; it served nobody.
     setups = [known[setup] for setup in used if setup in known] or list(known.values())[-1:]
     found = weigh_users(traffic, name, setups, rules)
-    return Result(found, lambda: live_report(found, rules), lambda: traffic.rows(name, setups))
+    return Result(found, lambda full: live_report(found, rules), lambda: traffic.rows(name, setups))
 
 
 def overall(found: LiveFindings) -> Text:
@@ -48,7 +48,8 @@ def overall(found: LiveFindings) -> Text:
 
 def verdict_text(c: LiveContrast, found: LiveFindings, rules: Rules) -> Text:
     if c.withheld:
-        return Text(f"No verdict on {c.variant} against {c.baseline}: {c.withheld}.", "undecided")
+        text = f"No verdict on {c.variant} against {c.baseline}: {c.withheld}."
+        return Text(text, "undecided", "Keep it running." if c.will_pass else "")
     before = found.variants[0].rate.mean
     text = (
         f"{say.claim(c.baseline, c.variant, c.verdict, rules.margin)}: "
@@ -65,7 +66,9 @@ def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
         yield overall(found)
     for c in comparisons:
         block = verdict_text(c, found, rules)
-        yield block if len(comparisons) == 1 else Text(block.text, "", block.advice * (not c.ship))
+        yield (
+            block if len(comparisons) == 1 else Text(block.text, "", "" if c.ship else block.advice)
+        )
     users = sum(variant.users_with_outcome for variant in variants)
     dates = f"From {found.first_request} to {found.last_request} (UTC): " * bool(
         found.first_request
@@ -75,7 +78,7 @@ def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
         f"{dates}{users:,} of the {found.planned_users:,} planned users ({share}) have an outcome."
     )
     decided = [
-        Bar(c.variant, c.difference, c.low, c.high, c.verdict)
+        Bar(c.variant, c.difference, c.low, c.high, "held" if c.holds else c.verdict)
         for c in comparisons
         if not c.withheld
     ]

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from abkit.analysis.contest import Rate, agreed
+from abkit.analysis.contest import Rate, agreed, classify
 from abkit.analysis.holds import too_small
-from abkit.base.records import UNKNOWN, Inline
+from abkit.base.records import UNKNOWN, Inline, Private
 from abkit.base.stats import anytime, wilson
 from abkit.base.text import count
 from abkit.extras.live.arms import Arm, guarded_error, sample_ratio_p, welch
@@ -79,6 +79,7 @@ class LiveContrast:
     high: float = UNKNOWN
     p: float = UNKNOWN
     holds: list[str] = field(default_factory=list)
+    will_pass: Private[bool] = False  # More users can end the withholding.
 
 
 @dataclass(frozen=True)
@@ -158,14 +159,14 @@ def compare_groups(
     withheld: str | None,
 ) -> LiveContrast:
     users, planned, comparisons = looks
-    if not withheld and min(a.seen.n, b.seen.n) < MINIMUM_USERS:
+    if too_few := not withheld and min(a.seen.n, b.seen.n) < MINIMUM_USERS:
         withheld = (
             f"each variant needs {MINIMUM_USERS} users with an outcome ({a.seen.n} and "
             f"{b.seen.n} so far)"
         )
     difference = b.seen.mean - a.seen.mean if a.seen.n and b.seen.n else UNKNOWN
     t, df = welch(a.seen, b.seen) or (None, None)
-    contrast = LiveContrast(*names, difference, t, df, withheld)
+    contrast = LiveContrast(*names, difference, t, df, withheld, will_pass=too_few)
     if withheld:
         return contrast
 
@@ -177,11 +178,12 @@ def compare_groups(
     readings = [interval(a.seen, b.seen), interval(a.best, b.worst), interval(a.worst, b.best)]
     verdict = agreed((reading[:2] for reading in readings), rules.margin / 100)
     if verdict == "incomplete":
-        why = (
-            "calls that failed gave no outcome, and could change it; mend the failures, and "
-            "start under a new name"
-        )
-        return replace(contrast, withheld=why)
+        # More users narrow the interval, but not the doubt that failures at this rate leave.
+        least, most = b.worst.mean - a.best.mean, b.best.mean - a.worst.mean
+        will_pass = classify(least, most, rules.margin / 100) != "inconclusive"
+        why = "calls that failed gave no outcome, and could change it"
+        why += " for now" if will_pass else "; mend the failures, and start under a new name"
+        return replace(contrast, withheld=why, will_pass=will_pass)
     holds = []
     if verdict == "better":
         small = too_small(rules, difference, b.worst.mean - a.best.mean)

@@ -1,0 +1,145 @@
+"""The default text report, its advice, and histories."""
+
+import json
+import os
+import re
+import time
+from pathlib import Path
+from unittest import mock
+
+from tests.support import ROOT, KitTest, chat, new_is_better
+
+
+class OneScreen(KitTest):
+    def scores(self, pairs, *flags):
+        rows = [
+            [n, name, s]
+            for n, pair in enumerate(pairs)
+            for name, s in zip("abc", pair, strict=False)
+        ]
+        return self.report(
+            self.table([["id", "variant", "score"], *rows]), *flags, form="text"
+        ).prose
+
+    def test_each_example_fits_and_details_has_the_rest(self):
+        examples = (
+            ("paired_harness", "run", ROOT / f"fixtures/{name}.toml")
+            for name in ("classifier", "extractor", "tools", "no_answers")
+        )
+        for command in (*examples, ("prompt_ab",)):
+            short, full = self.cli(*command).out, self.cli(*command, "--details").out
+            self.assertLessEqual(len(short.splitlines()), 30, short)
+            self.assertIn("--details", short.splitlines()[-1])
+            self.assertNotRegex(short, "unknown|decides nothing")
+            self.assertGreater(len(full), len(short))
+
+    def test_a_hold_and_a_warning_are_never_left_out(self):
+        self.server.respond = lambda r: (
+            chat("y", "length") if r.variant == "old" and r.number % 2 else "yes"
+        )
+        ran = self.harness(form="text")
+        self.assertRegex(ran.prose, "^Keep A for now. Hold: .*--accept cut-off. As scored")
+        self.assertIn("20 of 40 replies of A were cut off", ran.prose)
+
+    def test_a_settled_question_asks_for_no_more_cases(self):
+        text = self.scores([(1, 0)] * 9 + [(0, 1)] * 3 + [(1, 1)] * 100)
+        self.assertIn("That is settled", text)
+        self.assertNotIn("would settle", text)
+        self.assertIn("would settle", self.scores([(1, 0)] * 3 + [(0, 1)] * 9 + [(1, 1)] * 100))
+
+    def test_rounding_hides_nothing_and_one_line_says_what_to_ship(self):
+        self.assertIn(
+            "passes 99.6%, up", self.scores([(0, 0)] * 4 + [(0, 1)] * 99 + [(1, 1)] * 897)
+        )
+        self.assertIn(
+            "99.4%, up from 98.6%", self.scores([(0, 0)] * 12 + [(0, 1)] * 16 + [(1, 1)] * 1972)
+        )
+        text = self.scores([(0, 1, 1)] * 20 + [(0, 0, 1)] * 5)
+        self.assertEqual((text.count("Ship it"), text[:11]), (1, "c is better"))
+
+    def test_written_files_are_named_and_a_long_run_is_not_silent(self):
+        self.server.respond = lambda request: time.sleep(0.1) or "yes"
+        with mock.patch("abkit.base.console.QUIET_SECONDS", 0.05):
+            ran = self.harness("-o", "out.md", "--concurrency", 1, n=2)
+        self.assertRegex(ran.err, r"(?s)\n\d/4 calls.*\nWrote out.md.\n$")
+
+    def test_a_common_cause_is_given_once(self):
+        answer = json.dumps(dict.fromkeys("abcdef", 1))
+        self.server.respond = lambda r: (
+            f"```json\n{answer}\n```" if r.variant == "new" and r.number < 33 else answer
+        )
+        cases = self.rows({"q": n, "expected": answer} for n in range(50))
+        text = self.harness("--score", "fields", cases=cases, form="text").prose
+        self.assertEqual(text.count("mend that first"), 1)
+        self.assertIn("33 replies came in a code fence", text)
+
+    def test_long_replies_are_shown_where_they_differ(self):
+        def order(qty):
+            return json.dumps({"note": "x" * 99, "items": [{"qty": qty}], "end": "y" * 99})
+
+        self.server.respond = lambda r: order(2 if r.variant == "old" else 3)
+        text = self.harness(
+            "--score", "json", cases=self.rows([{"q": 1, "expected": order(2)}]), form="text"
+        ).prose
+        self.assertIn("A: items[0].qty = 2 B: items[0].qty = 3", text)
+
+    def test_the_label_that_fell_is_named_and_listed_first(self):
+        rows = [[n, v, f"l{n % 77}", f"l{n % 77}"] for n in range(77 * 8) for v in "ab"]
+        for row in [row for row in rows if row[1:3] == ["b", "l50"]][:6]:
+            row[2] = "l0"
+        table = self.table([["id", "variant", "output", "expected"], *rows])
+        self.assertIn("fell most on l50: from 100% to 25%", self.report(table, form="text").prose)
+        self.assertIn(
+            "expected replies a b l50", self.report(table, "--details", form="text").prose
+        )
+
+
+class History(KitTest):
+    def night(self, day, respond, *flags, prompts=("old.txt", "new.txt"), **options):
+        for name in ("old", "new"):
+            self.write(f"{name}.txt", name + " {q}")
+        self.server.respond = respond
+        with mock.patch("time.gmtime", return_value=time.strptime(f"2026-01-{day}", "%Y-%m-%d")):
+            flags = flags if "--log" in flags else (*flags, "--log", f"{day}.log")
+            self.harness(*flags, prompts=prompts, **options)
+
+    def history(self, *flags):
+        return self.report("*.log", *flags, form="text").prose
+
+    def test_a_held_night_and_one_that_was_resumed_later(self):
+        self.night(11, lambda r: "yes", "--max-calls", 10)
+        self.night(12, lambda r: "" if r.variant == "old" and r.number % 2 else "yes")
+        self.night(13, lambda r: "yes", "--log", "11.log")
+        self.assertRegex(
+            self.history(),
+            "The verdict on new flipped from inconclusive to better on 2026-01-12, but it is held",
+        )
+        self.assertRegex(
+            self.history(), "2026-01-11 .*keep.*100.0%.*2026-01-12 .*hold.*50.0%.*12.log"
+        )
+
+    def test_another_experiment_is_no_flip_and_a_renamed_baseline_is(self):
+        self.night(11, new_is_better)
+        self.night(
+            12,
+            lambda r: "yes",
+            cases=self.table([["q", "expected"], *([n, "yes"] for n in range(40))], "o.csv"),
+        )
+        self.assertIn("No verdict flipped", self.history())
+        self.night(13, lambda r: "yes", prompts=[self.write("v1.txt", "old {q}"), "new.txt"])
+        self.assertEqual(
+            [run["flipped_from"] for run in self.report("*.log").json["runs"]],
+            [None, None, "better"],
+        )
+
+    def test_one_prompt_alone_that_falls_and_an_empty_log(self):
+        self.night(11, lambda r: "yes", prompts=["old.txt"])
+        self.night(12, new_is_better, prompts=["old.txt"])
+        self.write("13.log", "")
+        os.utime("13.log", (time.time() + 9,) * 2)
+        self.assertRegex(
+            self.history("-o", "h.html"),
+            "^old fell from 100% to 50% on 2026-01-12.*13.log holds no run",
+        )
+        self.assertEqual(len(re.findall("1[12].log", Path("h.html").read_text())), 2)
+        self.assertEqual(self.report("*.log", "--min-score", 40).status, 3)
