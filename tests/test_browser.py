@@ -196,3 +196,56 @@ class InABrowser(PreferenceTest):
         kept = self.page.evaluate("Object.values(JSON.parse(localStorage.getItem(shelf)))")
         other.send("Page.close")
         self.assertEqual(kept, ["2", "1", "t"])
+
+    def labelled_page(self):
+        rows = [[f"where\u2019s order {n} of mine", ("a", "b", "card")[n % 3]] for n in range(120)]
+        self.server.respond = lambda r: "a b c d" if r.variant == "new" and r.number < 7 else "card"
+        cases = self.table([["q", "expected"], *rows])
+        self.harness("--check", "brief=max-words:1", "-o", "page.html", cases=cases)
+        self.page.open("page.html", 390)
+
+    def test_a_search_finds_just_its_cases_and_back_agrees_with_the_box(self):
+        self.labelled_page()
+        for words, found in (
+            ("row 9", 1),
+            ("a", 40),
+            ("brief", 7),
+            ('"order 11 of"', 1),
+            ("where's 119 mine", 2),
+        ):
+            self.assertEqual(self.searched(words), found, words)
+        state = f"[search.value, {SHOWN}.length]"
+        self.page.evaluate("""document.querySelector('a[href="#card"]').click()""")
+        self.wait_for(lambda: self.page.evaluate(state) == ["card", 40])
+        self.page.evaluate("history.back()")
+        self.wait_for(lambda: self.page.evaluate(state) == ["where's 119 mine", 2])
+
+    def test_with_scripts_off_every_case_shows_whole(self):
+        self.page.send("Emulation.setScriptExecutionDisabled", value=True)
+        self.addCleanup(self.page.send, "Emulation.setScriptExecutionDisabled", value=False)
+        self.open_cases()
+        buttons = (
+            "[...document.querySelectorAll('button, input')].filter(b => b.offsetHeight).length"
+        )
+        self.assertEqual((len(self.shown_after("0")), self.page.evaluate(buttons)), (120, 0))
+        self.assertIn("kernel", self.page.evaluate("document.body.innerText"))
+
+    def test_a_held_win_opens_with_the_hold_and_is_not_green(self):
+        self.report(ROOT / "fixtures/recordings/quiz.jsonl", "-o", "page.html")
+        self.page.open("page.html", 390)
+        self.assertRegex(
+            self.page.evaluate("document.querySelector('p').innerText"), "^Keep plain for now. Hold"
+        )
+        self.assertEqual(
+            self.page.evaluate("document.querySelectorAll('p.good, svg.good').length"), 0
+        )
+
+    def test_five_long_names_fit_the_paper(self):
+        names = [f"customer_support_classifier_few_shot_revision_{n}" for n in range(5)]
+        rows = [[n, name, "xy"[n % 2], "xy"[n % 3 % 2], n % 2] for n in range(20) for name in names]
+        table = self.table([["id", "variant", "output", "expected", "g"], *rows])
+        self.report(table, "--by", "g", "-o", "page.html")
+        self.page.open("page.html", 700)
+        self.page.send("Emulation.setEmulatedMedia", media="print")
+        edges = "[...document.querySelectorAll('td, th')].map(c => c.getBoundingClientRect().right)"
+        self.assertLessEqual(max(self.page.evaluate(edges)), 700)

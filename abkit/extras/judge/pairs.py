@@ -55,6 +55,7 @@ def rating_page(pairs: Sequence[Pair], sample: str) -> Iterator[str]:
         return "".join(f"<mark>{text}</mark>" if differs else text for text, differs in texts)
 
     def body() -> Iterator[str]:
+        yield '<noscript><p class="warning">To rate, open this file with scripts on.</p></noscript>'
         yield f'<progress id="progress" max="{len(pairs)}" data-sample="{sample}"></progress>'
         yield '<p class="aside" role="status"><span id="count"></span> <b id="made"></b></p>'
         for pair in pairs:

@@ -1,12 +1,15 @@
 """Every case with its replies, to filter, search and print."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 
 from abkit.analysis.scorecard import Scorecard
-from abkit.analysis.views import ReplyView, case_view
+from abkit.analysis.views import CaseView, ReplyView, case_view
 from abkit.base.text import as_text, is_blank, plain_name
 from abkit.extras.pages.markup import escape
+from abkit.inputs.cases import Case
+from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import Outcome
 from abkit.scoring.parts import LABEL
 
@@ -71,6 +74,19 @@ def reply_html(reply: ReplyView, card: Scorecard) -> str:
     )
 
 
+def tags_of(card: Scorecard, view: CaseView) -> list[str]:
+    """What a case is looked up by: its title, its label, its group and the checks that it fails."""
+    marking, by = card.spec.scoring, card.spec.rules.by
+    key = card.spec.variants[0].json_key
+    case = Case(view.id, dict(view.fields))
+    tags = answers_of(expected_in(case, marking.expected, key)) if marking.labels else []
+    checks = (r.checks.items() for replies in view.replies.values() for r in replies)
+    failed = (name for marks in checks for name, score in marks if score is not None and score < 1)
+    return list(
+        dict.fromkeys([view.title, *tags, *([as_text(case.get(by))] if by else []), *failed])
+    )
+
+
 def case_html(card: Scorecard, n: int, hidden: bool) -> str:
     view, under = case_view(card, n), standing(card, n)
     answers = plain_name(card.spec.scoring.expected)
@@ -87,7 +103,8 @@ def case_html(card: Scorecard, n: int, hidden: bool) -> str:
         f' data-{kind}="{" ".join(str(card.spec.names.index(name)) for name in names)}"'
         for kind, names in under.items()
     )
-    title = f'<span class="{"text" * (view.title == view.id)}">{escape(view.title)}</span>'
+    title = f'<span class="text">{escape(view.title)}</span>'
+    whose += f' data-tags="{escape(json.dumps(tags_of(card, view)))}"'
     moves = [f"{k} by {', '.join(under[k])}" for k in ("broken", "fixed") if k in under]
     return (
         f'<article class="{" ".join(under)}"{whose} tabindex="-1"{" hidden" * hidden}>'
@@ -107,9 +124,10 @@ def cases_html(card: Scorecard) -> Iterator[str]:
         f'<option value="{n}">{escape(name)}</option>' for n, name in enumerate(card.spec.names)
     )
     yield (
-        '<select id="variant" aria-label="Variant"><option value="">any '
+        '<select id="variant" autocomplete="off" aria-label="Variant"><option value="">any '
         f"variant</option>{options}</select>"
-        '<input id="search" type="search" placeholder="Search" aria-label="Search the cases">'
+        '<input id="search" type="search" placeholder="Search" aria-label="Search the cases" '
+        'autocomplete="off">'
         '<p id="shown" class="aside" role="status"></p></div>'
     )
     for number, n in enumerate(sorted(range(card.length), key=partial(rank, card))):

@@ -34,7 +34,7 @@ def block_html(block: Block) -> Iterable[str]:
         case Text(text, "heading"):
             return [f"<h2>{escape(text)}</h2>"]
         case Text(text, tone, advice) if tone != "title":
-            words = "<br>".join(map(escape, filter(None, (text, advice))))
+            words = escape(text) + (advice and f'<br><span class="after">{escape(advice)}</span>')
             words = re.sub(r"\bp (&lt;|=) \d\.\d+", r'<span class="p">\g<0></span>', words)
             return [f'<p class="{"verdict " * (tone in VERDICT_TONES)}{tone}">{words}</p>']
         case Table():
@@ -64,9 +64,8 @@ def table_html(table: Table) -> str:
         return f"<tr>{''.join(parts)}</tr>"
 
     body = "".join(row("td", cells) for cells in table.rows)
-    return (
-        f'<div class="scroll"><table><thead>{row("th", table.header)}</thead>{body}</table></div>'
-    )
+    kind, head = "scroll leads" if table.leads_to_cases else "scroll", row("th", table.header)
+    return f'<div class="{kind}"><table><thead>{head}</thead>{body}</table></div>'
 
 
 def changed_line(sign: str, line: str, other: str) -> str:
