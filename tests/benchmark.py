@@ -1,22 +1,26 @@
 """Speed and memory, each beside its baseline. The test command does not run this.
 
-python tests/benchmark.py [overhead help scale slow live]
+python tests/benchmark.py [overhead help report tries scale slow live]
 """
 
 import asyncio
 import contextlib
 import json
 import os
+import re
+import shutil
 import ssl
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 HARNESS = ROOT / "paired_harness.py"
+LABELS = ("red", "green", "blue")
 
 BARE_POOL = """
 import json, ssl, sys, urllib.request
@@ -31,6 +35,7 @@ def ask(n):
         return json.load(response)["choices"][0]["message"]["content"]
 list(ThreadPoolExecutor(16).map(ask, range(1000)))
 """  # noqa: E501
+PARSE = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 LIVE = """
 import sys, time
 from ab_live import PromptExperiment
@@ -69,6 +74,10 @@ async def serve():
         if wait := slow if slow and b'"a case 0"' in asked else delay:
             await asyncio.sleep(wait / 1000)
         text = "yes" if size == 3 else ("It\u2019s a long reply. " * size)[:size]
+        if not size:  # Prompt a is right on 70% of the cases, and b on 80%.
+            name, n = re.search(rb'"(\w) case (\d+)', asked).groups()
+            knows = zlib.crc32(name + n) % 10 < (7 if name == b"a" else 8)
+            text = LABELS[(int(n) + (not knows)) % 3]
         usage = {"prompt_tokens": 300, "completion_tokens": 300}
         choice = {"message": {"content": text}, "finish_reason": "stop"}
         body = json.dumps({"model": "m", "choices": [choice], "usage": usage}).encode()
@@ -108,10 +117,10 @@ def side_by_side(title, ours, baseline, rounds):
     print(f"{title}: {a:.3f} s, {a_mb:.0f} MB; baseline {b:.3f} s, {b_mb:.0f} MB; {ratio:.2f}x")
 
 
-def run(url, cases):
+def run(url, cases, labelled=False):
     with open(name := f"cases-{cases}.csv", "w") as file:
         file.write("q,expected\n")
-        file.writelines(f"case {n},yes\n" for n in range(cases))
+        file.writelines(f"case {n},{LABELS[n % 3] if labelled else 'yes'}\n" for n in range(cases))
     prompts = ("a {q}", "b {q}")
     return HARNESS, "run", name, *prompts, "--base-url", url, "--model", "m", "--concurrency", 16
 
@@ -127,6 +136,28 @@ def help_page(plain, lean, tls):
     for script in ("paired_harness.py", "prompt_ab.py"):
         baseline = ("-c", "import urllib.request, argparse")
         side_by_side(f"{script} --help", (ROOT / script, "--help"), baseline, 31)
+
+
+def reading(plain, lean, tls):
+    for title, size in (("three labels", 0), ("1 kB, all wrong", 1000)):
+        measure(*run(f"{lean}/0/{size}/0", 4000, labelled=True), "--log", log := f"read-{size}")
+        title = f"report on 8,000 calls of {title}"
+        side_by_side(title, (HARNESS, "report", log), ("-c", PARSE, log), 11)
+
+
+def tries(plain, lean, tls):
+    """The same run from a folder whose runs/ has 1,000 logs, and from one with none."""
+    command = run(f"{lean}/0/3/0", 100)
+    measure(*command, "--log", "one")
+    times = []
+    for logs in (0, 1000):
+        shutil.rmtree("runs", ignore_errors=True)
+        os.mkdir("runs")
+        for n in range(logs):
+            shutil.copy("one", f"runs/{n}.jsonl")
+        times.append(statistics.median(measure(*command, "--dry-run")[0] for _ in range(21)))
+    shutil.rmtree("runs")
+    print(f"1,000 logs in runs/ add {times[1] - times[0]:.3f} s to the start")
 
 
 def scale(plain, lean, tls):
@@ -163,7 +194,8 @@ def live(plain, lean, tls):
 
 
 def main(names):
-    parts = {"overhead": overhead, "help": help_page, "scale": scale, "slow": slow, "live": live}
+    parts = {"overhead": overhead, "help": help_page, "report": reading, "tries": tries}
+    parts |= {"scale": scale, "slow": slow, "live": live}
     make = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -keyout key.pem -out cert.pem"
     subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

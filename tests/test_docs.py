@@ -37,16 +37,23 @@ class Docs(KitTest):
         args = [name for arg in args for name in glob.glob(arg) or [arg]]
         return self.cli(script.removesuffix(".py"), *args)
 
+    def run_offline(self, code):
+        with mock.patch.dict(os.environ, LLM_MODEL="", LLM_ENDPOINT=""):
+            exec(code, names := {})
+            for name in [name for name in names if name.startswith("test_")]:
+                names[name]()
+
     def test_offline_commands_print_what_the_pages_show(self):
         sessions = [text for page in PAGES for kind, text in blocks(page) if kind == "console"]
         self.assertGreater(len(sessions), 5)
+        self.assertLessEqual(len(PAGES) - 1, 12)
         for session in re.split(r"(?m)^\$ ", "".join(sessions))[1:]:
             line, *shown = session.splitlines()
             if line.startswith("cp "):
                 shutil.copy(*line.split()[1:])
                 continue
             ran = self.command(line)
-            self.assertEqual(ran.status, 0, (line, ran.err))
+            self.assertEqual(ran.status, 3 if "no_answers" in line else 0, (line, ran.err))
             printed = iter(ran.out.splitlines())
             for expected in (text for text in shown if text != "..."):
                 self.assertIn(expected, printed, line)  # In order: `in` uses up the iterator.
@@ -64,7 +71,7 @@ class Docs(KitTest):
         self.write("ratings.csv", "item,choice\n")
         self.write("mine.txt", "Label it: {review}")
         os.environ.update(LLM_ENDPOINT=self.server.url, LLM_MODEL="m")
-        self.table([["question", "expected"], *([n, "neutral"] for n in range(3))])
+        self.table([["question", "expected"], *([n, "neutral"] for n in range(20))])
         self.write("old.txt", "Label it.\n\nQuestion: {question}")
         self.write("new.txt", "Label this: {question}")
         printed = []  # The handout's output is on the teacher's page.
@@ -73,7 +80,7 @@ class Docs(KitTest):
                 if kind == "python":
                     with contextlib.redirect_stdout(out := io.StringIO()):  # noqa: SIM117
                         with contextlib.redirect_stderr(io.StringIO()):
-                            exec(text, {})
+                            self.run_offline(text)
                     printed.append(out.getvalue())
                 elif kind == "text":
                     self.assertIn(text, printed, page)
@@ -84,7 +91,9 @@ class Docs(KitTest):
                     self.assertEqual(ran.status, 0, ran.err)
                 for line in re.findall(r"(?m)^python \w+\.py.*", text) if kind == "sh" else []:
                     ran = self.command(line.replace("--rpm 15", "--rpm 60000"))
-                    self.assertEqual(ran.status, int("--fail-if" in line), (line, ran.err))
+                    status = 1 if "--fail-if" in line else 3 if "people" in line else 0
+                    status = status or 3 * ("report support.jsonl" in line and "judge" not in line)
+                    self.assertEqual(ran.status, status, (line, ran.err))
 
     def test_links_flags_and_files_exist(self):
         commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]

@@ -1,4 +1,4 @@
-"""A log's lines and its lock, for runs and for live traffic. docs/logs.md has the format."""
+"""A log's lines and lock, for runs and for live traffic. docs/endpoints.md has the format."""
 
 import json
 import os

@@ -118,6 +118,7 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
     doubts = list(hollow_agreement(changes)) if differ else []
     opinion = SecondOpinion(c, doubts=doubts, blocks=blocks, preference=liking, differ=differ)
     command = kit_command("rate", str(card.store.path or "FILE"))
+    command += " (run with --log FILE first)" if card.spec.recorded and not card.store.path else ""
     if not liking.to_rate and liking.rated:
         # The floor is on the scores, which are not people's unless they are the scorer.
         if rules.min_score is not None and c.verdict == "worse" and liking.judge:
