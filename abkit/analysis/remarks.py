@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import VariantSummary
 from abkit.base.text import count, fold, listing, one_line
-from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import UNRATED
 
 
@@ -30,8 +29,7 @@ def one_label(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
     """Valid is not right: a wording can push a model to one label whatever the input."""
     marking, stuck = card.spec.scoring, []
     key = next((v.settings.json_key for v in variants if v.settings.json_key), None)
-    wanted = (expected_in(case, marking.expected, key) for case in card.cases[: card.length])
-    answers = Counter(fold(answer) for cell in wanted for answer in answers_of(cell)[:1])
+    answers = Counter(fold(some[0]) for some in card.answers_by_case(key)[: card.length] if some)
     for v in variants if answers else ():
         for label, times in Counter(o.label for o in card.all(v.name)).most_common(1):
             due = round(answers[fold(label or "")] * v.scored / card.length)

@@ -1,10 +1,10 @@
 """The outcomes of a run so far, and a variant's lead on each unit of it."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby
+from functools import cached_property, lru_cache
+from itertools import chain, groupby
 
+from abkit.base.records import compact
 from abkit.base.stats import Sums
 from abkit.running.run import Run
 from abkit.scoring.answers import answers_of, expected_in
@@ -43,7 +43,7 @@ def known_mean(scores: Iterable[float | None]) -> float | None:
     return mean(values) if (values := [score for score in scores if score is not None]) else None
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Lead:
     """The least and the most that a variant's lead on a unit can be, whatever is missing."""
 
@@ -60,6 +60,8 @@ class Scorecard:
         self.run, self.spec, self.store, self.cases = run, run.spec, run.store, run.spec.cases
         self.scorer, self.relative = scorer, scorer.relative
         self.outcomes: dict[str, list[tuple[Outcome, ...]]] = {name: [] for name in run.spec.names}
+        self.listed: dict[str | None, list[Sequence[str]]] = {}
+        self.known_leads: dict[object, Leads] = {}
 
     def add(self, unit: Iterable[Mapping[str, tuple[Outcome, ...]]]) -> Unit:
         start = self.length
@@ -72,15 +74,24 @@ class Scorecard:
     def length(self) -> int:
         return len(self.outcomes[self.spec.baseline])
 
+    def answers_by_case(self, key: str | None) -> list[Sequence[str]]:
+        """Each case's accepted answers, for a variant with this JSON key."""
+        if key not in self.listed:
+            cells = (expected_in(case, self.spec.scoring.expected, key) for case in self.cases)
+            of_text = lru_cache(1000)(answers_of)
+            self.listed[key] = [(of_text if isinstance(c, str) else answers_of)(c) for c in cells]
+        return self.listed[key]
+
     @cached_property
     def answers(self) -> set[str]:
         """The answers of all the cases, as `loose` reads them."""
         keys = {variant.json_key for variant in self.spec.variants}
-        cells = (expected_in(c, self.spec.scoring.expected, k) for c in self.cases for k in keys)
-        return set(map(bare, {answer for cell in cells for answer in answers_of(cell)}))
+        return set(
+            map(bare, {a for key in keys for some in self.answers_by_case(key) for a in some})
+        )
 
     def all(self, name: str) -> Iterator[Outcome]:
-        return (outcome for repeats in self.outcomes[name] for outcome in repeats)
+        return chain.from_iterable(self.outcomes[name])
 
     def check_names(self, *names: str) -> list[str]:
         found = (
@@ -102,6 +113,8 @@ class Scorecard:
         """A variant's mean on each unit, of the scores that it has."""
         column, units = self.outcomes[name], self.units(name, among=among)
         means = (known_mean(known_mean(measure(column[n])) for n in unit) for unit in units)
+        if not self.spec.rules.unit:  # The usual, made quick.
+            means = (known_mean(measure(column[n])) for (n,) in units)
         return [value for value in means if value is not None]
 
     def filled(
@@ -118,6 +131,9 @@ class Scorecard:
         cases, whole = 0, True
         for n in unit:
             a, b = measure(self.outcomes[baseline][n]), measure(self.outcomes[variant][n])
+            is_single = len(unit) == len(a) == len(b) == 1 and not self.relative
+            if is_single and a[0] is not None and b[0] is not None:  # The usual, made quick.
+                return Lead(b[0] - a[0], b[0] - a[0], True, a[0])
             if a and b:
                 gaps, low, lower = None in a or None in b, filled_mean(a, 0), filled_mean(b, 0)
                 high, higher = (filled_mean(a, 1), filled_mean(b, 1)) if gaps else (low, lower)
@@ -129,12 +145,17 @@ class Scorecard:
 
     def leads(self, baseline: str, variant: str, measure: Measure = primary) -> Leads:
         reached = range(min(len(self.outcomes[baseline]), len(self.outcomes[variant])))
-        found = (self.lead(baseline, variant, (n,), measure) for n in reached)
-        return [round(lead.worst, 11) or 0 if lead and lead.whole else None for lead in found]
+        if (key := (baseline, variant, measure, reached)) not in self.known_leads:
+            found = (self.lead(baseline, variant, (n,), measure) for n in reached)
+            leads = [round(lead.worst, 11) or 0 if lead and lead.whole else None for lead in found]
+            self.known_leads = {key: leads}
+        return self.known_leads[key]
 
     def sums(self, leads: Leads, without: Container[int] = ()) -> Sums:
         """The paired test's sums, with related cases averaged."""
         kept = (n for n, lead in enumerate(leads) if lead is not None and n not in without)
+        if not self.spec.rules.unit:
+            return Sums.of(leads[n] or 0 for n in kept)
         units = self.units(self.spec.baseline, among=kept)
         return Sums.of(mean([leads[n] or 0 for n in unit]) for unit in units)
 
@@ -143,9 +164,3 @@ class Scorecard:
         case, variant, scorer = self.cases[n], self.scorer.variants[name], self.scorer
         for key, outcome in zip(self.spec.keys[name][n], self.outcomes[name][n], strict=True):
             yield scorer.attempt(self.store, case, variant, key, scorer.primary), outcome
-
-    def difference(self, baseline: str, variant: str, position: int) -> float:
-        """The variant's lead on one case; 0 unless the pair is whole."""
-        reached = position < min(len(self.outcomes[baseline]), len(self.outcomes[variant]))
-        lead = self.lead(baseline, variant, (position,)) if reached else None
-        return round(lead.worst, 11) if lead and lead.whole else 0.0

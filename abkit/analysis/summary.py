@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from abkit.analysis.contest import Contest, Rate
-from abkit.analysis.scorecard import Scorecard, check, filled_mean, known_mean, primary
+from abkit.analysis.scorecard import Scorecard, check, known_mean, primary
 from abkit.base.records import Inline, Private, frozen
 from abkit.base.stats import Sums, paired_t
 from abkit.base.text import as_text, count, fold
 from abkit.calls.endpoint import public
 from abkit.calls.reply import NO_REPLY, cost_of
 from abkit.inputs.variants import Variant
-from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import UNRATED, Outcome
 
 Price = Sequence[float] | None
@@ -115,7 +115,8 @@ class RunSummary:
 
 
 def tokens_of(outcome: Outcome, price: Price = None) -> float | None:
-    return total([outcome.input_tokens, outcome.output_tokens])
+    sent, received = outcome.input_tokens, outcome.output_tokens
+    return None if sent is None or received is None else sent + received
 
 
 def cost(outcome: Outcome, price: Price) -> float | None:
@@ -167,11 +168,13 @@ def confusion(card: Scorecard, variant: Variant) -> dict[str, dict[str, int]] | 
     if not marking.labels or marking.name not in ("exact", "loose", "contains"):
         return None
     spelt, counts = {fold(label): label for label in marking.labels}, dict[str, Counter[str]]()
-    for case, repeats in zip(card.cases, card.outcomes[variant.name], strict=False):
-        answers = answers_of(expected_in(case, marking.expected, variant.json_key)) or [""]
-        for outcome in (outcome for outcome in repeats if outcome.score is not None):
-            wanted = outcome.label if outcome.score else spelt.get(fold(answers[0]))
-            counts.setdefault(wanted or answers[0], Counter())[outcome.label or NO_LABEL] += 1
+    both = zip(card.answers_by_case(variant.json_key), card.outcomes[variant.name], strict=False)
+    scored = (("".join(a[:1]), o) for a, made in both for o in made if o.score is not None)
+    for (answer, passed, label), times in Counter(
+        (a, bool(o.score), o.label) for a, o in scored
+    ).items():
+        wanted = label if passed else spelt.get(fold(answer))
+        counts.setdefault(wanted or answer, Counter())[label or NO_LABEL] += times
     return {label: dict(counts[label].most_common()) for label in sorted(counts)}
 
 
@@ -186,7 +189,7 @@ def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSum
     return VariantSummary(
         name=name,
         rate=Rate() if kinds[UNRATED] else rate,  # The rated pairs and the ties are no fair sample.
-        cases=sum(any(o.score is not None for o in repeats) for repeats in column),
+        cases=len({n for n, made in enumerate(column) for o in made if o.score is not None}),
         scored=len(scores),
         passed=scores.count(1) if set(scores) <= {0, 1} else None,
         errors=sum(o.missing and o.kind != "not_called" for o in card.all(name)),
@@ -205,13 +208,14 @@ def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSum
 
 def change(card: Scorecard, contest: Contest, value: Figure) -> Change | None:
     old, new = (card.spec.variant(name) for name in (contest.baseline, contest.variant))
-    sums, before = Sums(), 0.0
-    for unit in card.units(old.name, new.name):
-        a = [value(o, old.price) for n in unit for o in card.outcomes[old.name][n]]
-        b = [value(o, new.price) for n in unit for o in card.outcomes[new.name][n]]
+    sums, before, olds, news = Sums(), 0.0, card.outcomes[old.name], card.outcomes[new.name]
+    known = any(value(outcome, old.price) is not None for outcome in card.all(old.name))
+    for unit in card.units(old.name, new.name) if known else ():
+        a: list[Any] = [value(o, old.price) for n in unit for o in olds[n]]
+        b: list[Any] = [value(o, new.price) for n in unit for o in news[n]]
         if a and b and None not in a and None not in b:
-            before += (baseline := filled_mean(a, 0))
-            sums.add(filled_mean(b, 0) - baseline)
+            before += (baseline := sum(a) / len(a))
+            sums.add(sum(b) / len(b) - baseline)
     if not sums.n:
         return None
     test, before = paired_t(sums, contest.rules.alpha), before / sums.n

@@ -215,6 +215,10 @@ def examples(card: Scorecard, names: Names, positions: list[int]) -> Marked:
         if len(input_columns(card.spec)) > 1 and len(set(asked)) <= len(asked) / 2:
             continue
         for n in (n for n in positions if len(asked[n]) < 2 * len(old + new)):
+            # Splitting is slow, and most cases have few of their words in a prompt.
+            rough = re.findall(r"[a-z]+|\d+", asked[n].lower())
+            if sum(word in old or word in new for word in rough) < 0.5 * len(rough):
+                continue
             words = words_of(asked[n])
             most = max(5, len(words) * 3 // 4)
             whole, *parts = (f" {' '.join(part)} " for part in (words, words[:most], words[-most:]))

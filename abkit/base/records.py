@@ -17,8 +17,17 @@ UNKNOWN = math.nan
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def frozen(kind: type[T]) -> type[T]:
-    """A frozen dataclass that is never compared or printed, and so loads in half the time."""
-    return dataclass(frozen=True, eq=False, repr=False)(kind)
+    """A record that is never changed, compared or printed.
+
+    mypy refuses any change to it. Python's own check would triple the time to load and to make one.
+    """
+    return dataclass(eq=False, repr=False)(kind)
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def compact(kind: type[T]) -> type[T]:
+    """The same in less memory, for records of which a run has thousands."""
+    return dataclass(eq=False, repr=False, slots=True)(kind)
 
 
 def known(value: float | None) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from abkit.base.distributions import boundary, normal_isf, normal_sf, t_isf, t_sf
+from abkit.base.records import compact
 
 TIE = 1e-12  # Smaller differences are rounding, not disagreement.
 PRIOR = 0.25  # A quarter of an imaginary disagreement: a few tiny differences prove nothing.
@@ -62,7 +63,7 @@ class Sums:
         return (self.squares + PRIOR) / (self.gained + self.lost + PRIOR)
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Level:
     """How much evidence a verdict takes."""
 
@@ -141,7 +142,7 @@ def futile(sums: Sums, level: Level) -> bool:
     return normal_sf(shortfall / math.sqrt(1 - done)) < FUTILE
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class TTest:
     """Student's paired test, with its interval."""
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
-from urllib.request import OpenerDirector
 
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
@@ -13,10 +12,8 @@ from abkit.base.seams import extra
 from abkit.base.secrets import environment_secrets
 from abkit.base.text import digest
 from abkit.calls.endpoint import call_url, secrets_of, with_defaults, with_environment
-from abkit.calls.http import make_opener
 from abkit.calls.model import Host, Model
 from abkit.calls.reply import CallError, Reply
-from abkit.calls.server import ServerModel
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant, checked_settings
 
@@ -32,7 +29,7 @@ class Models:
     def __init__(self, source: Any, defaults: Json, timeout: float | None = None) -> None:
         self.function: Callable[[str], Any] | None = None
         self.hosts: dict[str, Host] = {}
-        self.openers: dict[str, OpenerDirector] = {}
+        self.openers: dict[str, Any] = {}
         defaults = checked_settings(defaults)
         if isinstance(source, Client):
             inherited = with_defaults(Variant("", **defaults), source._models.defaults)
@@ -74,6 +71,10 @@ class Models:
             given = secrets_of(with_defaults(Variant(""), self.defaults))
             own.secrets = sorted({*given, *environment_secrets()}, key=len, reverse=True)
             return own
+        # Only when they are needed: urllib alone is a third of the time to start.
+        from abkit.calls.http import make_opener
+        from abkit.calls.server import ServerModel
+
         url = call_url(variant)
         # What a server accepts can depend on these, so it is learnt for each set of them.
         kind = [url, variant.model, variant.reasoning_effort, variant.params, prefix]

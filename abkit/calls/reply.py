@@ -1,7 +1,8 @@
 """What a call ends in: a reply, or an error that says what can be done about it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from abkit.base.records import compact
 
 NO_REPLY = ("error", "not_called")
 MAX_REPLY_BYTES = 8 * 2**20
@@ -9,7 +10,7 @@ MAX_REPLY_BYTES = 8 * 2**20
 PROMPT_FAULTS = ("filtered", "failed_json", "too_long")
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Response:
     """A whole HTTP response, whatever its status."""
 
@@ -18,7 +19,7 @@ class Response:
     body: str
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class ToolCall:
     """A tool that the model asked for."""
 
@@ -26,7 +27,7 @@ class ToolCall:
     arguments: str  # As the model wrote them, since they may not parse.
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Reply:
     """The end of one call, as a log keeps it."""
 

@@ -1,5 +1,6 @@
 """What the commands share: naming the log, writing the report, stopping and exit statuses."""
 
+import gc
 import io
 import os
 import re
@@ -110,6 +111,8 @@ class Command:
         # One that is ignored, as under nohup, stays so.
         heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
         previous = {number: signal.signal(number, self.interrupt) for number in heard}
+        thresholds = gc.get_threshold()
+        gc.set_threshold(50_000)  # A run keeps most of what it makes, so collecting often is waste.
         try:
             # What the user's code prints is no part of the report, and it may change the folder.
             with redirect_stdout(sys.stderr), chdir(os.curdir):
@@ -119,6 +122,7 @@ class Command:
             self.ending = True
             return self.failed(KeyboardInterrupt() if self.interrupted else error)
         finally:
+            gc.set_threshold(*thresholds)
             for number, handler in previous.items():
                 signal.signal(number, handler)
 

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from abkit.analysis.scorecard import Scorecard, check, known_mean
 from abkit.base.distributions import chi2_sf, normal_sf
@@ -25,7 +25,7 @@ POINTS_AT_LABEL = r"(?i)\b(respectively|first|second|last|former|latter|order)\b
 POINTS_AT_INPUT = r"(?i)\b(above|below|following|follows|preceding|previous|next)\b"
 
 
-@dataclass(frozen=True)
+@frozen
 class Edit:
     name: str
     apply: Callable[[str], str]

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn, Problems
 from abkit.base.jsontext import Json, json_field, unpacked
+from abkit.base.records import compact
 from abkit.base.text import as_text, digest, find_name, fold, is_blank, listing, plain_name
 from abkit.inputs.tables import Rows, read_rows
 
@@ -21,7 +22,7 @@ def root_of(name: str) -> str:
     return path[1] if (path := PATH.fullmatch(name)) else name
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Case:
     """One row of the user's table."""
 

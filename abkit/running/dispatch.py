@@ -4,22 +4,23 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from abkit.base.console import Progress
-from abkit.base.records import frozen
+from abkit.base.records import compact, frozen
 from abkit.base.text import digest
 from abkit.calls.client import ask_with_retries
 from abkit.calls.model import Model
 from abkit.calls.reply import CallError, Reply
 from abkit.inputs.cases import Case
 from abkit.running.log import RunLog
+from abkit.running.logfile import reply_record
 from abkit.running.pacing import Pacer, Patience
 from abkit.running.rules import CallOptions
 from abkit.running.spec import RunSpec, Trial
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Call:
     """One request to make, and where it belongs in the log."""
 
@@ -219,4 +220,4 @@ class Dispatcher:
             if reason := self.patience.fatal(call.model, failure, hopeless):
                 self.halt(reason)
         place = {"case": call.case.id, "variant": call.variant, "repeat": call.repeat}
-        self.log.keep_reply(call.key, {"type": call.role, "key": call.key, **place}, reply)
+        self.log.append({"type": call.role, "key": call.key, **place, **reply_record(reply)})

@@ -8,7 +8,6 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from abkit.running import logfile
 from abkit.running.header import header_of, identity_of, spec_from
 from abkit.running.spec import Marking, RunSpec
 
-MOST_UNREAD = 200
+MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.
 
 
 @frozen
@@ -56,7 +55,7 @@ class RunLog:
         self.notes: list[str] = []
         self.damaged = 0
         self.places: dict[str, int] = {}  # Offsets by key; a later record replaces an earlier one.
-        self.unread: dict[str, Reply] = {}  # Short new replies, which need not be fetched back.
+        self.unread: dict[str, Reply] = {}  # Replies that need not be read from the file.
         self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
         self.headers: list[Json] = []
         self.sittings: list[Sitting] = []
@@ -70,7 +69,9 @@ class RunLog:
         self.guard = threading.Lock()
         self.file = logfile.open_run_log(path, write)
         weakref.finalize(self, self.file.close)
+        self.scanned = False
         self.end = self.found_end = self.scan(1 if header_only else None)
+        self.scanned = True
 
     def scan(self, most: int | None) -> int:
         offset, line = 0, b"\n"
@@ -80,7 +81,7 @@ class RunLog:
                 if (record := logfile.decode(line)) is None and not line.endswith(b"\n"):
                     break
                 try:
-                    self.index(record or {}, offset)
+                    self.index(record or {}, offset, len(line))
                 except (KeyError, ValueError):
                     self.damaged += bool(line.strip())
                 offset += len(line)
@@ -90,10 +91,14 @@ class RunLog:
                 offset += self.file.write(b"\n")
         return offset
 
-    def index(self, record: Json, place: int) -> None:
+    def index(self, record: Json, place: int, size: int) -> None:
         kind, key = record["type"], record.get("key")
         if isinstance(key, str):
             self.places[key] = place
+            self.unread.pop(key, None)
+            if size < SHORT_LINE and len(self.unread) < MOST_UNREAD:
+                origin = self.origin if self.scanned else self.origins[-1]
+                self.unread[key] = logfile.reply_from(record, origin)
             if record.get("kind") in ("error", "too_long"):  # A server's context can be raised.
                 self.failed[key] += 1
             else:
@@ -141,7 +146,7 @@ class RunLog:
                 self.broken = error
                 raise
             for record, line in zip(records, lines, strict=True):
-                self.index(record, self.end)
+                self.index(record, self.end, len(line))
                 self.end += len(line)
 
     def begin(self, spec: RunSpec) -> None:
@@ -162,11 +167,6 @@ class RunLog:
         if lender := self.lender_of(key):
             self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
         return lender is not None
-
-    def keep_reply(self, key: str, place: Json, reply: Reply) -> None:
-        self.append(place | logfile.reply_record(reply))
-        if len(self.unread) < MOST_UNREAD and len(reply.text) < 2000:
-            self.unread[key] = replace(reply, origin=self.origin)
 
     def keep_stop(self, plan: str, variant: str, after: int) -> None:
         """So that calls which a rule spared can be told from those of an unfinished run."""

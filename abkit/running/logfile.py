@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from abkit.calls.reply import Reply, ToolCall
 FORMAT = 1
 OPENING = b'{"kit":"prompt-ab"'  # How every log starts.
 ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)  # ASCII, so any text survives.
+DECODER = json.JSONDecoder()
 
 if sys.platform == "win32":
     import msvcrt
@@ -62,7 +64,7 @@ def encode(record: Json) -> bytes:
 def decode(line: bytes) -> Json | None:
     """The record on a line, or None if a crash tore it."""
     try:
-        record = json.loads(line)
+        record = DECODER.decode(line.decode().removeprefix("\ufeff"))
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) and "type" in record else None
@@ -74,40 +76,38 @@ def write_all(file: IO[bytes], data: bytes) -> None:
 
 
 def reply_record(reply: Reply) -> Json:
-    record = {name: v for name in Reply.__slots__ if (v := getattr(reply, name)) is not None}
+    record = {name: v for name in Reply.__annotations__ if (v := getattr(reply, name)) is not None}
     return record | {"tool_calls": as_json(reply.tool_calls)} if reply.tool_calls else record
+
+
+def share_in(value: Any) -> float | None:
+    return value if amount(value) is not None and value <= 1 else None
+
+
+def calls_in(calls: Any) -> list[ToolCall] | None:
+    named = ((dig(call, "name"), dig(call, "arguments")) for call in children(calls))
+    return [ToolCall(as_text(name), as_text(arguments)) for name, arguments in named] or None
+
+
+REPLY_FIELDS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("error", "model", "fingerprint", "origin"), as_text),
+    **dict.fromkeys(("latency", "wasted", "cost"), amount),
+    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), amount),
+    "tool_calls": calls_in,
+    "score": share_in,
+    "checks": lambda c: {name: share_in(c[name]) for name in c} if isinstance(c, dict) else None,
+}
 
 
 def reply_from(record: Json, origin: str | None) -> Reply:
     """A record that was edited out of shape is an error, never a wrong answer."""
-
-    def words(key: str) -> str | None:
-        return None if (value := record.get(key)) is None else as_text(value)
-
-    def share(value: Any) -> float | None:
-        return value if amount(value) is not None and value <= 1 else None
-
-    text, kind, checks = record.get("text", ""), record.get("kind", "ok"), record.get("checks")
+    text, kind = record.get("text", ""), record.get("kind", "ok")
     if not isinstance(text, str) or not isinstance(kind, str):
         return Reply(kind="error", error="its record in the log is damaged")
-    calls = children(record.get("tool_calls"))
-    return Reply(
-        text,
-        sys.intern(kind),
-        words("error"),
-        amount(record.get("latency")),
-        amount(record.get("input_tokens")),
-        amount(record.get("output_tokens")),
-        amount(record.get("cost")),
-        words("model"),
-        words("fingerprint"),
-        [ToolCall(as_text(dig(c, "name")), as_text(dig(c, "arguments"))) for c in calls] or None,
-        share(record.get("score")),
-        {name: share(v) for name, v in checks.items()} if isinstance(checks, dict) else None,
-        words("origin") or origin,
-        amount(record.get("cached_tokens")),
-        amount(record.get("wasted")),
-    )
+    known = {
+        k: read(v) for k, v in record.items() if (read := REPLY_FIELDS.get(k)) and v is not None
+    }
+    return Reply(text, sys.intern(kind), origin=known.pop("origin", origin), **known)
 
 
 def log_kind(path: str | Path) -> str | None:

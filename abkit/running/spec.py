@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from abkit.base.jsontext import Json
-from abkit.base.records import Private, frozen
+from abkit.base.records import Private, compact, frozen
 from abkit.base.text import digest
 from abkit.calls.model import Model
 from abkit.inputs.cases import Case, in_units
@@ -87,7 +87,7 @@ class Marking:
         return any(name in scorers for name in used)
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Trial:
     """One case, with the keys of the variants that are still running."""
 

@@ -1,10 +1,10 @@
 """What a scorer is given, what it says, and what is kept of each call."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from abkit.base.records import compact
 from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
@@ -16,7 +16,7 @@ UNRATED = "unrated"  # A problem: the score is missing, and no call can supply i
 Checks = Mapping[str, float | None]
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Attempt:
     """One reply to be scored."""
 
@@ -30,7 +30,7 @@ class Attempt:
     rival: "Attempt | None" = None  # The baseline's, where replies are scored in pairs.
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Mark:
     """What one scorer says of one reply. No score means that the scorer failed."""
 
@@ -46,7 +46,7 @@ Part = Callable[[Attempt], Mark]
 PASS, FAIL, NO_ANSWER = Mark(1.0), Mark(0.0), Mark(0.0, "no_answer")
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Outcome:
     """One call and its checks. The reply's text stays in the log."""
 

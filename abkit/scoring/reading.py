@@ -19,9 +19,8 @@ MARKERS = {
     r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",
     r"<unused94>": r"<unused95>",
 }
-OPENS = re.compile(r"\s*(?:" + "|".join(f"({opening})" for opening in MARKERS) + ")", re.IGNORECASE)
-ANY_MARKER = re.compile(f"({'|'.join(MARKERS.values())})|{'|'.join(MARKERS)}", re.IGNORECASE)
-CLOSES = [re.compile(closing, re.IGNORECASE) for closing in MARKERS.values()]
+OPENS = r"(?i)\s*(?:" + "|".join(f"({opening})" for opening in MARKERS) + ")"
+ANY_MARKER = f"(?i)({'|'.join(MARKERS.values())})|{'|'.join(MARKERS)}"
 # Channels, with their special tokens or with those stripped out.
 CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z]))")
 FINAL = re.compile(r"<\|channel\|>final(?:\s*<\|constrain\|>\w*)?<\|message\|>|assistantfinal")
@@ -41,10 +40,11 @@ def without_thinking(text: str) -> str:
     if not ("<" in text or "[" in text or "\u25c1" in text):
         return text.strip()
     start = 0
-    while opening := OPENS.match(text, start):
-        closing = CLOSES[(opening.lastindex or 1) - 1].search(text, opening.end())
+    while opening := re.compile(OPENS).match(text, start):
+        closes = list(MARKERS.values())[(opening.lastindex or 1) - 1]
+        closing = re.compile(closes, re.IGNORECASE).search(text, opening.end())
         start = closing.end() if closing else len(text)
-    if not start and (first := ANY_MARKER.search(text)) and first[1]:
+    if not start and (first := re.search(ANY_MARKER, text)) and first[1]:
         start = first.end()  # The server's template opened the block.
     return text[start:].strip()
 

@@ -20,10 +20,11 @@ from abkit.scoring.answers import expected_in, few_labels
 from abkit.scoring.leniency import flipping
 from abkit.scoring.matching import SCORERS, answer_fault
 from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
-from abkit.scoring.parts import built_in
-from abkit.scoring.reading import last_match, readable, sounds_like_refusal
+from abkit.scoring.parts import LABEL, built_in
+from abkit.scoring.reading import calls_as_text, last_match, readable, sounds_like_refusal
 
 UNSCORED = Mark(None, checks={OTHERS: None})
+Assessment = tuple[Mark, str, int, tuple[str, ...], int]  # What `outcome_of` takes beside a reply.
 
 
 class Scorer:
@@ -40,6 +41,9 @@ class Scorer:
         # The judge's calls are one more round for each case.
         self.sources: list[Source] = self.judge.sources() if self.judge else []
         self.parts = {name: self.part(name, self.marking.labels) for _, name in self.marking.blend}
+        # Built-in scorers give the same reply and answer the same marks, and labels come often.
+        is_plain = not self.marking.checks and self.marking.name in (*SCORERS, LABEL)
+        self.known: dict[object, Assessment] | None = {} if is_plain else None
         self.checks = {}
         for name, check in self.marking.checks.items():
             key = self.marking.reading(check, spec.variants[0])[1]
@@ -111,7 +115,19 @@ class Scorer:
         reply = attempt.reply
         if reply.kind in NO_REPLY:
             return outcome_of(reply, UNSCORED)
-        mark = self.with_checks(self.blended(attempt), attempt)
+        is_short = len(reply.text) < 100 and isinstance(attempt.expected, str)
+        if self.known is None or not is_short or reply.tool_calls or attempt.variant.tools:
+            return outcome_of(reply, *self.assessed(attempt))
+        if (
+            key := (attempt.variant.name, reply.kind, reply.text, attempt.expected)
+        ) not in self.known:
+            if len(self.known) > 2000:
+                self.known.clear()
+            self.known[key] = self.assessed(attempt)
+        return outcome_of(reply, *self.known[key])
+
+    def assessed(self, attempt: Attempt) -> Assessment:
+        reply, mark = attempt.reply, self.with_checks(self.blended(attempt), attempt)
         text, kind, schema = readable(reply), reply.kind, attempt.variant.schema
         if kind == "ok" and reply.tool_calls:
             kind = "tool_call"
@@ -125,8 +141,7 @@ class Scorer:
         if (name := self.marking.name) in SCORERS and (not mark.score or name == "json"):
             labels = tuple(self.marking.labels or ())
             flips = tuple(flipping(name, labels, self.numeric, attempt, bool(mark.score)))
-        said = hash((text, reply.kind, *(reply.tool_calls or ())))
-        return outcome_of(reply, mark, kind, len(text), flips, said)
+        return mark, kind, len(text), flips, hash((text, reply.kind, calls_as_text(reply)))
 
     def blended(self, attempt: Attempt) -> Mark:
         """The parts of a blend are checks too."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from abkit.base.jsontext import Json
+from abkit.base.records import as_json
 from abkit.base.secrets import describe_error
 from abkit.base.text import digest, plain_name
 from abkit.calls.reply import Reply
@@ -22,7 +23,7 @@ def own(name: str, function: Function | None, attempt: Attempt) -> Mark:
     result = attempt.store.reply(key)
     if function:
         before, result = replace(result, origin=None), run_function(function, attempt)
-        if result != before:
+        if as_json(result) != as_json(before):
             said = {"score": result.score, "checks": result.checks, "error": result.error}
             attempt.store.append({"type": "score", "key": key, **said})
     if result.score is None:

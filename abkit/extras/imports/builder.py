@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 from abkit.analysis.doubt import Doubt
 from abkit.analysis.recount import LUCKY
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.errors import InputError
-from abkit.base.records import frozen
+from abkit.base.records import compact, frozen
 from abkit.base.text import digest, find_name, listing, one_line, plain_name
 from abkit.calls.reply import NO_REPLY, Reply
 from abkit.inputs.cases import Case, in_units, shuffled
@@ -27,7 +27,7 @@ Traits = tuple[tuple[str, str], ...]
 MOST_SPARED = 2_000_000
 
 
-@dataclass(frozen=True, slots=True)
+@compact
 class Row:
     """One reply of one variant to one case."""
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,6 +12,7 @@ from abkit.analysis.findings import JudgeUse
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import usage
 from abkit.base.jsontext import UNAMBIGUOUS, Json, json_at
+from abkit.base.records import frozen
 from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
 from abkit.calls.reply import NO_REPLY, CallError, Reply
 from abkit.extras.judge.differences import draws_from_all, gist, vote_on
@@ -80,7 +81,7 @@ def judge_variant(settings: Json, criteria: list[str], pairwise: bool) -> Varian
     return replace(Variant("the judge", PREFER if pairwise else RATE, schema=schema), **settings)
 
 
-@dataclass(frozen=True)
+@frozen
 class Question:
     """One call to the judge."""
 

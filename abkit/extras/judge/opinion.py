@@ -37,9 +37,9 @@ from abkit.running.rules import Rules
 def longer_wins(card: Scorecard, *names: str) -> tuple[int, int]:
     """Judges are known to favour long replies: how often the longer won, of how many pairs."""
     won = []
-    for n in range(len(card.outcomes[names[1]])):
+    for n, lead in enumerate(card.leads(names[0], names[1])):
         a, b = (sum(outcome.length for outcome in card.outcomes[name][n]) for name in names)
-        if a != b and (lead := card.difference(names[0], names[1], n)):
+        if a != b and lead:
             won.append((lead > 0) == (b > a))
     return sum(won), len(won)
 

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from abkit.base.console import visible
+from abkit.base.records import frozen
 from abkit.base.seams import extra
 from abkit.base.text import one_line
 
 
-@dataclass(frozen=True)
+@frozen
 class Pair:
     """The id and the order come from a secret in the log, so neither tells which side is which."""
 

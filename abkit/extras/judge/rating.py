@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
@@ -12,7 +11,7 @@ from abkit.analysis.stopping import Weighing
 from abkit.base.console import kit_command, note, write_safely
 from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
-from abkit.base.records import as_json
+from abkit.base.records import as_json, frozen
 from abkit.base.text import as_text, count, digest, fold, listing
 from abkit.calls.reply import Reply
 from abkit.cli.command import Command
@@ -33,7 +32,7 @@ from abkit.scoring.reading import calls_as_text, without_thinking
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
 
 
-@dataclass(frozen=True)
+@frozen
 class Item:
     """A pair to rate, with the keys of its replies in the order in which they are shown."""
 

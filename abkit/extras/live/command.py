@@ -7,10 +7,10 @@ Reports on the logs that ab_live.PromptExperiment writes. Logs of several hosts
 merge. The verdict is per user, and stays valid however often you look.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from abkit.base.options import option
+from abkit.base.records import frozen
 from abkit.cli.command import Command
 from abkit.cli.flags import Output, Parser, flags_of
 from abkit.extras.live.report import live_result
@@ -18,7 +18,7 @@ from abkit.reports.result import Result
 from abkit.running.rules import Rules
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """Which experiment to report on."""
 

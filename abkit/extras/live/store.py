@@ -3,12 +3,11 @@
 import sqlite3
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import Json, amount, children, dig, unpacked
-from abkit.base.records import as_json, from_json
+from abkit.base.records import as_json, from_json, frozen
 from abkit.base.seams import extra
 from abkit.base.text import is_blank
 from abkit.inputs.variants import Variant
@@ -29,7 +28,7 @@ ADD_OUTCOME = """INSERT INTO outcome VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
 SET score = excluded.score, time = excluded.time WHERE excluded.time >= time"""
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     """An experiment's design, as one process had it. `setup` is its fingerprint."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from abkit.analysis.contest import Rate, agreed, classify
 from abkit.analysis.holds import too_small
-from abkit.base.records import UNKNOWN, Inline, Private
+from abkit.base.records import UNKNOWN, Inline, Private, frozen
 from abkit.base.stats import anytime, wilson
 from abkit.base.text import count
 from abkit.extras.live.arms import Arm, guarded_error, sample_ratio_p, welch
@@ -44,7 +44,7 @@ class Group:
             self.best.add((total + failed) / (scores + failed))
 
 
-@dataclass(frozen=True)
+@frozen
 class LiveVariant:
     """One variant by itself."""
 
@@ -63,7 +63,7 @@ class LiveVariant:
     users: int
 
 
-@dataclass(frozen=True)
+@frozen
 class LiveContrast:
     """One variant against the baseline. `withheld` says why there is no verdict."""
 
@@ -82,7 +82,7 @@ class LiveContrast:
     will_pass: Private[bool] = False  # More users can end the withholding.
 
 
-@dataclass(frozen=True)
+@frozen
 class LiveFindings:
     """As JSON, this is the report."""
 

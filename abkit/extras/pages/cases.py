@@ -8,8 +8,6 @@ from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.views import CaseView, ReplyView, case_view
 from abkit.base.text import as_text, is_blank, plain_name
 from abkit.extras.pages.markup import escape
-from abkit.inputs.cases import Case
-from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import Outcome
 from abkit.scoring.parts import LABEL
 
@@ -18,9 +16,16 @@ START, END = 400, 600  # Characters of a long text that show before it is opened
 STANDINGS = ("broken", "errors", "fixed", "failed")
 
 
+def difference(card: Scorecard, baseline: str, variant: str, n: int) -> float:
+    """The variant's lead on one case; 0 unless the pair is whole."""
+    reached = n < min(len(card.outcomes[baseline]), len(card.outcomes[variant]))
+    lead = card.lead(baseline, variant, (n,)) if reached else None
+    return round(lead.worst, 11) if lead and lead.whole else 0.0
+
+
 def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
     """The filters that a case is under, and the variants that put it there."""
-    leads = {b: card.difference(a, b, n) for a, b in card.spec.pairs}
+    leads = {b: difference(card, a, b, n) for a, b in card.spec.pairs}
     made = {name: column[n] for name, column in card.outcomes.items() if n < len(column)}
     found = {
         "broken": [name for name, lead in leads.items() if lead < 0],
@@ -38,7 +43,7 @@ def has_failed(outcome: Outcome) -> bool:
 def rank(card: Scorecard, n: int) -> tuple[int, float]:
     """Regressions come first, and the worst of them first of all."""
     first = min(map(STANDINGS.index, standing(card, n)), default=len(STANDINGS))
-    return first, min((card.difference(*pair, n) for pair in card.spec.pairs), default=0)
+    return first, min((difference(card, *pair, n) for pair in card.spec.pairs), default=0)
 
 
 def users_text(value: object, tone: str = "") -> str:
@@ -74,12 +79,11 @@ def reply_html(reply: ReplyView, card: Scorecard) -> str:
     )
 
 
-def tags_of(card: Scorecard, view: CaseView) -> list[str]:
+def tags_of(card: Scorecard, view: CaseView, n: int) -> list[str]:
     """What a case is looked up by: its title, its label, its group and the checks that it fails."""
     marking, by = card.spec.scoring, card.spec.rules.by
-    key = card.spec.variants[0].json_key
-    case = Case(view.id, dict(view.fields))
-    tags = answers_of(expected_in(case, marking.expected, key)) if marking.labels else []
+    case, answers = card.cases[n], card.answers_by_case(card.spec.variants[0].json_key)
+    tags = answers[n] if marking.labels else []
     checks = (r.checks.items() for replies in view.replies.values() for r in replies)
     failed = (name for marks in checks for name, score in marks if score is not None and score < 1)
     return list(
@@ -104,7 +108,7 @@ def case_html(card: Scorecard, n: int, hidden: bool) -> str:
         for kind, names in under.items()
     )
     title = f'<span class="text">{escape(view.title)}</span>'
-    whose += f' data-tags="{escape(json.dumps(tags_of(card, view)))}"'
+    whose += f' data-tags="{escape(json.dumps(tags_of(card, view, n)))}"'
     moves = [f"{k} by {', '.join(under[k])}" for k in ("broken", "fixed") if k in under]
     return (
         f'<article class="{" ".join(under)}"{whose} tabindex="-1"{" hidden" * hidden}>'

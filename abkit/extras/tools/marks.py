@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from abkit.base.jsontext import Json, parse_json, unpacked
+from abkit.base.records import frozen
 from abkit.base.schemas import fits
 from abkit.base.text import fold
 from abkit.calls.reply import Reply
@@ -20,7 +21,7 @@ SHAPES = '{"name": "f", "arguments": {...}}, a list of those, or [] for no call'
 CALL_AS_TEXT = re.compile(r'<tool_call>|\[TOOL_CALLS\]|<function=|"(?:arguments|parameters)"\s*:')
 
 
-@dataclass(frozen=True)
+@frozen
 class Wanted:
     """A call that the reply should make."""
 
