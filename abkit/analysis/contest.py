@@ -167,9 +167,7 @@ class Contest:
         """If the difference stays as it is: the cases that would show it, or show it small."""
         sums, margin = self.whole, self.rules.margin / 100
         size, critical = abs(sums.mean), self.level.critical(self.level.planned or 1)
-        aims = [(size, 0.0)] * (size > TIE) + [(-size, margin)] * (margin - size > TIE)
-        needs = [
-            cases_needed(effect, sums.squares / sums.n, critical, 0.8, sums.step < 1, within)
-            for effect, within in aims
-        ]
+        aims = [(effect, m) for effect, m in ((size, 0.0), (-size, margin)) if effect + m > TIE]
+        spread, graded = sums.squares / sums.n, sums.step < 1
+        needs = [cases_needed(effect, spread, critical, 0.8, graded, m) for effect, m in aims]
         return max(min(needs), sums.n + 1) if needs else None

@@ -68,10 +68,8 @@ def nothing_scored(card: Scorecard, *names: str) -> Iterator[Doubt]:
             continue
         steps = [f"--extract '{marking.extract}'"] if marking.extract else []
         steps += [f"--json-key {key}"] if (key := card.spec.variant(name).json_key) else []
-        hold, fix = (
-            "no-answer",
-            f"check {' and '.join(steps) or f'--score {marking.name}'} against a reply",
-        )
+        hold, suspect = "no-answer", " and ".join(steps) or f"--score {marking.name}"
+        fix = f"check {suspect} against a reply"
         kind = Counter(outcome.kind for outcome in replies).most_common(1)[0][0]
         if kind == "tool_call":
             fix = "they are tool calls, so use --score tools"
@@ -97,11 +95,8 @@ def has_answer(outcome: Outcome) -> bool:
 
 def fallen_checks(card: Scorecard, contest: Contest) -> Iterator[Doubt]:
     checks = {name: c for name, c in checks_of(card, contest).items() if c.worst.n}
-    worse = {
-        n: c.contrast()
-        for n, c in checks.items()
-        if c.whole.n and paired_side(c.whole, c.level) < 0
-    }
+    fallen = (n for n, c in checks.items() if c.whole.n and paired_side(c.whole, c.level) < 0)
+    worse = {name: checks[name].contrast() for name in fallen}
     if worse:
         name, c = min(worse.items(), key=lambda item: item[1].difference)
         others = listing((other for other in worse if other != name), 5)

@@ -78,15 +78,8 @@ class Row:
         asked = {"temperature": variant.temperature or 0.0, "json_key": variant.json_key or None}
         own = picked(self, "correct json_rate accuracy label_counts labels")
         more = picked(v, "refusals cut_off settings") | picked(v.usage, "served tokens cost")
-        return {
-            **row,
-            **asked,
-            **self.counts,
-            "valid_rate": v.rate,
-            **own,
-            **vars(self.misses),
-            **more,
-        }
+        counted = self.counts | {"valid_rate": v.rate}
+        return {**row, **asked, **counted, **own, **vars(self.misses), **more}
 
 
 @frozen

@@ -129,24 +129,16 @@ def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
         for (a, old), (b, new) in zip(*(card.attempts(name, n) for name in names), strict=False):
             guess, said = bare((a.answer or "")[:60]), b.answer or ""
             is_guess = old.score == 0 and 3 < old.length < 60 and not re.search(r"\d", guess)
-            is_part = (
-                any(contains(answer, guess) for answer in answers_of(b.expected))
-                if is_guess
-                else True
-            )
-            if new.score == 1 and not is_part and contains(said, guess):
+            is_rival = is_guess and not any(contains(a, guess) for a in answers_of(b.expected))
+            if new.score == 1 and is_rival and contains(said, guess):
                 yield n, said
 
 
 def padding(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     for n in positions if card.spec.scoring.uses("fields") else ():
+        made = ([attempt for attempt, _ in card.attempts(name, n)] for name in names)
         old, new = (
-            {
-                key
-                for a, _ in card.attempts(name, n)
-                for key in keys_in(a.answer) - keys_in(a.expected)
-            }
-            for name in names
+            {k for a in side for k in keys_in(a.answer) - keys_in(a.expected)} for side in made
         )
         if new - old:
             yield n, listing(sorted(new - old))
@@ -243,11 +235,7 @@ def leaks(card: Scorecard, names: Names, positions: list[int]) -> Marked:
         expected = expected_in(case, spec.scoring.expected, new.json_key)
         answers = [*answers_of(expected), as_text(case.get(spec.scoring.expected))]
         value = case.get(slot)
-        if (
-            expected is not None
-            and value is not None
-            and bare(as_text(value)) in map(bare, answers)
-        ):
+        if None not in (expected, value) and bare(as_text(value)) in map(bare, answers):
             yield n, f"{{{slot}}}"
 
 

@@ -47,10 +47,8 @@ class Swap:
 
     def skills(self, name: str) -> Leads:
         """Each case's score, less what its reply gets by chance."""
-        column, rng = (
-            self.card.outcomes[name][: len(self.answers)],
-            random.Random(self.card.spec.seed),
-        )
+        column = self.card.outcomes[name][: len(self.answers)]
+        rng = random.Random(self.card.spec.seed)
         times = Counter(outcome.said for made in column for outcome in made)
         chances: dict[int, float | None] = {}
         skills = []

@@ -77,8 +77,6 @@ def example(card: Scorecard, n: int, loser: str, winner: str) -> Example:
     view = case_view(card, n, loser, winner)
     picked = {winner: max(view.replies[winner], key=lambda reply: reply.score or 0)}
     picked[loser] = min(view.replies[loser], key=lambda reply: reply.score or 0)
-    replies = {
-        name: replace(picked[name], text=without_thinking(picked[name].text))
-        for name in view.replies
-    }
+    shown = {name: picked[name] for name in view.replies}
+    replies = {name: replace(r, text=without_thinking(r.text)) for name, r in shown.items()}
     return Example(view.id, view.input, view.expected, replies, view.title)

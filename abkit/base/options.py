@@ -76,16 +76,13 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf) -> N
         return
     kind = "a whole number" if whole else "a number"
     span = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-    quoted = "the text " * isinstance(value, str)
+    quoted = "the text " if isinstance(value, str) else ""
     raise InputError(f"{name} must be {kind} {span}, not {quoted}{value!r}")
 
 
 def comma_list(given: Any) -> list[str]:
-    items = (
-        given
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else str(given).split(",")
-    )
+    is_list = isinstance(given, Iterable) and not isinstance(given, str)
+    items = given if is_list else str(given).split(",")
     return [str(item).strip() for item in items if str(item).strip()]
 
 

@@ -55,7 +55,8 @@ def one_line(text: str, limit: int = sys.maxsize) -> str:
 
 def listing(items: Iterable[str], most: int = 12) -> str:
     shown = [one_line(item, 40) for item in items]
-    return ", ".join(shown[:most]) + f" and {len(shown) - most:,} more" * (len(shown) > most)
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
 
 
 def count(number: int, noun: str) -> str:

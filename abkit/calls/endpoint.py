@@ -84,10 +84,8 @@ def secret_headers(variant: Variant) -> dict[str, str]:
     extra = {k: read_secret(v, "--header", "[ -~]+") for k, v in (variant.header or {}).items()}
     if not variant.api_key_env:
         return extra
-    key, url = (
-        read_secret(variant.api_key_env, "api_key_env", "[!-~]+"),
-        urlsplit(call_url(variant)),
-    )
+    key = read_secret(variant.api_key_env, "api_key_env", "[!-~]+")
+    url = urlsplit(call_url(variant))
     azure = "api-version=" in url.query or (url.hostname or "").endswith(".azure.com")
     entra_token = key.startswith("eyJ")
     header = variant.api_key_header or ("api-key" if azure and not entra_token else "Authorization")

@@ -78,11 +78,8 @@ class ServerModel(Model):
         cause = str(reason or error) or type(error).__name__
         if isinstance(error, TooLarge):
             return CallError("rejected", cause, "set --max-tokens")
-        if (
-            reason
-            and (proxy := proxy_variable(str(self.url)))
-            and not isinstance(reason, ssl.SSLError)
-        ):
+        proxy = proxy_variable(str(self.url))
+        if reason and proxy and not isinstance(reason, ssl.SSLError):
             kind = "transient" if self.host.answered and "407" not in cause else "settings"
             fix = f"check the address, user and password in {proxy}"
             return CallError(kind, f"cannot connect through the proxy ({cause})", fix)
@@ -94,11 +91,8 @@ class ServerModel(Model):
                     "trusted: have its owner reissue it, or run the kit on Python 3.11 or 3.12"
                 )
             return CallError("settings", cause, fix)
-        if (
-            isinstance(reason, OSError)
-            and not isinstance(reason, DROPPED)
-            and not self.host.answered
-        ):
+        unreachable = isinstance(reason, OSError) and not isinstance(reason, DROPPED)
+        if unreachable and not self.host.answered:
             fix = "check the base URL and that the server is running"
             return CallError("settings", f"cannot connect ({cause})", fix)
         if isinstance(error, TimeoutError):

@@ -37,10 +37,8 @@ def read_experiment(path: Path, declared: Flags, flags: Json) -> tuple[Any, Prom
         if key in declared:
             declared[key].check(f"{path}: {key}", value)
         if key in ("check", "checks"):
-            key, value = (
-                "check",
-                options.get("check", {}) | named_values(f"{path}: {key}", value, "NAME=HOW"),
-            )
+            checks = named_values(f"{path}: {key}", value, "NAME=HOW")
+            key, value = "check", options.get("check", {}) | checks
         options[key] = value
 
     bad, given = Problems(), read_toml(path)
@@ -71,11 +69,8 @@ def beside(folder: Path, key: str, value: Any) -> Any:
         checks = {name: c if isinstance(c, dict) else {"score": c} for name, c in value.items()}
         return {name: {k: beside(folder, k, v) for k, v in c.items()} for name, c in checks.items()}
     if key in PATHS:
-        return (
-            [folder / str(item) for item in value]
-            if isinstance(value, list)
-            else folder / str(value)
-        )
+        many = isinstance(value, list)
+        return [folder / str(item) for item in value] if many else folder / str(value)
     if not isinstance(value, str):
         return value
     if key in ("score", "how") and not value.startswith(("matches:", "lacks:")):

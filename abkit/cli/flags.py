@@ -129,9 +129,8 @@ class Parser(argparse.ArgumentParser):
         for title, names in [("common flags", common.split()), *groups.items()]:
             group = self.add_argument_group(title)
             for name in (name for name in names if name in left):
-                group.add_argument(
-                    *["-o"] * (name == "output"), flag(name), **argument(left.pop(name))
-                )
+                spellings = ["-o", flag(name)] if name == "output" else [flag(name)]
+                group.add_argument(*spellings, **argument(left.pop(name)))
         group = self.add_argument_group("about")
         group.add_argument("--version", action="version", version=f"prompt-ab {VERSION}")
         group.add_argument("-h", "--help", action="help", help="show this page")
@@ -145,11 +144,8 @@ class Parser(argparse.ArgumentParser):
         known, unknown = self.parse_known_intermixed_args(argv)
         if unknown:  # Only the flag is repeated: what follows it may be a key.
             wrong = next((word for word in unknown if word.startswith("-")), "").partition("=")[0]
-            hint = (
-                "keys are never flags"
-                if "key" in wrong
-                else nearest(wrong, map(flag, self.declared))
-            )
+            hint = nearest(wrong, map(flag, self.declared))
+            hint = "keys are never flags" if "key" in wrong else hint
             self.error(f"unknown flag {wrong} ({hint})")
         given = vars(known)
         files = given.pop("files")
@@ -176,7 +172,5 @@ def argument(declared: Option) -> Json:
     how: Json = {"action": "append", "help": declared.help + (f" ({default})" if default else "")}
     if isinstance(declared.takes, tuple):
         return how | {"choices": declared.takes}
-    return how | {
-        "metavar": declared.takes,
-        "type": str if declared.low is None else type(declared.low),
-    }
+    kind = str if declared.low is None else type(declared.low)
+    return how | {"metavar": declared.takes, "type": kind}

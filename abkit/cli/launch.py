@@ -112,10 +112,8 @@ def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
             {"role": "your code is given", "content": case.without(spec.scoring.answer_columns)}
         ]
         turns = turns if variant.code else messages_for(variant, case)
-        lines = [
-            f"[{turn['role']}]\n{as_text(turn.get('content') or turn.get('tool_calls'))}"
-            for turn in turns
-        ]
+        said = (as_text(turn.get("content") or turn.get("tool_calls") or turn) for turn in turns)
+        lines = [f"[{t.get('role', 'item')}]\n{text}" for t, text in zip(turns, said, strict=True)]
         sections.append("\n".join([f"--- {variant.name}, case {case.title}", *lines]))
         if variant.price and not variant.code:  # About four characters make a token.
             sizes = [len(as_text(request_body(variant, other))) / 4 for other in spec.cases[:200]]
@@ -127,8 +125,6 @@ def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
     cost = sum(costs) / replies * to_make if len(costs) == replies else None
     calls = to_make + (per_case - replies * spec.repeats) * len(spec.cases)
     text = forecast_text(forecast(calls, cost, None, replies, spec.rules, quota), "--price")
-    basis = (
-        " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
-        * (cost is not None)
-    )
+    basis = " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
+    basis = "" if cost is None else basis
     return "\n\n".join([*sections, text + basis])

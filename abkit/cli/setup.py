@@ -37,10 +37,8 @@ def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tupl
     if any(variant.code for variant in variants):
         logs = [options.calls.log or "", *options.calls.reused]
         variants, warnings = extra("code.resumed", "your own code")(variants, logs)
-    if (
-        "price" in options.settings
-        and len({v.model for v in variants if v.price == options.settings["price"]}) > 1
-    ):
+    shared = options.settings.get("price")
+    if shared and len({variant.model for variant in variants if variant.price == shared}) > 1:
         warnings.append(
             "Several models have one price; give each its own, as --price MODEL=IN,OUT."
         )

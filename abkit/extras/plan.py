@@ -118,18 +118,14 @@ def scaled_up(
         return None if not replies or whole is None else whole / replies * calls
 
     busy = scaled("seconds")
-    times = [
-        busy and busy / pace.concurrency,
-        pace.rpm and (scaled("served") or calls) / pace.rpm * 60,
-    ]
+    paced = pace.rpm and (scaled("served") or calls) / pace.rpm * 60
+    times = [busy and busy / pace.concurrency, paced]
     return scaled("cost"), max(filter(None, times), default=None)
 
 
 def plan_report(plan: Plan) -> Iterator[Block]:
-    size = (
-        f"{count(plan.cases, 'unit' if plan.unit else 'case')} "
-        f"({count(plan.forecast.calls, 'call')})"
-    )
+    cases = count(plan.cases, "unit" if plan.unit else "case")
+    size = f"{cases} ({count(plan.forecast.calls, 'call')})"
     if plan.effect is None:
         yield Text(f"{size} are too few to detect any difference.")
         return
@@ -171,11 +167,8 @@ def plan_command(report: Callable[..., Result], command: Command) -> Result:
     files, options = command.parse(parser := Parser("plan [flags]", PLAN, groups), skip=1)
     if len(files) + ("pilot" in options) > 1:
         parser.error("plan takes one pilot log")
-    question, rules, pace = (
-        take(Question, options),
-        take(Rules, options),
-        take(CallOptions, options),
-    )
+    question, rules = take(Question, options), take(Rules, options)
+    pace = take(CallOptions, options)
     log = question.pilot or next(iter(files), None)
     found = plan(
         question, rules, pace, report(log, unit=rules.unit, **options)._found if log else None

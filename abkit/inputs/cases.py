@@ -48,10 +48,8 @@ class Case:
         if column := find_name(self.fields, name):
             return self.fields[column]
         root = root_of(name)
-        return json_field(
-            unpacked(self.fields[find_name(self.fields, root) or name]),
-            name[len(root) :].removeprefix("."),
-        )
+        whole = unpacked(self.fields[find_name(self.fields, root) or name])
+        return json_field(whole, name[len(root) :].removeprefix("."))
 
     def get(self, column: str) -> Any:
         try:

@@ -144,13 +144,8 @@ def own_rates(found: Findings, full: bool) -> Iterator[Block]:
 
 def in_brief(decision: Decision, found: Findings) -> Iterator[Block]:
     c, changes = decision.contrast, decision.guardrails.items()
-    moved = [
-        f"{name} {change.relative:+.0%}"
-        for name, change in changes
-        if change
-        and abs(change.relative or 0) >= 0.05
-        and (change.low or 0) * (change.high or 0) > 0
-    ]
+    real = ((name, v) for name, v in changes if v and (v.low or 0) * (v.high or 0) > 0)
+    moved = [f"{name} {v.relative:+.0%}" for name, v in real if abs(v.relative or 0) >= 0.05]
     if c.win_share:
         yield Text(f"{'; '.join([say.tally(c), *moved])}.")
     yield from decision.opinion.blocks
@@ -211,9 +206,7 @@ def example_cases(heading: str, examples: list[Example]) -> Examples:
         shown = say.told_apart(texts | {name: reply.text for name, reply in case.replies.items()})
         for n, (name, text) in enumerate(shown):
             score = case.replies[name].score if name in case.replies else None
-            shown[n] = (
-                name.strip(),
-                text if score in (0, 1, None) and text else f"({score or 0:.2f}) {text}",
-            )
+            is_plain = score in (0, 1, None) and text
+            shown[n] = name.strip(), text if is_plain else f"({score or 0:.2f}) {text}"
         items.append((f"[{case.title}] {case.input}", shown))
     return Examples(heading, items)

@@ -115,11 +115,7 @@ def tally(c: Contrast) -> str:
 def leaves(value: Any, path: str = "") -> Json:
     if not value or not isinstance(value, dict | list):
         return {path.lstrip("."): json.dumps(value, ensure_ascii=False)}
-    steps = (
-        map(".{}".format, value)
-        if isinstance(value, dict)
-        else map("[{}]".format, range(len(value)))
-    )
+    steps = (f".{k}" if isinstance(value, dict) else f"[{n}]" for n, k in enumerate(value))
     inner = zip(steps, children(value), strict=True)
     return {at: leaf for step, child in inner for at, leaf in leaves(child, path + step).items()}
 
@@ -137,10 +133,8 @@ def told_apart(texts: dict[str, str]) -> list[tuple[str, str]]:
         said = {n: f"{paths[0]} = {f.get(paths[0], '(absent)')}{more}" for n, f in flat.items()}
         return [(name, texts[name] if "" in flat[name] else said[name]) for name in texts]
     start = os.path.commonprefix(list(texts.values())[-2:])[:-15]
-    return [
-        (n, "..." + t[len(start) :] if len(start) > 10 and t.startswith(start) else t)
-        for n, t in texts.items()
-    ]
+    alike = {name for name, text in texts.items() if len(start) > 10 and text.startswith(start)}
+    return [(n, "..." + text[len(start) :] if n in alike else text) for n, text in texts.items()]
 
 
 def rate_bars(rates: Iterable[tuple[str, Rate]]) -> list[Bar]:
@@ -188,7 +182,7 @@ def savings(run: RunSummary, rules: Rules) -> Iterator[Block]:
     if rules.adaptive:
         how = "The race" if rules.pick_best else "Stopping early"
         saved = "would have saved" if run.calls.saved_in_replay else "saved"
-        price = " The interval is widened to pay for it." * rules.stop_early
+        price = " The interval is widened to pay for it." if rules.stop_early else ""
         yield Text(
             f"{how} {saved} {run.calls.saved:,} of {count(run.calls.planned, 'call')}.{price}"
         )
@@ -202,16 +196,11 @@ def race(
 ) -> Iterator[Block]:
     if not best:
         return
-    unit, ends = (
-        "unit" if rules.unit else "case",
-        {n: line[-1] for n, line in course.items() if line},
-    )
+    unit = "unit" if rules.unit else "case"
+    ends = {name: line[-1] for name, line in course.items() if line}
     fates = {"dropped": "dropped", "futility": "gave up", "verdict": "decided"}
-    fate = {
-        c.variant: f"{fates[c.stopped]} after {c.pairs + c.left_out:,}"
-        for c in contrasts
-        if c.stopped
-    }
+    stopped = (c for c in contrasts if c.stopped)
+    fate = {c.variant: f"{fates[str(c.stopped)]} after {c.pairs + c.left_out:,}" for c in stopped}
     ranking = sorted(ends, key=lambda name: (name == best, ends[name]), reverse=True)
     yield Text("The race", "heading")
     yield Table(
@@ -245,9 +234,11 @@ def closing(run: RunSummary) -> Text:
 
 
 def footer(run: RunSummary, *facts: str) -> Text:
-    parts = [count(run.cases, "case") + f" in {run.units:,} units" * (run.units < run.cases)]
+    parts = [
+        count(run.cases, "case") + (f" in {run.units:,} units" if run.units < run.cases else "")
+    ]
     parts[0] += f" from {run.source}" if run.source else ""
-    parts += [*facts, *[count(run.repeats, "repeat")] * (run.repeats > 1)]
+    parts += [*facts, count(run.repeats, "repeat")] if run.repeats > 1 else facts
     if run.date:  # Another tool's results have no calls to speak of.
         dates = " to ".join(dict.fromkeys(run.reused_dates[:1] + run.reused_dates[-1:]))
         parts += [*run.models, run.date[:10], f"seed {run.seed}"]

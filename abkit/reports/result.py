@@ -47,11 +47,8 @@ class Result:
 
     def __repr__(self) -> str:
         """The headline, which is what a failed assertion should show."""
-        texts = (
-            b
-            for b in self._blocks(False)
-            if isinstance(b, Text) and b.tone not in ("aside", "title")
-        )
+        paragraphs = (block for block in self._blocks(False) if isinstance(block, Text))
+        texts = (text for text in paragraphs if text.tone not in ("aside", "title"))
         return next((visible(f"{text.text} {text.advice}".strip()) for text in texts), "")
 
     def print_report(

@@ -9,14 +9,8 @@ from abkit.base.text import one_line
 from abkit.reports.document import Block, Examples, Intervals, Table, Text
 
 WIDTH = 80
-COLOURS = {
-    "good": "1;32",
-    "bad": "1;31",
-    "undecided": "1;33",
-    "warning": "33",
-    "heading": "1",
-    "title": "1",
-}
+COLOURS = {"good": "1;32", "bad": "1;31", "undecided": "1;33", "warning": "33"}
+COLOURS |= {"heading": "1", "title": "1"}
 BREAK = re.compile("(?<![<=]) (?![<=])")  # Not inside "p < 0.001".
 
 
@@ -65,10 +59,8 @@ def table_lines(table: Table) -> list[str]:
     widths, least = list[int](), list[int]()
     for number, column in enumerate(zip(*rows, strict=True)):
         wrapping = column if number < table.words else column[:1]
-        parts = [
-            *(word for cell in wrapping for word in BREAK.split(cell)),
-            *column[len(wrapping) :],
-        ]
+        parts = [word for cell in wrapping for word in BREAK.split(cell)]
+        parts += column[len(wrapping) :]
         most = WIDTH - 4 - least[0] if least else WIDTH - 20
         widths.append(max(2, *map(width, column)))
         least.append(min(most, max(min(10, widths[-1]), *map(width, parts))))

@@ -31,10 +31,8 @@ def headlines(found: Findings) -> Iterator[Block]:
         held := [d for d in decisions if d.holds and d.contrast.stopped == "dropped"]
     ):
         names = listing((d.contrast.variant for d in held), 5)
-        yield Text(
-            f"Perhaps dropped unfairly: {names}. For the first, {held[0].holds[0].reason}.",
-            "warning",
-        )
+        reason = held[0].holds[0].reason
+        yield Text(f"Perhaps dropped unfairly: {names}. For the first, {reason}.", "warning")
 
 
 def alone(found: Findings) -> Text:
@@ -42,10 +40,8 @@ def alone(found: Findings) -> Text:
     if found.holds and found.scorer in RELATIVE:
         return Text(f"{v.name} has no score.", "undecided", f"Hold: {found.holds[0].as_json()}.")
     if found.incomplete:
-        text = (
-            f"Incomplete: {calls.missing:,} of {count(calls.needed, 'score')} of {v.name} are "
-            "missing."
-        )
+        share = f"{calls.missing:,} of {count(calls.needed, 'score')}"
+        text = f"Incomplete: {share} of {v.name} are missing."
         return Text(text, "undecided", say.how_to_finish(found.run))
     interval = f"{say.confidence(found.rules.alpha)} interval {say.rate_span(v.rate)}"
     text = f"{v.name} {'scores' if v.passed is None else 'passes'} {v.rate.mean:.1%} ({interval})."
@@ -59,10 +55,8 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
     c, opinion, rules = decision.contrast, decision.opinion, found.rules
     holds = [hold.as_json() for hold in decision.holds]
     if c.verdict == "incomplete":
-        text, step = (
-            f"No verdict on {c.variant} against {c.baseline} yet. {opinion.closing}",
-            opinion.next_step,
-        )
+        text = f"No verdict on {c.variant} against {c.baseline} yet. {opinion.closing}"
+        step = opinion.next_step
         if c.pairs or c.left_out or not step:
             gaps = (
                 f"{c.left_out:,} of {count(c.pairs + c.left_out, 'pair')} lack a score, and could"
@@ -137,11 +131,8 @@ def switch_text(decision: Decision, found: Findings) -> Text:
     if safe:
         return Text(text, "undecided", f"{keep} for now: that saving could be noise. Add cases.")
     if not decision.cases_to_prove:
-        return Text(
-            text,
-            "bad",
-            f"{keep}: the loss looks larger than the margin of {rules.margin:g} points.",
-        )
+        why = f"the loss looks larger than the margin of {rules.margin:g} points"
+        return Text(text, "bad", f"{keep}: {why}.")
     more = f"about {decision.cases_to_prove:,} would show it within {rules.margin:g} points"
     return Text(
         text, "undecided", f"{keep} for now: the cases are too few; if the estimate holds, {more}."
@@ -167,10 +158,8 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
     if c.verdict == "incomplete" or any(FLOOR in hold.gates for hold in decision.holds):
         return  # There are no figures, or they mean nothing.
     if saving := decision.saving:
-        yield (
-            f"Against {c.baseline} it scores {say.estimate(c, c.p, rules.alpha)}, and saves "
-            f"{saving.low:.1%} to {saving.high:.1%}."
-        )
+        saves = f"saves {saving.low:.1%} to {saving.high:.1%}"
+        yield f"Against {c.baseline} it scores {say.estimate(c, c.p, rules.alpha)}, and {saves}."
     elif c.verdict == "inconclusive" and max(-c.low, c.high) < 0.9995:
         yield (
             f"The data rule out a loss of more than {-c.low * 100:.1f} points and a gain of "

@@ -131,11 +131,8 @@ def headlines(found: Sensitivity) -> Iterator[Block]:
     worst = min(found.rows, key=lambda row: row.summary.rate.mean)
     if broken := invalid(v := worst.summary):
         near = Counter(worst.misses.near_misses).most_common(1)
-        step = (
-            f"Mend it: {near[0][1]:,} came {CURES[near[0][0]]}."
-            if near
-            else "Mend it: name the labels in it."
-        )
+        cure = f"{near[0][1]:,} came {CURES[near[0][0]]}" if near else "name the labels in it"
+        step = f"Mend it: {cure}."
         yield Text(
             f"{v.name} breaks the parser on {broken:,} of {count(v.scored, 'reply')}.", "bad", step
         )
@@ -196,10 +193,7 @@ def rate_blocks(
 def invalid_blocks(row: Row) -> Iterator[Block]:
     commonest, near = row.misses.commonest_invalid[:SHOWN], row.misses.near_misses
     yield Text(f"Invalid replies of {row.summary.name} ({invalid(row.summary):,})", "heading")
-    table = [
-        [one_line(miss.reply, 70), one_line(miss.example, 70), str(miss.count)]
-        for miss in commonest
-    ]
+    table = [[one_line(m.reply, 70), one_line(m.example, 70), str(m.count)] for m in commonest]
     yield Table(["reply", "example input", "times"], table, words=2)
     cures = "; ".join(f"{near[kind]:,} {cure}" for kind, cure in CURES.items() if kind in near)
     yield Text(f"Near misses: {cures or 'none'}.")

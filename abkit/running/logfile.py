@@ -123,10 +123,8 @@ def log_kind(path: str | Path) -> str | None:
         torn = not first.endswith(b"\n") and OPENING.startswith(first[: len(OPENING)])
         return "empty" if torn else None
     if header.get("format") != FORMAT:
-        raise InputError(
-            f"{path} has log format {header.get('format')!r:.20}, which this release cannot read; "
-            "upgrade prompt-ab"
-        )
+        problem = f"log format {header.get('format')!r:.20}, which this release cannot read"
+        raise InputError(f"{path} has {problem}; upgrade prompt-ab")
     return str(header["type"])
 
 

@@ -109,10 +109,8 @@ class Rules:
         if not names:
             raise InputError("give at least one prompt")
         if len(names) < 2 and (self.fail_if or self.adaptive or self.saves):
-            raise InputError(
-                "--fail-if, --goal, --stop-early and --pick-best take two prompts; for one, use "
-                "--min-score"
-            )
+            flags = "--fail-if, --goal, --stop-early and --pick-best"
+            raise InputError(f"{flags} take two prompts; for one, use --min-score")
         if self.baseline is None or self.baseline in names:
             return self.baseline or names[0]
         # Other tools' variants have long names, so one word will do.

@@ -86,13 +86,8 @@ class Scorer:
         return Attempt(key, reply, case, variant, text, expected, store)
 
     def attempts(self, store: RunLog, trial: Trial) -> dict[str, list[Attempt]]:
-        made = {
-            name: [
-                self.attempt(store, trial.case, self.variants[name], key, self.primary)
-                for key in keys
-            ]
-            for name, keys in trial.keys.items()
-        }
+        attempt = partial(self.attempt, store, trial.case, check=self.primary)
+        made = {n: [attempt(self.variants[n], k) for k in keys] for n, keys in trial.keys.items()}
         rivals = made[self.spec.baseline] if self.relative else []
         for name in made.keys() - {self.spec.baseline} if rivals else ():
             made[name] = [
@@ -106,10 +101,8 @@ class Scorer:
         )
 
     def outcomes(self, store: RunLog, trial: Trial) -> dict[str, tuple[Outcome, ...]]:
-        return {
-            name: tuple(map(self.outcome, made))
-            for name, made in self.attempts(store, trial).items()
-        }
+        attempts = self.attempts(store, trial)
+        return {name: tuple(map(self.outcome, made)) for name, made in attempts.items()}
 
     def outcome(self, attempt: Attempt) -> Outcome:
         reply = attempt.reply

@@ -97,12 +97,8 @@ def modules_named(tree: ast.AST, file: Path, roots: list[Path]) -> set[Path]:
 
 
 def is_users(path: Path) -> bool:
-    libraries = (
-        sysconfig.get_path("stdlib"),
-        "site-packages",
-        "dist-packages",
-        str(HOME / "abkit"),
-    )
+    libraries = [sysconfig.get_path("stdlib"), "site-packages", "dist-packages"]
+    libraries.append(str(HOME / "abkit"))
     return os.path.isfile(path) and not any(part in str(path.resolve()) for part in libraries)
 
 

@@ -84,10 +84,9 @@ def usable_scores(rows: list[Row], where: str, chosen: str | None) -> list[str]:
     if primary not in usable or any(row.scores and row.traits not in having for row in rows):
         fault = f"its score {primary} is not from 0 to 1 for every variant"
         others = [name for name in usable if name != primary]
-        raise InputError(
-            f"{where}: {fault if names else 'it has no score from 0 to 1 where more is better'}; "
-            f"give --score a scorer{' or one of ' * bool(others)}{listing(others)}"
-        )
+        fault = fault if names else "it has no score from 0 to 1 where more is better"
+        choices = f" or one of {listing(others)}" if others else ""
+        raise InputError(f"{where}: {fault}; give --score a scorer{choices}")
     return list(dict.fromkeys([primary, *usable]))
 
 

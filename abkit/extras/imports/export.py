@@ -72,9 +72,8 @@ def result_rows(
 ) -> Iterator[Json]:
     spec, checks = card.spec, card.check_names(*card.outcomes)
     names = dict.fromkeys(name for case in card.cases[: card.length] for name in case.fields)
-    columns = {
-        name: "case_" * (plain_name(name) in (*COLUMNS, SETTINGS_COLUMN)) + name for name in names
-    }
+    taken = (*COLUMNS, SETTINGS_COLUMN)
+    columns = {name: f"case_{name}" if plain_name(name) in taken else name for name in names}
     columns.pop(find_name(names, "id") or "", None)
     by, unit = (
         n and columns.get(find_name(names, n) or "") for n in (spec.rules.by, spec.rules.unit)
@@ -100,10 +99,6 @@ def result_rows(
                 values = [n + 1, case.id, variant.name, repeat, o.score, o.status, text, o.error]
                 values += [o.latency, o.input_tokens, o.output_tokens, cost(o, variant.price)]
                 marks = {CHECK_COLUMN + name: next(iter(check(name)([o])), None) for name in checks}
-                yield (
-                    dict(zip(COLUMNS, values, strict=True))
-                    | marks
-                    | fields
-                    | {SETTINGS_COLUMN: settings}
-                )
+                row = dict(zip(COLUMNS, values, strict=True))
+                yield row | marks | fields | {SETTINGS_COLUMN: settings}
                 settings = None

@@ -92,12 +92,8 @@ def continues(earlier: Entry, entry: Entry) -> bool:
         earlier.night.found.scorer == entry.night.found.scorer and earlier.night is not entry.night
     )
     same_size = len(earlier.variants) == len(entry.variants)
-    return (
-        same_cases
-        and alike
-        and same_size
-        and all(map(is_same_prompt, earlier.variants, entry.variants))
-    )
+    same_prompts = same_size and all(map(is_same_prompt, earlier.variants, entry.variants))
+    return same_cases and alike and same_prompts
 
 
 def falls(earlier: Entry, entry: Entry) -> Iterator[str]:

@@ -145,11 +145,8 @@ def paired_logs(paths: Sequence[Path]) -> Run:
             if variant.name in own:
                 latest[name] = own[variant.name]
                 if log.ratings:
-                    holds[name] = [
-                        Doubt(
-                            "ratings", f"--pair leaves out the ratings: report on {log.path} alone"
-                        ).as_json()
-                    ]
+                    reason = f"--pair leaves out the ratings: report on {log.path} alone"
+                    holds[name] = [Doubt("ratings", reason).as_json()]
     cases = in_order(cases, last.seed)
     # Where the data chose the end of a run, the interval must be one that holds at any moment.
     stop_early = any(spec.rules.adaptive for _, _, spec in runs)

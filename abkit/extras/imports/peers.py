@@ -33,10 +33,8 @@ def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
     if zipfile.is_zipfile(path):
         return inspect_rows(path, unzipped(path))
     if path.suffix.lower() in (".yaml", ".yml", ".html", ".xml"):
-        raise InputError(
-            f"{path}: {path.suffix} results are not read; from promptfoo, export JSON with "
-            "-o results.json"
-        )
+        fix = "from promptfoo, export JSON with -o results.json"
+        raise InputError(f"{path}: {path.suffix} results are not read; {fix}")
     if not re.match(r"\s*[\[{]", text := read_text(path, encoding)):
         return None
     bad = Problems()
@@ -188,13 +186,9 @@ def inspect_rows(path: Path, log: Any) -> list[Row]:
         output, target = dig(sample, "output"), dig(sample, "target")
         text = dig(output, "completion") or dig(output, "choices", 0, "message", "content") or ""
         text = dig(sample, "attachments", as_text(text).removeprefix("attachment://")) or text
-        reply = reply_with(
-            text,
-            dig(sample, "error", "message") or dig(sample, "error"),
-            dig(output, "time"),
-            dig(output, "usage", "input_tokens"),
-            dig(output, "usage", "output_tokens"),
-        )
+        error = dig(sample, "error", "message") or dig(sample, "error")
+        tokens = (dig(output, "usage", key) for key in ("input_tokens", "output_tokens"))
+        reply = reply_with(text, error, dig(output, "time"), *tokens)
         if reply.kind == "ok" and dig(output, "choices", 0, "stop_reason") == "max_tokens":
             reply = replace(reply, kind="cut_off")
         fields = {"input": dig(sample, "input"), "expected": target}

@@ -31,13 +31,9 @@ def in_folder(folder: Path, encoding: str | None) -> list[tuple[Path, list[Row] 
 def read_results(paths: Sequence[Path], options: Json) -> Run:
     """A `score` that names one of the files' own is taken out of the options, and decides."""
     expected, encoding = options.get("expected", "expected"), options.get("encoding")
-    files = [
-        file
-        for path in dict.fromkeys(paths)
-        for file in (
-            in_folder(path, encoding) if path.is_dir() else [(path, peer_rows(path, encoding))]
-        )
-    ]
+    files = []
+    for path in dict.fromkeys(paths):
+        files += in_folder(path, encoding) if path.is_dir() else [(path, peer_rows(path, encoding))]
     own = [name for _, found in files for name in score_names(found or [])]
     chosen = options.pop("score") if options.get("score") in own else None
     rescore = any(name in options for name in ("score", "extract", "json_key"))

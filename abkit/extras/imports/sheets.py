@@ -124,10 +124,8 @@ def preference_rows(row: Case) -> list[Row]:
         raise InputError(f"{row.place}: the rating {rating:g} is not -1, 0 or 1; correct it")
     first = Row(case, (("variant", "A"),), Reply(kind="scored"), {"score": 0.5})
     share = None if liking is None else (liking + 1) / 2
-    return [
-        first,
-        replace(first, traits=(("variant", "B"),), scores={"score": share}, rating=rating),
-    ]
+    second = replace(first, traits=(("variant", "B"),), scores={"score": share}, rating=rating)
+    return [first, second]
 
 
 def result_rows(

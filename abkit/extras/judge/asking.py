@@ -131,9 +131,8 @@ class Judge:
             fields |= {"reply": answer or "", "fence": f"REPLY-{digest(answer)[:8]}"}
             key = digest([marking.judge, own_key(attempt.key), shown, answer])
             read = partial(read_ratings, marking.criteria, answer or "")
-            return [Question(key, fields | {"criteria": criteria, "shape": shape}, read)] * bool(
-                answer
-            )
+            fields |= {"criteria": criteria, "shape": shape}
+            return [Question(key, fields, read)] if answer else []
         rival, asked = attempt.rival, []
         if rival and answer and rival.answer and answer != rival.answer:
             for a, b in ((attempt, rival), (rival, attempt)):

@@ -90,11 +90,8 @@ def judge_doubts(card: Scorecard, *names: str) -> Iterator[Doubt]:
     said = [c.score for n in names for o in card.all(n) for c in o.calls if c.score is not None]
     if len(set(said)) == 1 and (said[0] == 0.5 or not card.relative):
         text = "the judge said the same of every reply: use another judge"
-        yield (
-            Doubt("opinion", text, EVERY_GATE)
-            if len(said) >= 20
-            else remark(f"{text.capitalize()}.")
-        )
+        is_sure = len(said) >= 20
+        yield Doubt("opinion", text, EVERY_GATE) if is_sure else remark(f"{text.capitalize()}.")
     wins, pairs = longer_wins(card, *names) if said and len(names) > 1 else (0, 0)
     if pairs and wins >= 0.7 * pairs and wilson(wins, pairs)[0] > 0.5:
         yield remark(
@@ -111,10 +108,8 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
         o.kind != "scored" for o in card.all(names[0])
     )
     differ = changes.differ(rules.alpha) if has_text else None
-    blocks = [
-        *preference_blocks(c, liking),
-        *(change_blocks(card, changes, *names) if differ else ()),
-    ]
+    blocks = list(preference_blocks(c, liking))
+    blocks += change_blocks(card, changes, *names) if differ else ()
     doubts = list(hollow_agreement(changes)) if differ else []
     opinion = SecondOpinion(c, doubts=doubts, blocks=blocks, preference=liking, differ=differ)
     command = kit_command("rate", str(card.store.path or "FILE"))

@@ -22,10 +22,8 @@ class Pair:
 def aligned(one: str, two: str) -> list[tuple[str, str]]:
     """Long replies that are much alike, as runs of words that are the same or not."""
     a, b = (re.findall(r"\w+\s*|\W\s*", text) for text in (one, two))
-    if (
-        not 200 < len(one + two) // 2 < 50_000
-        or (matcher := SequenceMatcher(None, a, b)).ratio() < 0.5
-    ):
+    is_long = 200 < len(one + two) // 2 < 50_000
+    if not is_long or (matcher := SequenceMatcher(None, a, b)).ratio() < 0.5:
         return [(one, two)]
     return [("".join(a[i:j]), "".join(b[k:m])) for _, i, j, k, m in matcher.get_opcodes()]
 

@@ -127,12 +127,8 @@ class Ratings:
             write_safely(pair_text(item.pair, number, total), screen)
             choice = ""
             while choice not in CHOICES:
-                print(
-                    "Which is better? 1, 2, t for a tie, q to quit: ",
-                    end="",
-                    file=screen,
-                    flush=True,
-                )
+                screen.write("Which is better? 1, 2, t for a tie, q to quit: ")
+                screen.flush()
                 if (choice := fold(sys.stdin.readline() or "q")) == "q":
                     return
             self.keep(item, choice)
@@ -145,10 +141,8 @@ class Ratings:
         page = rating_page([item.pair for item in items], digest([self.salt, "page"]))
         with replacing(path) as draft:
             draft.write_text("".join(page), encoding="utf-8")
-        note(
-            f"Wrote {count(len(items), 'pair')} to {path}. Read its download back with --from "
-            "ratings.csv."
-        )
+        step = "Read its download back with --from ratings.csv."
+        note(f"Wrote {count(len(items), 'pair')} to {path}. {step}")
 
     def read_download(self, path: str) -> None:
         """Nothing is kept unless the whole file is sound."""
@@ -176,10 +170,8 @@ class Ratings:
     def progress(self) -> str:
         total, left = len(self.sample(size := self.size or RATINGS)), len(self.waiting(size))
         command = kit_command("rate" if left else "report", str(self.log.path))
-        return (
-            f"\n{total - left} of {total} rated. {'To go on' if left else 'For the verdict'}: "
-            f"{command}\n"
-        )
+        step = "To go on" if left else "For the verdict"
+        return f"\n{total - left} of {total} rated. {step}: {command}\n"
 
 
 RATE = """Rate pairs whose replies differ, blind. `report` then gives people's verdict.
@@ -199,10 +191,8 @@ RATING = {
 
 def rate_command(weigh: Callable[[Run], Weighing], command: Command) -> None:
 
-    groups = {
-        "rating": RATING,
-        "the pairs": flags_of(Rules, CallOptions, only="baseline unit encoding"),
-    }
+    pairs = flags_of(Rules, CallOptions, only="baseline unit encoding")
+    groups = {"rating": RATING, "the pairs": pairs}
     files, options = command.parse(parser := Parser("rate LOG [flags]", RATE, groups), skip=1)
     page, download, size, sees = (options.pop(name, None) for name in RATING)
     if not files or (page and download) or (len(files) > 1 and are_logs(list(map(Path, files)))):

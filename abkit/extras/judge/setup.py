@@ -39,10 +39,8 @@ def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     if options.rubric and guide and (os.path.exists(guide) or RUBRIC_FILE.fullmatch(guide)):
         guide = read_text(guide).strip()
     if not pairwise and (scale := other_scale(guide or "")):
-        raise InputError(
-            f"the rubric's scale ends at {scale}, but the judge rates from 1 to 10; rewrite "
-            "it for 1 to 10"
-        )
+        fix = "the judge rates from 1 to 10; rewrite it for 1 to 10"
+        raise InputError(f"the rubric's scale ends at {scale}, but {fix}")
     sees = marking.sees if options.judge_sees is None else comma_list(options.judge_sees)
     for column in sees or []:
         case.need(column, "name some of them with --judge-sees")
@@ -89,9 +87,7 @@ def task_columns(spec: RunSpec) -> list[str]:
 def other_scale(rubric: str) -> str | None:
     """A judge told of a 1-to-5 scale gives 5 for perfect, which would read as 44%."""
     tops = [int(next(filter(None, found.groups()[::-1]))[:9]) for found in SCALE.finditer(rubric)]
-    anchors = [
-        int(n)
-        for n in re.findall(r"(?<![\w.-])(\d{1,3}) ?(?:[=:]|is\b|means\b|if\b|for\b)", rubric)
-    ]
+    anchor = r"(?<![\w.-])(\d{1,3}) ?(?:[=:]|is\b|means\b|if\b|for\b)"
+    anchors = list(map(int, re.findall(anchor, rubric)))
     top = max(tops or anchors * (len(anchors) > 1 and min(anchors) <= 1), default=10)
     return None if top == 10 or 10 in anchors else str(top)

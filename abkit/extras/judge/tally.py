@@ -64,10 +64,8 @@ def tally_of_differences(card: Scorecard, names: Names, changes: Changes, has_ju
         counted.setdefault(d.unit, []).append(vote or 0)
     rated, unrated, sizes = [], [], Counter(d.unit for d in changes.differences)
     for unit in (unit for unit in card.units(*names) if unit[0] in sizes):
-        value, share = (
-            judged_value(card, names, unit, has_judge),
-            sizes[unit[0]] / changes.pairs[unit[0]],
-        )
+        value = judged_value(card, names, unit, has_judge)
+        share = sizes[unit[0]] / changes.pairs[unit[0]]
         if unit[0] in counted:
             rated.append((value, share * mean(counted[unit[0]])))
         else:
@@ -99,10 +97,8 @@ def unrated_contrast(tally: Tally, contest: Contest) -> Contrast:
     """Before the ratings: if so few differ that none could matter, that is a verdict."""
     differing = len(tally.rated) + len(tally.unrated)
     bounds = filled_in(tally, contest, [], differing)
-    low, high = (
-        paired_interval(bounds.worst, bounds.level)[0],
-        paired_interval(bounds.best, bounds.level)[1],
-    )
+    low = paired_interval(bounds.worst, bounds.level)[0]
+    high = paired_interval(bounds.best, bounds.level)[1]
     waiting = Contrast(contest.baseline, contest.variant, "incomplete", left_out=tally.unreplied)
     if not tally.agreeing or classify(low, high, contest.rules.margin / 100) != "equivalent":
         return waiting

@@ -27,10 +27,8 @@ class Choice:
 
 def report_command(command: Command) -> Result:
     deciding = flags_of(Rules, only="alpha margin ship_at")
-    groups = {
-        "reading and writing": flags_of(Choice, Output, without="details"),
-        "deciding": deciding,
-    }
+    files_flags = flags_of(Choice, Output, without="details")
+    groups = {"reading and writing": files_flags, "deciding": deciding}
     files, options = command.parse(
         parser := Parser("LOG... [flags]", __doc__, groups), patterns=True
     )

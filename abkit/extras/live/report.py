@@ -39,7 +39,7 @@ def overall(found: LiveFindings) -> Text:
     baseline = found.variants[0].name
     if winners := [c for c in found.comparisons if c.ship]:
         best = max(winners, key=lambda c: c.difference).variant
-        lead = f" Of the {len(winners)} that do, it gains most so far." * (len(winners) > 1)
+        lead = f" Of the {len(winners)} that do, it gains most so far." if winners[1:] else ""
         return Text(f"{best} beats {baseline}.{lead}", "good", "Ship it.")
     if all(c.verdict in ("worse", "equivalent") for c in found.comparisons):
         return Text(f"No variant beats {baseline}.", "bad", f"Keep {baseline}.")
@@ -51,10 +51,8 @@ def verdict_text(c: LiveContrast, found: LiveFindings, rules: Rules) -> Text:
         text = f"No verdict on {c.variant} against {c.baseline}: {c.withheld}."
         return Text(text, "undecided", "Keep it running." if c.will_pass else "")
     before = found.variants[0].rate.mean
-    text = (
-        f"{say.claim(c.baseline, c.variant, c.verdict, rules.margin)}: "
-        f"{say.estimate(c, c.p, rules.alpha)}. "
-    )
+    claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
+    text = f"{claim}: {say.estimate(c, c.p, rules.alpha)}. "
     text += say.plain_rates(c.variant, "scores", before, before + c.difference)
     return say.advised(text, c.baseline, c.verdict, c.holds, "Keep it running.")
 
@@ -70,9 +68,8 @@ def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
             block if len(comparisons) == 1 else Text(block.text, "", "" if c.ship else block.advice)
         )
     users = sum(variant.users_with_outcome for variant in variants)
-    dates = f"From {found.first_request} to {found.last_request} (UTC): " * bool(
-        found.first_request
-    )
+    dates = f"From {found.first_request} to {found.last_request} (UTC): "
+    dates = dates if found.first_request else ""
     share = f"{users / found.planned_users:.0%}"
     yield Text(
         f"{dates}{users:,} of the {found.planned_users:,} planned users ({share}) have an outcome."
@@ -114,8 +111,5 @@ def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
         [(v.name, v.rate.mean, v.served, v.cost, v.tokens) for v in variants], "mean outcome"
     )
     yield PromptTexts([variant.settings for variant in variants])
-    yield Text(
-        "The interval on the difference allows any number of looks; t and the Wilson "
-        "intervals do not.",
-        "aside",
-    )
+    looks = "allows any number of looks; t and the Wilson intervals do not"
+    yield Text(f"The interval on the difference {looks}.", "aside")

@@ -160,10 +160,8 @@ def compare_groups(
 ) -> LiveContrast:
     users, planned, comparisons = looks
     if too_few := not withheld and min(a.seen.n, b.seen.n) < MINIMUM_USERS:
-        withheld = (
-            f"each variant needs {MINIMUM_USERS} users with an outcome ({a.seen.n} and "
-            f"{b.seen.n} so far)"
-        )
+        so_far = f"{a.seen.n} and {b.seen.n} so far"
+        withheld = f"each variant needs {MINIMUM_USERS} users with an outcome ({so_far})"
     difference = b.seen.mean - a.seen.mean if a.seen.n and b.seen.n else UNKNOWN
     t, df = welch(a.seen, b.seen) or (None, None)
     contrast = LiveContrast(*names, difference, t, df, withheld, will_pass=too_few)
@@ -194,15 +192,8 @@ def compare_groups(
             )
     low, high, p = readings[0]
     ship = verdict == "better" and not holds
-    return replace(
-        contrast,
-        ship=ship,
-        verdict=verdict,
-        low=low,
-        high=high,
-        p=min(1.0, p * comparisons),
-        holds=holds,
-    )
+    figures = replace(contrast, low=low, high=high, p=min(1.0, p * comparisons))
+    return replace(figures, ship=ship, verdict=verdict, holds=holds)
 
 
 def variant_figures(

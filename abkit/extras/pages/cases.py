@@ -51,10 +51,8 @@ def users_text(value: object, tone: str = "") -> str:
     text = as_text(value)
     shown = escape(text)
     if (folded := len(text) - START - END) > 200:
-        opener = (
-            f'<button class="unfold" data-more="{folded:,} more characters" aria-label="Show '
-            'all"></button>'
-        )
+        more = f"{folded:,} more characters"
+        opener = f'<button class="unfold" data-more="{more}" aria-label="Show all"></button>'
         middle = f'<span class="middle">{escape(text[START:-END])}</span>'
         shown = escape(text[:START]) + opener + middle + escape(text[-END:])
     return f'<pre class="text {tone}" dir="auto">\n{shown}</pre>'
@@ -71,7 +69,7 @@ def reply_html(reply: ReplyView, card: Scorecard) -> str:
         facts = "preferred" if score > 0.5 else "not preferred" if score < 0.5 else "level"
     elif failed:
         facts += f", fails {', '.join(failed)}"
-    facts += f", {reply.status.replace('_', ' ')}" * (reply.status not in ("ok", "scored"))
+    facts += "" if reply.status in ("ok", "scored") else f", {reply.status.replace('_', ' ')}"
     tone = "undecided" if failed and tone == "good" else tone
     error = f'<p class="aside">{escape(reply.error)}</p>' if reply.error else ""
     return (

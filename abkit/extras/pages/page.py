@@ -36,7 +36,8 @@ def block_html(block: Block) -> Iterable[str]:
         case Text(text, tone, advice) if tone != "title":
             words = escape(text) + (advice and f'<br><span class="after">{escape(advice)}</span>')
             words = re.sub(r"\bp (&lt;|=) \d\.\d+", r'<span class="p">\g<0></span>', words)
-            return [f'<p class="{"verdict " * (tone in VERDICT_TONES)}{tone}">{words}</p>']
+            kind = f"verdict {tone}" if tone in VERDICT_TONES else tone
+            return [f'<p class="{kind}">{words}</p>']
         case Table():
             return [table_html(block)]
         case Intervals(bars) if bars:

@@ -41,9 +41,8 @@ def intervals_html(intervals: Intervals) -> str:
         backdrop += f'<rect class="band" {span} height="100%"/>' + line("zero", 0.5, 0, 0.5, 1)
     for bar in intervals.bars:
         tone = {"better": "good", "worse": "bad"}.get(bar.verdict, "")
-        band = f'<rect class="band" y="20%" height="60%" width="{bar.value:.2%}"/>' * (
-            margin is None
-        )
+        band = f'<rect class="band" y="20%" height="60%" width="{bar.value:.2%}"/>'
+        band = band if margin is None else ""
         title = (
             f"{bar.label}: {bar.value * 100:.1f}, from {bar.low * 100:.1f} to {bar.high * 100:.1f}"
         )
@@ -72,10 +71,8 @@ def chart_html(chart: Chart) -> str:
     for tick in (0, 0.25, 0.5, 0.75, 1):
         shift = 'dx="-8" dy="4" text-anchor="end"'
         marks += [line("grid", 0, tick, 1, tick), label(f"{1 - tick:.0%}", 0, tick, shift)]
-    marks += [
-        label(f"{x:.4g}", x / widest, 1)
-        for x in (xs if joined and few else (0, widest / 2, widest))
-    ]
+    ticks = xs if joined and few else (0, widest / 2, widest)
+    marks += [label(f"{x:.4g}", x / widest, 1) for x in ticks]
     marks.append(label(chart.x_label, 0.5, 1, 'dy="34" text-anchor="middle"'))
     for number, (name, points) in enumerate(chart.series):
         # Colour, dashes and shape all differ, for print and for colour-blind readers.

@@ -32,11 +32,9 @@ class Wanted:
     def accepts(self, name: str, arguments: Json) -> bool:
         if name != self.name:
             return False
-        return (
-            among(arguments, self.arguments)
-            if self.listed
-            else same_value(arguments, self.arguments, fold)
-        )
+        if self.listed:
+            return among(arguments, self.arguments)
+        return same_value(arguments, self.arguments, fold)
 
 
 def among(given: Any, accepted: Any) -> bool:
