@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tests.support import error
+from tests.support import calling, error
 from tests.test_preference import PreferenceTest, likes
 
 LABELS = ("red", "green", "blue")
@@ -53,6 +53,15 @@ class BeforeRating(NoKeyTest):
             self.assertEqual(self.edit("--fail-if", "unproven", same=same).status, 1)
             self.assertIn("Hold:", self.report("log", form="text").out)
 
+    def test_two_refusals_or_two_different_calls_are_no_agreement(self):
+        blocked = error(400, "no", code="content_filter")
+        ran = self.edit(
+            "--fail-if", "unproven", same=lambda r: blocked if r.number % 20 > 2 else f"x{r.number}"
+        )
+        self.assertEqual(ran.status, 1)
+        ran = self.edit("--json-key", "a", same=lambda r: calling((r.variant, "{}")), n=9)
+        self.assertEqual(ran.comparison["differ"]["count"], 9)
+
     def test_an_error_is_never_an_agreement(self):
         def same(r):
             return error(500, "x") if r.number % 10 == 0 else LABELS[r.number % 3]
@@ -91,6 +100,28 @@ class Rating(NoKeyTest):
         self.assertRegex(
             self.report("log", form="text").prose, r"About \d+ more ratings|not settle it"
         )
+
+    def test_a_sample_does_not_hide_an_outage(self):
+        def same(r):
+            return "" if r.variant == "old" and r.number >= 380 else f"right{r.number}"
+
+        self.edit(broken=range(50), same=same, n=500)
+        self.rate(likes("right"))
+        ran = self.report("log", "--fail-if", "unproven")
+        self.assertEqual((ran.status, ran.comparison["hold_names"]), (1, ["empty"]))
+
+    def test_peoples_verdict_follows_the_replies(self):
+        self.server.respond = lambda r: f"plain{r.number}" if r.variant == "old" else "yes"
+        self.assertTrue(self.harness("--log", "log", n=90).comparison["ship"])
+        self.rate(likes("plain"))
+        self.assertEqual(self.harness("--reuse", "log", n=90).comparison["verdict"], "worse")
+        self.assertIn(
+            "ratings", self.harness("--log", "log", "--seed", 3, n=90).comparison["hold_names"]
+        )
+
+    def test_an_export_waits_for_ratings_as_its_run_does(self):
+        self.edit("-o", "out.csv", fixed=range(40))
+        self.assertRegex(self.report("out.csv", form="text").prose, "^No verdict.*differ in 40")
 
     def test_a_half_is_never_data(self):
         ran = self.edit("--stop-early", "--by", "half", broken=range(100), n=100)

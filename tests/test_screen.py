@@ -54,6 +54,7 @@ class OneScreen(KitTest):
         self.assertIn(
             "99.4%, up from 98.6%", self.scores([(0, 0)] * 12 + [(0, 1)] * 16 + [(1, 1)] * 1972)
         )
+        self.assertNotIn("Keep", self.scores([(0, 1, 0)] * 20 + [(1, 1, 0)] * 20))
         text = self.scores([(0, 1, 1)] * 20 + [(0, 0, 1)] * 5)
         self.assertEqual((text.count("Ship it"), text[:11]), (1, "c is better"))
 
@@ -143,3 +144,12 @@ class History(KitTest):
         )
         self.assertEqual(len(re.findall("1[12].log", Path("h.html").read_text())), 2)
         self.assertEqual(self.report("*.log", "--min-score", 40).status, 3)
+
+    def test_a_slow_fall(self):
+        for day in range(11, 16):
+            self.night(
+                day,
+                lambda r, day=day: "no" if r.number < 3 * (day - 11) else "yes",
+                prompts=["old.txt"],
+            )
+        self.assertRegex(self.history(), "^old fell from 100% to 70% on 2026-01-15")

@@ -66,6 +66,15 @@ class Switch(SetUpTest):
         )
         self.assertFalse(down.comparison["ship"])
 
+    def test_no_goal_is_suggested_that_would_be_held(self):
+        def big(r):
+            return chat("The", "length") if r.number % 2 else right(r)
+
+        text = self.switch(
+            big, lambda r: wrong(r) if r.number % 2 else right(r), *PRICES, n=100, form="text"
+        ).prose
+        self.assertNotIn("--goal", text)
+
     def test_an_unknown_or_misspelt_price(self):
         self.assertEqual(
             self.switch(right, right, "--goal", "cost").comparison["hold_names"], ["saving"]
@@ -86,6 +95,8 @@ class Switch(SetUpTest):
         flags = ("--goal", "latency", "--margin", 20)
         ran = self.switch(lambda r: time.sleep(0.01) or right(r), flaky, *flags, n=30)
         self.assertLess(ran.comparison["saving"]["relative"], 0)
+        self.report(ran.json["log"], "-o", "out.csv")
+        self.assertIn("saving", self.report("out.csv").comparison["hold_names"])
         self.switch(right, right, "--log", "first", models="big", n=30)
         self.assertIn(
             "saving",

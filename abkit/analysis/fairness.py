@@ -8,9 +8,10 @@ from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.doubt import REGRESSION_GATES, Doubt, fails, remark
 from abkit.analysis.scorecard import Measure, Scorecard, Scores
 from abkit.base.stats import Level
-from abkit.base.text import count
+from abkit.base.text import count, one_line
 from abkit.scoring.leniency import WHOLE_LIST
 from abkit.scoring.outcome import Outcome
+from abkit.scoring.reading import readable
 
 
 def read_as(reading: str) -> Measure:
@@ -49,11 +50,17 @@ def other_readings(
     keyed = any(card.spec.variant(name).json_key for name in names)
     if changed and marking.name == "exact" and not (marking.chosen or marking.extract or keyed):
         (reading, theirs), rules = next(iter(changed.items())), card.spec.rules
+        name, times = max(((name, flips[reading, name]) for name in names), key=lambda f: f[1])
+        n = next(
+            n for n, made in enumerate(card.outcomes[name]) for o in made if reading in o.flipped_by
+        )
+        shown = next(a.reply for a, o in card.attempts(name, n) if reading in o.flipped_by)
         yield Doubt(
             "reading",
-            "the form of the replies decides it, since a more lenient reading makes it "
-            f"{theirs.verdict} ({theirs.difference * 100:+.1f} points): use {reading} if such "
-            "replies should pass, and else --score exact",
+            f"the form of the replies decides it. {times:,} of {name}'s fail only by form, such as "
+            f"[{card.cases[n].title}] {one_line(readable(shown), 50)!r}; if those pass, it is "
+            f"{theirs.verdict} ({theirs.difference * 100:+.1f} points): use {reading} if they "
+            "should, and else --score exact",
             [gate for gate in REGRESSION_GATES for c in changed.values() if fails(gate, c, rules)],
         )
         return

@@ -1,6 +1,7 @@
 """All that the harness concludes. As JSON, this is its report."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from abkit.analysis import gates
@@ -30,7 +31,7 @@ from abkit.analysis.summary import (
     run_summary,
     variant_summary,
 )
-from abkit.analysis.switching import Saving, cases_to_prove, saving_of, switch_doubts, would_qualify
+from abkit.analysis.switching import Saving, cases_to_prove, is_safe, saving_of, switch_doubts
 from abkit.analysis.views import Example, example
 from abkit.base.jsontext import Json
 from abkit.base.records import Inline, Private, as_json, frozen, picked
@@ -211,7 +212,7 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
     if rules.saves:
         ship = ship and saving is not None and saving.is_enough(rules)
         proven = saving is not None and saving.low > rules.ship_at / 100
-    is_sound = not ship and not rules.saves and not any(hold.in_doubt for hold in ruled.holds)
+    is_open = not (ship or rules.saves or any(hold.in_doubt for hold in ruled.holds))
 
     moved = [(lead, n) for n, lead in enumerate(card.leads(*pair)) if lead]
     moved.sort(key=lambda item: -abs(item[0]))
@@ -225,7 +226,7 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
         ship_proven=ship and proven,
         goal=rules.goal,
         saving=saving,
-        could_save=would_qualify(card, contest, contrast) if is_sound else None,
+        could_save=would_qualify(card, contest, opinion) if is_open else None,
         cases_to_prove=cases_to_prove(contrast, contest.level, rules) if rules.saves else None,
         tries=len(card.run.tried) + 1,
         broken=[card.cases[n].id for n in broken],
@@ -240,6 +241,20 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
         checks=[Slice("name", name, other.contrast()) for name, other in checks.items()],
         opinion=opinion,
     )
+
+
+def would_qualify(
+    card: Scorecard, contest: Contest, opinion: SecondOpinion
+) -> tuple[str, Saving] | None:
+    """A goal under which this variant would ship, where the user has named none."""
+    contrast, is_judged = opinion.contrast, card.relative and not opinion.leads
+    for goal in FIGURES if is_safe(contrast, contest.rules) and not is_judged else ():
+        if (saving := saving_of(card, contest, goal)) and saving.is_enough(contest.rules):
+            aimed = replace(contest, rules=replace(contest.rules, goal=goal, pick_best=False))
+            doubts = [*holds_for(card, aimed, contrast, None, opinion.leads)]
+            if not sifted([*doubts, *switch_doubts(card, aimed, saving)], aimed.rules)[0]:
+                return goal, saving
+    return None
 
 
 def by_group(card: Scorecard, contest: Contest) -> Iterator[Slice]:

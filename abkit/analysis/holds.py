@@ -40,6 +40,7 @@ def too_small(rules: Rules, gain: float, least: float) -> Iterator[Doubt]:
     """`least` is the gain with every missing score against the variant."""
     below, enough = f"below the {rules.ship_at:g} points asked for", rules.ship_at / 100 - TIE
     if gain < enough:
+        below += f", at {gain * 100:.3f}" if round(gain * 100, 1) >= rules.ship_at else ""
         yield Doubt("small", f"the gain is {below}: lower --ship-at", lasting=False)
     elif least < enough:
         yield Doubt(MISSING, f"failed calls could put the gain {below}", lasting=False)

@@ -14,7 +14,8 @@ from abkit.analysis.scorecard import Scorecard, known_mean, mean, primary
 from abkit.base.jsontext import unpacked
 from abkit.base.records import frozen
 from abkit.base.text import as_text, fold, listing
-from abkit.inputs.cases import originals_of
+from abkit.calls.reply import PROMPT_FAULTS
+from abkit.inputs.halves import originals_of
 from abkit.inputs.templates import conversation
 from abkit.inputs.variants import fixed_text, slots_of, text_of
 from abkit.running.earlier import keys_of
@@ -70,6 +71,15 @@ def each_reply(
 
 def of_kind(*kinds: str) -> Callable[[Scorecard, Names, list[int]], Marked]:
     return each_reply(lambda *_: True, lambda o: o.kind in kinds and o.score != 1)
+
+
+def empty(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+    """A refusal is one prompt's fault. If both were turned away, the pair says nothing."""
+    yield from of_kind("empty")(card, names, positions)
+    for n in positions:
+        kinds = {outcome.kind for name in names for outcome in card.outcomes[name][n]}
+        if kinds <= {"refusal", *PROMPT_FAULTS}:
+            yield n, f"({listing(sorted(kinds))})"
 
 
 def words_of(text: str) -> list[str]:
@@ -261,7 +271,7 @@ def served_apart(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 
 
 VARIANT = slice(1, 2)
-cut_off, empty = of_kind("cut_off", "too_long"), of_kind("empty")
+cut_off = of_kind("cut_off", "too_long")
 missed = each_reply(was_missed, lambda o: o.problem == "no_answer")
 echoes = each_reply(is_echo, lambda o: o.score and o.length > 20, VARIANT)
 

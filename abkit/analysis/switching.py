@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import Doubt, fails, remark
+from abkit.analysis.doubt import Doubt, carried, fails, remark
 from abkit.analysis.recount import LUCKY, ONE_SIDED
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import FIGURES, Price, change
@@ -13,6 +13,8 @@ from abkit.base.stats import TIE, Level, Sums, cases_needed, paired_z
 from abkit.base.text import count
 from abkit.running.rules import Rules
 from abkit.scoring.outcome import Outcome
+
+TIMING = ""  # In place of a variant's name: an export's holds on every saving of time.
 
 
 @frozen
@@ -45,16 +47,6 @@ def is_safe(contrast: Contrast, rules: Rules) -> bool:
     return contrast.verdict != "incomplete" and not fails("unproven", contrast, rules)
 
 
-def would_qualify(
-    card: Scorecard, contest: Contest, contrast: Contrast
-) -> tuple[str, Saving] | None:
-    """A goal under which this variant might ship, where the user has named none."""
-    for goal in FIGURES if is_safe(contrast, contest.rules) else ():
-        if (saving := saving_of(card, contest, goal)) and saving.is_enough(contest.rules):
-            return goal, saving
-    return None
-
-
 def cases_to_prove(contrast: Contrast, level: Level, rules: Rules) -> int | None:
     """If the estimate holds, the cases that show the variant within the margin."""
     margin, effect = rules.margin / 100, min(contrast.difference, 0)
@@ -65,16 +57,21 @@ def cases_to_prove(contrast: Contrast, level: Level, rules: Rules) -> int | None
     return max(needed, contrast.pairs + 1)
 
 
+def timed_apart(card: Scorecard, *names: str) -> int:
+    """The pairs whose replies come from different runs, unless they are very few."""
+    apart = [a.served_by[2] != b.served_by[2] for a, b in zip(*map(card.all, names), strict=False)]
+    return sum(apart) if sum(apart) > LUCKY * len(apart) else 0
+
+
 def switch_doubts(card: Scorecard, contest: Contest, saving: Saving | None) -> Iterator[Doubt]:
     names, rules = (contest.baseline, contest.variant), contest.rules
     if saving is None:
         fix = "give --price MODEL=IN,OUT" if rules.goal == "cost" else "choose another --goal"
         yield Doubt("saving", f"the {rules.goal} of the replies is unknown: {fix}", lasting=False)
-    pairs = list(zip(*map(card.all, names), strict=False))
-    apart = sum(a.served_by[2] != b.served_by[2] for a, b in pairs)
-    if rules.goal == "latency" and apart > LUCKY * len(pairs):
+    if rules.goal == "latency" and (apart := timed_apart(card, *names)):
         reason = f"{count(apart, 'pair')} were timed in two different runs: run both afresh"
         yield Doubt("saving", reason)
+    yield from map(carried, card.spec.holds.get(TIMING, []) if rules.goal == "latency" else ())
     if not card.relative and contest.whole.n:
         # On cases that neither can do, or under a wrong scorer, any two are equal.
         skills = skills_of(card, names[::-1])

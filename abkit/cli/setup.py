@@ -12,7 +12,8 @@ from abkit.base.seams import extra
 from abkit.base.text import nearest
 from abkit.calls.client import Models
 from abkit.cli.flags import Options
-from abkit.inputs.cases import CaseSource, half_of
+from abkit.inputs.cases import CaseSource
+from abkit.inputs.halves import half_of
 from abkit.inputs.prompts import Prompts, load_variants
 from abkit.inputs.variants import Variant
 from abkit.running.logfile import now

@@ -189,7 +189,7 @@ def spread_of(card: Scorecard, name: str | None, edits: Mapping[str, str | None]
         f"spread is {spread.observed * 100:.1f} points, where noise alone gives "
         f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
     )
-    if spread.observed:
+    if spread.observed and not card.spec.rules.pick_best:  # A race names its own leader.
         best, worst = (f"{v} ({edits[v] or 'the original'})" for v in (spread.best, spread.worst))
         text += f" Best: {best}. Worst: {worst}."
     return replace(spread, sentence=text + (" Confirm the best on fresh cases." if real else ""))

@@ -109,17 +109,22 @@ def fill_turns(template: str, case: Case, prompt: str) -> Messages:
     return [{"role": "user", "content": fill(template, case, prompt)}]
 
 
+def unanswered(turns: Messages) -> Messages:
+    """A closing assistant turn is the answer, and is never sent."""
+    turns = list(turns)
+    while turns and role_of(turns[-1]) == "assistant":
+        turns.pop()
+    return turns
+
+
 def wrapped(turns: Messages, template: str, column: str, case: Case, prompt: str) -> Messages:
-    """The template wraps the last user turn. A closing assistant turn is the answer: drop it."""
+    """The template wraps the last user turn."""
 
     def wrap(text: Any) -> str:
         values = case.fields | {column: text}
         return fill(template, Case(case.id, values, case.source, case.row), prompt)
 
-    turns = list(turns)
-    while turns and role_of(turns[-1]) == "assistant":
-        turns.pop()
-    if not turns:
+    if not (turns := unanswered(turns)):
         raise InputError(f"{case.place}: {column} has only the assistant's turns; add the user's")
     at = max((n for n, turn in enumerate(turns) if role_of(turn) == "user"), default=-1)
     content = turns[at].get("content")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from abkit.analysis.findings import Decision, Findings, Slice
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.views import Example
-from abkit.base.text import as_text, count, listing, one_line
+from abkit.base.text import as_text, count, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Cases, Examples, Intervals, PromptTexts, Table, Text
 from abkit.reports.phrases import SHOWN, figure, percent, point_span, points, rate_span
@@ -186,7 +186,7 @@ def slice_table(title: str, parts: list[Slice], among: int) -> Iterator[Block]:
     shown = sorted(parts, key=lambda part: part.contrast.verdict != "worse")[:MOST_ROWS]
     if not shown:
         return
-    names = (one_line(name, 40) for name in (shown[0].contrast.baseline, shown[0].contrast.variant))
+    names = (shown[0].contrast.baseline, shown[0].contrast.variant)
     rows = [
         [part.name, c.verdict, str(c.pairs), percent(c.baseline_mean), percent(c.variant_mean)]
         + [points(c.difference), point_span(c)]

@@ -12,6 +12,7 @@ from abkit.analysis.gates import Gate
 from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.base.jsontext import Json, children, unpacked
 from abkit.base.records import known
+from abkit.base.stats import TIE
 from abkit.base.text import count, duration
 from abkit.reports.document import Bar, Block, Chart, Costs, Table, Text
 from abkit.running.rules import Rules
@@ -30,7 +31,10 @@ class Estimate(Protocol):
 
 
 def percent(value: float | None) -> str:
-    return f"{value:.1%}" if known(value) else "-"
+    if value is None or not known(value):
+        return "-"
+    shown = f"{value:.1%}"
+    return rounded(value)[0] if shown in ("0.0%", "100.0%") and TIE < value < 1 - TIE else shown
 
 
 def rounded(*shares: float) -> list[str]:
@@ -90,12 +94,12 @@ def plain_rates(name: str, verb: str, before: float, after: float) -> str:
     return f"{name} {verb} {new}, {change}."
 
 
-def advised(text: str, baseline: str, verdict: str, holds: Sequence[str], undecided: str) -> Text:
+def advised(text: str, keep: str, verdict: str, holds: Sequence[str], undecided: str) -> Text:
     """A verdict with what to do. A hold comes before the figures, which it puts in doubt."""
     if holds:
-        action = f"Keep {baseline} for now. Hold: {'. Also: '.join(holds)}."
+        action = f"{keep} for now. Hold: {'. Also: '.join(holds)}."
         return Text(action, "undecided", f"As scored: {text}")
-    advice = {"better": "Ship it.", "inconclusive": undecided}.get(verdict, f"Keep {baseline}.")
+    advice = {"better": "Ship it.", "inconclusive": undecided}.get(verdict, f"{keep}.")
     return Text(text, TONES.get(verdict, "undecided"), advice)
 
 

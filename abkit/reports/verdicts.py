@@ -64,11 +64,10 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
             text = f"Incomplete: no verdict on {c.variant} against {c.baseline}. {gaps} change it."
             step = say.how_to_finish(found.run)
         return Text(text, "undecided", f"Hold: {'; '.join(holds)}. {step}" if holds else step)
-    undecided = f"Keep {c.baseline} for now."
+    keep = refusal(decision, found)
+    undecided = f"{keep} for now."
     if is_settled(decision, rules):
-        undecided = (
-            f"Keep {c.baseline}. That is settled: a gain of {rules.ship_at:g} points is ruled out."
-        )
+        undecided = f"{keep}. That is settled: a gain of {rules.ship_at:g} points is ruled out."
     verb = "scores" if any(v.passed is None for v in found.variants) else "passes"
     rates = opinion.closing or say.plain_rates(c.variant, verb, c.baseline_mean, c.variant_mean)
     claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
@@ -77,13 +76,21 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
         return switch_text(decision, found)
     if c.verdict == "better" and not holds and not decision.ship:
         holds = ["it was dropped from the race"]
-    block = say.advised(text, c.baseline, c.verdict, holds, undecided)
+    if c.verdict == "worse" and holds and not any(hold.lasting for hold in decision.holds):
+        return Text(text, "bad", f"{keep}. Also, {'; '.join(h.reason for h in decision.holds)}.")
+    block = say.advised(text, keep, c.verdict, holds, undecided)
     advice = f"{block.advice} {opinion.next_step}".strip()
     if decision.could_save:
         goal, saving = decision.could_save
         could = f"{c.variant} {harm(c)}, and {saved(goal, saving)}"
         advice = f"{could}. If that is the aim, decide with --goal {goal}. Else: {advice}"
     return Text(block.text, block.tone, instead(decision, found) or advice)
+
+
+def refusal(decision: Decision, found: Findings) -> str:
+    """If another variant is to ship, keeping the baseline would be a second, contrary order."""
+    c, another_ships = decision.contrast, any(d.ship for d in found.comparisons)
+    return f"Pass over {c.variant}" if another_ships else f"Keep {c.baseline}"
 
 
 def is_settled(decision: Decision, rules: Rules) -> bool:
@@ -117,13 +124,13 @@ def saved(goal: str, saving: Saving) -> str:
 
 def switch_text(decision: Decision, found: Findings) -> Text:
     c, saving, rules = decision.contrast, decision.saving, found.rules
-    safe, keep = is_safe(c, rules), f"Keep {c.baseline}"
+    safe, keep = is_safe(c, rules), refusal(decision, found)
     text = f"{c.variant} {harm(c) if safe else f'could be {-c.worst_low * 100:.1f} points worse'}"
     text += f", and {saved(rules.goal, saving)}." if saving else "."
     if decision.ship:
         return Text(text, "good", instead(decision, found) or "Ship it.")
     if decision.holds:
-        return say.advised(text, c.baseline, c.verdict, [h.as_json() for h in decision.holds], "")
+        return say.advised(text, keep, c.verdict, [h.as_json() for h in decision.holds], "")
     if not saving or saving.relative < rules.ship_at / 100:
         return Text(
             text, "undecided", f"{keep}: it takes a saving of {rules.ship_at:g}% (--ship-at)."
@@ -184,7 +191,8 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
         yield f"Stopped after {c.pairs + c.left_out:,} of {count(found.run.units, unit)}: {why}."
     for label, replies, before, after in label_changes(found, c.baseline, c.variant)[:1]:
         if before - after >= 0.2 and (before - after) * replies >= 3.99:
-            yield f"It fell most on {label}: from {before:.0%} to {after:.0%} of {replies:,}."
+            fall = f"from {before:.0%} to {after:.0%} of {count(replies, 'reply')}"
+            yield f"It fell most on {label}: {fall}."
     for group in decision.groups:
         if group.contrast.verdict == "worse" != c.verdict:
             figures = say.estimate(group.contrast, group.contrast.p, rules.alpha)

@@ -128,19 +128,25 @@ def headlines(found: Sensitivity) -> Iterator[Block]:
     held = {h.name: (c.contrast.variant, h) for c in found.comparisons[::-1] for h in c.holds}
     for name, hold in held.values():
         yield Text(f"Hold: for {name}, {hold.as_json()}.", "undecided")
-    worst = min(found.rows, key=lambda row: row.summary.rate.mean)
-    if broken := invalid(v := worst.summary):
-        near = Counter(worst.misses.near_misses).most_common(1)
-        cure = f"{near[0][1]:,} came {CURES[near[0][0]]}" if near else "name the labels in it"
-        step = f"Mend it: {cure}."
-        yield Text(
-            f"{v.name} breaks the parser on {broken:,} of {count(v.scored, 'reply')}.", "bad", step
-        )
+    failing = sorted(
+        (r for r in found.rows if invalid(r.summary)), key=lambda r: r.summary.rate.mean
+    )
+    if failing:
+        v, steps = failing[0].summary, list(map(cure, failing[:2]))
+        steps += [f"{len(failing) - 2} more fail too."] if failing[2:] else []
+        text = f"{v.name} breaks the parser on {invalid(v):,} of {count(v.scored, 'reply')}."
+        yield Text(text, "bad", " ".join(steps))
     else:
         floor = percent(min(row.summary.rate.low for row in found.rows))
         text = f"Every reply was valid. The true rate could be as low as {floor}."
         yield Text(text, "undecided" if held else "good")
     yield from (Text(spread.sentence) for spread in (found.spread, found.accuracy_spread) if spread)
+
+
+def cure(row: Row) -> str:
+    for kind, times in Counter(row.misses.near_misses).most_common(1):
+        return f"Mend {row.summary.name}: {times:,} came {CURES[kind]}."
+    return f"Mend {row.summary.name}: name the labels in it."
 
 
 def changes_shown(found: Sensitivity) -> Iterator[str]:

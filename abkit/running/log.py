@@ -13,7 +13,7 @@ from pathlib import Path
 
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
-from abkit.base.records import from_json, frozen
+from abkit.base.records import as_json, from_json, frozen
 from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.running import logfile
 from abkit.running.header import header_of, identity_of, spec_from
@@ -159,6 +159,11 @@ class RunLog:
             self.append(*(spec.listed(n) | {"row": case.row} for n, case in batch))
         for key in spec.all_keys() if self.lenders else ():
             self.borrow(key)
+        for lender in self.lenders:  # What people said of those replies comes with them.
+            rated = (p for p in lender.ratings if p not in self.ratings and p <= self.places.keys())
+            kept = [{"type": "rating", "pair": [*p], "better": lender.ratings[p]} for p in rated]
+            samples = lender.samples if kept and not self.samples else []
+            self.append(*({"type": "sample", **as_json(sample)} for sample in samples), *kept)
 
     def borrow(self, key: str) -> bool:
         """Whether the call is done. A lender's reply is copied, so that this log stands alone."""

@@ -11,7 +11,8 @@ from abkit.base.seams import extra
 from abkit.base.text import as_text, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
-from abkit.inputs.cases import Case, CaseSource, Check, load_cases, originals_of, root_of, unit_of
+from abkit.inputs.cases import Case, CaseSource, Check, load_cases, root_of, unit_of
+from abkit.inputs.halves import originals_of
 from abkit.inputs.prompts import check_fills
 from abkit.inputs.templates import SLOT, conversation, looks_like_field, role_of, slots_in
 from abkit.inputs.variants import (

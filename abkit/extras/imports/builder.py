@@ -54,6 +54,7 @@ class Exported:
     relative: bool = False
     units: int = 0
     tried: list[str] = field(default_factory=list)
+    people: bool = False
 
 
 def names_of(variants: list[Traits]) -> dict[Traits, str]:
@@ -146,7 +147,7 @@ def build(
             f"{where} has rows for fewer than two variants; give a file for each variant, or a "
             "table with a variant column"
         )
-    scores = [] if marking.name == "exact" else usable_scores(rows, where, chosen)
+    scores = [] if marking.name in ("exact", "people") else usable_scores(rows, where, chosen)
     store, firsts = RunLog(None), dict[str, Row]()
     calls: dict[str, dict[str, list[str]]] = {name: {} for name in names.values()}
     for row in sorted(rows, key=lambda row: row.same is None):

@@ -10,6 +10,7 @@ from typing import Any
 from abkit.analysis.doubt import Doubt
 from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import cost
+from abkit.analysis.switching import TIMING, timed_apart
 from abkit.base.console import visible
 from abkit.base.jsontext import Json
 from abkit.base.records import as_json
@@ -64,6 +65,10 @@ def lasting(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> dict[str, 
     if card.store.ratings:
         unrated = Doubt("ratings", "an export leaves out the ratings: report on its source")
         reasons[baseline].append(unrated.as_json())
+    retried = any(outcome.wasted for name in card.outcomes for outcome in card.all(name))
+    if retried or any(timed_apart(card, *pair) for pair in card.spec.pairs):
+        untimed = Doubt("saving", "an export leaves out retries and dates: report on its source")
+        reasons[TIMING] = [untimed.as_json()]
     return reasons
 
 
@@ -80,14 +85,15 @@ def result_rows(
     )
     rules = replace(spec.rules, by=by, unit=unit)
     exported = Exported(
-        rules,
-        len(spec.cases),
-        spec.names,
-        spec.recorded,
-        lasting(card, holds),
-        card.relative,
-        spec.units,
-        card.run.tried,
+        rules=rules,
+        cases=len(spec.cases),
+        variants=spec.names,
+        recorded=spec.recorded,
+        holds=lasting(card, holds),
+        relative=card.relative,
+        units=spec.units,
+        tried=card.run.tried,
+        people=spec.scoring.name == "people",
     )
     settings = as_json(exported)
     for n, case in enumerate(card.cases[: card.length]):

@@ -106,7 +106,8 @@ def falls(earlier: Entry, entry: Entry) -> Iterator[str]:
 
 
 def entries_of(nights: list[Night]) -> list[Entry]:
-    entries, latest = [], list[Entry]()  # The latest of each experiment that had a result.
+    entries: list[Entry] = []
+    latest: list[Entry] = []  # Of each experiment, the latest that had a result.
     for night in nights:
         by_name = {v.name: v for v in night.found.variants}
         decisions: Sequence[Decision | None] = night.found.comparisons
@@ -118,7 +119,10 @@ def entries_of(nights: list[Night]) -> list[Entry]:
             entry = replace(entry, experiment=earlier.experiment)
             if "incomplete" not in verdicts:  # An outage is no flip.
                 before = verdicts[0] if len(set(verdicts)) > 1 else None
-                entry = replace(entry, flipped_from=before, fallen=list(falls(earlier, entry)))
+                # A slow fall shows only against the first run.
+                first = next((e for e in entries if e.experiment == entry.experiment), entry)
+                fallen = list(falls(earlier, entry)) or list(falls(first, entry))
+                entry = replace(entry, flipped_from=before, fallen=fallen)
             if "incomplete" not in verdicts[-1:] or entry.experiment == len(latest):
                 latest[entry.experiment : entry.experiment + 1] = [entry]
             entries.append(entry)
@@ -136,7 +140,10 @@ def history_report(history: History) -> Iterator[Block]:
             )
             news.append(Text(text, "undecided" if held else say.TONES.get(c.verdict, "undecided")))
         news += (Text(sentence, "bad") for sentence in run.fallen)
-    yield from news[::-1][:5] or [Text("No verdict flipped and no score fell between these runs.")]
+    calm = "No verdict flipped and no score is shown to have fallen between these runs."
+    if len({run.experiment for run in runs}) == len(runs) > 1:
+        calm = "No verdict flipped, since no two of these runs are of one experiment."
+    yield from news[::-1][:5] or [Text(calm)]
     contrasts = [decision.contrast for decision in history.comparisons]
     yield from say.gate_texts(history.gates, history.incomplete, contrasts)
     yield from (Text(warning, "warning") for warning in history.warnings)

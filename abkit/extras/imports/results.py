@@ -51,9 +51,9 @@ def read_results(paths: Sequence[Path], options: Json) -> Run:
             if not find_name(table[0].fields, "score"):
                 scorer = "exact"
             if sheets.is_preference(table) or (exported and exported.relative and not rescore):
-                scorer = PREFERENCE
+                scorer = "people" if exported and exported.people else PREFERENCE
             name = path.stem if stems.count(path.stem) == 1 else str(path)
-            found = sheets.result_rows(table, name, scorer != "exact", expected, bad)
+            found = sheets.result_rows(table, name, scorer in (GIVEN, PREFERENCE), expected, bad)
         rows += found
         scorers.add(scorer)
     bad.raise_any()

@@ -56,7 +56,8 @@ def gist(attempt: Attempt) -> str:
     """What `exact` would read, with any calls. Where nothing can be extracted, the whole reply."""
     reply = attempt.reply
     text = fold(attempt.answer) if attempt.answer is not None else f"({reply.kind}) {reply.text}"
-    return text + calls_as_text(reply) if reply.text else text
+    calls = calls_as_text(reply)
+    return text if attempt.answer == calls else text + calls
 
 
 def draws_from_all(store: RunLog) -> bool:

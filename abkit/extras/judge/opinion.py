@@ -7,8 +7,9 @@ from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, remark
 from abkit.analysis.findings import SecondOpinion
 from abkit.analysis.holds import passes
-from abkit.analysis.scorecard import Leads, Scorecard, known_mean
+from abkit.analysis.scorecard import Leads, Scorecard, known_mean, mean
 from abkit.base.console import kit_command
+from abkit.base.options import flag
 from abkit.base.records import picked
 from abkit.base.stats import wilson
 from abkit.base.text import count
@@ -75,13 +76,17 @@ def with_preference(
 
 
 def peoples_leads(card: Scorecard, changes: Changes, unrated: float | None) -> Leads:
+    """If only some differences count, so does that share of the ties, or they would be too many."""
     leads: dict[int, list[float | None]] = {}
     for d in changes.differences:
         vote = vote_on(card.store, *d.keys)
         leads.setdefault(d.position, []).append(unrated if vote is None else vote)
-    whole = {n for unit in card.units(card.spec.baseline) if unit[0] in changes.pairs for n in unit}
-    reached = range(max(whole, default=0) + 1)
-    return [known_mean(leads.get(n, [0])) if n in whole else None for n in reached]
+    means = {n: known_mean(votes) for n, votes in leads.items()}
+    share = mean([lead is not None for lead in means.values()] or [1])
+    whole = [n for unit in card.units(card.spec.baseline) if unit[0] in changes.pairs for n in unit]
+    ties = [n for n in whole if n not in means]
+    means |= dict.fromkeys(ties[: round(share * len(ties))], 0)  # They are in random order.
+    return [means.get(n) for n in range(max(whole, default=0) + 1)]
 
 
 def judge_doubts(card: Scorecard, *names: str) -> Iterator[Doubt]:
@@ -112,7 +117,13 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
     blocks += change_blocks(card, changes, *names) if differ else ()
     doubts = list(hollow_agreement(changes)) if differ else []
     opinion = SecondOpinion(c, doubts=doubts, blocks=blocks, preference=liking, differ=differ)
-    command = kit_command("rate", str(card.store.path or "FILE"))
+    chosen = (
+        word
+        for name in ("baseline", "unit")
+        if (v := getattr(rules, name))
+        for word in (flag(name), v)
+    )
+    command = kit_command("rate", str(card.store.path or "FILE"), *chosen)
     command += " (run with --log FILE first)" if card.spec.recorded and not card.store.path else ""
     if not liking.to_rate and liking.rated:
         # The floor is on the scores, which are not people's unless they are the scorer.
@@ -128,6 +139,12 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
             opinion, leads=peoples_leads(card, changes, None), closing=closing, next_step=step
         )
     closing = differ_text(differ, changes, rules) if differ else ""
+    votes = sum(vote_on(card.store, *d.keys) or 0 for d in changes.differences)
+    if votes < 0 and c is judged and not draws_from_all(card.store):
+        reason = (
+            f"people's ratings so far are against it: rate {liking.to_rate} more with {command}"
+        )
+        doubts.append(Doubt("ratings", reason, REGRESSION_GATES))
     if c is not judged and c.verdict != "incomplete":
         step = "No rating could change that." if c.verdict == "equivalent" else ""
         return replace(

@@ -38,6 +38,7 @@ class Item:
 
     pair: Pair
     keys: tuple[str, str]
+    title: str
 
     def chosen(self, choice: str) -> str | None:
         return None if (side := CHOICES[choice]) is None else self.keys[side]
@@ -101,7 +102,9 @@ class Ratings:
         if rubric := self.card.spec.scoring.rubric:
             task["Rubric"] = rubric
         texts = (in_full(first), in_full(second))
-        return Item(Pair("r" + digest([self.salt, a, b]), task, texts), (a, b))
+        return Item(
+            Pair("r" + digest([self.salt, a, b]), task, texts), (a, b), self.card.cases[n].title
+        )
 
     def waiting(self, size: int) -> list[Item]:
         return [item for item in self.sample(size) if frozenset(item.keys) not in self.log.ratings]
@@ -156,7 +159,7 @@ class Ratings:
             elif (pair := frozenset(item.keys)) not in self.log.ratings:
                 self.keep(item, choice)
             elif self.log.ratings[pair] != item.chosen(choice):
-                conflicts.append(f"line {line} ({name})")
+                conflicts.append(f"line {line} ({item.title})")
         added = len(self.log.ratings) - before
         note(f"Kept {count(added, 'rating')} from {path}.")
         if again := len(choices) - added - len(conflicts) - stale:
@@ -171,6 +174,8 @@ class Ratings:
         total, left = len(self.sample(size := self.size or RATINGS)), len(self.waiting(size))
         command = kit_command("rate" if left else "report", str(self.log.path))
         step = "To go on" if left else "For the verdict"
+        if left and len(self.log.ratings) > total - left:
+            step = f"The others lie outside this run's sample, and count later. {step}"
         return f"\n{total - left} of {total} rated. {step}: {command}\n"
 
 

@@ -54,7 +54,7 @@ def verdict_text(c: LiveContrast, found: LiveFindings, rules: Rules) -> Text:
     claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
     text = f"{claim}: {say.estimate(c, c.p, rules.alpha)}. "
     text += say.plain_rates(c.variant, "scores", before, before + c.difference)
-    return say.advised(text, c.baseline, c.verdict, c.holds, "Keep it running.")
+    return say.advised(text, f"Keep {c.baseline}", c.verdict, c.holds, "Keep it running.")
 
 
 def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:

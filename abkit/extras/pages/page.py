@@ -35,7 +35,11 @@ def block_html(block: Block) -> Iterable[str]:
             return [f"<h2>{escape(text)}</h2>"]
         case Text(text, tone, advice) if tone != "title":
             words = escape(text) + (advice and f'<br><span class="after">{escape(advice)}</span>')
-            words = re.sub(r"\bp (&lt;|=) \d\.\d+", r'<span class="p">\g<0></span>', words)
+            words = re.sub(
+                r"\bp (&lt;|=) \d\.\d+|(?<= )--[a-z-]{2,22}\b",
+                r'<span class="p">\g<0></span>',
+                words,
+            )
             kind = f"verdict {tone}" if tone in VERDICT_TONES else tone
             return [f'<p class="{kind}">{words}</p>']
         case Table():
