@@ -91,6 +91,15 @@ class OwnCode(OwnCodeTest):
             )
             os.remove(self.folder / "out.md")
 
+    def test_two_versions_each_import_their_own_helper(self):
+        for folder, word in (("v1", "yes"), ("v2", "no"), (".", "maybe")):
+            os.makedirs(folder, exist_ok=True)
+            self.write(f"{folder}/helper.py", f"WORD = {word!r}")
+            self.write(f"{folder}/app.py", "import helper\ndef f(case): return helper.WORD")
+        args = ("run", self.cases(2), "v1/app.py:f", "v2/app.py:f", "--format", "json")
+        variants = self.finish(self.spawn("paired_harness", *args)).json["variants"]
+        self.assertEqual([variant["mean"] for variant in variants], [1, 0])
+
     def test_code_in_a_package(self):
         os.mkdir("rag")
         self.write("rag/search.py", "WORD = 'yes'")
@@ -149,6 +158,9 @@ class Files(KitTest):
     def test_an_input_under_any_name_is_not_written_over(self):
         os.link(self.cases(), "same.csv")
         self.assert_refused(self.harness("-o", "same.csv", cases="cases.csv"), "is an input")
+        self.harness("--log", "log", n=1)
+        self.requests.clear()
+        self.assert_refused(self.report("log", "-o", "cases.csv"), "is an input")
         self.write("shape.json", "{}")
         self.write("p.toml", 'template = "{q}"\nschema = "shape.json"')
         self.assert_refused(self.harness("-o", "shape.json", prompts=["p.toml"]), "is an input")

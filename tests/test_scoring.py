@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import os
+import re
+from pathlib import Path
 
 from tests.support import KitTest, chat, error, new_is_better
 
@@ -118,7 +120,31 @@ class Scorers(KitTest):
             ("12345678901234567890", "12345678901234567891", 0),
             ("4", "y/4", 0),
             ("18 dollars", "18", 1),
-            ("5kg", "5", 1),
+            *(
+                (answer, "5", 1)
+                for answer in (
+                    "5kg",
+                    "5 °C",
+                    "5 €",
+                    "$5/hour",
+                    "₹5",
+                    "US$5",
+                    "5V",
+                    "5 N",
+                    "5kcal",
+                    "+5",
+                    "≈5",
+                    r"5^{\circ}",
+                    "**5**",
+                    "5%",
+                )
+            ),
+            ("80", "The answer is 40 × 2, which is 80", 1),
+            ("80", "The answer is 70. Wait, it is 80", 1),
+            ("80", "The answer is **80** miles in 2 hours", 1),
+            ("80", "#### 80\nThat took 2 hours", 1),
+            ("80", r"In \boxed{}: 80", 1),
+            ("2", r"\boxed{\frac{\sqrt{3}}{2}}", 0),
             (r"90^\circ", "90", 1),
             ("Half of 8 is 4.\n#### 4", "4", 1),
         ]
@@ -142,9 +168,24 @@ class Scorers(KitTest):
             "x - 4",
             "4 - x",
             "e^2",
+            "sqrt 16",
+            "5 dozen",
+            "5万",
+            "1.5M",
         ):
             cases = self.table([["q", "expected"], ["a", answer]])
             self.assert_refused(self.harness("--score", "number", cases=cases), "not one number")
+
+    def test_an_older_log_with_such_an_answer_still_opens_and_resumes(self):
+        cases = self.table([["id", "q", "expected"], [1, "case 1", "4"]])
+        self.harness("--score", "number", "--log", "log", cases=cases)
+        old = Path("log").read_text().replace('"expected":"4"', '"expected":"y/4"')
+        self.write("log", re.sub('"version":"[\\d.]+"', '"version":"1.0.0"', old))
+        self.assertIn("No reply passes it", self.report("log").err)
+        cases = self.table([["id", "q", "expected"], [1, "case 1", "y/4"]])
+        self.assertEqual(
+            self.harness("--score", "number", "--log", "log", cases=cases).json["calls"]["made"], 0
+        )
 
     def test_only_leading_reasoning_is_removed(self):
         gemma = "<|channel>thought\nPerhaps Lima.<channel|>Quito"

@@ -9,6 +9,7 @@ from abkit.base.text import one_line
 
 HIDDEN = "[hidden]"
 TELLING = 16  # So many characters of a key are as secret as all of it.
+KEY_VARIABLES: set[str] = set()  # Those that the user has named as holding a key.
 # Any value in a URL's query may be a key, bar the one that Azure needs.
 QUERY_VALUE = re.compile(r"(?<=[?&])(?!api-version=)(?:[^&=]*=)?([^&]+)")
 
@@ -19,8 +20,11 @@ def variable(name: str | None) -> str | None:
 
 def environment_secrets() -> list[str]:
     """For text from the user's own code, whose key we can only guess at."""
+    # SORT_KEY=order_id is a setting, and hiding it would spoil right answers.
+    setting = re.compile(r"(?!.*API)\w*KEY=[a-z]+(_[a-z\d]+)*")
     named = (name for name in os.environ if re.search("(KEY|TOKEN|SECRET|PASSWORD)$", name))
-    return [value for value in map(variable, named) if value and len(value) >= 8]
+    guessed = (name for name in named if not setting.fullmatch(f"{name}={variable(name)}"))
+    return [key for key in map(variable, {*guessed, *KEY_VARIABLES}) if key and len(key) >= 8]
 
 
 @lru_cache(maxsize=64)

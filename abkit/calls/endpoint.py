@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json
-from abkit.base.secrets import QUERY_VALUE, public_url, redact, variable
+from abkit.base.secrets import KEY_VARIABLES, QUERY_VALUE, public_url, redact, variable
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
 
 FAMILIES = [
@@ -96,7 +96,9 @@ def secret_headers(variant: Variant) -> dict[str, str]:
 
 def secrets_of(variant: Variant) -> list[str]:
     in_url = QUERY_VALUE.findall(variant.base_url or "")
-    values = [variable(n) or "" for n in (variant.api_key_env, *(variant.header or {}).values())]
+    names = [variant.api_key_env or "", *(variant.header or {}).values()]
+    KEY_VARIABLES.update(names)
+    values = [variable(name) or "" for name in names]
     tokens = (re.sub(r"(?i)^(bearer|basic|token) +", "", value) for value in values)
     found = {*in_url, *map(unquote, in_url), *tokens}
     return sorted(filter(None, found), key=len, reverse=True)

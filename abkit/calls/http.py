@@ -95,9 +95,12 @@ class KeepAliveHandler(urllib.request.BaseHandler):
 
     def check_is_new(self, body: str, before: str) -> None:
         """A reply's second copy can come after the next request has gone. Only its id shows it."""
+        if not (found := REPLY_ID.search(body)):
+            return
         if len(self.ids) < 2:
-            self.ids.update(REPLY_ID.findall(body[:200])[:1])
-        elif body == before and REPLY_ID.search(body):
+            self.ids.add(found[1])
+        # A short id that has never changed may be a constant.
+        if body == before and (len(self.ids) > 1 or len(found[1]) > 24):
             self.trusted = False
             raise ConnectionError("the server sent a reply twice")
 

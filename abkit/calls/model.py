@@ -69,7 +69,8 @@ class Model(ABC):
         try:
             reply = self.ask(case)
             calls = reply.tool_calls or ()
-            if len(reply.text) + sum(len(c.name + c.arguments) for c in calls) > MAX_REPLY_BYTES:
+            whole = "".join([reply.text, *(call.name + call.arguments for call in calls)])
+            if len(whole.encode(errors="replace")) > MAX_REPLY_BYTES:
                 raise CallError("failed", "the reply is over the limit of 8 MB", "shorten it")
         except CallError as error:
             error.cause = one_line(redact(error.cause, self.secrets), 400)

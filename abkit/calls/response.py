@@ -88,7 +88,7 @@ def read_usage(data: Json) -> tuple[int | None, int | None, int | None, float | 
     total, cost = amount(usage.get("total_tokens")), amount(usage.get("cost"))
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
     cached = sum(amount(usage.get(key)) or 0 for key in CACHE_COUNTS)
-    cached = cached or amount(dig(details, "cached_tokens")) or 0
+    cached = cached or amount(dig(details, "cached_tokens") or usage.get("cached_tokens")) or 0
     if sent is not None and total is not None:
         # Some gateways count thinking in the total only, and some count the cache there only.
         apart = cached > sent or total == sent + (received or 0) + cached

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.jsontext import Json, dig
 from abkit.base.options import own
 from abkit.base.seams import extra
 from abkit.base.text import digest
@@ -58,7 +58,7 @@ def open_results(paths: Sequence[Path], pair: bool, given: Json) -> Run:
     return run
 
 
-def respecified(spec: RunSpec, options: Options) -> RunSpec:
+def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
     """The results' own settings, bar their gates, hold unless an option replaces them."""
     rules = replace(replace(spec.rules, fail_if=None, min_score=None), **own(Rules, options.given))
     settings = checked_settings(options.settings)
@@ -73,7 +73,8 @@ def respecified(spec: RunSpec, options: Options) -> RunSpec:
     other_answers = options.scoring.expected or shared.get("json_key")
     if not marking.labels or other_answers or spec.scoring.name == LABEL:
         marking = with_labels(marking, spec.cases, spec.variants)
-    check_cases(spec.cases, [*answer_checks(marking, spec.variants), *rule_checks(rules)])
+    checks = answer_checks(marking, spec.variants, dig((log.lenders or [log])[-1].headers, 0))
+    check_cases(spec.cases, [*checks, *rule_checks(rules)])
     return replace(spec, scoring=marking)
 
 
@@ -88,7 +89,7 @@ def reread(files: Sequence[str | Path], given: Json, rating: bool = False) -> It
     kept = Path(options.calls.log or log.path or Path("runs", name))
     opinions = log.samples or log.ratings or log.judgings or (not log.path and kept.exists())
     with ExitStack() as stack:
-        spec = None if rating or opinions else respecified(found.spec, options)
+        spec = None if rating or opinions else respecified(found.spec, options, log)
         if spec and not spec.scoring.has_opinions and options.opinions == JudgeOptions():
             run = Run(spec, log)
         else:

@@ -16,6 +16,7 @@ from abkit.inputs.cases import CaseSource
 from abkit.inputs.halves import half_of
 from abkit.inputs.prompts import Prompts, load_variants
 from abkit.inputs.variants import Variant
+from abkit.running.log import first_header
 from abkit.running.logfile import now
 from abkit.running.prepare import cases_for, confounds, input_columns
 from abkit.running.spec import RunSpec
@@ -63,7 +64,8 @@ def read_run(source: CaseSource, prompts: Prompts, options: Options) -> tuple[Ru
     spec, models = read_prompts(source, prompts, options)
     variants, baseline = spec.variants, spec.variant(spec.baseline)
     warnings = [*spec.warnings, *confounds(baseline, variants)]
-    cases = cases_for(source, spec, options.calls.encoding, answer_checks(spec.scoring, variants))
+    checks = answer_checks(spec.scoring, variants, first_header(options.calls.log))
+    cases = cases_for(source, spec, options.calls.encoding, checks)
     marking = with_labels(spec.scoring, cases, variants)
     warnings += answer_warnings(marking, cases, variants)
     if spec.rules.split:

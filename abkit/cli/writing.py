@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.jsontext import Json, dig
 from abkit.base.text import plain_name
 from abkit.inputs.files import read_toml
 from abkit.reports.result import Result, writer
+from abkit.running.log import first_header
 from abkit.running.logfile import log_kind
 
 EXTENSIONS = {
@@ -34,6 +35,10 @@ def files_in(given: Any, folder: Path = Path(), depth: int = 2) -> Iterator[Path
         if depth and path.suffix.lower() == ".toml" and os.path.isfile(path):
             named = [value for key, value in read_toml(path).items() if plain_name(key) != "output"]
             yield from files_in(named, path.parent, depth - 1)
+        elif depth == 2 and path.name and os.path.isdir(path):  # Another tool's results.
+            yield from (file for end in ("csv", "json") for file in path.rglob(f"*.{end}"))
+        elif os.path.isfile(path) and (source := dig(first_header(path), "source")):
+            yield Path(str(source))
 
 
 def check_target(target: str | Path, kinds: Iterable[str], inputs: list[Any]) -> None:

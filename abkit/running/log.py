@@ -17,6 +17,7 @@ from abkit.base.records import as_json, from_json, frozen
 from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.running import logfile
 from abkit.running.header import header_of, identity_of, spec_from
+from abkit.running.logfile import log_kind
 from abkit.running.spec import Marking, RunSpec
 
 MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.
@@ -243,3 +244,9 @@ class RunLog:
             if not but or identity != but.identity:
                 with suppress(InputError):
                     yield self.spec(sitting)
+
+
+def first_header(path: str | Path | None) -> Json | None:
+    if not path or log_kind(path) != "run":
+        return None
+    return next(iter(RunLog(Path(path), write=False, header_only=True).headers), None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.jsontext import json_field, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, one_line
@@ -28,12 +29,15 @@ def expected_in(case: Case, column: str, key: str | None, scorer: str = "") -> A
     return expected
 
 
-def check_answer(case: Case, column: str, key: str | None, scorer: str) -> None:
+def check_answer(case: Case, column: str, key: str | None, scorer: str, excused: bool) -> None:
     if (expected := expected_in(case, column, key, scorer)) is None:
         case.need(column, f"name the column of answers with --expected, or {NO_KEY}")
     if fault := answer_fault(expected, scorer):
         shown = one_line(as_text(expected), 40)
-        raise InputError(f"{case.place}: the expected answer {shown!r} {fault}")
+        problem = f"{case.place}: the expected answer {shown!r} {fault}"
+        if not excused or is_blank(expected):
+            raise InputError(problem)
+        note(f"Warning: {problem}. No reply passes it.")
 
 
 def answers_of(expected: Any) -> list[str]:

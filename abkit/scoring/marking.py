@@ -7,8 +7,9 @@ from itertools import product
 from typing import Any
 
 from abkit.base.errors import InputError
+from abkit.base.jsontext import dig
 from abkit.base.options import check_options, named_values, option
-from abkit.base.records import from_json, frozen
+from abkit.base.records import as_json, from_json, frozen
 from abkit.base.seams import extra
 from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
@@ -152,15 +153,25 @@ def with_opinions(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSp
     return spec
 
 
-def answer_checks(marking: Marking, variants: list[Variant]) -> list[Check]:
-    """These find every unusable expected answer before a call is paid for."""
+def answer_checks(marking: Marking, variants: list[Variant], accepted: Any = None) -> list[Check]:
+    """These find every unusable expected answer before a call is paid for.
+
+    `accepted` is the header of a log. Release 1.0 took answers such as y/4, and its logs must open.
+    """
     keys = dict.fromkeys(variant.json_key for variant in variants)
     needs = [(marking.expected, key, name) for _, name in marking.blend for key in keys]
     for check, variant in product(marking.checks.values(), variants):
         key = marking.reading(check, variant)[1]
         needs.append((check.expected or marking.expected, key, check.score))
+    logged = [dig(accepted, "scoring", key) for key in ("blend", "expected")]
+    is_old = dig(accepted, "version") == "1.0.0"
+    excused = (
+        ("number", "json")
+        if is_old and logged == as_json([marking.blend, marking.expected])
+        else ()
+    )
     return [
-        partial(check_answer, column=column, key=key, scorer=scorer)
+        partial(check_answer, column=column, key=key, scorer=scorer, excused=scorer in excused)
         for column, key, scorer in dict.fromkeys(needs)
         if scorer in WITH_ANSWERS
     ]

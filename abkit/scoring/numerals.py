@@ -27,9 +27,10 @@ SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 ]
 # All that hangs together. A hyphen after a letter or digit is no minus, and H2O has no number.
 CLUSTER = re.compile(
-    r"(?:\\sqrt\{?|sqrt\(|\u221a|(?<=[a-z)])/|\\[dt]?frac\{[a-z]\}\{)?"
+    r"(?:\\sqrt\{?|sqrt\(|\u221a|(?<=[a-z)])/|\}\{)?"
     r"(?:(?<![a-z\d])-[$\u20ac\u00a3\u00a5]?)?(?<![a-z\d_])"
-    r"(?:\d+ (?=\d+/\d))?(?:\d+|(?<!\.)\.\d+)(?:(?:[.,:]|[/^]-?|e[-+]?)\d+)*(?: ?(?:\\pi|\u03c0))?"
+    r"(?:\d+ (?=\d+/\d))?(?:\d+|(?<!\.)\.\d+)(?:(?:[.,:]|[/^]-?|e[-+]?)\d+)*"
+    r"(?: ?(?:\\pi|\u03c0)|\}\{)?"
 )
 PLAIN = r"(?:(?:\d{1,3}(?:,\d\d)*(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3})?"
 WHOLE = re.compile(
@@ -37,21 +38,23 @@ WHOLE = re.compile(
 )
 CONCLUSION = re.compile(r"(?i)####|(?<![<>!])=|\n|answer is|answer:")
 # The ways in which a reply marks its answer, the strongest first.
+STATED = (
+    r"(?: is)?[ :*$]{1,9}(-?[\d.,/]{0,99}\d)[*$%]{0,3}(?=[.,]?\s)(?! [-+*x×÷\d/]|[^\n]{0,200}=)"
+)
 MARKED = [
-    r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}",
-    r"<answer>([^<]*)</answer>",
-    r"#### ?([^\n]*)\s*\Z",
-    r"(?:final answer(?: is)?|the answer is)[ :*$]{1,9}(-?[\d.,/]*\d)"
-    r"(?=\.?\s|[*,] | ?%)(?![^\n]{0,200}=| [-+*x\d/])",
+    r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}",
+    r"<answer>([^<]+)</answer>",
+    r"(?m)#### ?([-$\d.,/]{1,99}) *$",
+    f"final answer{STATED}",
+    rf"the answer{STATED}(?=[^\n.!?]{{0,300}}[.!?]?\s*\Z)",  # Not if the reply thinks again.
 ]
 # Beside an expected number may stand words, marks and a unit, but nothing that computes.
-WORDS_BEFORE = (
-    r"(?:[*_`\"'(\[{$\u20ac\u00a3\u00a5#:~\s]|\\[$(\[]|\\boxed|[^\W\d_]{2,}[,:]? |[^\0-\u2e7f])*"
+WORDS_BEFORE = r"(?:[^\w\\/^|-]|_|\\[$(\[]|\\boxed|[^\W\d_]{2,}(?=[,: $])|[^\0-\u2e7f])*+"
+VARIABLE = r"(?:[abdeijkn-rtuxyz]|[abcxyz]{2,3})\b| [abdeipqrxyz]\b|/ ?[a-gi-rt-z]\b"
+COMPUTES = (
+    r"[<>+=≤≥±×万萬亿億千百]|\A ?(!|[-*^] *\w|\\(?!circ|[%)\]]))"
+    r"|\b(sin|cos|tan|log|ln|exp|sqrt|than|least|most|not|or|squared|cubed|pi|dozen|hundred)\b"
 )
-GLUED_UNIT = r"[kcm]?[mglsw]|h|hrs?|min|mph|lbs?|oz|ft|in|st|nd|rd|th|[kmgt]b|[kmg]?hz|kwh"
-UNIT = rf"(?:{GLUED_UNIT})\b| (?![abdeinprxyz]\b)[^\W\d_]|[^\0-\u2e7f]|[%\u00b0$\u20ac\u00a3]"
-MARKS_AFTER = r"(?:[*_`\"')\]}$.]|\\[)\]]|\\?%|\^\\circ)*"
-COMPUTES = r"[<>+=≤≥±×]|\b(sin|cos|tan|log|ln|exp|than|least|most|not|or|squared|cubed|pi)\b"
 
 
 def scale(word: str) -> str:
@@ -97,15 +100,16 @@ def number_given(reply: str) -> Fraction | None:
 @lru_cache(maxsize=1024)
 def only_number(answer: str) -> Fraction | None:
     """An expected answer is one whole number, or working that concludes with one."""
-    text = plain(CONCLUSION.split(answer.strip())[-1]).strip()
-    text = re.sub(r"\\(?:text|mathrm|mbox)\{ ?|\\[, ]", " ", text).replace("  ", " ")
+    text = CONCLUSION.split(answer.strip())[-1].strip().removeprefix("+")
+    if re.fullmatch(r"[\d.,]+M", text):  # Metres, or millions.
+        return None
+    text = re.sub(r"(?<=\d) ?[AC-JLN-W]\b", " units", text)  # A capital is no variable.
+    text = re.sub(r"\\(?:text|mathrm|mbox)\{ ?|\\[, ]", " ", plain(text)).replace("  ", " ")
     if len(text) > 300 or len(found := list(CLUSTER.finditer(text))) != 1:
         return None
     before, after = text[: found[0].start()], text[found[0].end() :]
-    whole = re.fullmatch(WORDS_BEFORE, before) and re.match(rf"{MARKS_AFTER}(?:\Z|{UNIT})", after)
-    return (
-        value_of(found[0][0]) if whole and not re.search(COMPUTES, before + " " + after) else None
-    )
+    is_part = re.match(VARIABLE, after) or re.search(COMPUTES, f"{after}; {before}")
+    return value_of(found[0][0]) if re.fullmatch(WORDS_BEFORE, before) and not is_part else None
 
 
 def same_number(given: Fraction, wanted: Fraction | None) -> bool:

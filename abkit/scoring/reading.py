@@ -19,7 +19,8 @@ MARKERS = {
     r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",
     r"<unused94>": r"<unused95>",
 }
-OPENS = r"(?i)\s*(?:" + "|".join(f"({opening})" for opening in MARKERS) + ")"
+WRAPPED = r"(?is)<\|(?:start_response|begin_of_solution)\|>(.*?)(?:<\|end_\w+\|>)?"
+OPENS = r"(?i)[\s\ufeff]*(?:" + "|".join(f"({opening})" for opening in MARKERS) + ")"
 ANY_MARKER = f"(?i)({'|'.join(MARKERS.values())})|{'|'.join(MARKERS)}"
 # Channels, with their special tokens or with those stripped out.
 CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z]))")
@@ -46,7 +47,8 @@ def without_thinking(text: str) -> str:
         start = closing.end() if closing else len(text)
     if not start and (first := re.search(ANY_MARKER, text)) and first[1]:
         start = first.end()  # The server's template opened the block.
-    return text[start:].strip()
+    wrapped = re.fullmatch(WRAPPED, text := text[start:].strip())
+    return wrapped[1].strip() if wrapped else text
 
 
 def calls_as_text(reply: Reply) -> str:

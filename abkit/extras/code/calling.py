@@ -99,7 +99,7 @@ class CodeModel(Model):
             said = one_line(redact(data.decode(errors="replace"), self.secrets))[-200:]
             raise CallError("failed", f"the command exited with {process.returncode}: {said}")
         try:
-            text = data.decode("utf-8-sig")
+            text = data.replace(b"\0", b"\xff").decode("utf-8-sig")  # UTF-16 would else pass.
         except UnicodeDecodeError:
             raise CallError("failed", "the command's output is not UTF-8", "make it so") from None
         # JSON is the reply itself, unless it is exactly a report of text and its usage.

@@ -14,17 +14,35 @@ from typing import Any, cast
 from abkit.base.errors import InputError
 from abkit.base.secrets import describe_error
 from abkit.base.text import listing
-from abkit.extras.code.fingerprint import imported_by, of_files, of_function, roots_of
+from abkit.extras.code.fingerprint import imported_by, is_users, of_files, of_function, roots_of
 from abkit.inputs.prompts import FUNCTION
 from abkit.inputs.variants import Variant
+
+ADDED: list[str] = []  # To sys.path, the latest first.
+
+
+def import_from(roots: list[Path]) -> None:
+    """As under `python -m`, a file imports its own package and neighbours.
+
+    v1/app.py and v2/app.py may each have a helper.py, so the other's is forgotten first.
+    """
+    others = [folder for folder in sys.path if folder not in ADDED]
+    ADDED[:] = dict.fromkeys([*(str(root) for root in roots if str(root) not in others), *ADDED])
+    sys.path[:] = [*others, *ADDED]
+    for name, module in list(sys.modules.items()):
+        file, top = str(getattr(module, "__file__", "")), name.partition(".")[0]
+        places = (root / f"{top}{end}" for root in roots for end in (".py", ""))
+        if file.startswith(tuple(ADDED)) and is_users(Path(file)):
+            own = next(filter(Path.exists, places), None)
+            if own and not Path(file).is_relative_to(own):
+                del sys.modules[name]
 
 
 def load_function(spec: str, arguments: str) -> Callable[..., Any]:
     """FILE.py:FUNCTION. `arguments` are those that it will be called with."""
     path, _, name = spec.rpartition(":")
     beside, above, _ = roots = roots_of(Path(path))
-    # As under `python -m`, it may import its package and its neighbours, also by relative names.
-    sys.path += [str(root) for root in roots[::-1] if str(root) not in sys.path]
+    import_from(roots)
     module = ".".join([*beside.relative_to(above).parts, "<run_path>"])
     try:
         with contextlib.chdir(os.curdir):  # Our own paths must keep their meaning.

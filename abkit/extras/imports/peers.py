@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.analysis.doubt import Doubt
+from abkit.analysis.suspects import SERIAL
 from abkit.base.errors import InputError, Problems
 from abkit.base.jsontext import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text, digest, fold
@@ -80,6 +81,10 @@ def reply_with(text: Any, error: Any, *figures: Any) -> Reply:
     return Reply(said, kind, as_text(error) if error else None, *map(amount, figures))
 
 
+def test_name(row: Any) -> str:
+    return as_text(dig(row, "repeatGroupId") or f"test-{dig(row, 'testIdx')}")
+
+
 def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
     def place(item: tuple[int, Any]) -> list[float]:
         return [amount(dig(item[1], key)) or 0 for key in ("promptIdx", "testIdx")]
@@ -90,9 +95,13 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
     # Its own pass mark can fall while the score rises.
     marks_apart = any(dig(row, "success") not in (None, dig(row, primary)) for row in records)
     tests, names, first_prompts = dict[str, Case](), dict[str, str](), dict[str, Any]()
-    for number, row in sorted(enumerate(records, 1), key=place):
-        name = as_text(dig(row, "repeatGroupId") or f"test-{dig(row, 'testIdx')}")
-        test, prompt = table(dig(row, "testCase")), dig(row, "prompt", "raw")
+    ordered, prompts = sorted(enumerate(records, 1), key=place), dict[str, set[str]]()
+    for _, row in ordered:  # Without the ids and times that a template may add.
+        sent = SERIAL.sub("#", as_text(dig(row, "prompt", "raw")))
+        prompts.setdefault(test_name(row), set()).add(sent)
+    for number, row in ordered:
+        name = test_name(row)
+        test, prompt = table(dig(row, "testCase")), prompts[name]
         given = table(dig(row, "vars") or test.get("vars"))
         if name not in tests:
             fields, check = given | table(test.get("metadata")), dig(test, "assert", 0)
@@ -103,7 +112,9 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
                 )
             # The turns of different conversations can have the same variables.
             if first_prompts.setdefault(digest(given), prompt) != prompt:
-                fields["prompt"] = prompt
+                fields["prompt"] = max(prompt - first_prompts[digest(given)] or prompt)
+            if not re.fullmatch(r"(Row #\d+)?", about := as_text(test.get("description") or "")):
+                fields.setdefault("description", about)
             # The same test again is a repeat, whatever its number.
             same = names.setdefault(digest([fields, test.get("assert")]), name) if given else name
             tests[name] = Case(same, fields, f"{path}, result", number)

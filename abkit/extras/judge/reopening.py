@@ -79,7 +79,7 @@ def reopened(found: Run, options: Options, kept: Path, rating: bool) -> Iterator
     try:
         rated = rating or bool(log.samples)
         marking = logged_marking(found.spec, log.judgings, options.scoring.score, rated)
-        spec = judge_for(respecified(replace(found.spec, scoring=marking), options), options)
+        spec = judge_for(respecified(replace(found.spec, scoring=marking), options, log), options)
         sources = Scorer(spec).sources
         if (sources or rating) and not (log.path and log.writable):
             log = keeping(found, kept)

@@ -10,6 +10,7 @@ from abkit.calls.request import input_part
 from abkit.inputs.templates import Messages
 
 CALLS_ONLY = {"role", "tool_calls"}
+ARGUMENTS = ("arguments", "args", "input", "parameters")  # As different tools name them.
 PART_TYPES = ("text", "image_url", "file", "input_text", "input_image", "input_file")
 
 
@@ -87,7 +88,7 @@ def with_whole_calls(messages: Messages) -> Messages:
 def whole_call(call: Json, spare_id: str) -> Json:
     if not dig(given := dig(call, "function") or call, "name"):
         raise InputError('a tool call has no name; write it as {"name": "f", "arguments": {...}}')
-    arguments = as_text(dig(given, "arguments") or dig(given, "args") or {})
+    arguments = as_text(next((given[key] for key in ARGUMENTS if given.get(key)), {}))
     function = {"name": dig(given, "name"), "arguments": arguments}
-    extras = {key: value for key, value in call.items() if key not in (*function, "args")}
+    extras = {key: value for key, value in call.items() if key not in ("name", *ARGUMENTS)}
     return extras | {"id": call.get("id") or spare_id, "type": "function", "function": function}

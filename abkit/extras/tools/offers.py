@@ -33,7 +33,7 @@ def checked_tools(given: Any, where: str) -> list[Json]:
         name = dig(function, "name")
         if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name) or name in functions:
             raise InputError(f"{where}: tool {number} needs a name of its own, as in {EXAMPLE}")
-        function = {key: value for key, value in function.items() if value is not None}
+        function = {k: v for k, v in function.items() if (k, v) != ("parameters", None)}
         parameters = function.get("parameters", {"type": "object"})
         fault = schema_fault(parameters)
         if not fault and parameters.get("type", "object") != "object":
