@@ -77,11 +77,10 @@ def switch_doubts(card: Scorecard, contest: Contest, saving: Saving | None) -> I
         skills = skills_of(card, names[::-1])
         skill = card.sums(skills[1]) if skills else Sums.of(card.means(names[0]))
         if skill.n and paired_z(skill, rules.margin / 100) < ONE_SIDED:
-            reason = (
-                f"{names[0]} itself is only {skill.mean * 100:.1f} points above chance, so a loss "
-                "could not show: check the scorer, and use cases that it can do"
-            )
-            yield Doubt("baseline", reason)
+            reason = f"{names[0]} itself is only {skill.mean * 100:.1f} points above chance"
+            fix = "check the scorer, and use cases that it can do"
+            fix = "to ship for the gain, drop --goal" if contest.verdict() == "better" else fix
+            yield Doubt("baseline", f"{reason}, so a loss could not show: {fix}")
     for name in names if rules.goal == "cost" else ():
         replies = [
             a.reply for n in range(min(50, contest.worst.n)) for a, _ in card.attempts(name, n)
