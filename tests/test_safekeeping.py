@@ -100,6 +100,9 @@ class OwnCode(OwnCodeTest):
         variants = self.finish(self.spawn("paired_harness", *args)).json["variants"]
         self.assertEqual([variant["mean"] for variant in variants], [1, 0])
 
+    def test_a_function_finds_a_column_in_any_letter_case(self):
+        self.assertEqual(self.function("return case['Q'] and 'yes'").json["variants"][0]["mean"], 1)
+
     def test_code_in_a_package(self):
         os.mkdir("rag")
         self.write("rag/search.py", "WORD = 'yes'")

@@ -18,7 +18,7 @@ from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.jsontext import Json, amount, children, dig, unpacked
 from abkit.base.secrets import describe_error, redact
-from abkit.base.text import as_text, digest, one_line
+from abkit.base.text import as_text, digest, find_name, one_line
 from abkit.calls.client import Models
 from abkit.calls.model import Model
 from abkit.calls.reply import MAX_REPLY_BYTES, CallError, Reply
@@ -52,6 +52,15 @@ class FunctionModel(Model):
         return reply_of(self.function, "\n\n".join(as_text(turn.get("content")) for turn in turns))
 
 
+class Fields(dict[str, Any]):
+    """A case as a function gets it: case["question"] also finds a column called Question."""
+
+    def __missing__(self, name: Any) -> Any:
+        if (column := find_name(self.keys(), str(name))) in (None, name):
+            raise KeyError(name)
+        return self[str(column)]
+
+
 class CodeModel(Model):
     """A function or a command that takes the case itself."""
 
@@ -76,7 +85,8 @@ class CodeModel(Model):
             )
 
     def ask(self, case: Case) -> Reply:
-        return reply_of(self.variant.function or self.run, copy.deepcopy(case.without(self.hidden)))
+        fields = Fields(copy.deepcopy(case.without(self.hidden)))
+        return reply_of(self.variant.function or self.run, fields)
 
     def run(self, fields: Json) -> Any:
         # Files, not pipes: a child that the program leaves behind could hold a pipe open.
