@@ -64,6 +64,10 @@ def merged(base: Json, extra: Json) -> Json:
 
 def fitted(body: Json, variant: Variant) -> Json:
     """The same request in the shapes that its API accepts."""
+    turns = body.get("messages")
+    is_plain = isinstance(turns, list) and all(map(is_plain_turn, turns))
+    if is_plain and not variant.schema and "tools" not in body:  # The usual, made quick.
+        return body
     schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
     if variant.schema and dig(schema, "schema") is variant.schema:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
@@ -73,6 +77,11 @@ def fitted(body: Json, variant: Variant) -> Json:
     if isinstance(body[key], list):
         body[key] = list(map(input_turn if key == "input" else chat_turn, body[key]))
     return body
+
+
+def is_plain_turn(turn: Any) -> bool:
+    is_text = isinstance(turn, dict) and len(turn) == 2 and isinstance(turn.get("content"), str)
+    return is_text and turn.get("role") in ("system", "user", "assistant")
 
 
 def uses_tools(turn: Any) -> bool:

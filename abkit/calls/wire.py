@@ -64,6 +64,7 @@ class Wire(io.RawIOBase):
             connection.close()
             raise
         self.received = 0
+        self.allow(0)  # As after a look: most requests go out at once, with no need to wait.
         return Inbox(self)
 
     def time_left(self) -> float:
@@ -104,12 +105,13 @@ class Wire(io.RawIOBase):
         left = memoryview(data)
         with suppress(*DROPPED):
             while left:
-                self.allow(self.time_left() if len(data) < 2**14 else min(0.2, self.time_left()))
                 try:
                     left = left[self.sock.send(left) :]
-                except TimeoutError:
+                except (TimeoutError, BlockingIOError, ssl.SSLWantWriteError, ssl.SSLWantReadError):
                     if (early := self.waiting(inbox)) is not None and early[9:10] != b"1":
                         break
+                if left:
+                    self.allow(min(0.2, self.time_left()))
         return not left
 
     def close(self) -> None:

@@ -112,7 +112,7 @@ class Command:
         heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
         previous = {number: signal.signal(number, self.interrupt) for number in heard}
         thresholds = gc.get_threshold()
-        gc.set_threshold(50_000)  # A run keeps most of what it makes, so collecting often is waste.
+        gc.set_threshold(10_000)  # A run keeps most of what it makes, so collecting often is waste.
         try:
             # What the user's code prints is no part of the report, and it may change the folder.
             with redirect_stdout(sys.stderr), chdir(os.curdir):

@@ -102,7 +102,9 @@ def fill_turns(template: str, case: Case, prompt: str) -> Messages:
     if turns := conversation(template):
         return list(map(filled, turns))
     for name in slots_in(template):
-        if turns := conversation(value := case.get(name)):
+        if isinstance(value := case.get(name), str) and '"role"' not in value:
+            continue
+        if turns := conversation(value):
             return wrapped(turns, template, find_name(case.fields, name) or name, case, prompt)
         if isinstance(several := unpacked(value), list) and any(map(conversation, several)):
             raise InputError(f"{case.place}: {name} holds several conversations; give each a case")

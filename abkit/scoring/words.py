@@ -48,17 +48,20 @@ def bare(text: str) -> str:
     return fold(" ".join(token for token in tokens(text) if token not in DECORATION)) or fold(text)
 
 
-def may_hold(text: str, answer: str) -> bool:
+def may_hold(text: str, *answers: str) -> bool:
     """A quick test that spares most long replies from being split up."""
-    plain = answer.isalpha() and answer.isascii()
-    return not plain or fold(answer) in unicodedata.normalize("NFKC", text).casefold()
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return any(not (a.isalpha() and a.isascii()) or a.lower() in folded for a in answers)
 
 
 @lru_cache(maxsize=256)
-def finder(labels: tuple[str, ...]) -> tuple[dict[str, str], list[int]]:
-    """Each label by its tokens, and their numbers, so that many labels cost no more than a few."""
+def finder(labels: tuple[str, ...]) -> tuple[dict[str, str], dict[str, list[int]]]:
+    """Each label by its tokens, and by its first token the numbers of them, the most first."""
     spelt = {spelling(tokens(label)): label for label in reversed(labels)}
-    return spelt, sorted({len(tokens(label)) for label in labels} - {0}, reverse=True)
+    sizes: dict[str, set[int]] = {}
+    for words in filter(None, map(tokens, labels)):
+        sizes.setdefault(words[0].casefold(), set()).add(len(words))
+    return spelt, {first: sorted(some, reverse=True) for first, some in sizes.items()}
 
 
 def spelling(words: list[str]) -> str:
@@ -70,9 +73,10 @@ def named(text: str, labels: tuple[str, ...]) -> set[str]:
 
     One that is negated is given with its "not", and so equals no answer.
     """
-    (spelt, sizes), words, found, done = finder(labels), tokens(text), set(), 0
-    for at in range(len(words)):
-        for size in sizes if at >= done else ():
+    (spelt, sizes), found, done = finder(labels), set(), 0
+    words = tokens(text) if may_hold(text, *sizes) else []
+    for at, word in enumerate(words):
+        for size in sizes.get(word.casefold(), ()) if at >= done else ():
             if label := spelt.get(spelling(words[at : at + size])):
                 before = " ".join(["", *words[max(done, at - 7) : at], ""])
                 found.add(f"not {label}" if re.search(f"(?i) {NEGATION}$", before) else label)
