@@ -234,7 +234,8 @@ class InABrowser(PreferenceTest):
         self.report(ROOT / "fixtures/recordings/quiz.jsonl", "-o", "page.html")
         self.page.open("page.html", 390)
         self.assertRegex(
-            self.page.evaluate("document.querySelector('p').innerText"), "^Keep plain for now. Hold"
+            self.page.evaluate("document.querySelector('p').innerText"),
+            r"^Keep plain for now.\sHold",
         )
         self.assertEqual(
             self.page.evaluate("document.querySelectorAll('p.good, svg.good').length"), 0

@@ -11,6 +11,8 @@ WINGS = ["base", "inputs", "calls", "running", "scoring", "analysis", "reports",
 EXTRAS = sorted(path.stem for path in (ROOT / "abkit/extras").iterdir() if path.name[0] != "_")
 SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("abkit/**/*.py")]
 FORWARDERS = {"ab_client", "ab_input", "ab_live", "ab_output", "ab_prompts", "ab_runlog"}
+# The aim is 8,800 and 13,400 lines. Until that is met these stop any growth: only ever lower them.
+MOST_IN_CORE, MOST_IN_ALL = 10_750, 15_600
 
 
 def imports(path):
@@ -58,6 +60,11 @@ class Layout(KitTest):
         graphlib.TopologicalSorter(graph).prepare()
         core = [p.stem.rstrip("s") for p in SOURCES if not extra_of(p) and p.stem != "__init__"]
         self.assertEqual(sorted(core), sorted(set(core)))
+
+    def test_the_kit_does_not_grow(self):
+        lines = {path: len(path.read_text("utf-8").splitlines()) for path in SOURCES}
+        self.assertLessEqual(sum(n for p, n in lines.items() if not extra_of(p)), MOST_IN_CORE)
+        self.assertLessEqual(sum(lines.values()), MOST_IN_ALL)
 
     def test_few_files_of_the_core_name_the_judge(self):
         core = (path for path in SOURCES if not extra_of(path))

@@ -34,7 +34,11 @@ def block_html(block: Block) -> Iterable[str]:
         case Text(text, "heading"):
             return [f"<h2>{escape(text)}</h2>"]
         case Text(text, tone, advice) if tone != "title":
-            words = escape(text) + (advice and f'<br><span class="after">{escape(advice)}</span>')
+            action, held, why = text.partition(". Hold: ")
+            words = "<br>".join(map(escape, filter(None, (text, advice))))
+            if held:  # Only the action is bold.
+                reasons = f"Hold: {escape(why)}<br>{escape(advice)}"
+                words = f'{escape(action)}.<br><span class="why">{reasons}</span>'
             words = re.sub(
                 r"\bp (&lt;|=) \d\.\d+|(?<= )--[a-z-]{2,22}\b",
                 r'<span class="p">\g<0></span>',
