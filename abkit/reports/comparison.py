@@ -8,6 +8,7 @@ from abkit.analysis.views import Example
 from abkit.base.text import as_text, count, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Block, Cases, Examples, Intervals, PromptTexts, Table, Text
+from abkit.reports.excerpts import told_apart
 from abkit.reports.phrases import SHOWN, figure, percent, point_span, points, rate_span
 from abkit.reports.verdicts import headlines, label_changes
 
@@ -203,7 +204,7 @@ def example_cases(heading: str, examples: list[Example]) -> Examples:
     items = []
     for case in examples:
         texts = {} if case.expected is None else {"expected ": as_text(case.expected)}
-        shown = say.told_apart(texts | {name: reply.text for name, reply in case.replies.items()})
+        shown = told_apart(texts | {name: reply.text for name, reply in case.replies.items()})
         for n, (name, text) in enumerate(shown):
             score = case.replies[name].score if name in case.replies else None
             is_plain = score in (0, 1, None) and text

@@ -1,16 +1,13 @@
 """The figures, sentences and small parts that all reports share."""
 
-import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from abkit.analysis.contest import Contrast, Rate
 from abkit.analysis.findings import Ruling
 from abkit.analysis.forecast import Forecast
 from abkit.analysis.gates import Gate
 from abkit.analysis.summary import RunSummary, VariantSummary
-from abkit.base.jsontext import Json, children, unpacked
 from abkit.base.records import known
 from abkit.base.stats import TIE
 from abkit.base.text import count, duration
@@ -114,31 +111,6 @@ def bars(rulings: Iterable[Ruling]) -> list[Bar]:
 def tally(c: Contrast) -> str:
     t = "undefined (no spread)" if c.t is None else f"= {c.t:.2f}"
     return f"{c.variant} fixed {c.wins:,}, broke {c.losses:,}, tied {c.ties:,}; paired t {t}"
-
-
-def leaves(value: Any, path: str = "") -> Json:
-    if not value or not isinstance(value, dict | list):
-        return {path.lstrip("."): json.dumps(value, ensure_ascii=False)}
-    steps = (f".{k}" if isinstance(value, dict) else f"[{n}]" for n, k in enumerate(value))
-    inner = zip(steps, children(value), strict=True)
-    return {at: leaf for step, child in inner for at, leaf in leaves(child, path + step).items()}
-
-
-def told_apart(texts: dict[str, str]) -> list[tuple[str, str]]:
-    """Texts that are too long to show whole, narrowed to where the last two differ."""
-    if len(texts) < 2 or max(map(len, texts.values())) <= 60:
-        return list(texts.items())
-    flat = {name: leaves(unpacked(text)) for name, text in texts.items()}
-    *_, old, new = flat.values()
-    paths = [path for path in old | new if old.get(path) != new.get(path)]
-    paths.sort(key=lambda path: sum(path not in fields for fields in flat.values()))
-    if paths and "" not in old | new:
-        more = f" (and {len(paths) - 1} more)" if paths[1:] else ""
-        said = {n: f"{paths[0]} = {f.get(paths[0], '(absent)')}{more}" for n, f in flat.items()}
-        return [(name, texts[name] if "" in flat[name] else said[name]) for name in texts]
-    start = os.path.commonprefix(list(texts.values())[-2:])[:-15]
-    alike = {name for name, text in texts.items() if len(start) > 10 and text.startswith(start)}
-    return [(n, "..." + text[len(start) :] if n in alike else text) for n, text in texts.items()]
 
 
 def rate_bars(rates: Iterable[tuple[str, Rate]]) -> list[Bar]:

@@ -11,7 +11,7 @@ from abkit.base.stats import wilson
 from abkit.base.text import count, digest, fold, one_line
 from abkit.calls.reply import NO_REPLY
 from abkit.reports.document import Block, Examples, Table, Text
-from abkit.reports.phrases import told_apart
+from abkit.reports.excerpts import told_apart
 from abkit.running.log import RunLog
 from abkit.scoring.outcome import Attempt
 from abkit.scoring.reading import calls_as_text, readable
