@@ -55,15 +55,9 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
     c, opinion, rules = decision.contrast, decision.opinion, found.rules
     holds = [hold.as_json() for hold in decision.holds]
     if c.verdict == "incomplete":
-        text = f"No verdict on {c.variant} against {c.baseline} yet. {opinion.closing}"
-        step = opinion.next_step
-        if c.pairs or c.left_out or not step:
-            gaps = (
-                f"{c.left_out:,} of {count(c.pairs + c.left_out, 'pair')} lack a score, and could"
-            )
-            text = f"Incomplete: no verdict on {c.variant} against {c.baseline}. {gaps} change it."
-            step = say.how_to_finish(found.run)
-        return Text(text, "undecided", f"Hold: {'; '.join(holds)}. {step}" if holds else step)
+        return no_verdict(decision, found)
+    if rules.saves:
+        return switch_text(decision, found)
     keep = refusal(decision, found)
     undecided = f"{keep} for now."
     if is_settled(decision, rules):
@@ -72,19 +66,31 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
     rates = opinion.closing or say.plain_rates(c.variant, verb, c.baseline_mean, c.variant_mean)
     claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
     text = f"{opinion.opening}{claim}: {say.estimate(c, c.p, rules.alpha)}. {rates}"
-    if rules.saves:
-        return switch_text(decision, found)
     if c.verdict == "better" and not holds and not decision.ship:
         holds = ["it was dropped from the race"]
     if c.verdict == "worse" and holds and not any(hold.lasting for hold in decision.holds):
         return Text(text, "bad", f"{keep}. Also, {'; '.join(h.reason for h in decision.holds)}.")
     block = say.advised(text, keep, c.verdict, holds, undecided)
-    advice = f"{block.advice} {opinion.next_step}".strip()
+    advice = block.advice if holds else f"{block.advice} {opinion.next_step}".strip()
     if decision.could_save:
         goal, saving = decision.could_save
         could = f"{c.variant} {harm(c)}, and {saved(goal, saving)}"
         advice = f"{could}. If that is the aim, decide with --goal {goal}. Else: {advice}"
     return Text(block.text, block.tone, instead(decision, found) or advice)
+
+
+def no_verdict(decision: Decision, found: Findings) -> Text:
+    c, opinion = decision.contrast, decision.opinion
+    steps = [f"Hold: {hold.as_json()}." for hold in decision.holds]
+    if opinion.next_step and not c.pairs:  # It waits for ratings.
+        text = f"No verdict on {c.variant} against {c.baseline} yet. {opinion.closing}"
+        text += f" Another {count(c.left_out, 'pair')} lack a reply." if c.left_out else ""
+        return Text(text, "undecided", " ".join([*steps, opinion.next_step]))
+    gaps = f"{c.left_out:,} of {count(c.pairs + c.left_out, 'pair')} lack a score"
+    text = (
+        f"Incomplete: no verdict on {c.variant} against {c.baseline}. {gaps}, and could change it."
+    )
+    return Text(text, "undecided", " ".join([*steps, say.how_to_finish(found.run)]))
 
 
 def refusal(decision: Decision, found: Findings) -> str:

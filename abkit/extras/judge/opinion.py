@@ -9,7 +9,6 @@ from abkit.analysis.findings import SecondOpinion
 from abkit.analysis.holds import passes
 from abkit.analysis.scorecard import Leads, Scorecard, known_mean, mean
 from abkit.base.console import kit_command
-from abkit.base.options import flag
 from abkit.base.records import picked
 from abkit.base.stats import wilson
 from abkit.base.text import count
@@ -33,6 +32,12 @@ from abkit.extras.judge.tally import (
 from abkit.reports.document import Block, Table, Text
 from abkit.reports.phrases import confidence, point_span, points
 from abkit.running.rules import Rules
+
+SHARES = {
+    "agreement": "The judge agreed with them in {:.0%} of those.",
+    "order_changes": "The order of the replies changed the judge's verdict in {:.0%} of pairs.",
+    "longer_won": "It preferred the longer reply in {:.0%} of the pairs that it decided.",
+}
 
 
 def longer_wins(card: Scorecard, *names: str) -> tuple[int, int]:
@@ -109,64 +114,75 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
     names, rules = (contest.baseline, contest.variant), contest.rules
     changes = changes_between(card, *names)
     c, liking = with_preference(card, contest, judged, changes)
-    has_text = next(card.all(names[0]), None) and all(
-        o.kind != "scored" for o in card.all(names[0])
-    )
+    has_text = all(outcome.kind != "scored" for outcome in card.all(names[0]))
     differ = changes.differ(rules.alpha) if has_text else None
     blocks = list(preference_blocks(c, liking))
     blocks += change_blocks(card, changes, *names) if differ else ()
     doubts = list(hollow_agreement(changes)) if differ else []
     opinion = SecondOpinion(c, doubts=doubts, blocks=blocks, preference=liking, differ=differ)
-    chosen = (
-        word
-        for name in ("baseline", "unit")
-        if (v := getattr(rules, name))
-        for word in (flag(name), v)
-    )
-    command = kit_command("rate", str(card.store.path or "FILE"), *chosen)
-    command += " (run with --log FILE first)" if card.spec.recorded and not card.store.path else ""
-    if not liking.to_rate and liking.rated:
-        # The floor is on the scores, which are not people's unless they are the scorer.
-        if rules.min_score is not None and c.verdict == "worse" and liking.judge:
-            doubts.append(Doubt("opinion", "people overrule the judge: drop the floor", [FLOOR]))
-        closing = f"That is people's preference, from {count(liking.rated, 'rating')}."
-        step = {None: "", 0: "Rating the other pairs would probably not settle it: add cases."}.get(
-            liking.to_settle,
-            f"About {liking.to_settle} more ratings would settle it: {command} --limit "
-            f"{liking.rated + (liking.to_settle or 0)}",
-        )
-        return replace(
-            opinion, leads=peoples_leads(card, changes, None), closing=closing, next_step=step
-        )
-    closing = differ_text(differ, changes, rules) if differ else ""
+    if liking.rated and not liking.to_rate:
+        return by_people(card, opinion, changes)
+    if c is not judged:  # There is no score but people's, and they have not spoken.
+        return before_ratings(card, opinion, changes)
     votes = sum(vote_on(card.store, *d.keys) or 0 for d in changes.differences)
-    if votes < 0 and c is judged and not draws_from_all(card.store):
-        reason = (
-            f"people's ratings so far are against it: rate {liking.to_rate} more with {command}"
+    if votes < 0 and not draws_from_all(card.store):
+        fix = f"rate {liking.to_rate} more with {rating_command(card)}"
+        doubts.append(
+            Doubt("ratings", f"the ratings so far are against it: {fix}", REGRESSION_GATES)
         )
-        doubts.append(Doubt("ratings", reason, REGRESSION_GATES))
-    if c is not judged and c.verdict != "incomplete":
-        step = "No rating could change that." if c.verdict == "equivalent" else ""
-        return replace(
-            opinion, leads=peoples_leads(card, changes, -1), closing=closing, next_step=step
-        )
-    if not liking.judge:
-        waiting = card.relative and not c.left_out
-        step = f"Rate {count(liking.to_rate, 'pair')} with {command}" if waiting else ""
-        return replace(opinion, closing=closing if card.relative else "", next_step=step)
-    step = f"To check the judge: {command}"
+    return by_the_judge(card, opinion) if liking.judge else opinion
+
+
+def rating_command(card: Scorecard) -> str:
+    words, rules = ["rate", str(card.store.path or "FILE")], card.spec.rules
+    words += ["--baseline", rules.baseline] if rules.baseline else []
+    words += ["--unit", rules.unit] if rules.unit else []
+    is_unlogged = card.spec.recorded and not card.store.path
+    return kit_command(*words) + (" (run with --log FILE first)" if is_unlogged else "")
+
+
+def before_ratings(card: Scorecard, opinion: SecondOpinion, changes: Changes) -> SecondOpinion:
+    verdict, to_rate = opinion.contrast.verdict, opinion.preference.to_rate
+    if opinion.differ:
+        opinion = replace(opinion, closing=differ_text(opinion.differ, changes, card.spec.rules))
+    if verdict == "incomplete":
+        step = f"Rate {count(to_rate, 'pair')} with {rating_command(card)}" if to_rate else ""
+        return replace(opinion, next_step=step)
+    step = (
+        "Or change: that is safe, whatever a rating would say." if verdict == "equivalent" else ""
+    )
+    return replace(opinion, leads=peoples_leads(card, changes, -1), next_step=step)
+
+
+def by_people(card: Scorecard, opinion: SecondOpinion, changes: Changes) -> SecondOpinion:
+    liking, doubts, step = opinion.preference, list(opinion.doubts), ""
+    has_floor = card.spec.rules.min_score is not None  # It is on the judge's scores.
+    if has_floor and liking.judge and opinion.contrast.verdict == "worse":
+        doubts.append(Doubt("opinion", "people overrule the judge: drop the floor", [FLOOR]))
+    if more := liking.to_settle:
+        command = f"{rating_command(card)} --limit {liking.rated + more}"
+        step = f"About {more} more ratings would settle it: {command}"
+    elif more == 0:
+        step = "Rating the other pairs would probably not settle it: add cases."
+    closing = f"That is people's preference, from {count(liking.rated, 'rating')}."
+    leads = peoples_leads(card, changes, None)
+    return replace(opinion, leads=leads, doubts=doubts, closing=closing, next_step=step)
+
+
+def by_the_judge(card: Scorecard, opinion: SecondOpinion) -> SecondOpinion:
+    c, liking, doubts = opinion.contrast, opinion.preference, list(opinion.doubts)
+    step = f"To check the judge: {rating_command(card)}"
     if (flips := liking.order_changes or 0) >= 0.9:
         fault = f"the order of the replies changed the judge's verdict in {flips:.0%} of pairs"
         fix = "so it goes by position: use another judge, or rate them yourself"
         doubts.append(Doubt("opinion", f"{fault}, {fix}", REGRESSION_GATES))
-    elif passes(c, rules):
-        fix, step = f"rate {liking.to_rate} pairs with {command}", ""
+    elif passes(c, card.spec.rules):
+        fix, step = f"rate {liking.to_rate} pairs with {rating_command(card)}", ""
         doubts.append(Doubt("opinion", f"people often disagree with a judge: {fix}", lasting=False))
     tally = f"{c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}"
+    opening = "In the judge's opinion only: "
     closing = f"It prefers {tally} of {count(c.pairs, 'pair')}."
-    return replace(
-        opinion, opening="In the judge's opinion only: ", closing=closing, next_step=step
-    )
+    return replace(opinion, doubts=doubts, opening=opening, closing=closing, next_step=step)
 
 
 def differ_text(differ: Differ, changes: Changes, rules: Rules) -> str:
@@ -189,17 +205,7 @@ def preference_blocks(c: Contrast, liking: Preference) -> Iterator[Block]:
         )
     elif liking.rated:
         facts.append(f"People chose {c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}.")
-    for share, words in (
-        (liking.agreement, "The judge agreed with them in {:.0%} of those."),
-        (
-            liking.order_changes,
-            "The order of the replies changed the judge's verdict in {:.0%} of pairs.",
-        ),
-        (
-            liking.longer_won,
-            "It preferred the longer reply in {:.0%} of the pairs that it decided.",
-        ),
-    ):
-        facts += [] if share is None else [words.format(share)]
+    for name, words in SHARES.items():
+        facts += [] if (share := getattr(liking, name)) is None else [words.format(share)]
     if facts:
         yield Text(" ".join(facts))
