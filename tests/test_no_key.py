@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from tests.simulations import means, rated_differences
 from tests.support import calling, error
 from tests.test_preference import PreferenceTest, likes
 
@@ -122,6 +123,10 @@ class Rating(NoKeyTest):
     def test_an_export_waits_for_ratings_as_its_run_does(self):
         self.edit("-o", "out.csv", fixed=range(40))
         self.assertRegex(self.report("out.csv", form="text").prose, "^No verdict.*differ in 40")
+
+    def test_the_interval_covers_the_truth_in_a_few_simulations(self):
+        covered, found = means(lambda rng: rated_differences(rng, 300, 0.1, 0.65, None), 15)
+        self.assertTrue(covered >= 0.8 and found >= 0.6, (covered, found))
 
     def test_a_half_is_never_data(self):
         ran = self.edit("--stop-early", "--by", "half", broken=range(100), n=100)

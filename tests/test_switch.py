@@ -6,6 +6,7 @@ from unittest import mock
 
 from paired_harness import compare
 from prompt_ab import measure
+from tests.simulations import harmful_switch, means, ten_edits
 from tests.support import ROOT, chat, error
 from tests.test_set_up import SetUpTest, hit, right, wrong
 
@@ -158,3 +159,11 @@ class FromPython(SetUpTest):
         self.assertIn("Ship it.", Path("out.md").read_text())
         self.assertIn("breaks the parser", repr(tested))
         self.assertIn('"rows"', Path("out.json").read_text())
+
+
+class ErrorRates(SetUpTest):
+    """A few runs of what tests/simulations.py measures."""
+
+    def test_a_worse_switch_and_ten_edits_seldom_ship(self):
+        self.assertLess(means(lambda rng: harmful_switch(rng, 150, 0.2, False), 60)[0], 0.1)
+        self.assertLess(means(ten_edits, 8)[0], 0.2)
