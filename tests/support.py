@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,16 @@ def chat(text, finish="stop", **extra):
 
 def error(status, message, headers=NOW, **fields):
     return status, {"error": {"message": message, **fields}}, headers
+
+
+def certified():
+    """A server's TLS context for loopback. Its certificate is cert.pem, in the current folder."""
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
+    names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    subprocess.run(f"{make} {names}".split(), check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    return tls
 
 
 @dataclass

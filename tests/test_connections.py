@@ -4,13 +4,17 @@ import contextlib
 import json
 import os
 import random
+import select
+import shutil
 import socket
 import socketserver
+import ssl
 import threading
 import time
+import unittest
 from unittest import mock
 
-from tests.support import KitTest, chat
+from tests.support import KitTest, certified, chat
 
 EARLY_HINTS = b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
 
@@ -137,6 +141,29 @@ class Proxies(RawTest):
             for scheme in ("http", "https"):
                 ran = self.through(scheme, form.format(self.listen(None)))
                 self.assert_refused(ran, f"{scheme}_proxy must")
+
+    @unittest.skipUnless(shutil.which("openssl"), "needs openssl to make a certificate")
+    def test_a_tunnel_carries_a_large_call_and_not_the_password(self):
+        self.server = self.serve(lambda request: "yes", certified())
+        self.server.protocol, self.server.url = "HTTP/1.1", self.server.url.replace("https", "http")
+
+        def talk(peer):
+            peer.head()
+            with socket.create_connection(("127.0.0.1", self.server.server_port)) as far:
+                peer.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {far: peer.connection, peer.connection: far}
+                while data := (ready := select.select([*other], [], [])[0][0]).recv(2**16):
+                    other[ready].sendall(data)
+
+        trusting = ssl.create_default_context(cafile="cert.pem")
+        with mock.patch("abkit.calls.wire.tls_context", return_value=trusting):
+            proxy = f"http://me:hunter2@{self.listen(talk)}"
+            self.write("big.txt", "{q}" + " x" * 3_000_000)
+            ran = self.through("https", proxy, "big.txt", "--concurrency", 1, "--format", "json")
+        self.assertEqual([v["mean"] for v in ran.json["variants"]], [1, 1])
+        self.assertEqual(
+            (self.server.connections, self.requests[0].headers["Proxy-Authorization"]), (1, None)
+        )
 
     def test_a_wrong_password(self):
         heads = []

@@ -5,8 +5,6 @@ import json
 import os
 import shutil
 import socket
-import ssl
-import subprocess
 import time
 import unittest
 from pathlib import Path
@@ -16,7 +14,7 @@ from ab_input import InputError
 from abkit.calls.endpoint import with_environment
 from abkit.calls.reply import CallError, Response
 from abkit.calls.response import read_response
-from tests.support import NOW, PROMPTS, SHARED, KitTest, chat, error, needs_shared
+from tests.support import NOW, PROMPTS, SHARED, KitTest, certified, chat, error, needs_shared
 
 KEY = "sk-very/secret+0123456789"
 
@@ -116,12 +114,7 @@ class Settings(KitTest):
 
     @unittest.skipUnless(shutil.which("openssl"), "needs openssl to make a certificate")
     def test_https(self):
-        make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
-        names = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-        subprocess.run(f"{make} {names}".split(), check=True, capture_output=True)
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain("cert.pem", "key.pem")
-        self.server = self.serve(lambda request: "yes", tls)
+        self.server = self.serve(lambda request: "yes", certified())
         args = ("paired_harness", "run", self.cases(3), *PROMPTS, *self.endpoint)
         untrusted = self.finish(self.spawn(*args))
         self.assertEqual((untrusted.status, self.requests), (2, []))
