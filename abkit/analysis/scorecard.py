@@ -36,7 +36,7 @@ def filled_mean(scores: Scores, fill: float) -> float:
 
 
 def mean(values: Sequence[float]) -> float:
-    return sum(values) / len(values)
+    return sum(values) / len(values) if len(values) != 1 else values[0]
 
 
 def known_mean(scores: Iterable[float | None]) -> float | None:

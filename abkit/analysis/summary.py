@@ -189,7 +189,7 @@ def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSum
     return VariantSummary(
         name=name,
         rate=Rate() if kinds[UNRATED] else rate,  # The rated pairs and the ties are no fair sample.
-        cases=len({n for n, made in enumerate(column) for o in made if o.score is not None}),
+        cases=sum(primary(made).count(None) < len(made) for made in column),
         scored=len(scores),
         passed=scores.count(1) if set(scores) <= {0, 1} else None,
         errors=sum(o.missing and o.kind != "not_called" for o in card.all(name)),

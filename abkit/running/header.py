@@ -43,7 +43,9 @@ def spec_from(header: Json, listed: Iterable[Json], known_keys: Iterable[str]) -
     if len(keys) < len(spec.names) or len(cases) != header["cases"] or prices - {2}:
         raise ValueError("a name comes twice, or a price is out of shape")
     spec = replace(spec, cases=list(cases.values()), keys=keys).under(spec.rules)
-    return replace(spec, ran_in_full=False)
+    spec = replace(spec, ran_in_full=False)
+    vars(spec)["plan"] = str(header["plan"])  # Known already, and slow to work out again.
+    return spec
 
 
 def identity_of(header: Json) -> tuple[str, str]:
