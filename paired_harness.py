@@ -141,7 +141,7 @@ class Comparison(Result):
         if found.rules.saves:
             chosen = chosen_among(found.comparisons, None)
             return chosen.contrast.variant if chosen else None
-        sound = [d.contrast for d in found.comparisons if not any(h.in_doubt for h in d.holds)]
+        sound = [d.contrast for d in found.comparisons if not d.in_doubt]
         better = [c for c in sound if c.verdict == "better" and c.stopped != "dropped"]
         if better:
             return max(better, key=lambda c: (c.variant == found.best, c.difference)).variant

@@ -82,6 +82,10 @@ class Ruling:
     accepted: list[str]
     notes: Private[list[str]]
 
+    @property
+    def in_doubt(self) -> bool:
+        return any(hold.in_doubt for hold in self.holds)
+
 
 def ruling(contrast: Contrast, doubts: Iterable[Doubt], rules: Rules) -> Ruling:
     holds, notes = sifted(doubts, rules)
@@ -212,7 +216,7 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
     if rules.saves:
         ship = ship and saving is not None and saving.is_enough(rules)
         proven = saving is not None and saving.low > rules.ship_at / 100
-    is_open = not (ship or rules.saves or any(hold.in_doubt for hold in ruled.holds))
+    is_open = not (ship or rules.saves or ruled.in_doubt)
 
     moved = [(lead, n) for n, lead in enumerate(card.leads(*pair)) if lead]
     moved.sort(key=lambda item: -abs(item[0]))

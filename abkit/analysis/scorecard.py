@@ -143,12 +143,18 @@ class Scorecard:
                 cases, whole = cases + 1, whole and not gaps
         return Lead(worst / cases, best / cases, whole, base / cases) if cases else None
 
+    def lead_on(
+        self, baseline: str, variant: str, n: int, measure: Measure = primary
+    ) -> float | None:
+        """The variant's lead on one case, if both reached it and the pair is whole."""
+        reached = n < min(len(self.outcomes[baseline]), len(self.outcomes[variant]))
+        lead = self.lead(baseline, variant, (n,), measure) if reached else None
+        return round(lead.worst, 11) or 0 if lead and lead.whole else None
+
     def leads(self, baseline: str, variant: str, measure: Measure = primary) -> Leads:
         reached = range(min(len(self.outcomes[baseline]), len(self.outcomes[variant])))
         if (key := (baseline, variant, measure, reached)) not in self.known_leads:
-            found = (self.lead(baseline, variant, (n,), measure) for n in reached)
-            leads = [round(lead.worst, 11) or 0 if lead and lead.whole else None for lead in found]
-            self.known_leads = {key: leads}
+            self.known_leads = {key: [self.lead_on(baseline, variant, n, measure) for n in reached]}
         return self.known_leads[key]
 
     def sums(self, leads: Leads, without: Container[int] = ()) -> Sums:

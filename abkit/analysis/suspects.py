@@ -21,7 +21,6 @@ from abkit.analysis.symptoms import (
     missed,
     padding,
     stock_text,
-    words_of,
 )
 from abkit.base.records import frozen
 from abkit.base.text import as_text
@@ -34,7 +33,7 @@ from abkit.running.prepare import input_columns
 from abkit.running.spec import RunSpec
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.scorer import Scorer
-from abkit.scoring.words import bare
+from abkit.scoring.words import bare, words_of
 
 
 @frozen
@@ -61,10 +60,11 @@ def examples(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     """An example may have lost a greeting, so most of a case will do if no other case has it."""
     texts = [fixed_text(card.spec.variant(name)) for name in names]
     old, new = (f" {' '.join(words_of(text))} " for text in texts)
-    for column in input_columns(card.spec) if old != new else ():
+    columns = input_columns(card.spec) if old != new else []
+    for column in columns:
         asked = [last_said(case.get(column)) for case in card.cases]
         # Cases may share a passage, which then says nothing of any one of them.
-        if len(input_columns(card.spec)) > 1 and len(set(asked)) <= len(asked) / 2:
+        if len(columns) > 1 and len(set(asked)) <= len(asked) / 2:
             continue
         for n in (n for n in positions if len(asked[n]) < 2 * len(old + new)):
             # Splitting is slow, and most cases have few of their words in a prompt.

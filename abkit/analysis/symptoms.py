@@ -7,7 +7,7 @@ from typing import Any
 
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.jsontext import unpacked
-from abkit.base.text import as_text, fold, listing
+from abkit.base.text import as_text, listing
 from abkit.calls.reply import PROMPT_FAULTS
 from abkit.inputs.variants import text_of
 from abkit.running.prepare import input_columns
@@ -15,7 +15,7 @@ from abkit.scoring.answers import answers_of
 from abkit.scoring.matching import contains
 from abkit.scoring.outcome import Attempt, Outcome
 from abkit.scoring.reading import last_match, readable
-from abkit.scoring.words import NUMBER, bare, tokens
+from abkit.scoring.words import NUMBER, bare, words_of
 
 Names = tuple[str, str]  # The baseline's and the variant's.
 Marked = Iterator[tuple[int, str]]
@@ -57,10 +57,6 @@ def empty(card: Scorecard, names: Names, positions: list[int]) -> Marked:
         kinds = {outcome.kind for name in names for outcome in card.outcomes[name][n]}
         if kinds <= {"refusal", *PROMPT_FAULTS}:
             yield n, f"({listing(sorted(kinds))})"
-
-
-def words_of(text: str) -> list[str]:
-    return [fold(token) for token in tokens(text) if any(map(str.isalnum, token))]
 
 
 def was_missed(card: Scorecard, attempt: Attempt) -> bool:

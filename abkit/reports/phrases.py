@@ -201,11 +201,16 @@ def race(
     yield Chart("The course of the race", f"{unit}s run", "mean so far", list(course.items()))
 
 
+def calls_made(run: RunSummary) -> str:
+    dates = " to ".join(dict.fromkeys(run.reused_dates[:1] + run.reused_dates[-1:]))
+    text = f"{count(run.calls.made, 'call')} made, {run.calls.reused:,} reused"
+    return f"{text} from {dates}" if dates else text
+
+
 def closing(run: RunSummary) -> Text:
     text, log = count(run.cases, "case"), f" Log: {run.log}" if run.log else ""
     if run.calls.reused and run.reused_dates and not run.recorded:
-        text += f"; {count(run.calls.made, 'call')} made, {run.calls.reused:,} reused from "
-        text += " to ".join(dict.fromkeys([run.reused_dates[0], run.reused_dates[-1]]))
+        text += f"; {calls_made(run)}"
     return Text(f"{text}. Add --details for the full report.{log}", "aside")
 
 
@@ -216,10 +221,7 @@ def footer(run: RunSummary, *facts: str) -> Text:
     parts[0] += f" from {run.source}" if run.source else ""
     parts += [*facts, count(run.repeats, "repeat")] if run.repeats > 1 else facts
     if run.date:  # Another tool's results have no calls to speak of.
-        dates = " to ".join(dict.fromkeys(run.reused_dates[:1] + run.reused_dates[-1:]))
-        parts += [*run.models, run.date[:10], f"seed {run.seed}"]
-        parts.append(f"{count(run.calls.made, 'call')} made, {run.calls.reused:,} reused")
-        parts[-1] += f" from {dates}" if dates else ""
+        parts += [*run.models, run.date[:10], f"seed {run.seed}", calls_made(run)]
     return Text("; ".join(parts) + (f". Log: {run.log}" if run.log else "."), "aside")
 
 

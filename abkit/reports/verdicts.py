@@ -101,8 +101,8 @@ def refusal(decision: Decision, found: Findings) -> str:
 
 def is_settled(decision: Decision, rules: Rules) -> bool:
     """No more cases could show a gain worth shipping, and no gate waits for them."""
-    c, doubted = decision.contrast, any(hold.in_doubt for hold in decision.holds)
-    return c.high < rules.ship_at / 100 and not (doubted or c.left_out or rules.prove)
+    c = decision.contrast
+    return c.high < rules.ship_at / 100 and not (decision.in_doubt or c.left_out or rules.prove)
 
 
 def instead(decision: Decision, found: Findings) -> str | None:
@@ -178,7 +178,7 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
             f"The data rule out a loss of more than {-c.low * 100:.1f} points and a gain of "
             f"more than {c.high * 100:.1f}."
         )
-        is_open = not is_settled(decision, rules) and not any(h.in_doubt for h in decision.holds)
+        is_open = not is_settled(decision, rules) and not decision.in_doubt
         if c.cases_to_settle and is_open:
             yield f"If the estimate holds, about {c.cases_to_settle:,} new {unit}s would settle it."
     if decision.tries > 1:

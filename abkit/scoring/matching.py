@@ -9,7 +9,7 @@ from typing import Any
 from abkit.base.jsontext import parse_json, unpacked
 from abkit.base.seams import extra
 from abkit.base.text import as_text, fold
-from abkit.scoring.words import bare, may_hold, named, tokens
+from abkit.scoring.words import bare, may_hold, named, words_of
 
 ANY_JSON = object()  # Stands in for the answer where a case file gives none.
 QUOTED_ITEM = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
@@ -68,10 +68,7 @@ def same_json(answer: str, expected: Any) -> float | None:
 
 
 def f1(answer: str, expected: Any) -> float:
-    given, wanted = (
-        Counter(fold(token) for token in tokens(text) if any(map(str.isalnum, token)))
-        for text in (answer, as_text(expected))
-    )
+    given, wanted = Counter(words_of(answer)), Counter(words_of(as_text(expected)))
     if not wanted:
         return exact(answer, expected)
     return 2 * (given & wanted).total() / (given.total() + wanted.total())

@@ -88,3 +88,7 @@ def named(text: str, labels: tuple[str, ...]) -> set[str]:
 @lru_cache(maxsize=64)
 def by_spelling(labels: tuple[str, ...], scorer: str) -> dict[str, str]:
     return {(bare if scorer == "loose" else fold)(label): label for label in reversed(labels)}
+
+
+def words_of(text: str) -> list[str]:
+    return [fold(token) for token in tokens(text) if any(map(str.isalnum, token))]

@@ -16,16 +16,9 @@ START, END = 400, 600  # Characters of a long text that show before it is opened
 STANDINGS = ("broken", "errors", "fixed", "failed")
 
 
-def difference(card: Scorecard, baseline: str, variant: str, n: int) -> float:
-    """The variant's lead on one case; 0 unless the pair is whole."""
-    reached = n < min(len(card.outcomes[baseline]), len(card.outcomes[variant]))
-    lead = card.lead(baseline, variant, (n,)) if reached else None
-    return round(lead.worst, 11) if lead and lead.whole else 0.0
-
-
 def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
     """The filters that a case is under, and the variants that put it there."""
-    leads = {b: difference(card, a, b, n) for a, b in card.spec.pairs}
+    leads = {b: card.lead_on(a, b, n) or 0 for a, b in card.spec.pairs}
     made = {name: column[n] for name, column in card.outcomes.items() if n < len(column)}
     found = {
         "broken": [name for name, lead in leads.items() if lead < 0],
@@ -43,7 +36,7 @@ def has_failed(outcome: Outcome) -> bool:
 def rank(card: Scorecard, n: int) -> tuple[int, float]:
     """Regressions come first, and the worst of them first of all."""
     first = min(map(STANDINGS.index, standing(card, n)), default=len(STANDINGS))
-    return first, min((difference(card, *pair, n) for pair in card.spec.pairs), default=0)
+    return first, min((card.lead_on(*pair, n) or 0 for pair in card.spec.pairs), default=0)
 
 
 def users_text(value: object, tone: str = "") -> str:
