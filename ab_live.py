@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Experiments on live traffic. Run this file on their logs for the report."""
 
-from abkit.base.seams import exit_without
+from abkit.base.errors import exit_without
 
 try:
     from abkit.extras.live.command import main

@@ -29,9 +29,8 @@ from abkit.analysis.findings import Findings, chosen_among, conclude
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.analysis.stopping import Weighing
 from abkit.analysis.views import case_view
-from abkit.base.jsontext import Json
-from abkit.base.records import as_json
-from abkit.base.seams import extra
+from abkit.base.errors import extra
+from abkit.base.records import Json, as_json
 from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, example_file
 from abkit.cli.experiment import arguments_of

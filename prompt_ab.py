@@ -27,10 +27,9 @@ from abkit.analysis.findings import conclude
 from abkit.analysis.scorecard import mean
 from abkit.analysis.sensitivity import Condition, sensitivity
 from abkit.analysis.stopping import Weighing
-from abkit.base.errors import InputError
+from abkit.base.errors import InputError, extra
 from abkit.base.options import check_options, comma_list, option, take
 from abkit.base.records import frozen
-from abkit.base.seams import extra
 from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, example_file
 from abkit.cli.experiment import arguments_of

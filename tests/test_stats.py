@@ -8,7 +8,7 @@ from functools import partial
 from abkit.analysis.contest import Contest, classify
 from abkit.analysis.scorecard import Lead
 from abkit.analysis.stopping import reason_to_stop
-from abkit.base import distributions, stats
+from abkit.base import stats
 from abkit.base.stats import Level, Sums
 from abkit.extras.live.arms import Arm, sample_ratio_p, welch
 from abkit.extras.live.verdict import Group, compare_groups
@@ -62,11 +62,9 @@ def simulate(rng, cases, wins, losses, rules):
 class ReferenceValues(unittest.TestCase):
     METHODS = {
         "wilson": lambda **a: dict(zip(("low", "high"), stats.wilson(**a), strict=True)),
-        "t_cdf": lambda t, df: {"cdf": distributions.t_sf(-t, df), "sf": distributions.t_sf(t, df)},
-        "t_quantile": lambda p, df: {
-            "t": math.copysign(distributions.t_isf(min(p, 1 - p), df), p - 0.5)
-        },
-        "chi2_sf": lambda x, df: {"p": distributions.chi2_sf(x, df)},
+        "t_cdf": lambda t, df: {"cdf": stats.t_sf(-t, df), "sf": stats.t_sf(t, df)},
+        "t_quantile": lambda p, df: {"t": math.copysign(stats.t_isf(min(p, 1 - p), df), p - 0.5)},
+        "chi2_sf": lambda x, df: {"p": stats.chi2_sf(x, df)},
         "paired_t": paired_t,
         "welch": lambda a, b, alpha: dict(zip(("t", "df"), welch(arm(a), arm(b)), strict=True)),
         "mcnemar": lambda wins, losses: {
@@ -78,10 +76,10 @@ class ReferenceValues(unittest.TestCase):
         ),
         "cochran_q": lambda rows: vars(wording_spread(rows, range(len(rows[0])))),
         "sample_ratio": lambda **a: {"p": sample_ratio_p(**a)},
-        "norm_isf": lambda p: {"z": distributions.normal_isf(p)},
+        "norm_isf": lambda p: {"z": stats.normal_isf(p)},
         "expected_range": lambda m: {"range": expected_range(m)},
         "cases_needed": lambda effect, mean_square, power, alpha: {
-            "n": stats.cases_needed(effect, mean_square, distributions.normal_isf(alpha / 2), power)
+            "n": stats.cases_needed(effect, mean_square, stats.normal_isf(alpha / 2), power)
         },
         "anytime_multiplier": lambda users, planned_users, alpha: {
             "multiplier": stats.anytime(0, users, planned_users, alpha)[0]
@@ -102,8 +100,8 @@ class ReferenceValues(unittest.TestCase):
                 self.assertTrue(close, (key, ours[key], entry))
 
     def test_textbook_values(self):
-        self.assertAlmostEqual(distributions.t_isf(0.025, 9), 2.262157, 6)
-        self.assertAlmostEqual(distributions.chi2_sf(3.841459, 1), 0.05, 6)
+        self.assertAlmostEqual(stats.t_isf(0.025, 9), 2.262157, 6)
+        self.assertAlmostEqual(stats.chi2_sf(3.841459, 1), 0.05, 6)
         self.assertAlmostEqual(paired(counted(4, 0, 25), Level())["p"], 0.0455, 4)
         self.assertAlmostEqual(paired(counted(6, 16, 161), Level())["high"], -0.0054, 4)
 

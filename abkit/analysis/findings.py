@@ -33,9 +33,8 @@ from abkit.analysis.summary import (
 )
 from abkit.analysis.switching import Saving, cases_to_prove, is_safe, saving_of, switch_doubts
 from abkit.analysis.views import Example, example
-from abkit.base.jsontext import Json
-from abkit.base.records import Inline, Private, as_json, frozen, picked
-from abkit.base.seams import extra
+from abkit.base.errors import extra
+from abkit.base.records import Inline, Json, Private, as_json, frozen, picked
 from abkit.running.rules import Rules
 
 EXAMPLES = 5

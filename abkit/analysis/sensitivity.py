@@ -13,9 +13,8 @@ from abkit.analysis.stopping import Weighing
 from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.analysis.swap import swap
 from abkit.analysis.views import case_input
-from abkit.base.jsontext import Json
-from abkit.base.records import Inline, Private, frozen, picked
-from abkit.base.seams import extra
+from abkit.base.errors import extra
+from abkit.base.records import Inline, Json, Private, frozen, picked
 from abkit.base.text import fold
 from abkit.inputs.variants import Variant
 from abkit.running.rules import Rules

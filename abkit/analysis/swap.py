@@ -9,7 +9,7 @@ from abkit.analysis.doubt import EVERY_GATE, FLOOR, Doubt
 from abkit.analysis.recount import ONE_SIDED, Claim
 from abkit.analysis.scorecard import Leads, Measure, Scorecard, check, known_mean, mean
 from abkit.analysis.symptoms import Names
-from abkit.base.seams import extra
+from abkit.base.errors import extra
 from abkit.base.stats import paired_z
 from abkit.base.text import as_text, count, one_line
 from abkit.running.spec import GIVEN

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from typing import Any
 
 from abkit.analysis.scorecard import Scorecard, mean
-from abkit.base.jsontext import unpacked
+from abkit.base.records import unpacked
 from abkit.base.text import as_text, listing
 from abkit.calls.reply import PROMPT_FAULTS
 from abkit.inputs.variants import text_of

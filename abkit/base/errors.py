@@ -1,7 +1,9 @@
-"""Mistakes that the user can put right."""
+"""Mistakes that the user can put right. To use an extra that has been deleted is one."""
 
+import sys
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, NoReturn
 
 MOST_PROBLEMS = 10
 
@@ -43,3 +45,26 @@ class Problems:
     def raise_any(self) -> None:
         if self.lines:
             raise InputError("\n".join(line.replace("\n", "\\n") for line in self.lines))
+
+
+@cache
+def extra(name: str, use: str) -> Any:
+    """What extras/__init__.py lists as EXTRA.PART. `use` is what the user asked for."""
+    from pkgutil import resolve_name
+
+    try:
+        return resolve_name("abkit.extras." + resolve_name("abkit.extras:PARTS")[name])
+    except (ModuleNotFoundError, AttributeError):
+        raise lacking(name.partition(".")[0], use) from None
+
+
+def lacking(owner: str, use: str) -> InputError:
+    return InputError(f"{use} needs the extra {owner!r}; put it back in abkit/extras/")
+
+
+def exit_without(owner: str, module: str) -> NoReturn:
+    """For a public module that is only a way in to an extra."""
+    if module != "__main__":
+        raise ImportError(lacking(owner, module)) from None
+    print(f"error: {lacking(owner, 'this command')}", file=sys.stderr)
+    sys.exit(2)

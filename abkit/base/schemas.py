@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from abkit.base.jsontext import Json, children, dig
+from abkit.base.records import Json, children, dig
 
 TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),

@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
-from abkit.base.seams import extra
+from abkit.base.errors import InputError, extra
+from abkit.base.records import Json
 from abkit.base.secrets import environment_secrets
 from abkit.base.text import digest
 from abkit.calls.endpoint import call_url, secrets_of, with_defaults, with_environment

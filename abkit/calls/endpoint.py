@@ -6,7 +6,7 @@ from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.records import Json
 from abkit.base.secrets import KEY_VARIABLES, QUERY_VALUE, public_url, redact, variable
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
 

@@ -6,7 +6,7 @@ import re
 import time
 from typing import Any
 
-from abkit.base.jsontext import dig
+from abkit.base.records import dig
 from abkit.base.text import as_text
 from abkit.calls.reply import CallError, Response
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.records import Json
 from abkit.base.secrets import is_no_word, redact
 from abkit.base.text import digest, one_line
 from abkit.calls.reply import MAX_REPLY_BYTES, CallError, Reply, ToolCall

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, children, dig
+from abkit.base.errors import InputError, extra
+from abkit.base.records import Json, children, dig
 from abkit.base.schemas import is_strict
-from abkit.base.seams import extra
 from abkit.base.text import as_text
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant, messages_for

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from abkit.base.jsontext import LENIENT, Json, amount, children, dig, parse_json
+from abkit.base.records import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text
 from abkit.calls.faults import read_error
 from abkit.calls.reply import CallError, Reply, Response, ToolCall

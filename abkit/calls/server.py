@@ -10,7 +10,7 @@ from urllib.request import OpenerDirector, Request
 from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.records import Json
 from abkit.calls.endpoint import call_url, public, secret_headers, secrets_of
 from abkit.calls.http import proxy_variable
 from abkit.calls.model import Host, Model

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.console import HOME, note, shell_words, visible, write_safely
-from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.errors import InputError, extra
 from abkit.base.options import own
-from abkit.base.seams import extra
+from abkit.base.records import Json
 from abkit.base.secrets import environment_secrets, public_url, redact
 from abkit.calls.reply import CallError
 from abkit.cli.experiment import read_experiment, replayed

@@ -8,9 +8,8 @@ from typing import Any
 
 from abkit.base.console import note
 from abkit.base.errors import InputError, Problems
-from abkit.base.jsontext import Json, children
 from abkit.base.options import named_values
-from abkit.base.records import picked
+from abkit.base.records import Json, children, picked
 from abkit.base.secrets import variable
 from abkit.base.text import nearest, plain_name
 from abkit.calls.endpoint import FAMILIES, is_configured

@@ -10,9 +10,8 @@ from typing import Any, NoReturn
 from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
 from abkit.base.options import Option, flag, option, options_of, take
-from abkit.base.records import frozen
+from abkit.base.records import Json, frozen
 from abkit.base.text import nearest
 from abkit.inputs.variants import SETTINGS, Variant, read_price
 from abkit.reports.result import FORMATS

@@ -6,10 +6,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, dig
+from abkit.base.errors import InputError, extra
 from abkit.base.options import own
-from abkit.base.seams import extra
+from abkit.base.records import Json, dig
 from abkit.base.text import digest
 from abkit.cli.command import Command
 from abkit.cli.flags import HARNESS_FLAGS, REPORT_FLAGS, Options, Parser, read_options

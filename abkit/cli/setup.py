@@ -5,10 +5,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.errors import InputError, extra
 from abkit.base.options import comma_list
-from abkit.base.seams import extra
+from abkit.base.records import Json
 from abkit.base.text import nearest
 from abkit.calls.client import Models
 from abkit.cli.flags import Options

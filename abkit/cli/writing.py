@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, dig
+from abkit.base.records import Json, dig
 from abkit.base.text import plain_name
 from abkit.inputs.files import read_toml
 from abkit.reports.result import Result, writer

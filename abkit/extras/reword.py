@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from abkit.analysis.scorecard import Scorecard, check, known_mean
-from abkit.base.distributions import chi2_sf, normal_sf
 from abkit.base.errors import InputError
 from abkit.base.records import Private, frozen
-from abkit.base.stats import TIE
+from abkit.base.stats import TIE, chi2_sf, normal_sf
 from abkit.base.text import digest
 from abkit.reports import phrases as say
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn, Problems
-from abkit.base.jsontext import Json, json_field, unpacked
-from abkit.base.records import compact
+from abkit.base.records import Json, compact, json_field, unpacked
 from abkit.base.text import as_text, digest, find_name, fold, is_blank, listing, plain_name
 from abkit.inputs.tables import Rows, read_rows
 

@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from abkit.base.errors import InputError, MissingColumn
-from abkit.base.jsontext import Json
-from abkit.base.seams import extra
+from abkit.base.errors import InputError, MissingColumn, extra
+from abkit.base.records import Json
 from abkit.base.text import find_name, listing
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text, read_toml

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, Problems
-from abkit.base.jsontext import UNAMBIGUOUS, Json, json_at
+from abkit.base.records import UNAMBIGUOUS, Json, json_at
 from abkit.base.text import listing, one_line, plain_name
 from abkit.inputs.files import MAX_FILE_BYTES, read_text
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn
-from abkit.base.jsontext import Json, dig, unpacked
+from abkit.base.records import Json, dig, unpacked
 from abkit.base.text import as_text, find_name, listing
 from abkit.inputs.cases import Case, root_of
 

@@ -7,10 +7,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from abkit.base.errors import InputError, Problems
-from abkit.base.jsontext import Json, dig, parse_json
+from abkit.base.errors import InputError, Problems, extra
 from abkit.base.options import named_values, option, options_of
-from abkit.base.seams import extra
+from abkit.base.records import Json, dig, parse_json
 from abkit.base.text import as_text, find_name, nearest, plain_name
 from abkit.inputs.cases import Case
 from abkit.inputs.files import read_text

@@ -4,7 +4,7 @@ import json
 import os
 from typing import Any
 
-from abkit.base.jsontext import Json, children, unpacked
+from abkit.base.records import Json, children, unpacked
 
 
 def leaves(value: Any, path: str = "") -> Json:

@@ -9,10 +9,8 @@ from typing import Any, TextIO
 
 from abkit.analysis.scorecard import Scorecard
 from abkit.base.console import visible, write_safely
-from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
-from abkit.base.records import as_json
-from abkit.base.seams import extra
+from abkit.base.errors import InputError, extra
+from abkit.base.records import Json, as_json
 from abkit.reports.document import Block, Text
 from abkit.reports.terminal import as_terminal
 

@@ -9,8 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from abkit.base.console import shell_words
-from abkit.base.jsontext import children, dig
-from abkit.base.records import as_json
+from abkit.base.records import as_json, children, dig
 from abkit.base.text import digest
 from abkit.calls.endpoint import public
 from abkit.inputs.variants import SETTINGS

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from abkit.base.jsontext import Json, dig
-from abkit.base.records import as_json, from_json
+from abkit.base.records import Json, as_json, dig, from_json
 from abkit.calls.endpoint import public
 from abkit.inputs.cases import Case
 from abkit.running.logfile import new_header

@@ -12,8 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
-from abkit.base.records import as_json, from_json, frozen
+from abkit.base.records import Json, as_json, from_json, frozen
 from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.running import logfile
 from abkit.running.header import header_of, identity_of, spec_from

@@ -10,8 +10,7 @@ from typing import IO, Any
 
 from abkit.base import VERSION
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, amount, children, dig
-from abkit.base.records import as_json
+from abkit.base.records import Json, amount, as_json, children, dig
 from abkit.base.text import as_text
 from abkit.calls.reply import Reply, ToolCall
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from abkit.base.jsontext import unpacked
-from abkit.base.seams import extra
+from abkit.base.errors import extra
+from abkit.base.records import unpacked
 from abkit.base.text import as_text, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model

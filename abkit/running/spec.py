@@ -6,8 +6,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from abkit.base.jsontext import Json
-from abkit.base.records import Private, compact, frozen
+from abkit.base.records import Json, Private, compact, frozen
 from abkit.base.text import digest
 from abkit.calls.model import Model
 from abkit.inputs.cases import Case, in_units

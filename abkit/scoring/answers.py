@@ -7,7 +7,7 @@ from typing import Any
 
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.jsontext import json_field, unpacked
+from abkit.base.records import json_field, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, one_line
 from abkit.inputs.cases import Case
 from abkit.scoring.matching import ANY_JSON, accepted_answers, answer_fault

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from abkit.base.errors import InputError
-from abkit.base.jsontext import STRICT, Json, json_at, json_field, parse_json, unpacked
+from abkit.base.errors import InputError, extra
+from abkit.base.records import STRICT, Json, json_at, json_field, parse_json, unpacked
 from abkit.base.schemas import fits
-from abkit.base.seams import extra
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case

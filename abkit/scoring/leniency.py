@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abkit.base.jsontext import unpacked
+from abkit.base.records import unpacked
 from abkit.base.text import as_text
 from abkit.scoring.matching import same_json, same_value
 from abkit.scoring.outcome import SCORABLE, Attempt

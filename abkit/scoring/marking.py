@@ -6,11 +6,9 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from abkit.base.errors import InputError
-from abkit.base.jsontext import dig
+from abkit.base.errors import InputError, extra
 from abkit.base.options import check_options, named_values, option
-from abkit.base.records import as_json, from_json, frozen
-from abkit.base.seams import extra
+from abkit.base.records import as_json, dig, from_json, frozen
 from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
 from abkit.inputs.cases import Case, Check

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from abkit.base.jsontext import parse_json, unpacked
-from abkit.base.seams import extra
+from abkit.base.errors import extra
+from abkit.base.records import parse_json, unpacked
 from abkit.base.text import as_text, fold
 from abkit.scoring.words import bare, may_hold, named, words_of
 

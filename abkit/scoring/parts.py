@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from abkit.base.errors import InputError
-from abkit.base.jsontext import unpacked
+from abkit.base.errors import InputError, extra
+from abkit.base.records import unpacked
 from abkit.base.schemas import fits
-from abkit.base.seams import extra
 from abkit.base.text import as_text, fold
 from abkit.running.spec import GIVEN, PREFERENCE
 from abkit.scoring.labels import mark_label

@@ -3,7 +3,7 @@
 import json
 import re
 
-from abkit.base.jsontext import unpacked
+from abkit.base.records import unpacked
 from abkit.calls.reply import Reply
 
 # What opens and what closes a model's reasoning, as patterns. A new model's markers go here.

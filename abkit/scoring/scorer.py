@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from abkit.base.jsontext import json_field, parse_json, unpacked
+from abkit.base.errors import extra
+from abkit.base.records import json_field, parse_json, unpacked
 from abkit.base.schemas import fits
-from abkit.base.seams import extra
 from abkit.base.text import as_text
 from abkit.calls.reply import NO_REPLY, Reply
 from abkit.inputs.cases import Case

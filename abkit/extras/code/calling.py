@@ -16,7 +16,7 @@ from typing import Any
 
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, amount, children, dig, unpacked
+from abkit.base.records import Json, amount, children, dig, unpacked
 from abkit.base.secrets import describe_error, redact
 from abkit.base.text import as_text, digest, find_name, one_line
 from abkit.calls.client import Models

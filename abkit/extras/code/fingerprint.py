@@ -17,7 +17,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from abkit.base.console import HOME
-from abkit.base.jsontext import children, dig
+from abkit.base.records import children, dig
 from abkit.base.text import as_text, digest, listing
 from abkit.inputs.variants import Variant
 from abkit.running.logfile import OPENING, decode

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from abkit.base.jsontext import Json
-from abkit.base.records import as_json
+from abkit.base.records import Json, as_json
 from abkit.base.secrets import describe_error
 from abkit.base.text import digest, plain_name
 from abkit.calls.reply import Reply

@@ -12,8 +12,7 @@ from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import cost
 from abkit.analysis.switching import TIMING, timed_apart
 from abkit.base.console import visible
-from abkit.base.jsontext import Json
-from abkit.base.records import as_json
+from abkit.base.records import Json, as_json
 from abkit.base.text import as_text, find_name, plain_name
 from abkit.extras.imports.builder import Exported
 from abkit.extras.imports.sheets import CHECK_COLUMN, COLUMNS, FORMULA, SETTINGS_COLUMN

@@ -10,8 +10,7 @@ from abkit.analysis.findings import Decision, Findings
 from abkit.analysis.gates import Gate
 from abkit.analysis.scorecard import Scorecard, known_mean, primary
 from abkit.analysis.summary import VariantSummary
-from abkit.base.jsontext import Json
-from abkit.base.records import as_json, frozen, picked
+from abkit.base.records import Json, as_json, frozen, picked
 from abkit.base.stats import Level, Sums, paired_side
 from abkit.inputs.cases import content_id
 from abkit.inputs.variants import text_of

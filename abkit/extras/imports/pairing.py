@@ -8,8 +8,7 @@ from pathlib import Path
 
 from abkit.analysis.doubt import Doubt
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
-from abkit.base.records import frozen
+from abkit.base.records import Json, frozen
 from abkit.base.text import digest, plain_name
 from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.inputs.cases import Case, shuffled

@@ -11,7 +11,7 @@ from typing import Any
 from abkit.analysis.doubt import Doubt
 from abkit.analysis.symptoms import SERIAL
 from abkit.base.errors import InputError, Problems
-from abkit.base.jsontext import LENIENT, Json, amount, children, dig, parse_json
+from abkit.base.records import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text, digest, fold
 from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.extras.imports.builder import Row

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abkit.base.errors import InputError, Problems
-from abkit.base.jsontext import Json
+from abkit.base.records import Json
 from abkit.base.text import find_name, listing
 from abkit.extras.imports import sheets
 from abkit.extras.imports.builder import Exported, Row, build, score_names

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn, Problems
-from abkit.base.jsontext import dig, unpacked
-from abkit.base.records import from_json
+from abkit.base.records import dig, from_json, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, plain_name
 from abkit.calls.reply import PROMPT_FAULTS, Reply
 from abkit.extras.imports.builder import Exported, Row

@@ -11,8 +11,7 @@ from typing import Any
 from abkit.analysis.findings import JudgeUse
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import usage
-from abkit.base.jsontext import UNAMBIGUOUS, Json, json_at
-from abkit.base.records import frozen
+from abkit.base.records import UNAMBIGUOUS, Json, frozen, json_at
 from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
 from abkit.calls.reply import NO_REPLY, CallError, Reply
 from abkit.extras.judge.differences import draws_from_all, gist, vote_on

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 
 from abkit.base.console import visible
+from abkit.base.errors import extra
 from abkit.base.records import frozen
-from abkit.base.seams import extra
 from abkit.base.text import one_line
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from abkit.analysis.scorecard import mean
-from abkit.base.distributions import boundary, normal_isf, normal_sf
 from abkit.base.records import Private, frozen
-from abkit.base.stats import anytime, tango_z
+from abkit.base.stats import anytime, boundary, normal_isf, normal_sf, tango_z
 
 DAMPING = 4  # Imaginary cases in which judge and rater are unrelated.
 RATINGS = 30

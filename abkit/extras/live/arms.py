@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from abkit.base.distributions import chi2_sf
-from abkit.base.stats import PRIOR, TIE
+from abkit.base.stats import PRIOR, TIE, chi2_sf
 
 
 @dataclass(slots=True)

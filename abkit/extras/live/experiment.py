@@ -16,8 +16,8 @@ from typing import IO, Any
 
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
 from abkit.base.options import check_number
+from abkit.base.records import Json
 from abkit.base.text import digest, find_name
 from abkit.calls.client import Models, ask_with_retries
 from abkit.calls.endpoint import public

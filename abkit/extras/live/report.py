@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json
+from abkit.base.records import Json
 from abkit.base.text import listing
 from abkit.extras.live.store import Traffic
 from abkit.extras.live.verdict import LiveContrast, LiveFindings, weigh_users

@@ -5,10 +5,8 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-from abkit.base.errors import InputError, Problems
-from abkit.base.jsontext import Json, amount, children, dig, unpacked
-from abkit.base.records import as_json, from_json, frozen
-from abkit.base.seams import extra
+from abkit.base.errors import InputError, Problems, extra
+from abkit.base.records import Json, amount, as_json, children, dig, from_json, frozen, unpacked
 from abkit.base.text import is_blank
 from abkit.inputs.variants import Variant
 from abkit.running.logfile import decode, log_kind

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, children, dig
+from abkit.base.records import Json, children, dig
 from abkit.base.text import as_text
 from abkit.calls.request import input_part
 from abkit.inputs.templates import Messages

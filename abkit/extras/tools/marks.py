@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from abkit.base.jsontext import Json, parse_json, unpacked
-from abkit.base.records import frozen
+from abkit.base.records import Json, frozen, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import fold
 from abkit.calls.reply import Reply

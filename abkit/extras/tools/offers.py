@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.jsontext import Json, dig, unpacked
+from abkit.base.records import Json, dig, unpacked
 from abkit.base.schemas import schema_fault
 from abkit.base.text import listing
 from abkit.inputs.cases import Case
