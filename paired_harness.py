@@ -40,8 +40,7 @@ from abkit.cli.reread import report_command, reread
 from abkit.cli.setup import read_run
 from abkit.cli.writing import target_of, written
 from abkit.inputs.cases import CaseSource, shuffled
-from abkit.inputs.prompts import Prompts
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import Prompts, Variant
 from abkit.reports.comparison import comparison_report
 from abkit.reports.result import Result
 from abkit.running.prepare import paired

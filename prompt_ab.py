@@ -38,8 +38,7 @@ from abkit.cli.launch import launch
 from abkit.cli.setup import read_prompts
 from abkit.cli.writing import written
 from abkit.inputs.cases import Case, CaseSource, shuffled
-from abkit.inputs.prompts import Prompts
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import Prompts, Variant
 from abkit.reports.result import Result
 from abkit.reports.wording import wording_report
 from abkit.running.prepare import cases_for, confounds, paired

@@ -6,7 +6,7 @@ import os
 import re
 from unittest import mock
 
-from abkit.inputs import files
+from abkit.inputs import tables
 from abkit.inputs.cases import load_cases
 from tests.support import SHARED, KitTest, needs_shared
 
@@ -136,7 +136,7 @@ class Tables(FileTest):
     def test_limits(self):
         for depth in (150, 100_000):
             self.refused('{"q": ' + "[" * depth + "]" * depth + "}", "nested", name="c.json")
-        with mock.patch.object(files, "MAX_FILE_BYTES", 10):
+        with mock.patch.object(tables, "MAX_FILE_BYTES", 10):
             self.refused("q,expected\na,1\n", "limit")
 
     def test_duplicates_are_kept_called_and_warned_of(self):

@@ -24,12 +24,11 @@ from abkit.analysis.symptoms import (
 )
 from abkit.base.records import frozen
 from abkit.base.text import as_text
-from abkit.inputs.halves import originals_of
 from abkit.inputs.templates import conversation
 from abkit.inputs.variants import fixed_text, slots_of
 from abkit.running.earlier import keys_of
 from abkit.running.log import RunLog
-from abkit.running.prepare import input_columns
+from abkit.running.prepare import input_columns, originals_of
 from abkit.running.spec import RunSpec
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.scorer import Scorer

@@ -15,8 +15,8 @@ from abkit.base.text import nearest, plain_name
 from abkit.calls.endpoint import FAMILIES, is_configured
 from abkit.cli.flags import Flags
 from abkit.cli.writing import target_of
-from abkit.inputs.files import read_toml
-from abkit.inputs.prompts import Prompt, Prompts, located, make_variant
+from abkit.inputs.tables import read_toml
+from abkit.inputs.variants import Prompt, Prompts, located, make_variant
 from abkit.running.log import RunLog
 
 # Beside the flags: what all the prompts share, and a log to replay if no model is configured.

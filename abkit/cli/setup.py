@@ -12,12 +12,10 @@ from abkit.base.text import nearest
 from abkit.calls.client import Models
 from abkit.cli.flags import Options
 from abkit.inputs.cases import CaseSource
-from abkit.inputs.halves import half_of
-from abkit.inputs.prompts import Prompts, load_variants
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import Prompts, Variant, load_variants
 from abkit.running.log import first_header
 from abkit.running.logfile import now
-from abkit.running.prepare import cases_for, confounds, input_columns
+from abkit.running.prepare import cases_for, confounds, half_of, input_columns
 from abkit.running.spec import RunSpec
 from abkit.scoring.marking import (
     answer_checks,

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from abkit.base.errors import InputError
 from abkit.base.records import Json, dig
 from abkit.base.text import plain_name
-from abkit.inputs.files import read_toml
+from abkit.inputs.tables import read_toml
 from abkit.reports.result import Result, writer
 from abkit.running.log import first_header
 from abkit.running.logfile import log_kind

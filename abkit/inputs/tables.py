@@ -1,9 +1,11 @@
-"""A CSV, TSV, JSON Lines or JSON file, as people save it, to rows."""
+"""A user's file, as people save it: to text, to settings, or from CSV, TSV or JSON to rows."""
 
 import csv
 import io
 import json
+import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,8 @@ from typing import Any
 from abkit.base.errors import InputError, Problems
 from abkit.base.records import UNAMBIGUOUS, Json, json_at
 from abkit.base.text import listing, one_line, plain_name
-from abkit.inputs.files import MAX_FILE_BYTES, read_text
 
+MAX_FILE_BYTES = 256 * 2**20
 # Each row has its place, for messages, as in ("cases.csv, line", 7). A bad row is skipped.
 Rows = Iterator[tuple[str, int, Json]]
 
@@ -21,6 +23,47 @@ HEADER_WITHIN = 30  # Lines. Titles and export details may stand above the heade
 HEADER = "start with a row of the column names that the prompts use"
 NOT_SPACE = re.compile(r"\S")
 QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+
+def read_text(path: str | Path, encoding: str | None = None) -> str:
+    try:
+        with open(path, "rb") as file:
+            if os.path.getsize(path) > MAX_FILE_BYTES:
+                limit = MAX_FILE_BYTES // 2**20
+                raise InputError(f"{path} is over the limit of {limit} MB; use a sample of it")
+            text = file.read().decode(encoding or "utf-8").removeprefix("\ufeff")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    except UnicodeDecodeError as error:
+        raise not_text(path, error.object.count(b"\n", 0, error.start) + 1, encoding) from None
+    except (LookupError, UnicodeError):
+        raise InputError(f"--encoding {encoding} does not fit; try cp1252 or utf-16") from None
+    if "\0" in text[:4]:  # UTF-16 without its mark is valid UTF-8, and nonsense.
+        raise not_text(path, 1, encoding)
+    return text
+
+
+def not_text(path: str | Path, line: int, encoding: str | None) -> InputError:
+    return InputError(
+        f"{path}, line {line}: not {encoding or 'UTF-8'} text; save it as UTF-8, or for a "
+        "table name its encoding, as in --encoding cp1252 or --encoding utf-16"
+    )
+
+
+def read_toml(path: Path) -> dict[str, object]:
+    import tomllib  # Only when it is needed: start-up time is mostly imports.
+
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        fix = 'write each as key = "value"'
+        if place := re.search(r"line (\d+), column (\d+)", str(error)):
+            found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+            if found == "`" or not found.isascii():  # Pasted from a chat or a word processor.
+                what = "code fence" if found == "`" else unicodedata.name(found, "mark").lower()
+                fix = f"remove or retype the {what} there"
+        raise InputError(f"{path}: not valid TOML: {error}; {fix}") from None
 
 
 def read_rows(

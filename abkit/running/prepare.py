@@ -6,19 +6,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from abkit.base.errors import extra
+from abkit.base.errors import InputError, extra
 from abkit.base.records import unpacked
-from abkit.base.text import as_text, digest, find_name, is_blank
+from abkit.base.text import as_text, digest, find_name, fold, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
-from abkit.inputs.cases import Case, CaseSource, Check, load_cases, root_of, unit_of
-from abkit.inputs.halves import originals_of
-from abkit.inputs.prompts import check_fills
-from abkit.inputs.templates import SLOT, conversation, looks_like_field, role_of, slots_in
+from abkit.inputs.cases import Case, CaseSource, Check, content_id, load_cases, root_of, unit_of
+from abkit.inputs.templates import (
+    SLOT,
+    conversation,
+    looks_like_field,
+    role_of,
+    slots_in,
+    unanswered,
+)
 from abkit.inputs.variants import (
     SETTINGS,
     SYSTEM_ROLES,
     Variant,
+    check_fills,
     columns_used,
     messages_for,
     slots_of,
@@ -151,3 +157,42 @@ def case_warnings(spec: RunSpec) -> Iterator[str]:
                 f"{len(cases):,} cases share {len(distinct):,} values of {name}. Related cases "
                 f"overstate the evidence; add --unit {name}."
             )
+
+
+def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
+    """For each case, the first that asks the same: itself, unless it is a copy."""
+    first: dict[str, Case] = {}
+    return [first.setdefault(question(case, columns), case) if columns else case for case in cases]
+
+
+def question(case: Case, columns: Sequence[str]) -> str:
+    """What a case asks, without its letter case, spacing and closing marks."""
+    values = (unanswered(conversation(value)) or value for value in map(case.get, columns))
+    texts = (" ".join(fold(as_text(value)).split()) for value in values)
+    return "\n".join(text.rstrip(".!?\u3002 ") for text in texts)
+
+
+def half_of(
+    cases: list[Case], half: str, unit: str | None, asked: list[str], answers: list[str]
+) -> list[Case]:
+    """The dev or the test cases. Users rely on these halves, so they must not change."""
+
+    def own_mark(case: Case) -> str:
+        # Correcting an answer must not move its case.
+        known = content_id(case.without(answers)) if is_blank(case.get("id")) else case.get("id")
+        return digest(["split", unit_of(case, unit) if unit else as_text(known).strip()])
+
+    def leader(mark: str) -> str:
+        while mark in follows:
+            mark = follows[mark]
+        return mark
+
+    # Copies, and the units that they are in, all go where the least of their marks goes.
+    marks, follows = {case.id: own_mark(case) for case in cases}, dict[str, str]()
+    for case, first in zip(cases, originals_of(cases, asked), strict=True):
+        least, other = sorted((leader(marks[case.id]), leader(marks[first.id])))
+        follows |= {other: least} if least != other else {}
+    kept = [case for case in cases if int(leader(marks[case.id]), 16) % 2 == (half == "test")]
+    if not kept:
+        raise InputError(f"the {half} half has none of the cases; add more, or drop --split")
+    return kept

@@ -13,7 +13,7 @@ from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.reply import Reply
 from abkit.inputs.cases import Case
-from abkit.inputs.files import read_text
+from abkit.inputs.tables import read_text
 from abkit.inputs.variants import Variant, text_of
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.matching import accepted_answers, contains

@@ -12,8 +12,7 @@ from abkit.base.records import as_json, dig, from_json, frozen
 from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
 from abkit.inputs.cases import Case, Check
-from abkit.inputs.prompts import FUNCTION
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import FUNCTION, Variant
 from abkit.running.spec import (
     GIVEN,
     JUDGED,

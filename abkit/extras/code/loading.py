@@ -15,8 +15,7 @@ from abkit.base.errors import InputError
 from abkit.base.secrets import describe_error
 from abkit.base.text import listing
 from abkit.extras.code.fingerprint import imported_by, is_users, of_files, of_function, roots_of
-from abkit.inputs.prompts import FUNCTION
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import FUNCTION, Variant
 
 ADDED: list[str] = []  # To sys.path, the latest first.
 

@@ -17,8 +17,7 @@ from abkit.calls.reply import NOT_CALLED, Reply
 from abkit.extras.imports.builder import Row
 from abkit.extras.imports.sheets import VERDICTS, number_in
 from abkit.inputs.cases import Case
-from abkit.inputs.files import MAX_FILE_BYTES, read_text
-from abkit.inputs.tables import BINARY_TABLES, json_values
+from abkit.inputs.tables import BINARY_TABLES, MAX_FILE_BYTES, json_values, read_text
 
 GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, **VERDICTS}  # Inspect's letters, and plain words.
 CONVERT = "convert it with: inspect log convert LOGS --to json --output-dir OUT"

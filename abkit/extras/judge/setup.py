@@ -10,7 +10,7 @@ from abkit.base.text import digest, find_name, plain_name
 from abkit.calls.client import Models
 from abkit.calls.endpoint import public
 from abkit.extras.judge.asking import judge_variant
-from abkit.inputs.files import read_text
+from abkit.inputs.tables import read_text
 from abkit.inputs.variants import checked_settings, columns_used
 from abkit.running.prepare import input_columns
 from abkit.running.spec import RunSpec

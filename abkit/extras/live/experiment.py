@@ -25,8 +25,7 @@ from abkit.calls.model import Model
 from abkit.calls.reply import CallError, Reply, cost_of
 from abkit.extras.live.report import live_result
 from abkit.inputs.cases import Case
-from abkit.inputs.prompts import Prompts, load_variants
-from abkit.inputs.variants import checked_settings, messages_for
+from abkit.inputs.variants import Prompts, checked_settings, load_variants, messages_for
 from abkit.running import logfile
 from abkit.running.rules import Rules
 from abkit.scoring.reading import without_thinking
