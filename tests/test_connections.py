@@ -156,7 +156,7 @@ class Proxies(RawTest):
                     other[ready].sendall(data)
 
         trusting = ssl.create_default_context(cafile="cert.pem")
-        with mock.patch("abkit.calls.wire.tls_context", return_value=trusting):
+        with mock.patch("abkit.calls.http.tls_context", return_value=trusting):
             proxy = f"http://me:hunter2@{self.listen(talk)}"
             self.write("big.txt", "{q}" + " x" * 3_000_000)
             ran = self.through("https", proxy, "big.txt", "--concurrency", 1, "--format", "json")

@@ -11,8 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 from ab_input import InputError
-from abkit.calls.endpoint import with_environment
-from abkit.calls.reply import CallError, Response
+from abkit.calls.model import CallError, Response
+from abkit.calls.request import with_environment
 from abkit.calls.response import read_response
 from tests.support import NOW, PROMPTS, SHARED, KitTest, certified, chat, error, needs_shared
 

@@ -68,7 +68,7 @@ class Faults(KitTest):
 
     def test_a_certificate_that_only_newer_pythons_reject(self):
         refusal = ssl.SSLCertVerificationError("Basic Constraints of CA cert not marked critical")
-        opening = mock.patch("abkit.calls.wire.Wire.open", side_effect=refusal)
+        opening = mock.patch("abkit.calls.http.Wire.open", side_effect=refusal)
         with opening as exchange, self.assertRaisesRegex(CallError, "3.13.*reissue"):
             Client("m", self.server.url).generate("hi")
         exchange.assert_called_once()

@@ -10,8 +10,8 @@ from abkit.analysis.scorecard import Scorecard, check, known_mean, primary
 from abkit.base.records import Inline, Private, frozen
 from abkit.base.stats import Sums, paired_t
 from abkit.base.text import as_text, count, fold
-from abkit.calls.endpoint import public
-from abkit.calls.reply import NO_REPLY, cost_of
+from abkit.calls.model import NO_REPLY, cost_of
+from abkit.calls.request import public
 from abkit.inputs.variants import Variant
 from abkit.scoring.outcome import UNRATED, Outcome
 

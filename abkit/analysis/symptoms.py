@@ -8,7 +8,7 @@ from typing import Any
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.records import unpacked
 from abkit.base.text import as_text, listing
-from abkit.calls.reply import PROMPT_FAULTS
+from abkit.calls.model import PROMPT_FAULTS
 from abkit.inputs.variants import text_of
 from abkit.running.prepare import input_columns
 from abkit.scoring.answers import answers_of

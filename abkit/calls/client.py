@@ -10,9 +10,8 @@ from abkit.base.errors import InputError, extra
 from abkit.base.records import Json
 from abkit.base.secrets import environment_secrets
 from abkit.base.text import digest
-from abkit.calls.endpoint import call_url, secrets_of, with_defaults, with_environment
-from abkit.calls.model import Host, Model
-from abkit.calls.reply import CallError, Reply
+from abkit.calls.model import CallError, Host, Model, Reply
+from abkit.calls.request import call_url, secrets_of, with_defaults, with_environment
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant, checked_settings
 

@@ -1,14 +1,119 @@
-"""The body of a request, for both APIs."""
+"""A variant's request: its server, model and key, and its body for both APIs."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from abkit.base.errors import InputError, extra
 from abkit.base.records import Json, children, dig
 from abkit.base.schemas import is_strict
+from abkit.base.secrets import KEY_VARIABLES, QUERY_VALUE, public_url, redact, variable
 from abkit.base.text import as_text
 from abkit.inputs.cases import Case
-from abkit.inputs.variants import Variant, messages_for
+from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant, messages_for
+
+FAMILIES = [
+    ("LLM_ENDPOINT", "LLM_MODEL", "LLM_API_KEY"),
+    ("MC_BASE_URL", "MC_MODEL", "MC_API_KEY"),
+    ("OPENAI_BASE_URL", "OPENAI_MODEL", "OPENAI_API_KEY"),
+]
+OPENAI_URL = "https://api.openai.com/v1"
+OLLAMA_URL = "http://localhost:11434/v1"
+PATHS = {"chat": "/chat/completions", "responses": "/responses"}
+
+
+def with_environment(given: Json) -> Json:
+    """Fill the endpoint from the first family that is set. A key stays with its family's URL."""
+    family = next((f for f in FAMILIES if variable(f[0]) or variable(f[1])), FAMILIES[-1])
+    url, model, key = variable(family[0]), variable(family[1]), family[2]
+    if "base_url" in given:
+        key = "LLM_API_KEY"
+    elif url is None:
+        if given.get("api_key_env", "OPENAI_API_KEY") != "OPENAI_API_KEY":
+            raise InputError(
+                "--api-key-env needs --base-url, so that the key goes to its own server"
+            )
+        to_openai = key == "OPENAI_API_KEY" and variable(key)
+        url, key = (OPENAI_URL, key) if to_openai else (OLLAMA_URL, "")
+    found = {"base_url": url, "model": model, "api_key_env": variable(key) and key}
+    return {name: value for name, value in found.items() if value} | given
+
+
+def is_configured(given: Mapping[str, object]) -> bool:
+    """Whether the user has pointed at a model. A key or a URL in the environment does not."""
+    in_environment = any(variable(model) for _, model, _ in FAMILIES)
+    return in_environment or any(given.get(name) for name in ("model", "models", "base_url"))
+
+
+def with_defaults(variant: Variant, defaults: Json) -> Variant:
+    """A variant's own settings win. One with its own URL gets only the key that it names."""
+    if variant.base_url:
+        defaults = {key: value for key, value in defaults.items() if key not in ENDPOINT_SETTINGS}
+    settings: Json = {"api": "chat", **defaults, **variant.settings()}
+    return replace(variant, **settings)
+
+
+def call_url(variant: Variant) -> str:
+    """The base may end in the API's path or not, and keeps its query."""
+    base = (variant.base_url or "").strip()
+    try:
+        parts = urlsplit(base)
+        usable = parts.scheme in ("http", "https") and parts.port != 0 and "@" not in parts.netloc
+        usable = usable and bool((parts.hostname or "").encode("idna"))
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch("[!-~]+", base):
+        raise InputError(
+            f"the base URL for {variant.name} must look like https://host/v1, with no spaces "
+            "and no password"
+        )
+    path = re.sub("(/chat/completions|/responses)?/*$", "", parts.path, count=1)
+    return parts._replace(path=path + PATHS[variant.api or "chat"], fragment="").geturl()
+
+
+def read_secret(name: str, setting: str, pattern: str) -> str:
+    secret = variable(name)
+    if secret is None:
+        if not re.fullmatch(r"[A-Z][A-Z0-9_]*", name):  # It may be the key itself: do not echo.
+            raise InputError(f"{setting} takes the name of a variable that is set, not a key")
+        raise InputError(f"the variable {name} is not set; export the key under that name")
+    if not re.fullmatch(pattern, secret):
+        raise InputError(f"the key in {name} has a space or an invisible character; copy it again")
+    return secret
+
+
+def secret_headers(variant: Variant) -> dict[str, str]:
+    extra = {k: read_secret(v, "--header", "[ -~]+") for k, v in (variant.header or {}).items()}
+    if not variant.api_key_env:
+        return extra
+    key = read_secret(variant.api_key_env, "api_key_env", "[!-~]+")
+    url = urlsplit(call_url(variant))
+    azure = "api-version=" in url.query or (url.hostname or "").endswith(".azure.com")
+    entra_token = key.startswith("eyJ")
+    header = variant.api_key_header or ("api-key" if azure and not entra_token else "Authorization")
+    if not re.fullmatch(r"[A-Za-z0-9-]+", header):
+        raise InputError("api_key_header must be a header's name, such as api-key")
+    return {header: f"Bearer {key}" if header.lower() == "authorization" else key} | extra
+
+
+def secrets_of(variant: Variant) -> list[str]:
+    in_url = QUERY_VALUE.findall(variant.base_url or "")
+    names = [variant.api_key_env or "", *(variant.header or {}).values()]
+    KEY_VARIABLES.update(names)
+    values = [variable(name) or "" for name in names]
+    tokens = (re.sub(r"(?i)^(bearer|basic|token) +", "", value) for value in values)
+    found = {*in_url, *map(unquote, in_url), *tokens}
+    return sorted(filter(None, found), key=len, reverse=True)
+
+
+def public(variant: Variant) -> Variant:
+    """The variant as logs and reports may show it."""
+    if variant.base_url is None:
+        return variant
+    keys = [key for key in secrets_of(variant) if len(key) >= 8]
+    return replace(variant, base_url=redact(public_url(variant.base_url), keys))
 
 
 def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) -> Json:

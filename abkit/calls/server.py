@@ -11,13 +11,10 @@ from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.records import Json
-from abkit.calls.endpoint import call_url, public, secret_headers, secrets_of
-from abkit.calls.http import proxy_variable
-from abkit.calls.model import Host, Model
-from abkit.calls.reply import CallError, Reply
-from abkit.calls.request import fitted, request_body
+from abkit.calls.http import DROPPED, TooLarge, proxy_variable
+from abkit.calls.model import CallError, Host, Model, Reply
+from abkit.calls.request import call_url, fitted, public, request_body, secret_headers, secrets_of
 from abkit.calls.response import read_response
-from abkit.calls.wire import DROPPED, TooLarge
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 

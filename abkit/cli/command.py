@@ -16,7 +16,7 @@ from abkit.base.errors import InputError, extra
 from abkit.base.options import own
 from abkit.base.records import Json
 from abkit.base.secrets import environment_secrets, public_url, redact
-from abkit.calls.reply import CallError
+from abkit.calls.model import CallError
 from abkit.cli.experiment import read_experiment, replayed
 from abkit.cli.flags import Output, Parser
 from abkit.cli.launch import DryRun

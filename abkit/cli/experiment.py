@@ -12,7 +12,7 @@ from abkit.base.options import named_values
 from abkit.base.records import Json, children, picked
 from abkit.base.secrets import variable
 from abkit.base.text import nearest, plain_name
-from abkit.calls.endpoint import FAMILIES, is_configured
+from abkit.calls.request import FAMILIES, is_configured
 from abkit.cli.flags import Flags
 from abkit.cli.writing import target_of
 from abkit.inputs.tables import read_toml

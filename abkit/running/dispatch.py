@@ -10,8 +10,7 @@ from abkit.base.console import Progress
 from abkit.base.records import compact, frozen
 from abkit.base.text import digest
 from abkit.calls.client import ask_with_retries
-from abkit.calls.model import Model
-from abkit.calls.reply import CallError, Reply
+from abkit.calls.model import CallError, Model, Reply
 from abkit.inputs.cases import Case
 from abkit.running.log import RunLog
 from abkit.running.logfile import reply_record

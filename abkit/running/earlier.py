@@ -11,7 +11,7 @@ from pathlib import Path
 from abkit.base.console import shell_words
 from abkit.base.records import as_json, children, dig
 from abkit.base.text import digest
-from abkit.calls.endpoint import public
+from abkit.calls.request import public
 from abkit.inputs.variants import SETTINGS
 from abkit.running import logfile
 from abkit.running.header import identity_of

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from abkit.base.records import Json, as_json, dig, from_json
-from abkit.calls.endpoint import public
+from abkit.calls.request import public
 from abkit.inputs.cases import Case
 from abkit.running.logfile import new_header
 from abkit.running.spec import Keys, RunSpec

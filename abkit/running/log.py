@@ -13,7 +13,7 @@ from pathlib import Path
 
 from abkit.base.errors import InputError
 from abkit.base.records import Json, as_json, from_json, frozen
-from abkit.calls.reply import NOT_CALLED, Reply
+from abkit.calls.model import NOT_CALLED, Reply
 from abkit.running import logfile
 from abkit.running.header import header_of, identity_of, spec_from
 from abkit.running.logfile import log_kind

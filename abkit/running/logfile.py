@@ -12,7 +12,7 @@ from abkit.base import VERSION
 from abkit.base.errors import InputError
 from abkit.base.records import Json, amount, as_json, children, dig
 from abkit.base.text import as_text
-from abkit.calls.reply import Reply, ToolCall
+from abkit.calls.model import Reply, ToolCall
 
 FORMAT = 1
 OPENING = b'{"kit":"prompt-ab"'  # How every log starts.

@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 from abkit.base.console import note
 from abkit.base.text import duration
-from abkit.calls.model import Host, Model
-from abkit.calls.reply import CallError
+from abkit.calls.model import CallError, Host, Model
 
 GIVE_UP_AFTER = 8  # Failed calls in a row at one endpoint.
 REJECTIONS = 3  # Of a variant that has never had a reply: its settings are wrong, not a case.

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
 
-from abkit.calls.model import Model
-from abkit.calls.reply import CallError
+from abkit.calls.model import CallError, Model
 from abkit.running.dispatch import Call, Dispatcher, Source
 from abkit.running.log import RunLog
 from abkit.running.rules import CallOptions

@@ -11,7 +11,7 @@ from abkit.base.errors import InputError, extra
 from abkit.base.records import STRICT, Json, json_at, json_field, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold, listing
-from abkit.calls.reply import Reply
+from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import Variant, text_of

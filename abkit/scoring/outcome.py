@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from abkit.base.records import compact
-from abkit.calls.reply import Reply
+from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.running.log import RunLog

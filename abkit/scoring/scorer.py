@@ -10,7 +10,7 @@ from abkit.base.errors import extra
 from abkit.base.records import json_field, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text
-from abkit.calls.reply import NO_REPLY, Reply
+from abkit.calls.model import NO_REPLY, Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Source

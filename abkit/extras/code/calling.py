@@ -20,8 +20,7 @@ from abkit.base.records import Json, amount, children, dig, unpacked
 from abkit.base.secrets import describe_error, redact
 from abkit.base.text import as_text, digest, find_name, one_line
 from abkit.calls.client import Models
-from abkit.calls.model import Model
-from abkit.calls.reply import MAX_REPLY_BYTES, CallError, Reply
+from abkit.calls.model import MAX_REPLY_BYTES, CallError, Model, Reply
 from abkit.calls.response import tool_calls
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant, messages_for

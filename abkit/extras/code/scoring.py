@@ -7,7 +7,7 @@ from typing import Any
 from abkit.base.records import Json, as_json
 from abkit.base.secrets import describe_error
 from abkit.base.text import digest, plain_name
-from abkit.calls.reply import Reply
+from abkit.calls.model import Reply
 from abkit.running.spec import own_key
 from abkit.scoring.outcome import OTHERS, Attempt, Mark
 

@@ -11,7 +11,7 @@ from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.errors import InputError
 from abkit.base.records import compact, frozen
 from abkit.base.text import digest, find_name, listing, one_line, plain_name
-from abkit.calls.reply import NO_REPLY, Reply
+from abkit.calls.model import NO_REPLY, Reply
 from abkit.inputs.cases import Case, in_units, shuffled
 from abkit.inputs.variants import Variant
 from abkit.running.log import RunLog

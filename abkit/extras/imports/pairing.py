@@ -10,7 +10,7 @@ from abkit.analysis.doubt import Doubt
 from abkit.base.errors import InputError
 from abkit.base.records import Json, frozen
 from abkit.base.text import digest, plain_name
-from abkit.calls.reply import NOT_CALLED, Reply
+from abkit.calls.model import NOT_CALLED, Reply
 from abkit.inputs.cases import Case, shuffled
 from abkit.inputs.variants import Variant, columns_used
 from abkit.running.earlier import comparisons

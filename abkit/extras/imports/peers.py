@@ -13,7 +13,7 @@ from abkit.analysis.symptoms import SERIAL
 from abkit.base.errors import InputError, Problems
 from abkit.base.records import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text, digest, fold
-from abkit.calls.reply import NOT_CALLED, Reply
+from abkit.calls.model import NOT_CALLED, Reply
 from abkit.extras.imports.builder import Row
 from abkit.extras.imports.sheets import VERDICTS, number_in
 from abkit.inputs.cases import Case

@@ -9,7 +9,7 @@ from typing import Any
 from abkit.base.errors import InputError, MissingColumn, Problems
 from abkit.base.records import dig, from_json, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, plain_name
-from abkit.calls.reply import PROMPT_FAULTS, Reply
+from abkit.calls.model import PROMPT_FAULTS, Reply
 from abkit.extras.imports.builder import Exported, Row
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows

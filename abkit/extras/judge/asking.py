@@ -13,7 +13,7 @@ from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import usage
 from abkit.base.records import UNAMBIGUOUS, Json, frozen, json_at
 from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
-from abkit.calls.reply import NO_REPLY, CallError, Reply
+from abkit.calls.model import NO_REPLY, CallError, Reply
 from abkit.extras.judge.differences import draws_from_all, gist, vote_on
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant

@@ -9,7 +9,7 @@ from abkit.analysis.views import case_input
 from abkit.base.records import frozen
 from abkit.base.stats import wilson
 from abkit.base.text import count, digest, fold, one_line
-from abkit.calls.reply import NO_REPLY
+from abkit.calls.model import NO_REPLY
 from abkit.reports.document import Block, Examples, Table, Text
 from abkit.reports.excerpts import told_apart
 from abkit.running.log import RunLog

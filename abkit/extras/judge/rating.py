@@ -13,7 +13,7 @@ from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
 from abkit.base.records import as_json, frozen
 from abkit.base.text import as_text, count, digest, fold, listing
-from abkit.calls.reply import Reply
+from abkit.calls.model import Reply
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
 from abkit.cli.reread import are_logs, reread

@@ -10,7 +10,7 @@ from abkit.base.errors import InputError
 from abkit.base.records import as_json
 from abkit.base.text import find_name
 from abkit.calls.client import Models
-from abkit.calls.endpoint import is_configured
+from abkit.calls.request import is_configured
 from abkit.cli.flags import Options
 from abkit.cli.reread import respecified
 from abkit.running import logfile

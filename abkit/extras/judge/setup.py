@@ -8,7 +8,7 @@ from abkit.base.errors import InputError
 from abkit.base.options import comma_list
 from abkit.base.text import digest, find_name, plain_name
 from abkit.calls.client import Models
-from abkit.calls.endpoint import public
+from abkit.calls.request import public
 from abkit.extras.judge.asking import judge_variant
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import checked_settings, columns_used

@@ -20,9 +20,8 @@ from abkit.base.options import check_number
 from abkit.base.records import Json
 from abkit.base.text import digest, find_name
 from abkit.calls.client import Models, ask_with_retries
-from abkit.calls.endpoint import public
-from abkit.calls.model import Model
-from abkit.calls.reply import CallError, Reply, cost_of
+from abkit.calls.model import CallError, Model, Reply, cost_of
+from abkit.calls.request import public
 from abkit.extras.live.report import live_result
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Prompts, checked_settings, load_variants, messages_for

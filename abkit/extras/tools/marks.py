@@ -9,7 +9,7 @@ from typing import Any
 from abkit.base.records import Json, frozen, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import fold
-from abkit.calls.reply import Reply
+from abkit.calls.model import Reply
 from abkit.extras.tools.offers import tools_for
 from abkit.scoring.labels import validity
 from abkit.scoring.matching import same_value
