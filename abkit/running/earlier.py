@@ -14,9 +14,8 @@ from abkit.base.text import digest
 from abkit.calls.request import public
 from abkit.inputs.variants import SETTINGS
 from abkit.running import logfile
-from abkit.running.header import identity_of
 from abkit.running.log import RunLog
-from abkit.running.spec import RunSpec, own_key
+from abkit.running.spec import RunSpec, identity_of, own_key
 
 LATEST_LOGS = 5  # Those that are searched for calls to reuse.
 MOST_READ = 20  # Logs in runs/ that are read whole for their tries.

@@ -15,9 +15,8 @@ from abkit.base.errors import InputError
 from abkit.base.records import Json, as_json, from_json, frozen
 from abkit.calls.model import NOT_CALLED, Reply
 from abkit.running import logfile
-from abkit.running.header import header_of, identity_of, spec_from
 from abkit.running.logfile import log_kind
-from abkit.running.spec import Marking, RunSpec
+from abkit.running.spec import Marking, RunSpec, header_of, identity_of, spec_from
 
 MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.
 
