@@ -38,11 +38,10 @@ from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
 from abkit.cli.launch import launch
 from abkit.cli.reread import report_command, reread
 from abkit.cli.setup import read_run
-from abkit.cli.writing import target_of, written
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Prompts, Variant
 from abkit.reports.comparison import comparison_report
-from abkit.reports.result import Result
+from abkit.reports.result import Result, target_of, written
 from abkit.running.prepare import paired
 from abkit.running.run import Run
 from abkit.scoring.scorer import Scorer

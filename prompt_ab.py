@@ -36,10 +36,9 @@ from abkit.cli.experiment import arguments_of
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
 from abkit.cli.launch import launch
 from abkit.cli.setup import read_prompts
-from abkit.cli.writing import written
 from abkit.inputs.cases import Case, CaseSource, shuffled
 from abkit.inputs.variants import Prompts, Variant
-from abkit.reports.result import Result
+from abkit.reports.result import Result, written
 from abkit.reports.wording import wording_report
 from abkit.running.prepare import cases_for, confounds, paired
 from abkit.running.rules import CallOptions, Rules, check_floor

@@ -7,7 +7,6 @@ from typing import Any
 from abkit.analysis import gates
 from abkit.analysis.contest import Contest, Contrast, Rate
 from abkit.analysis.doubt import Doubt, sifted
-from abkit.analysis.fairness import other_readings
 from abkit.analysis.holds import (
     checks_of,
     fallen_groups,
@@ -17,7 +16,7 @@ from abkit.analysis.holds import (
     passes,
     too_small,
 )
-from abkit.analysis.remarks import remarks
+from abkit.analysis.remarks import other_readings, remarks
 from abkit.analysis.scorecard import Leads, Scorecard, check, primary
 from abkit.analysis.stopping import Weighing, best_of, course_of
 from abkit.analysis.summary import (

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.doubt import EVERY_GATE, MISSING, REGRESSION_GATES, Doubt, carried
-from abkit.analysis.fairness import other_readings
-from abkit.analysis.recount import LUCKY, claim_of, recount
+from abkit.analysis.recount import LUCKY, claim_of, recount, swap
+from abkit.analysis.remarks import other_readings
 from abkit.analysis.scorecard import Leads, Scorecard, check
 from abkit.analysis.summary import Change
-from abkit.analysis.swap import swap
 from abkit.analysis.switching import is_safe
 from abkit.base.stats import TIE, paired_side
 from abkit.base.text import count, listing

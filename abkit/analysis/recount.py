@@ -1,18 +1,31 @@
-"""Would it still win without the pairs that the set-up may have decided?"""
+"""Two questions for a claim. Would it stand without the pairs that the set-up may have decided?
 
-from collections.abc import Iterator, Sequence
+And do the replies depend on the case? For that they are scored against other cases' answers.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import FLOOR, REGRESSION_GATES, Doubt, fails
-from abkit.analysis.scorecard import Leads, Scorecard, known_mean
-from abkit.analysis.suspects import SUSPECTS
+from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, fails
+from abkit.analysis.scorecard import Leads, Measure, Scorecard, check, known_mean, mean
+from abkit.analysis.suspects import SUSPECTS, Names
+from abkit.base.errors import extra
 from abkit.base.records import frozen
 from abkit.base.stats import Sums, paired_side, paired_z
-from abkit.base.text import count, one_line
+from abkit.base.text import as_text, count, one_line
+from abkit.running.spec import GIVEN
+from abkit.scoring.answers import expected_in
+from abkit.scoring.outcome import Attempt
+from abkit.scoring.reading import readable
 
 ONE_SIDED = 1.645  # The z of a one-sided 5% test.
 LUCKY = 0.05  # So few of the replies or pairs say nothing: a broken pattern can match as many.
+MOST_CASES = 2000  # The first so many in the shuffled order are a sample.
+TRIES = 4  # Other answers for each reply, where there are too many to try them all.
+Score = Callable[[Attempt], float | None]
 
 
 @frozen
@@ -86,3 +99,95 @@ def recount(card: Scorecard, claim: Claim, leads: Leads) -> Iterator[Doubt]:
         # Once it is accepted its pairs count, and the others are asked about.
         if suspect.name not in rules.accept:
             return
+
+
+class Swap:
+    def __init__(self, card: Scorecard, score: Score, measure: Measure, reached: int) -> None:
+        self.card, self.score, self.measure, self.varies = card, score, measure, False
+        self.column, cases = card.spec.scoring.expected, card.cases[: min(reached, MOST_CASES)]
+        # Where there is no column of answers, the user's scorer may read any part of a case.
+        self.answers = [as_text(case.get(self.column) or case.id) for case in cases]
+        self.cases, self.shares = dict(zip(self.answers, cases, strict=True)), Counter(self.answers)
+
+    def chance(self, attempt: Attempt, times: int, rng: random.Random) -> float | None:
+        """What a reply, which came so many times, scores on any case's answer."""
+        shares = self.shares
+        if len(shares) > TRIES * (times + 1):
+            shares = Counter(rng.choices(self.answers, k=TRIES * times))
+        scores = {}
+        for answer in shares:
+            case = self.cases[answer]
+            expected = expected_in(case, self.column, attempt.variant.json_key)
+            if (score := self.score(replace(attempt, case=case, expected=expected))) is not None:
+                scores[answer] = score
+        self.varies |= len(set(scores.values())) > 1
+        weight = sum(shares[answer] for answer in scores)
+        return sum(shares[a] * score for a, score in scores.items()) / weight if weight else None
+
+    def skills(self, name: str) -> Leads:
+        """Each case's score, less what its reply gets by chance."""
+        column = self.card.outcomes[name][: len(self.answers)]
+        rng = random.Random(self.card.spec.seed)
+        times = Counter(outcome.said for made in column for outcome in made)
+        chances: dict[int, float | None] = {}
+        skills = []
+        for n, made in enumerate(column):
+            if any(outcome.said not in chances for outcome in made):
+                for attempt, o in self.card.attempts(name, n):
+                    chances[o.said] = (
+                        self.chance(attempt, times[o.said], rng) if o.score is not None else None
+                    )
+            own, luck = known_mean(self.measure(made)), known_mean(chances[o.said] for o in made)
+            skills.append(None if own is None or luck is None else own - luck)
+        return skills
+
+    def reads_the_case(self, name: str) -> bool:
+        """A reply that lists every answer passes everywhere, as any does if only form is scored."""
+        for attempt, _ in self.card.attempts(name, 0):
+            for value in attempt.case.fields.values() if not self.varies else ():
+                self.chance(replace(attempt, answer=as_text(value)), 4, random.Random(0))
+        return self.varies or self.card.spec.scoring.name == "regex"
+
+
+def skills_of(card: Scorecard, names: Names, name: str | None = None) -> list[Leads] | None:
+    """On the score, or on the check of this name. None if the question has no meaning."""
+    marking = card.spec.scoring
+    stand_in = extra("imports.stand_in", "a table of scores") if marking.name == GIVEN else None
+    part = stand_in(card, names) if stand_in else card.scorer.blended
+    if not part or card.relative or card.scorer.is_opinion:
+        return None
+
+    def score(attempt: Attempt) -> float | None:
+        return (part(attempt).checks or {}).get(name) if name else part(attempt).score
+
+    swapped = Swap(card, score, check(name), min(len(card.outcomes[one]) for one in names))
+    skills = [swapped.skills(one) for one in names] if len(swapped.shares) > 1 else None
+    return skills if skills and swapped.reads_the_case(names[1]) else None
+
+
+def swap(card: Scorecard, claim: Claim, name: str | None = None) -> Iterator[Doubt]:
+    names = (claim.contest.baseline, claim.contest.variant)
+    if not (claim.wins or claim.gated) or not (skills := skills_of(card, names, name)):
+        return
+    gains = [None if a is None or b is None else b - a for a, b in zip(*skills, strict=True)]
+    before, skill, gain = map(card.sums, (*skills, gains))
+    if not gain.n:
+        return
+    leads = card.leads(*names, check(name))[: len(gains)]
+    gates = claim.overturned(card.sums(leads), gain)
+    if skill.mean < 0.02:  # None at all, and not just too few cases to show it.
+        gates += EVERY_GATE if claim.wins else [FLOOR] if claim.floor is not None else []
+        gates += {"unproven"} & {*claim.gates} if paired_z(before) > ONE_SIDED else ()
+    if gates or (claim.wins and (paired_z(skill) < ONE_SIDED or paired_z(gain) < -1)):
+        means = [mean(card.means(one, check(name), range(len(gains)))) for one in names]
+        attempt, _ = next(
+            card.attempts(names[1], min(range(len(gains)), key=lambda n: gains[n] or 0))
+        )
+        shown = f"[{attempt.case.title}] {one_line(readable(attempt.reply), 40)}"
+        luck = f"{means[1] - skill.mean:.0%} ({names[0]}: {means[0] - before.mean:.0%})"
+        reason = (
+            f"its replies depend too little on the case, for on {count(gain.n, 'pair')} they score "
+            f"{luck} against other cases' answers too, as at {shown}: add cases with the rarer "
+            "answers, or score more strictly"
+        )
+        yield Doubt("chance", reason, gates)

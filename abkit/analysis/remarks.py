@@ -1,12 +1,18 @@
-"""Notes on signs that the scores say more about the set-up than about the prompts."""
+"""Signs that the scores say more about the scorer or the set-up than about the prompts."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from abkit.analysis.scorecard import Scorecard
+from abkit.analysis.contest import Contest, Contrast
+from abkit.analysis.doubt import REGRESSION_GATES, Doubt, fails, remark
+from abkit.analysis.scorecard import Measure, Scorecard, Scores
 from abkit.analysis.summary import VariantSummary
+from abkit.base.stats import Level
 from abkit.base.text import count, fold, listing, one_line
-from abkit.scoring.outcome import UNRATED
+from abkit.scoring.outcome import UNRATED, Outcome
+from abkit.scoring.parts import WHOLE_LIST
+from abkit.scoring.reading import readable
 
 
 def remarks(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
@@ -44,3 +50,69 @@ def one_label(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
         beaten = any(v.rate.mean >= times / card.length for v in variants)
         if 5 <= times < card.length and not beaten:
             yield f"Every prompt does worse than always answering {one_line(answer, 40)!r}."
+
+
+def read_as(reading: str) -> Measure:
+    def scores(outcomes: Sequence[Outcome]) -> Scores:
+        return [float(not o.score) if reading in o.flipped_by else o.score for o in outcomes]
+
+    return scores
+
+
+def other_verdict(
+    card: Scorecard, contest: Contest, ours: Contrast, reading: str
+) -> Contrast | None:
+    """What this reading gives, if that would change the verdict or the gate."""
+    other = contest.over(card, read_as(reading))
+    gate = "unproven" if contest.rules.saves else contest.rules.fail_if
+    theirs = other.contrast()
+    # At an early stop our own reading has only just crossed the line; allow a near miss.
+    plain = replace(other, level=Level(other.level.alpha, other.level.comparisons)).verdict()
+    failed = [gate in REGRESSION_GATES and fails(gate, c, contest.rules) for c in (ours, theirs)]
+    newly = failed == [False, True] and not contest.stopped
+    return theirs if newly or ours.verdict not in (theirs.verdict, plain, "incomplete") else None
+
+
+def other_readings(
+    card: Scorecard, contest: Contest | None, ours: Contrast | None
+) -> Iterator[Doubt]:
+    """A hold if the user has not said how replies are to be read, and else a note."""
+    marking = card.spec.scoring
+    names = (contest.baseline, contest.variant) if contest else (card.spec.baseline,)
+    flips = Counter((r, name) for name in names for o in card.all(name) for r in o.flipped_by)
+    changed = {
+        reading: theirs
+        for reading in dict.fromkeys(reading for (reading, _), _ in flips.most_common(8))
+        if contest and ours and (theirs := other_verdict(card, contest, ours, reading))
+    }
+    keyed = any(card.spec.variant(name).json_key for name in names)
+    if changed and marking.name == "exact" and not (marking.chosen or marking.extract or keyed):
+        (reading, theirs), rules = next(iter(changed.items())), card.spec.rules
+        name, times = max(((name, flips[reading, name]) for name in names), key=lambda f: f[1])
+        n = next(
+            n for n, made in enumerate(card.outcomes[name]) for o in made if reading in o.flipped_by
+        )
+        shown = next(a.reply for a, o in card.attempts(name, n) if reading in o.flipped_by)
+        yield Doubt(
+            "reading",
+            f"the form of the replies decides it. {times:,} of {name}'s fail only by form, such as "
+            f"[{card.cases[n].title}] {one_line(readable(shown), 50)!r}; if those pass, it is "
+            f"{theirs.verdict} ({theirs.difference * 100:+.1f} points): use {reading} if they "
+            "should, and else --score exact",
+            [gate for gate in REGRESSION_GATES for c in changed.values() if fails(gate, c, rules)],
+        )
+        return
+    noted = False
+    for (reading, name), times in sorted(flips.most_common(), key=lambda f: f[0][0] not in changed):
+        failed = sum(outcome.score == 0 for outcome in card.all(name))
+        effect = " The verdict is the same either way." if contest else ""
+        if c := changed.get(reading):
+            effect = f" Read so, {c.variant} is {c.verdict} ({c.difference * 100:+.1f} points)."
+        if reading == WHOLE_LIST:
+            yield remark(
+                f"A list of answers is read as any one of them, and {count(times, 'reply')} of "
+                f'{name} passed with one item. To need the whole list, write [["a", "b"]].{effect}'
+            )
+        elif not noted and (c or times >= max(2, failed / 4)):
+            share, noted = f"{times} of {count(failed, 'failed reply')}", True
+            yield remark(f"{share} of {name} would pass with {reading}.{effect}")

@@ -7,11 +7,10 @@ from typing import Any
 from abkit.analysis.contest import Contrast, Rate, rate
 from abkit.analysis.findings import Findings, Ruling, ruling
 from abkit.analysis.gates import Gate
-from abkit.analysis.recount import Claim, recount
+from abkit.analysis.recount import Claim, recount, swap
 from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.stopping import Weighing
 from abkit.analysis.summary import RunSummary, VariantSummary
-from abkit.analysis.swap import swap
 from abkit.analysis.views import case_input
 from abkit.base.errors import extra
 from abkit.base.records import Inline, Json, Private, frozen, picked

@@ -5,34 +5,185 @@ Each is a test that is shown some positions, and yields those that it marks with
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterator
+from itertools import pairwise, product
 from typing import Any
 
 from abkit.analysis.contest import rate
-from abkit.analysis.scorecard import Scorecard, known_mean, primary
-from abkit.analysis.symptoms import (
-    Marked,
-    Names,
-    cut_off,
-    echoes,
-    empty,
-    hedges,
-    missed,
-    padding,
-    stock_text,
-)
-from abkit.base.records import frozen
-from abkit.base.text import as_text
+from abkit.analysis.scorecard import Scorecard, known_mean, mean, primary
+from abkit.base.records import frozen, unpacked
+from abkit.base.text import as_text, listing
+from abkit.calls.model import PROMPT_FAULTS
 from abkit.inputs.templates import conversation
-from abkit.inputs.variants import fixed_text, slots_of
+from abkit.inputs.variants import fixed_text, slots_of, text_of
 from abkit.running.earlier import keys_of
 from abkit.running.log import RunLog
 from abkit.running.prepare import input_columns, originals_of
 from abkit.running.spec import RunSpec
-from abkit.scoring.answers import answers_of, expected_in
+from abkit.scoring.answers import answers_of, contains, expected_in
+from abkit.scoring.outcome import Attempt, Outcome
+from abkit.scoring.reading import last_match, readable
 from abkit.scoring.scorer import Scorer
-from abkit.scoring.words import bare, words_of
+from abkit.scoring.words import NUMBER, bare, words_of
+
+Names = tuple[str, str]  # The baseline's and the variant's.
+Marked = Iterator[tuple[int, str]]
+SEVERAL = 3  # Cases that get one sentence, before it counts as stock text.
+WHOLE_REPLY_SCORERS = ("exact", "loose", "json", "fields", "tools")  # No hedge passes them.
+SERIAL = re.compile(r"(?<![\w:.-])(?=[\w:.-]{5})[\w:.-]*\d[\w:.-]*")  # An id, or the time.
+OR = (
+    r"or|oder|ou|oppure|eller|tai|lub|albo|nebo|vagy|sau|veya|atau|hoặc|или|або|أو|या|或(?: 者)?"
+    r"|还 是|ま た は|또 는|maybe|perhaps|possibly"
+)
+OR_OR_PARTICLE = "o|u|of|か"  # These mean "or" only between two numbers or two known answers.
+VARIANT = slice(1, 2)
+
+
+def each_reply(
+    test: Callable[[Scorecard, Attempt], object],
+    when: Callable[[Outcome], object],
+    sides: slice = slice(2),
+) -> Callable[[Scorecard, Names, list[int]], Marked]:
+    """A test of single replies. Only those whose outcome passes `when` are read back."""
+
+    def marked(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+        for n, name in product(positions, names[sides]):
+            if any(map(when, card.outcomes[name][n])):
+                made = card.attempts(name, n)
+                yield from ((n, readable(a.reply)) for a, o in made if when(o) and test(card, a))
+
+    return marked
+
+
+def of_kind(*kinds: str) -> Callable[[Scorecard, Names, list[int]], Marked]:
+    return each_reply(lambda *_: True, lambda o: o.kind in kinds and o.score != 1)
+
+
+def empty(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+    """A refusal is one prompt's fault. If both were turned away, the pair says nothing."""
+    yield from of_kind("empty")(card, names, positions)
+    for n in positions:
+        kinds = {outcome.kind for name in names for outcome in card.outcomes[name][n]}
+        if kinds <= {"refusal", *PROMPT_FAULTS}:
+            yield n, f"({listing(sorted(kinds))})"
+
+
+def was_missed(card: Scorecard, attempt: Attempt) -> bool:
+    pattern, text = card.spec.scoring.extract, readable(attempt.reply)
+    if not pattern or last_match(re.compile(pattern), text) is not None:
+        return False
+    answers = answers_of(attempt.expected)
+    return not answers or any(contains(text, bare(a)) or contains(text, a) for a in answers)
+
+
+def is_echo(card: Scorecard, attempt: Attempt) -> bool:
+    """A sentence that is quoted from a passage is a small part of it, and working adds words."""
+    said, answers = words_of(attempt.answer or ""), answers_of(attempt.expected)
+    if len(said) < 6 + max((len(words_of(answer)) for answer in answers), default=0):
+        return False
+    asked = " ".join(as_text(attempt.case.get(column)) for column in input_columns(card.spec))
+    prompt = f"{text_of(attempt.variant)} {asked}"
+    ours, theirs = (set(pairwise(words)) for words in (said, words_of(prompt)))
+    sources = (set(pairwise(words_of(text))) for text in (asked, text_of(attempt.variant)))
+    copied = any(len(ours & source) > max(3, 0.6 * len(source)) for source in sources)
+    gives_it_away = not answers or any(contains(prompt, answer) for answer in answers)
+    return copied and gives_it_away and len(ours & theirs) > len(ours) / 2
+
+
+def is_hedge(card: Scorecard, attempt: Attempt) -> bool:
+    """The right answer stands next to another: after "or", or in a list of the cases' answers."""
+    right = [bare(answer) for answer in answers_of(attempt.expected)]
+    text = f" {bare(attempt.answer or '')} "
+    if text.strip() in right or card.spec.scoring.name in WHOLE_REPLY_SCORERS:
+        return False
+    for answer in (answer for answer in right if f" {answer} " in text):
+        before, _, after = text.rpartition(f" {answer} ")
+        before, numeric = before[-200:] + " ", NUMBER.fullmatch(answer)
+        other, joint = r"\w+", rf"(?:(?:{OR}) )+"
+        if numeric:
+            other, joint = r"-?[\d.]+", rf"(?:(?:{OR}|{OR_OR_PARTICLE}) )+"
+        if re.search(rf" {other} {joint}$", before) or re.match(rf"{joint}{other}", after):
+            return True
+        gap = rf"(?:(?:[/|-]|{OR_OR_PARTICLE}) )*"
+        left, right_of = re.sub(rf" {gap}$", "", before), re.sub(rf"^{gap}", "", after[:200])
+        beside = (words for n in range(1, 6) for words in (left.split()[-n:], right_of.split()[:n]))
+        if not numeric and set(map(" ".join, beside)) & card.answers - {*right}:
+            return True
+    return False
+
+
+def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+    """Also a reply that keeps the baseline's wrong guess, and adds the right one."""
+    yield from each_reply(is_hedge, lambda o: o.score and o.length > 2, VARIANT)(
+        card, names, positions
+    )
+    for n in () if card.spec.scoring.name in WHOLE_REPLY_SCORERS or card.relative else positions:
+        for (a, old), (b, new) in zip(*(card.attempts(name, n) for name in names), strict=False):
+            guess, said = bare((a.answer or "")[:60]), b.answer or ""
+            is_guess = old.score == 0 and 3 < old.length < 60 and not re.search(r"\d", guess)
+            is_rival = is_guess and not any(contains(a, guess) for a in answers_of(b.expected))
+            if new.score == 1 and is_rival and contains(said, guess):
+                yield n, said
+
+
+def padding(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+    for n in positions if card.spec.scoring.uses("fields") else ():
+        made = ([attempt for attempt, _ in card.attempts(name, n)] for name in names)
+        old, new = (
+            {k for a in side for k in keys_in(a.answer) - keys_in(a.expected)} for side in made
+        )
+        if new - old:
+            yield n, listing(sorted(new - old))
+
+
+def keys_in(value: Any) -> set[str]:
+    return set(fields) if isinstance(fields := unpacked(value), dict) else set()
+
+
+def wording_of(text: str, attempt: Attempt) -> str:
+    """A notice without what changes from call to call: an id, a wait, or the quoted input."""
+    frame = text = SERIAL.sub("#", text)
+    for quoted in (SERIAL.sub("#", as_text(value)) for value in attempt.case.fields.values()):
+        frame = frame.replace(quoted, "#") if len(quoted) > 12 else frame
+    if not re.search(r"\d", as_text(attempt.expected)):
+        frame = re.sub(r"[\d.]*\d", "#", frame)
+    return frame if len(words_of(frame[:99])) > 3 else text
+
+
+def stock_text(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+    """A sentence that is no answer, for several cases. An outage can look so in any language."""
+    for name in names:
+        alike: dict[int, list[tuple[int, Outcome]]] = {}
+        for n, made in enumerate(card.outcomes[name]):
+            for o in (o for o in made if o.length and o.kind != "tool_call"):
+                alike.setdefault(o.said, []).append((n, o))
+        wanted, sentences = set(positions), dict[str, list[tuple[int, Outcome]]]()
+        for group in alike.values():
+            n, first = group[0]
+            if first.length >= 4 and (len(group) > 1 or (first.length < 400 and first.score != 1)):
+                attempt = next(a for a, o in card.attempts(name, n) if o is first)
+                text = readable(attempt.reply)
+                is_answer = bare(attempt.answer or text) in card.answers
+                is_answer |= set() < keys_in(attempt.answer) <= keys_in(attempt.expected)
+                if len(words_of(text[:99])) > 1 and len(text.encode()) >= 8 and not is_answer:
+                    sentences.setdefault(wording_of(text, attempt), []).extend(group)
+        repeated = {t: g for t, g in sentences.items() if len({n for n, _ in g}) >= SEVERAL}
+        # A prompt that always answers in a set sentence is guessing, and not down.
+        replies = sum(map(len, alike.values()))
+        set_phrases = sum(map(len, repeated.values())) >= 0.8 * replies
+        for text, group in repeated.items():
+            right = mean([bool(o.flipped_by) or (o.score or 0) >= 0.6 for _, o in group])
+            guessing = set_phrases and right > 0
+            if card.relative:  # With no answers to go by, a label is short or one of a set.
+                is_short = len(words_of(text)) <= 3 and text[-1].isalnum()
+                right, guessing = 0, (set_phrases or is_short) and len(group) < replies / 2
+            if right < 0.75 and not guessing:
+                yield from ((n, text) for n, _ in group if n in wanted)
+
+
+cut_off = of_kind("cut_off", "too_long")
+missed = each_reply(was_missed, lambda o: o.problem == "no_answer")
+echoes = each_reply(is_echo, lambda o: o.score and o.length > 20, VARIANT)
 
 
 @frozen

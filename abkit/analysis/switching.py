@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.doubt import Doubt, carried, fails, remark
-from abkit.analysis.recount import LUCKY, ONE_SIDED
+from abkit.analysis.recount import LUCKY, ONE_SIDED, skills_of
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import FIGURES, Price, change
-from abkit.analysis.swap import skills_of
 from abkit.base.records import frozen
 from abkit.base.stats import TIE, Level, Sums, cases_needed, paired_z
 from abkit.base.text import count

@@ -20,8 +20,7 @@ from abkit.calls.model import CallError
 from abkit.cli.experiment import read_experiment, replayed
 from abkit.cli.flags import Output, Parser
 from abkit.cli.launch import DryRun
-from abkit.cli.writing import target_of, written
-from abkit.reports.result import Result, writer
+from abkit.reports.result import Result, target_of, writer, written
 from abkit.running.log import RunLog
 from abkit.running.logfile import new_log_path
 from abkit.scoring.answers import NO_KEY

@@ -14,9 +14,9 @@ from abkit.base.secrets import variable
 from abkit.base.text import nearest, plain_name
 from abkit.calls.request import FAMILIES, is_configured
 from abkit.cli.flags import Flags
-from abkit.cli.writing import target_of
 from abkit.inputs.tables import read_toml
 from abkit.inputs.variants import Prompt, Prompts, located, make_variant
+from abkit.reports.result import target_of
 from abkit.running.log import RunLog
 
 # Beside the flags: what all the prompts share, and a log to replay if no model is configured.

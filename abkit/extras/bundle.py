@@ -10,7 +10,7 @@ from pathlib import Path
 from abkit.base.console import HOME, note
 from abkit.cli.command import Command, example_file
 from abkit.cli.flags import Parser
-from abkit.cli.writing import replacing
+from abkit.reports.result import replacing
 
 NAME = "prompt-ab.pyz"
 MODULES = "paired_harness prompt_ab ab_client ab_input ab_live ab_output ab_prompts ab_runlog"

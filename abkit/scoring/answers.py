@@ -1,20 +1,138 @@
-"""The expected answers of a case file: finding, checking and describing them."""
+"""The expected answers, and the built-in scorers that compare a reply's answer with one of them."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from abkit.base.console import note
-from abkit.base.errors import InputError
-from abkit.base.records import json_field, unpacked
+from abkit.base.errors import InputError, extra
+from abkit.base.records import json_field, parse_json, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, one_line
 from abkit.inputs.cases import Case
-from abkit.scoring.matching import ANY_JSON, accepted_answers, answer_fault
-from abkit.scoring.words import bare
+from abkit.scoring.words import bare, may_hold, named, words_of
 
+ANY_JSON = object()  # Stands in for the answer where a case file gives none.
+QUOTED_ITEM = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+PYTHON_LIST = re.compile(rf"\s*\[\s*(?:(?:{QUOTED_ITEM})[,\s]*)+\]\s*")
 MOST_LABELS = 100
 NO_KEY = "if there are none, rate the replies that differ with --score people"
+
+
+def exact(answer: str, expected: Any) -> float:
+    return float(fold(answer) == fold(as_text(expected)))
+
+
+def loose(answer: str, expected: Any) -> float:
+    wanted = as_text(expected)
+    return float(len(answer) < 2 * len(wanted) + 40 and bare(answer) == bare(wanted))
+
+
+def contains(answer: str, expected: Any) -> float:
+    wanted = as_text(expected).strip()
+    found = may_hold(answer, wanted) and wanted in named(answer, (wanted,))
+    return float(found or exact(answer, wanted))
+
+
+def number(answer: str, expected: Any) -> float | None:
+    from abkit.scoring.numerals import number_given, only_number, same_number
+
+    given = number_given(answer)
+    return None if given is None else float(same_number(given, only_number(as_text(expected))))
+
+
+def regex(answer: str, expected: Any) -> float:
+    return float(re.search(as_text(expected), answer) is not None)
+
+
+def same_value(given: Any, wanted: Any, text: Callable[[str], str] = str) -> bool:
+    if isinstance(given, dict) and isinstance(wanted, dict):
+        same_keys = given.keys() == wanted.keys()
+        return same_keys and all(same_value(given[key], wanted[key], text) for key in wanted)
+    if isinstance(given, list) and isinstance(wanted, list):
+        pairs = zip(given, wanted, strict=False)
+        return len(given) == len(wanted) and all(same_value(a, b, text) for a, b in pairs)
+    if isinstance(given, str) and isinstance(wanted, str):
+        return text(given) == text(wanted)
+    # In Python True == 1; in JSON it is not.
+    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
+
+
+def same_json(answer: str, expected: Any) -> float | None:
+    try:
+        given = parse_json(answer)
+    except ValueError:
+        return None
+    readings = [expected]
+    if isinstance(expected, str):  # A cell of a table holds its JSON as text.
+        with suppress(ValueError):
+            readings.append(parse_json(expected))
+    return float(expected is ANY_JSON or any(same_value(given, one) for one in readings))
+
+
+def f1(answer: str, expected: Any) -> float:
+    given, wanted = Counter(words_of(answer)), Counter(words_of(as_text(expected)))
+    if not wanted:
+        return exact(answer, expected)
+    return 2 * (given & wanted).total() / (given.total() + wanted.total())
+
+
+SCORERS: dict[str, Callable[[str, Any], float | None]] = {
+    "exact": exact,
+    "loose": loose,
+    "contains": contains,
+    "number": number,
+    "regex": regex,
+    "json": same_json,
+    "f1": f1,
+}
+
+
+def accepted_answers(expected: Any, scorer: str = "") -> list[Any]:
+    """A JSON list means any of its items. Compared whole, the list itself counts too."""
+    # As a pattern, [12] is a set of characters and no list.
+    is_pattern = scorer == "regex" and not as_text(expected).lstrip().startswith('["')
+    listed = expected if is_pattern else unpacked(expected)
+    if isinstance(listed, str) and not is_pattern and PYTHON_LIST.fullmatch(listed):
+        import ast  # As pandas and NumPy save a list.
+
+        with suppress(SyntaxError, ValueError):
+            listed = list(map(ast.literal_eval, re.findall(QUOTED_ITEM, listed)))
+    if is_pattern or not isinstance(listed, list):
+        return [expected]
+    return [*listed, expected] if scorer == "json" or (scorer == "exact" and listed) else listed
+
+
+def answer_fault(expected: Any, scorer: str) -> str | None:
+    """Why a scorer cannot use this expected answer, if it cannot."""
+    if expected is ANY_JSON:
+        return None
+    if scorer in ("json", "fields") and re.match(r"\s*[\[{][\[{\s]*'", as_text(expected)):
+        return "is written as Python prints it; save it as JSON, with double quotes"
+    if scorer == "fields":
+        is_object = isinstance(value := unpacked(expected), dict) and value
+        return None if is_object else 'is not a JSON object; write it as {"city": "Oslo"}'
+    if scorer == "tools":
+        fault: str | None = extra("tools.answer_fault", "--score tools")(expected)
+        return fault
+    for answer in accepted_answers(expected, scorer) or [""]:
+        text = as_text(answer)
+        if not text.strip() or (answer is None and scorer != "json"):
+            return "is blank; fill it in or remove the row"
+        if scorer == "number" and not number(text, text):
+            return "is not one number; write it as in 1234.5 or 3/4, or choose another --score"
+        if scorer == "regex" and (fault := pattern_fault(text)):
+            return f"{fault}; correct it"
+    return None
+
+
+def pattern_fault(pattern: str) -> str | None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"is not a regular expression ({error})"
+    return None
 
 
 def expected_in(case: Case, column: str, key: str | None, scorer: str = "") -> Any:

@@ -15,8 +15,7 @@ from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import Variant, text_of
-from abkit.scoring.answers import answers_of, expected_in
-from abkit.scoring.matching import accepted_answers, contains
+from abkit.scoring.answers import accepted_answers, answers_of, contains, expected_in
 from abkit.scoring.outcome import SCORABLE, Attempt, Mark
 from abkit.scoring.reading import without_thinking
 from abkit.scoring.words import by_spelling, named

@@ -23,8 +23,14 @@ from abkit.running.spec import (
     Marking,
     RunSpec,
 )
-from abkit.scoring.answers import check_answer, expected_in, few_labels, lookalike_answers
-from abkit.scoring.matching import ANY_JSON, pattern_fault
+from abkit.scoring.answers import (
+    ANY_JSON,
+    check_answer,
+    expected_in,
+    few_labels,
+    lookalike_answers,
+    pattern_fault,
+)
 from abkit.scoring.parts import LABEL, built_in
 
 NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])

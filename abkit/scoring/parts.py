@@ -1,7 +1,8 @@
 """A scorer's name to the function that marks a reply. To add a scorer, start here."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from abkit.base.errors import InputError, extra
@@ -9,8 +10,7 @@ from abkit.base.records import unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold
 from abkit.running.spec import GIVEN, PREFERENCE
-from abkit.scoring.labels import mark_label
-from abkit.scoring.matching import (
+from abkit.scoring.answers import (
     ANY_JSON,
     SCORERS,
     accepted_answers,
@@ -18,12 +18,18 @@ from abkit.scoring.matching import (
     same_json,
     same_value,
 )
-from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
+from abkit.scoring.labels import mark_label
+from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, SCORABLE, Attempt, Mark, Part
 from abkit.scoring.reading import readable
 from abkit.scoring.words import bare, by_spelling, named
 
 LABEL = "valid-label"  # The sensitivity tester's.
 ELSEWHERE = {"tools": "tools.mark", GIVEN: "imports.given", PREFERENCE: "imports.given"}
+FENCED = r"(?s)```(?:\w*\n)?(.*?)```"
+# Each reading is named by what the user would do to get it.
+UNFENCED = f"--extract '{FENCED}'"
+WHOLE_REPLY = "the whole reply, where nothing could be extracted"
+WHOLE_LIST = "the whole list"
 
 
 def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
@@ -90,3 +96,36 @@ def fields(attempt: Attempt) -> Mark:
         key: float(key in reply and same_value(reply[key], wanted[key], fold)) for key in wanted
     }
     return Mark(sum(right.values()) / len(right), checks=right)
+
+
+def flipping(
+    scorer: str, labels: tuple[str, ...], numeric: bool, attempt: Attempt, passed: bool
+) -> Iterator[str]:
+    """The readings under which this reply would score the other way, the strictest first."""
+
+    def passes(answer: str, how: str = scorer) -> bool:
+        return compare_text(how, labels, replace(attempt, answer=answer.strip())).score == 1
+
+    answer = attempt.answer
+    if passed:
+        is_list = scorer == "json" and isinstance(items := unpacked(attempt.expected), list)
+        if is_list and not same_json(answer or "", items):
+            # [["a", "b"]] accepts just that list, and is the way to say so.
+            given = unpacked(answer)
+            if not (isinstance(given, list) and any(same_value(given, item) for item in items)):
+                yield WHOLE_LIST
+    elif answer is None:
+        if attempt.reply.kind in SCORABLE and passes(readable(attempt.reply)):
+            yield WHOLE_REPLY
+    elif scorer in ("exact", "loose", "json"):
+        if "```" in answer and (fenced := re.search(FENCED, answer)) and passes(fenced[1]):
+            yield UNFENCED
+        if isinstance(fields := unpacked(answer), dict):
+            keys = (key for key, value in fields.items() if passes(as_text(value), "exact"))
+            yield from (f"--json-key {key}" for key in keys if len(key) < 40)
+        for how in ("loose", "number" if numeric else "contains") if scorer != "json" else ():
+            if how != scorer and passes(answer, how):
+                yield f"--score {how}"
+        in_prose = scorer == "json" and not isinstance(fields, dict | list) and "```" not in answer
+        if in_prose and passes(answer[answer.find("{") : answer.rfind("}") + 1]):
+            yield r"--extract '(?s)\{.*\}'"

@@ -16,11 +16,9 @@ from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
 from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
-from abkit.scoring.answers import expected_in, few_labels
-from abkit.scoring.leniency import flipping
-from abkit.scoring.matching import SCORERS, answer_fault
+from abkit.scoring.answers import SCORERS, answer_fault, expected_in, few_labels
 from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
-from abkit.scoring.parts import LABEL, built_in
+from abkit.scoring.parts import LABEL, built_in, flipping
 from abkit.scoring.reading import calls_as_text, last_match, readable, sounds_like_refusal
 
 UNSCORED = Mark(None, checks={OTHERS: None})

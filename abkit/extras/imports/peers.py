@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.analysis.doubt import Doubt
-from abkit.analysis.symptoms import SERIAL
+from abkit.analysis.suspects import SERIAL
 from abkit.base.errors import InputError, Problems
 from abkit.base.records import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text, digest, fold

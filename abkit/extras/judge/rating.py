@@ -17,13 +17,13 @@ from abkit.calls.model import Reply
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
 from abkit.cli.reread import are_logs, reread
-from abkit.cli.writing import check_target, replacing
 from abkit.extras.judge.differences import changes_between, draws_from_all
 from abkit.extras.judge.pairs import Pair, pair_text, rating_page
 from abkit.extras.judge.preference import RATINGS
 from abkit.extras.judge.setup import task_columns
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
+from abkit.reports.result import check_target, replacing
 from abkit.running.log import Sample
 from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import Run

@@ -7,7 +7,7 @@ from itertools import cycle, islice, takewhile
 
 from abkit.analysis.contest import Contest, Contrast, agreed, classify
 from abkit.analysis.scorecard import Lead, Scorecard, Unit, known_mean, mean
-from abkit.analysis.symptoms import Names
+from abkit.analysis.suspects import Names
 from abkit.base.records import frozen
 from abkit.base.stats import Sums, paired_interval
 from abkit.extras.judge.differences import Changes, vote_on

@@ -11,8 +11,8 @@ from abkit.base.schemas import fits
 from abkit.base.text import fold
 from abkit.calls.model import Reply
 from abkit.extras.tools.offers import tools_for
+from abkit.scoring.answers import same_value
 from abkit.scoring.labels import validity
-from abkit.scoring.matching import same_value
 from abkit.scoring.outcome import FAIL, PASS, SCORABLE, Attempt, Mark
 
 SHAPES = '{"name": "f", "arguments": {...}}, a list of those, or [] for no call'
