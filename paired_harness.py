@@ -36,8 +36,7 @@ from abkit.cli.command import Command, example_file
 from abkit.cli.experiment import arguments_of
 from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
 from abkit.cli.launch import launch
-from abkit.cli.reread import report_command, reread
-from abkit.cli.setup import read_run
+from abkit.cli.setup import read_run, report_command, reread
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Prompts, Variant
 from abkit.reports.comparison import comparison_report

@@ -1,25 +1,74 @@
-"""From a run's specification to its calls: preview it, replay a recording, or execute it."""
+"""From a run's specification to its calls: forecast them, replay a recording, or execute them."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from abkit.analysis.forecast import FREE_TIER, forecast, outlook
 from abkit.analysis.suspects import was_picked
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.text import as_text, count
+from abkit.base.records import frozen
+from abkit.base.stats import cases_needed, smallest_effect
+from abkit.base.text import as_text, count, duration
 from abkit.calls.request import request_body
 from abkit.inputs.variants import messages_for
-from abkit.reports.phrases import forecast_text
+from abkit.reports.phrases import money
 from abkit.running import earlier
 from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
-from abkit.running.rules import CallOptions
+from abkit.running.rules import CallOptions, Rules
 from abkit.running.run import Run, execute
 from abkit.running.spec import RunSpec
+
+ASSUMED_DISAGREEMENT = 0.2
+FREE_TIER = 50  # Calls a day.
+# Shares of the cases that a variant runs, on average, in `tests/simulations.py`.
+RUN_IF_STOPPING = 0.69  # Under --stop-early, when the gain is the one planned for.
+RUN_IF_RACING = 0.26  # In a race of equals, for each but the leader and the baseline.
+
+
+@frozen
+class Forecast:
+    """`calls`, `cost` and `seconds` are those of a run that goes to its end."""
+
+    calls: int
+    cost: float | None
+    seconds: float | None
+    expected_calls: int
+    expected_cost: float | None
+    daily_calls: int
+    days: int
+
+
+def forecast(
+    calls: int, cost: float | None, seconds: float | None, prompts: int, rules: Rules, quota: int
+) -> Forecast:
+    share = RUN_IF_STOPPING if rules.stop_early else 1.0
+    if rules.pick_best:
+        share *= (2 + RUN_IF_RACING * (prompts - 2)) / prompts
+    expected = math.ceil(calls * share)
+    return Forecast(
+        calls, cost, seconds, expected, cost and cost * share, quota, math.ceil(expected / quota)
+    )
+
+
+def outlook(spec: RunSpec) -> str:
+    size = count(spec.units, "unit" if spec.rules.unit else "case")
+    if not spec.pairs:
+        return size
+    critical = spec.rules.level(len(spec.pairs), 1).critical(1)
+    needed = partial(cases_needed, mean_square=ASSUMED_DISAGREEMENT, critical=critical)
+    if spec.rules.saves and (margin := spec.rules.margin / 100):
+        proof = f"to show an equal variant within {spec.rules.margin:g} points takes about"
+        often, seldom = (needed(0, mean_square=share, margin=margin) for share in (0.2, 0.05))
+        return f"{size}; {proof} {often:,} if the two disagree on 20%, or {seldom:,} on 5%"
+    if (effect := smallest_effect(needed, spec.units)) is None:
+        return f"{size} cannot detect any difference"
+    return f"{size} can detect a difference of about {effect * 100:.0f} points"
 
 
 class DryRun(Exception):
@@ -128,3 +177,14 @@ def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
     basis = " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
     basis = "" if cost is None else basis
     return "\n\n".join([*sections, text + basis])
+
+
+def forecast_text(forecast: Forecast, pricing: str) -> str:
+    calls = count(forecast.expected_calls, "call")
+    if forecast.expected_calls < forecast.calls:
+        calls = f"about {calls} (at most {forecast.calls:,})"
+    days = f"{count(forecast.days, 'day')} on a quota of {forecast.daily_calls:,} a day"
+    cost = f"about {money(forecast.expected_cost)}"
+    cost = f"unknown without {pricing}" if forecast.expected_cost is None else cost
+    time = f" Time: up to {duration(forecast.seconds)}." if forecast.seconds else ""
+    return f"Expect {calls}: {days} (--max-calls). Cost: {cost}.{time}"

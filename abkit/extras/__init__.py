@@ -10,7 +10,7 @@ PARTS = {
     "bundle.bundle": "bundle:bundle_command",
     "imports.history": "imports.history:history_result",
     # A format to its writer.
-    "imports.csv": "imports.export:as_csv",
+    "imports.csv": "imports.sheets:as_csv",
     "pages.html": "pages.page:as_html",
     "pages.markdown": "pages.markdown:as_markdown",
     "pages.markup": "pages.markup",
@@ -23,10 +23,10 @@ PARTS = {
     "tools.mark": "tools.marks:mark_calls",
     "tools.mark_validity": "tools.marks:mark_validity",
     "tools.answer_fault": "tools.marks:call_fault",
-    "code.mark": "code.scoring:own",
+    "code.mark": "code.calling:own",
     # What the user named to a thing.
     "imports.results": "imports.results:read_results",
-    "judge.reopened": "judge.reopening:reopened",
+    "judge.reopened": "judge.setup:reopened",
     "bundle.fixtures": "bundle:unpacked_fixtures",
     "imports.paired": "imports.pairing:paired_logs",
     "imports.sheets": "imports.sheets",
@@ -36,7 +36,7 @@ PARTS = {
     "tools.history": "tools.history",
     "code.function": "code.loading:load_function",
     "code.variant": "code.loading:code_variant",
-    "code.resumed": "code.fingerprint:resumed",
+    "code.resumed": "code.loading:resumed",
     "code.model": "code.calling:own_model",
     # A second opinion on a contrast.
     "judge.opinion": "judge.opinion:second_opinion",

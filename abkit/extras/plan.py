@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from abkit.analysis.findings import Findings
-from abkit.analysis.forecast import ASSUMED_DISAGREEMENT, FREE_TIER, Forecast, forecast
 from abkit.analysis.summary import total
 from abkit.base.errors import InputError
 from abkit.base.options import check_options, option, take
@@ -12,8 +11,8 @@ from abkit.base.stats import cases_needed, smallest_effect
 from abkit.base.text import count
 from abkit.cli.command import Command
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of
+from abkit.cli.launch import ASSUMED_DISAGREEMENT, FREE_TIER, Forecast, forecast, forecast_text
 from abkit.reports.document import Block, Text
-from abkit.reports.phrases import forecast_text
 from abkit.reports.result import Result
 from abkit.running.rules import CallOptions, Rules
 

@@ -5,12 +5,11 @@ from typing import Protocol
 
 from abkit.analysis.contest import Contrast, Rate
 from abkit.analysis.findings import Ruling
-from abkit.analysis.forecast import Forecast
 from abkit.analysis.gates import Gate
 from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.base.records import known
 from abkit.base.stats import TIE
-from abkit.base.text import count, duration
+from abkit.base.text import count
 from abkit.reports.document import Bar, Block, Chart, Costs, Table, Text
 from abkit.running.rules import Rules
 
@@ -223,17 +222,6 @@ def footer(run: RunSummary, *facts: str) -> Text:
     if run.date:  # Another tool's results have no calls to speak of.
         parts += [*run.models, run.date[:10], f"seed {run.seed}", calls_made(run)]
     return Text("; ".join(parts) + (f". Log: {run.log}" if run.log else "."), "aside")
-
-
-def forecast_text(forecast: Forecast, pricing: str) -> str:
-    calls = count(forecast.expected_calls, "call")
-    if forecast.expected_calls < forecast.calls:
-        calls = f"about {calls} (at most {forecast.calls:,})"
-    days = f"{count(forecast.days, 'day')} on a quota of {forecast.daily_calls:,} a day"
-    cost = f"about {money(forecast.expected_cost)}"
-    cost = f"unknown without {pricing}" if forecast.expected_cost is None else cost
-    time = f" Time: up to {duration(forecast.seconds)}." if forecast.seconds else ""
-    return f"Expect {calls}: {days} (--max-calls). Cost: {cost}.{time}"
 
 
 def costs(variants: Iterable[VariantSummary], quality: str) -> Costs:

@@ -1,4 +1,4 @@
-"""The user's own code: as a whole variant, or as the model that answers a prompt."""
+"""Running the user's own code: as a whole variant, as the model for a prompt, or as a scorer."""
 
 import atexit
 import copy
@@ -10,25 +10,29 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.records import Json, amount, children, dig, unpacked
+from abkit.base.records import Json, amount, as_json, children, dig, unpacked
 from abkit.base.secrets import describe_error, redact
-from abkit.base.text import as_text, digest, find_name, one_line
+from abkit.base.text import as_text, digest, find_name, one_line, plain_name
 from abkit.calls.client import Models
 from abkit.calls.model import MAX_REPLY_BYTES, CallError, Model, Reply
 from abkit.calls.response import tool_calls
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant, messages_for
+from abkit.running.spec import own_key
+from abkit.scoring.outcome import OTHERS, Attempt, Mark
 
 SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "schema", "params", "tools")
 USAGE = ("input_tokens", "output_tokens", "cost")
 RUNNING: set["subprocess.Popen[bytes]"] = set()
 STARTING = threading.Lock()  # Held for good at exit, so that no worker starts one more.
+Function = Callable[[str, Json], Any]
 
 
 def own_model(variant: Variant, models: Models, hidden: Collection[str], judging: bool) -> Model:
@@ -168,3 +172,36 @@ def reply_of(function: Callable[[Any], Any], argument: Any) -> Reply:
     calls = tool_calls([dig(c, "function") or c for c in children(dig(result, "tool_calls"))])
     latency = round(time.monotonic() - started, 4)
     return Reply(text, "ok", None, latency, sent, received, cost, tool_calls=calls)
+
+
+def own(name: str, function: Function | None, attempt: Attempt) -> Mark:
+    """The user's function. Its results go in the log, so that `report` need not run it."""
+    if attempt.answer is None:
+        return Mark(0.0, "no_answer", checks={OTHERS: 0.0})
+    key = digest([name, own_key(attempt.key), attempt.case.fields, attempt.answer])
+    result = attempt.store.reply(key)
+    if function:
+        before, result = replace(result, origin=None), run_function(function, attempt)
+        if as_json(result) != as_json(before):
+            said = {"score": result.score, "checks": result.checks, "error": result.error}
+            attempt.store.append({"type": "score", "key": key, **said})
+    if result.score is None:
+        error = result.error or f"the log has no score from {name}; name it again, as in the run"
+        return Mark(None, "scorer_error", error, {OTHERS: None})
+    return Mark(result.score, checks=result.checks)
+
+
+def run_function(function: Function, attempt: Attempt) -> Reply:
+    # Columns also go by their plain names, so that `Expected` is found as case["expected"].
+    case = {plain_name(name): value for name, value in attempt.case.fields.items()}
+    try:
+        result = function(attempt.answer or "", case | attempt.case.fields)
+        scores = dict(result) if isinstance(result, Mapping) and result else {OTHERS: result}
+        if any(isinstance(score, str | None) or not 0 <= score <= 1 for score in scores.values()):
+            raise ValueError(f"the scorer returned {result!r}, not a bool or a number from 0 to 1")
+        checks = {str(name): float(score) for name, score in scores.items()}
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return Reply(error=describe_error(error))
+    return Reply(score=next(iter(checks.values())), checks=None if OTHERS in checks else checks)

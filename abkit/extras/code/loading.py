@@ -1,23 +1,191 @@
-"""Loading a function or a command that the user names."""
+"""Loading the user's code, and fingerprinting it, so that a log lends no replies of older code."""
 
+import ast
 import contextlib
+import dis
+import hashlib
 import inspect
 import os
+import re
 import runpy
 import sys
-from collections.abc import Callable
+import sysconfig
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate, product
 from pathlib import Path
+from types import CodeType, FunctionType, MethodType
 from typing import Any, cast
 
+from abkit.base.console import HOME
 from abkit.base.errors import InputError
+from abkit.base.records import children, dig
 from abkit.base.secrets import describe_error
-from abkit.base.text import listing
-from abkit.extras.code.fingerprint import imported_by, is_users, of_files, of_function, roots_of
+from abkit.base.text import as_text, digest, listing
 from abkit.inputs.variants import FUNCTION, Variant
+from abkit.running.logfile import OPENING, decode
 
 ADDED: list[str] = []  # To sys.path, the latest first.
+
+
+class Fingerprint(str):
+    """`older` are those by which earlier releases knew the same code, without its imports."""
+
+    older: Sequence[str] = ()
+    whole = True  # It covers all of the user's code that makes the reply.
+
+
+def fingerprint(
+    parts: Any, modules: Iterable[Path], older: Iterable[Any], whole: bool
+) -> Fingerprint:
+    imported = sorted(content(path, b"\n") for path in modules)
+    mark = Fingerprint(digest([parts, imported] if imported else parts))
+    mark.older, mark.whole = list(map(digest, older)), whole
+    return mark
+
+
+def of_files(words: Sequence[str], folder: Path, modules: Iterable[Path] | None) -> Fingerprint:
+    """A file counts by its content, so that editing it calls again and moving it does not."""
+
+    def parts(line_end: bytes | None) -> list[str]:
+        return [content(folder / w, line_end) if os.path.isfile(folder / w) else w for w in words]
+
+    older = map(parts, (None, b"\n", b"\r\n"))
+    return fingerprint(parts(b"\n"), modules or (), older, whole=modules is not None)
+
+
+def of_function(function: Any) -> Fingerprint:
+    used: set[Path] = set()
+    parts = essence(function, used, portable=True)
+    modules = used.union(*map(imported_by, used))
+    return fingerprint(parts, modules, [essence(function, set(), portable=False)], whole=True)
+
+
+def content(path: Path, line_end: bytes | None) -> str:
+    with open(path, "rb") as file:
+        if line_end is None or path.stat().st_size > 2**23:  # No source file is so large.
+            return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.sha256(re.sub(rb"\r?\n", line_end, file.read())).hexdigest()
+
+
+def roots_of(path: Path) -> list[Path]:
+    """Where a file's imports are found: beside it, above its package, and in the current folder."""
+    above = next(
+        folder for folder in path.absolute().parents if not (folder / "__init__.py").exists()
+    )
+    return [path.absolute().parent, above, Path.cwd()]
+
+
+def imported_by(path: Path) -> set[Path]:
+    """The user's modules that a file can import, at any depth, also those that it imports late."""
+    found, waiting = {path.resolve()}, [path.resolve()]
+    while waiting:
+        with suppress(OSError, SyntaxError, ValueError):
+            file = waiting.pop()
+            new = modules_named(ast.parse(file.read_bytes()), file, roots_of(path)) - found
+            found, waiting = found | new, waiting + list(new)
+    return found - {path.resolve()}
+
+
+def modules_named(tree: ast.AST, file: Path, roots: list[Path]) -> set[Path]:
+    places: list[Path] = []
+    for node in ast.walk(tree):
+        names, level = [], getattr(node, "level", 0)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [f"{getattr(node, 'module', None) or ''}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Call) and "import" in ast.unparse(node.func):
+            names = [str(arg.value) for arg in node.args if isinstance(arg, ast.Constant)]
+        for root, name in product(file.parents[level - 1 : level] if level else roots, names):
+            places += accumulate(name.strip(".").split("."), Path.joinpath, initial=root)
+    files = (Path(f"{place}{end}") for place in places for end in (".py", "/__init__.py"))
+    return {one.resolve() for one in files if is_users(one)}
+
+
+def is_users(path: Path) -> bool:
+    libraries = [sysconfig.get_path("stdlib"), "site-packages", "dist-packages"]
+    libraries.append(str(HOME / "abkit"))
+    return os.path.isfile(path) and not any(part in str(path.resolve()) for part in libraries)
+
+
+def source_of(code: CodeType) -> Any:
+    """Unlike its bytecode, the same in every Python. Lambdas on a line differ by their ends."""
+    try:
+        ends = [(line or 0, column or 0) for _, line, _, column in code.co_positions()]
+        return [inspect.getsource(code).strip(), max(ends)[1] if code.co_name == "<lambda>" else 0]
+    except OSError:
+        return None
+
+
+def resumed(variants: list[Variant], logs: list[Any]) -> tuple[list[Variant], list[str]]:
+    """The variants as these logs know them, and a warning where an edit could go unnoticed."""
+    known = set()
+    for path in filter(os.path.isfile, logs):
+        with open(path, "rb") as lines:
+            headers = [decode(line) for line in lines if line.startswith(OPENING)]
+        logged = (v for header in headers for v in children(dig(header, "variants")))
+        known |= {as_text([dig(v, "code"), dig(v, "version")]) for v in logged}
+    found, blind = [], []
+    for v in variants:
+        marks = [v.code, *v.code.older] if isinstance(v.code, Fingerprint) else []
+        code = next((mark for mark in marks if as_text([mark, v.version]) in known), None)
+        found.append(replace(v, code=code) if code else v)
+        blind += [v.name] if code and not getattr(code, "whole", False) else []
+    warning = (
+        f"The logged replies of {listing(blind)} are reused, and the kit cannot see all that they "
+        "depend on. If any of it has changed, raise version in the prompt's or experiment's file."
+    )
+    return found, [warning] if blind else []
+
+
+def essence(value: Any, used: set[Path], portable: bool, seen: frozenset[int] = frozenset()) -> Any:
+    """A function's code, with the constants and the functions of its own file that it uses.
+
+    Lists, dicts and other objects are left out: they change as a program runs. The files of the
+    user's other modules that it reads are added to `used`.
+    """
+    inner = partial(essence, used=used, portable=portable, seen=seen | {id(value)})
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, tuple):
+        return list(map(inner, value))
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, partial):
+        return inner((value.func, value.args, tuple(value.keywords.items())))
+    if isinstance(value, CodeType):
+        source = source_of(value) if portable else None
+        return source or [value.co_code.hex(), value.co_names, inner(value.co_consts)]
+    if isinstance(value, MethodType):
+        return inner(value.__func__)
+    if not isinstance(value, FunctionType):
+        call = vars(type(value)).get("__call__")
+        return inner(call) if isinstance(call, FunctionType) else type(value).__name__
+    if id(value) in seen:
+        return value.__name__
+    cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+    outer = value.__globals__ | {name: cell.cell_contents for name, cell in cells}
+    names = [name for name in sorted(names_read(value.__code__)) if name in outer]
+    modules = (inspect.getmodule(outer[name]) for name in names)
+    files = {getattr(module, "__file__", None) for module in modules} - {outer.get("__file__")}
+    used.update(Path(file).resolve() for file in files if file and is_users(Path(file)))
+    local = tuple(
+        outer[name]
+        for name in names
+        if name in value.__code__.co_freevars
+        or getattr(outer[name], "__globals__", value.__globals__) is value.__globals__
+    )
+    defaults = (value.__defaults__, tuple((value.__kwdefaults__ or {}).items()))
+    return inner((value.__code__, defaults, local))
+
+
+def names_read(code: CodeType) -> set[str]:
+    """The outer names that code reads. One that it also sets is a counter, not a constant."""
+    steps = list(dis.get_instructions(code))
+    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
+    read = read.union(*(names_read(c) for c in code.co_consts if isinstance(c, CodeType)))
+    return read - {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
 
 
 def import_from(roots: list[Path]) -> None:

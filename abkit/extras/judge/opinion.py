@@ -21,8 +21,9 @@ from abkit.extras.judge.differences import (
     hollow_agreement,
     vote_on,
 )
-from abkit.extras.judge.preference import Opinion, Preference
-from abkit.extras.judge.tally import (
+from abkit.extras.judge.preference import (
+    Opinion,
+    Preference,
     rated_contrast,
     ratings_to_settle,
     tally_of_all,

@@ -16,7 +16,7 @@ from abkit.base.text import as_text, count, digest, fold, listing
 from abkit.calls.model import Reply
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
-from abkit.cli.reread import are_logs, reread
+from abkit.cli.setup import are_logs, reread
 from abkit.extras.judge.differences import changes_between, draws_from_all
 from abkit.extras.judge.pairs import Pair, pair_text, rating_page
 from abkit.extras.judge.preference import RATINGS

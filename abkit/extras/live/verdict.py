@@ -1,15 +1,15 @@
 """Live traffic to a verdict. The user is the unit: a hundred requests are still one opinion."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from abkit.analysis.contest import Rate, agreed, classify
 from abkit.analysis.holds import too_small
 from abkit.base.records import UNKNOWN, Inline, Private, frozen
-from abkit.base.stats import anytime, wilson
+from abkit.base.stats import PRIOR, TIE, anytime, chi2_sf, wilson
 from abkit.base.text import count
-from abkit.extras.live.arms import Arm, guarded_error, sample_ratio_p, welch
 from abkit.extras.live.store import Setup, Traffic
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
 from abkit.running.rules import Rules
@@ -23,6 +23,44 @@ FROM joined WHERE experiment = ? GROUP BY variant, user, CASE WHEN user IS NULL 
 PER_VARIANT = """SELECT count(*), total(kind = 'error'), avg(latency),
 total(input_tokens + output_tokens), count(input_tokens + output_tokens), total(cost), count(cost),
 total(kind IN ('ok', 'cut_off', 'refusal')) FROM request WHERE experiment = ? AND variant = ?"""
+
+
+@dataclass(slots=True)
+class Arm:
+    """A running mean and sum of squared deviations (Welford)."""
+
+    n: int = 0
+    mean: float = 0.0
+    squares: float = 0.0
+
+    def add(self, value: float) -> None:
+        self.n += 1
+        gap = value - self.mean
+        self.mean += gap / self.n
+        self.squares += gap * (value - self.mean)
+
+
+def welch(a: Arm, b: Arm) -> tuple[float, float] | None:
+    """Welch's t for b minus a and its degrees of freedom, if the values vary at all."""
+    if min(a.n, b.n) < 2 or a.squares + b.squares < TIE:
+        return None
+    va, vb = (arm.squares / (arm.n * (arm.n - 1)) for arm in (a, b))
+    df = (va + vb) ** 2 / (va**2 / (a.n - 1) + vb**2 / (b.n - 1))
+    return (b.mean - a.mean) / math.sqrt(va + vb), df
+
+
+def guarded_error(a: Arm, b: Arm) -> float:
+    """A standard error that does not trust a small arm which has seen no failure yet."""
+    separate = sum((arm.squares + PRIOR) / (arm.n * (arm.n - 1)) for arm in (a, b))
+    pooled = (a.squares + b.squares) / (a.n + b.n - 2) * (1 / a.n + 1 / b.n)
+    return math.sqrt(max(separate, pooled))
+
+
+def sample_ratio_p(users: Sequence[int], weights: Sequence[float]) -> float:
+    """The chance of a split at least this far from the planned one."""
+    planned = [sum(users) * weight / sum(weights) for weight in weights]
+    chi2 = sum((seen - due) ** 2 / due for seen, due in zip(users, planned, strict=True) if due)
+    return chi2_sf(chi2, len(users) - 1)
 
 
 @dataclass
