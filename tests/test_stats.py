@@ -50,7 +50,7 @@ def pass_fail(rng, wins, losses):
 
 
 def simulate(rng, cases, wins, losses, rules):
-    contest = Contest("a", "b", rules.level(1, cases), rules)
+    contest = Contest(None, "a", "b", rules.level(1, cases), rules)
     for _ in range(cases):
         contest.add(pass_fail(rng, wins, losses))
         if reason_to_stop(contest, 0):

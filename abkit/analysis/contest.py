@@ -3,19 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from abkit.analysis.scorecard import Lead, Measure, Scorecard, mean, primary
+from abkit.analysis.scorecard import Among, Lead, Measure, Names, Scorecard, check, mean, primary
+from abkit.base import stats
 from abkit.base.records import UNKNOWN, frozen
-from abkit.base.stats import (
-    TIE,
-    Level,
-    Sums,
-    TTest,
-    cases_needed,
-    paired_interval,
-    paired_t,
-    paired_z,
-    wilson,
-)
+from abkit.base.stats import TIE, Level, Sums, TTest, paired_interval, paired_t, wilson
 from abkit.running.rules import Rules
 
 
@@ -84,6 +75,7 @@ class Contest:
     could make of the variant. Nothing is concluded unless all three agree.
     """
 
+    card: Scorecard
     baseline: str
     variant: str
     level: Level
@@ -94,6 +86,10 @@ class Contest:
     baseline_total: float = 0.0
     stopped: str | None = None
 
+    @property
+    def names(self) -> Names:
+        return self.baseline, self.variant
+
     def add(self, lead: Lead | None) -> None:
         if lead:
             self.worst.add(lead.worst)
@@ -102,32 +98,28 @@ class Contest:
                 self.whole.add(lead.worst)
                 self.baseline_total += lead.baseline
 
-    def stop(self, reason: str, planned: int) -> None:
-        self.stopped = reason
-        # The data chose this moment, so the interval must be one that holds at any moment.
-        self.level = replace(self.level, planned=planned)
-
-    def over(
-        self,
-        card: Scorecard,
-        measure: Measure = primary,
-        among: Iterable[int] | None = None,
-        of: int = 1,
-    ) -> "Contest":
+    def over(self, measure: Measure = primary, among: Among = None, of: int = 1) -> "Contest":
         """The same comparison on other scores or on some of the cases, as one `of` several such."""
-        other = Contest(self.baseline, self.variant, self.level, self.rules, stopped=self.stopped)
-        for unit in card.units(self.baseline, self.variant, among=among):
-            other.add(card.lead(self.baseline, self.variant, unit, measure))
+        other = Contest(self.card, *self.names, self.level, self.rules, stopped=self.stopped)
+        for unit in self.card.units(*self.names, among=among):
+            other.add(self.card.lead(self.names, unit, measure))
         planned = self.level.planned
         if planned and self.worst.n:  # A part of the run has come as far as the whole has.
             planned = round(other.worst.n * planned / self.worst.n)
         other.level = Level(self.level.alpha, self.level.comparisons * of, planned)
         return other
 
+    def on_checks(self) -> dict[str, "Contest"]:
+        names = self.card.check_names(*self.names)
+        return {name: self.over(check(name), of=len(names)) for name in names}
+
+    def side(self) -> int:
+        """+1 or -1 if the whole pairs show a difference in that direction, else 0."""
+        return stats.paired_side(self.whole, self.level) if self.whole.n else 0
+
     def verdict(self) -> str:
-        readings = [self.whole, self.worst, self.best] if self.whole.n else []
-        if self.whole.n == self.worst.n:
-            readings = readings[:1]
+        readings = [self.whole] if self.whole.n else []
+        readings += [self.worst, self.best] if 0 < self.whole.n < self.worst.n else []
         return agreed((paired_interval(s, self.level) for s in readings), self.rules.margin / 100)
 
     def contrast(self) -> Contrast:
@@ -137,7 +129,7 @@ class Contest:
         sums, verdict, margin = self.whole, self.verdict(), self.rules.margin / 100
         ties = sums.n - sums.wins - sums.losses
         counts = (sums.n, self.worst.n - sums.n, sums.wins, sums.losses, ties)
-        counted = Contrast(self.baseline, self.variant, verdict, *counts, self.stopped)
+        counted = Contrast(*self.names, verdict, *counts, self.stopped)
         if not sums.n:
             return counted
         (low, high), share = interval, sums.wins + ties / 2
@@ -149,7 +141,7 @@ class Contest:
             difference=sums.mean,
             low=low,
             high=high,
-            p=self.level.p(paired_z(sums), sums.n),
+            p=self.level.p(stats.paired_z(sums), sums.n),
             t=t_test.t,
             t_p=t_test.p,
             worst_low=min(low, paired_interval(self.worst, self.level)[0]),
@@ -169,5 +161,5 @@ class Contest:
         size, critical = abs(sums.mean), self.level.critical(self.level.planned or 1)
         aims = [(effect, m) for effect, m in ((size, 0.0), (-size, margin)) if effect + m > TIE]
         spread, graded = sums.squares / sums.n, sums.step < 1
-        needs = [cases_needed(effect, spread, critical, 0.8, graded, m) for effect, m in aims]
+        needs = [stats.cases_needed(gap, spread, critical, 0.8, graded, m) for gap, m in aims]
         return max(min(needs), sums.n + 1) if needs else None

@@ -1,10 +1,10 @@
 """A reason to distrust a result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from abkit.analysis.contest import Contrast
-from abkit.base.records import frozen
+from abkit.base.records import Inline, Private, frozen
 from abkit.running.rules import Rules
 
 FLOOR = "floor"  # The gates of --min-score and --min-valid.
@@ -29,10 +29,12 @@ class Doubt:
         return self.lasting or bool(self.gates)
 
     def as_json(self) -> str:
-        way_past = (
-            f": scores are {MISSING}" if self.name == MISSING else f", or --accept {self.name}"
-        )
-        return self.reason + way_past
+        if self.name == MISSING:
+            return f"{self.reason}: scores are {MISSING}"
+        return f"{self.reason}, or --accept {self.name}"
+
+
+Doubts = Iterator[Doubt]
 
 
 def remark(text: str) -> Doubt:
@@ -63,7 +65,26 @@ def carried(sentence: str) -> Doubt:
 def fails(gate: str, contrast: Contrast, rules: Rules) -> bool:
     if gate == "unproven":
         return not contrast.worst_low > -rules.margin / 100
-    # A race drops a loser before its loss is proven.
-    return contrast.verdict == "worse" or (
-        contrast.stopped == "dropped" and contrast.difference < 0
-    )
+    dropped = contrast.stopped == "dropped"  # A race drops a loser before its loss is proven.
+    return contrast.verdict == "worse" or (dropped and contrast.difference < 0)
+
+
+@frozen
+class Ruling:
+    """One variant against its baseline, and what holds that result."""
+
+    contrast: Inline[Contrast]
+    holds: list[Doubt]
+    hold_names: list[str]
+    accepted: list[str]
+    notes: Private[list[str]]
+
+    @property
+    def in_doubt(self) -> bool:
+        return any(hold.in_doubt for hold in self.holds)
+
+
+def ruling(contrast: Contrast, doubts: Iterable[Doubt], rules: Rules) -> Ruling:
+    holds, notes = sifted(doubts, rules)
+    accepted = [note.name for note in notes if note.name]
+    return Ruling(contrast, holds, [h.name for h in holds], accepted, [n.reason for n in notes])

@@ -1,21 +1,13 @@
 """All that the harness concludes. As JSON, this is its report."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from abkit.analysis import gates
 from abkit.analysis.contest import Contest, Contrast, Rate
-from abkit.analysis.doubt import Doubt, sifted
-from abkit.analysis.holds import (
-    checks_of,
-    fallen_groups,
-    guardrails,
-    holds_for,
-    nothing_scored,
-    passes,
-    too_small,
-)
+from abkit.analysis.doubt import Doubt, Ruling, ruling, sifted
+from abkit.analysis.holds import guardrails, holds_for, nothing_scored, passes, too_small
 from abkit.analysis.remarks import other_readings, remarks
 from abkit.analysis.scorecard import Leads, Scorecard, check, primary
 from abkit.analysis.stopping import Weighing, best_of, course_of
@@ -34,6 +26,7 @@ from abkit.analysis.switching import Saving, cases_to_prove, is_safe, saving_of,
 from abkit.analysis.views import Example, example
 from abkit.base.errors import extra
 from abkit.base.records import Inline, Json, Private, as_json, frozen, picked
+from abkit.base.text import listing
 from abkit.running.rules import Rules
 
 EXAMPLES = 5
@@ -68,27 +61,6 @@ class SecondOpinion:
 
     def as_json(self) -> Json:
         return picked(self, "preference differ")
-
-
-@frozen
-class Ruling:
-    """One variant against its baseline, and what holds that result."""
-
-    contrast: Inline[Contrast]
-    holds: list[Doubt]
-    hold_names: list[str]
-    accepted: list[str]
-    notes: Private[list[str]]
-
-    @property
-    def in_doubt(self) -> bool:
-        return any(hold.in_doubt for hold in self.holds)
-
-
-def ruling(contrast: Contrast, doubts: Iterable[Doubt], rules: Rules) -> Ruling:
-    holds, notes = sifted(doubts, rules)
-    accepted = [note.name for note in notes if note.name]
-    return Ruling(contrast, holds, [h.name for h in holds], accepted, [n.reason for n in notes])
 
 
 @frozen
@@ -146,18 +118,14 @@ def conclude(
     weighing: Weighing, rates: Mapping[str, Rate], contrasts: list[Contrast], valid: Floor = None
 ) -> Findings:
     """The floor is --min-score, of all but the baseline; or the tester's, on every `valid` rate."""
-    card, spec = weighing.card, weighing.card.spec
+    card, spec, rules = weighing.card, weighing.card.spec, weighing.card.rules
     variants = [variant_summary(card, v, rates.get(v.name, Rate())) for v in spec.variants]
     floor, what = valid or (spec.rules.min_score, "score")
-    decisions = [
-        decide(card, *both, floor) for both in zip(weighing.contests, contrasts, strict=True)
-    ]
+    decisions = [decide(*both, floor) for both in zip(weighing.contests, contrasts, strict=True)]
     held = {d.contrast.variant: d.holds for d in decisions}
     notes = [text for decision in decisions for text in decision.notes]
     for name in [name for name in spec.names if name not in held] if valid or not held else ():
-        held[name], more = sifted(
-            [*nothing_scored(card, name), *judge_doubts(card, name)], spec.rules
-        )
+        held[name], more = sifted([*nothing_scored(card, name), *judge_doubts(card, name)], rules)
         notes += [doubt.reason for doubt in more]
     failed = []
     if not decisions:
@@ -165,10 +133,9 @@ def conclude(
         column = enumerate(card.outcomes[spec.baseline])
         failed = [n for n, made in column if {*primary(made)} - {None, 1}][:EXAMPLES]
     summary = run_summary(card, [*dict.fromkeys(notes), *remarks(card, variants)])
-    gated = gates.fail_if(
-        spec.rules, [(d.contrast, d.holds) for d in decisions], any(d.ship for d in decisions)
-    )
-    gated += gates.floor(card, held, floor, what)
+    any_ships = any(decision.ship for decision in decisions)
+    gated = [gates.fail_if(rules.fail_if, rules, decisions, any_ships)] if rules.fail_if else []
+    gated += [] if floor is None else [gates.floor(card, held, floor, what)]
     incomplete = gates.is_incomplete(summary, [d.contrast for d in decisions], gated)
     return Findings(
         variants=variants,
@@ -190,24 +157,27 @@ def judge_doubts(card: Scorecard, *names: str) -> list[Doubt]:
     return list(extra("judge.doubts", "a judged run")(card, *names)) if card.scorer.judge else []
 
 
-def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float | None) -> Decision:
-    spec, rules, pair = card.spec, contest.rules, (contest.baseline, contest.variant)
+def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decision:
+    card, rules, names = contest.card, contest.rules, contest.names
     opinion = SecondOpinion(contrast)
     if card.relative or (card.run.use_ratings and (card.store.ratings or card.store.samples)):
-        opinion = extra("judge.opinion", "a preference")(card, contest, contrast)
+        opinion = extra("judge.opinion", "a preference")(contest, contrast)
     contrast, doubts = opinion.contrast, list(opinion.doubts)
-    changes = {name: change(card, contest, figure) for name, figure in FIGURES.items()}
-    saving = saving_of(card, contest, rules.goal) if rules.saves else None
-    groups = list(by_group(card, contest))
+    changes = {name: change(contest, figure) for name, figure in FIGURES.items()}
+    saving = saving_of(contest, rules.goal) if rules.saves else None
+    parts = groups_of(card, card.reached(contest.variant))
+    groups = slices("group", {g: contest.over(among=parts[g], of=len(parts)) for g in parts})
     groups.sort(key=lambda group: (group.contrast.pairs and group.contrast.difference, group.name))
-    doubts += holds_for(card, contest, contrast, floor, opinion.leads)
-    doubts += [] if opinion.leads else judge_doubts(card, *pair)
-    doubts += switch_doubts(card, contest, saving) if rules.saves else ()
+    doubts += holds_for(contest, contrast, floor, opinion.leads)
+    doubts += [] if opinion.leads else judge_doubts(card, *names)
+    doubts += switch_doubts(contest, saving) if rules.saves else ()
     if enough := passes(contrast, rules):
         least = contrast.difference if opinion.leads else contest.worst.mean
         doubts += () if rules.saves else too_small(rules, contrast.difference, least)
         doubts += guardrails(rules, changes)
-        doubts += fallen_groups(rules.by, {group.name: group.contrast for group in groups})
+        if worse := [group.name for group in groups if group.contrast.verdict == "worse"]:
+            reason = f"it is worse where {rules.by} is {listing(worse, 5)}: mend that"
+            doubts.append(Doubt("group", reason, lasting=False))
     ruled = ruling(contrast, doubts, rules)
     ship = enough and not ruled.holds and contrast.stopped != "dropped"
     proven = contrast.worst_low > rules.ship_at / 100
@@ -215,12 +185,12 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
         ship = ship and saving is not None and saving.is_enough(rules)
         proven = saving is not None and saving.low > rules.ship_at / 100
     is_open = not (ship or rules.saves or ruled.in_doubt)
-
-    moved = [(lead, n) for n, lead in enumerate(card.leads(*pair)) if lead]
+    moved = [(lead, n) for n, lead in enumerate(card.leads(names)) if lead]
     moved.sort(key=lambda item: -abs(item[0]))
     broken, fixed = ([n for lead, n in moved if lead * sign > 0] for sign in (-1, 1))
-    checks = checks_of(card, contest)
-    criteria = [name for name in spec.scoring.criteria if name in checks]
+    checks = contest.on_checks()
+    criteria = [name for name in card.marking.criteria if name in checks]
+    on_criteria = {name: contest.over(check(name), of=len(criteria)) for name in criteria}
     return Decision(
         **vars(ruled),
         guardrails=changes,
@@ -228,41 +198,34 @@ def decide(card: Scorecard, contest: Contest, contrast: Contrast, floor: float |
         ship_proven=ship and proven,
         goal=rules.goal,
         saving=saving,
-        could_save=would_qualify(card, contest, opinion) if is_open else None,
+        could_save=would_qualify(contest, opinion) if is_open else None,
         cases_to_prove=cases_to_prove(contrast, contest.level, rules) if rules.saves else None,
         tries=len(card.run.tried) + 1,
         broken=[card.cases[n].id for n in broken],
-        broken_examples=[example(card, n, *pair[::-1]) for n in broken[:EXAMPLES]],
+        broken_examples=[example(card, n, *names[::-1]) for n in broken[:EXAMPLES]],
         fixed=[card.cases[n].id for n in fixed],
-        fixed_examples=[example(card, n, *pair) for n in fixed[:EXAMPLES]],
+        fixed_examples=[example(card, n, *names) for n in fixed[:EXAMPLES]],
         groups=groups,
-        criteria=[
-            Slice("criterion", name, contest.over(card, check(name), of=len(criteria)).contrast())
-            for name in criteria
-        ],
-        checks=[Slice("name", name, other.contrast()) for name, other in checks.items()],
+        criteria=slices("criterion", on_criteria),
+        checks=slices("name", checks),
         opinion=opinion,
     )
 
 
-def would_qualify(
-    card: Scorecard, contest: Contest, opinion: SecondOpinion
-) -> tuple[str, Saving] | None:
+def slices(kind: str, contests: Mapping[str, Contest]) -> list[Slice]:
+    return [Slice(kind, name, contest.contrast()) for name, contest in contests.items()]
+
+
+def would_qualify(contest: Contest, opinion: SecondOpinion) -> tuple[str, Saving] | None:
     """A goal under which this variant would ship, where the user has named none."""
-    contrast, is_judged = opinion.contrast, card.relative and not opinion.leads
+    contrast, is_judged = opinion.contrast, contest.card.relative and not opinion.leads
     for goal in FIGURES if is_safe(contrast, contest.rules) and not is_judged else ():
-        if (saving := saving_of(card, contest, goal)) and saving.is_enough(contest.rules):
+        if (saving := saving_of(contest, goal)) and saving.is_enough(contest.rules):
             aimed = replace(contest, rules=replace(contest.rules, goal=goal, pick_best=False))
-            doubts = [*holds_for(card, aimed, contrast, None, opinion.leads)]
-            if not sifted([*doubts, *switch_doubts(card, aimed, saving)], aimed.rules)[0]:
+            doubts = holds_for(aimed, contrast, None, opinion.leads)
+            if not sifted([*doubts, *switch_doubts(aimed, saving)], aimed.rules)[0]:
                 return goal, saving
     return None
-
-
-def by_group(card: Scorecard, contest: Contest) -> Iterator[Slice]:
-    groups = groups_of(card, len(card.outcomes[contest.variant]))
-    for name, among in groups.items():
-        yield Slice("group", name, contest.over(card, among=among, of=len(groups)).contrast())
 
 
 def chosen_among(decisions: list[Decision], best: str | None) -> Decision | None:

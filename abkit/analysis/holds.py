@@ -1,13 +1,21 @@
 """Doubts that could overturn a result. Each holds the ship decision, and says what to do."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import EVERY_GATE, MISSING, REGRESSION_GATES, Doubt, carried
-from abkit.analysis.recount import LUCKY, claim_of, recount, swap
+from abkit.analysis.doubt import (
+    EVERY_GATE,
+    MISSING,
+    REGRESSION_GATES,
+    Doubt,
+    Doubts,
+    carried,
+    fails,
+)
+from abkit.analysis.recount import LUCKY, Claim, recount, swap
 from abkit.analysis.remarks import other_readings
-from abkit.analysis.scorecard import Leads, Scorecard, check
+from abkit.analysis.scorecard import Leads, Scorecard
 from abkit.analysis.summary import Change
 from abkit.analysis.switching import is_safe
 from abkit.base.stats import TIE, paired_side
@@ -16,26 +24,27 @@ from abkit.running.rules import Rules
 from abkit.scoring.outcome import SCORABLE, Outcome
 
 
-def holds_for(
-    card: Scorecard, contest: Contest, contrast: Contrast, floor: float | None, leads: Leads | None
-) -> Iterator[Doubt]:
+def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Leads | None) -> Doubts:
     """The doubts about one comparison, for both scripts. `leads` are people's, if they decide."""
-    pair, rules = (contest.baseline, contest.variant), contest.rules
+    card, names, rules = contest.card, contest.names, contest.rules
     if leads is None:
-        yield from nothing_scored(card, *pair)
-        yield from other_readings(card, contest, contrast)
-    if contrast.verdict != "incomplete":
-        safe = rules.saves or (bool(leads) and contrast.verdict == "equivalent")
-        claim = claim_of(contest, contrast, floor, safe)
-        yield from recount(card, claim, leads or card.leads(*pair))
-        yield from swap(card, claim) if leads is None else ()
-        yield from fallen_checks(card, contest)
-    if passes(contrast, rules):
-        yield from unconfirmed(contest, contrast, len(card.run.tried))
-    yield from (carried(text) for name in pair for text in card.spec.holds.get(name, []))
+        yield from nothing_scored(card, *names)
+        yield from other_readings(card, contest, ours)
+    if ours.verdict != "incomplete":
+        # A report that would call a change safe says what the unproven gate says.
+        safe = rules.saves or (bool(leads) and ours.verdict == "equivalent")
+        asked = (g for g in REGRESSION_GATES if g == rules.fail_if or (safe and g == "unproven"))
+        passed = [gate for gate in asked if not fails(gate, ours, rules)]
+        claim = Claim(contest, ours.verdict == "better" and not rules.saves, passed, floor)
+        yield from recount(claim, leads or card.leads(names))
+        yield from swap(claim) if leads is None else ()
+        yield from fallen_checks(contest)
+    if passes(ours, rules):
+        yield from unconfirmed(contest, ours, len(card.run.tried))
+    yield from (carried(text) for name in names for text in card.spec.holds.get(name, []))
 
 
-def too_small(rules: Rules, gain: float, least: float) -> Iterator[Doubt]:
+def too_small(rules: Rules, gain: float, least: float) -> Doubts:
     """`least` is the gain with every missing score against the variant."""
     below, enough = f"below the {rules.ship_at:g} points asked for", rules.ship_at / 100 - TIE
     if gain < enough:
@@ -45,7 +54,7 @@ def too_small(rules: Rules, gain: float, least: float) -> Iterator[Doubt]:
         yield Doubt(MISSING, f"failed calls could put the gain {below}", lasting=False)
 
 
-def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Iterator[Doubt]:
+def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Doubts:
     for name, change in changes.items():
         if (limit := getattr(rules, f"max_{name}_increase")) is None:
             continue
@@ -58,9 +67,9 @@ def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Iterator[D
             yield Doubt(name, reason, lasting=False)
 
 
-def nothing_scored(card: Scorecard, *names: str) -> Iterator[Doubt]:
+def nothing_scored(card: Scorecard, *names: str) -> Doubts:
     """Scores that are all 0 for want of an answer measure the set-up, not the prompts."""
-    marking = card.spec.scoring
+    marking = card.marking
     for name in names:
         replies = [outcome for outcome in card.all(name) if outcome.score is not None]
         unread = len(replies) - sum(map(has_answer, replies))
@@ -93,18 +102,14 @@ def has_answer(outcome: Outcome) -> bool:
     return said and bool(outcome.length) and outcome.problem != "no_answer"
 
 
-def fallen_checks(card: Scorecard, contest: Contest) -> Iterator[Doubt]:
-    checks = {name: c for name, c in checks_of(card, contest).items() if c.worst.n}
-    fallen = (n for n, c in checks.items() if c.whole.n and paired_side(c.whole, c.level) < 0)
-    worse = {name: checks[name].contrast() for name in fallen}
-    if worse:
+def fallen_checks(contest: Contest) -> Doubts:
+    checks = {name: c for name, c in contest.on_checks().items() if c.worst.n}
+    if worse := {name: c.contrast() for name, c in checks.items() if c.side() < 0}:
         name, c = min(worse.items(), key=lambda item: item[1].difference)
+        fall = f"{c.variant_mean:.0%}, down from {c.baseline_mean:.0%}"
         others = listing((other for other in worse if other != name), 5)
-        reason = (
-            f"the check {name} is worse ({c.variant_mean:.0%}, down from {c.baseline_mean:.0%})"
-        )
-        reason += f", like {others}" if others else ""
-        reason += f"{common_cause(card, contest, c.losses)}: mend that first"
+        reason = f"the check {name} is worse ({fall})" + (f", like {others}" if others else "")
+        reason += f"{common_cause(contest, c.losses)}: mend that first"
         yield Doubt("check", reason, REGRESSION_GATES, lasting=False)
     unsure = [n for n, c in checks.items() if paired_side(c.worst, c.level) < 0 and n not in worse]
     if unsure:
@@ -112,13 +117,12 @@ def fallen_checks(card: Scorecard, contest: Contest) -> Iterator[Doubt]:
         yield Doubt(MISSING, reason, REGRESSION_GATES, lasting=False)
 
 
-def common_cause(card: Scorecard, contest: Contest, losses: int) -> str:
+def common_cause(contest: Contest, losses: int) -> str:
     """A reply that cannot be read fails every check at once."""
-    old, new = (card.outcomes[name] for name in (contest.baseline, contest.variant))
-    problems = (
-        {o.problem for o in b} - {o.problem for o in a} for a, b in zip(old, new, strict=False)
-    )
-    unread = [n for n, fresh in enumerate(problems) if "no_answer" in fresh]
+    card = contest.card
+    pairs = zip(*(card.outcomes[name] for name in contest.names), strict=False)
+    fresh = ({o.problem for o in new} - {o.problem for o in old} for old, new in pairs)
+    unread = [n for n, problems in enumerate(fresh) if "no_answer" in problems]
     if len(unread) <= losses / 2:
         return ""
     fenced = any("```" in a.reply.text for a, _ in card.attempts(contest.variant, unread[0]))
@@ -126,23 +130,12 @@ def common_cause(card: Scorecard, contest: Contest, losses: int) -> str:
     return f", as {count(len(unread), 'reply')} {cause}"
 
 
-def fallen_groups(column: str | None, groups: Mapping[str, Contrast]) -> Iterator[Doubt]:
-    if worse := [name for name, contrast in groups.items() if contrast.verdict == "worse"]:
-        reason = f"it is worse where {column} is {listing(worse, 5)}: mend that"
-        yield Doubt("group", reason, lasting=False)
-
-
-def checks_of(card: Scorecard, contest: Contest) -> dict[str, Contest]:
-    names = card.check_names(contest.baseline, contest.variant)
-    return {name: contest.over(card, check(name), of=len(names)) for name in names}
-
-
 def passes(contrast: Contrast, rules: Rules) -> bool:
     """Whether the scores are good enough to ship on: a gain, or for a saving no harm."""
     return is_safe(contrast, rules) if rules.saves else contrast.verdict == "better"
 
 
-def unconfirmed(contest: Contest, ours: Contrast, earlier: int) -> Iterator[Doubt]:
+def unconfirmed(contest: Contest, ours: Contrast, earlier: int) -> Doubts:
     """The p-value already pays for the variants of this run; each earlier try is one more."""
     level, rules, p = contest.level, contest.rules, ours.p
     if rules.split == "dev":
@@ -154,8 +147,6 @@ def unconfirmed(contest: Contest, ours: Contrast, earlier: int) -> Iterator[Doub
         p = level.p(level.critical(ours.pairs) * clear / reach, ours.pairs) if earlier else 0
     if p >= (needed := level.alpha * level.comparisons / (level.comparisons + earlier)):
         way = "" if rules.split else " (tune with --split dev to keep --split test fresh)"
-        yield Doubt(
-            "tries",
-            f"this is try {earlier + 1} against {ours.baseline} on these cases, and so many tries "
-            f"need p < {needed:.2g}: confirm it on fresh cases{way}",
-        )
+        fact = f"this is try {earlier + 1} against {ours.baseline} on these cases"
+        fix = f"confirm it on fresh cases{way}"
+        yield Doubt("tries", f"{fact}, and so many tries need p < {needed:.2g}: {fix}")

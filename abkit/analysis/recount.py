@@ -5,13 +5,13 @@ And do the replies depend on the case? For that they are scored against other ca
 
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, fails
-from abkit.analysis.scorecard import Leads, Measure, Scorecard, check, known_mean, mean
-from abkit.analysis.suspects import SUSPECTS, Names
+from abkit.analysis.contest import Contest
+from abkit.analysis.doubt import EVERY_GATE, FLOOR, Doubt, Doubts
+from abkit.analysis.scorecard import Leads, Measure, Names, Scorecard, check, known_mean, mean
+from abkit.analysis.suspects import SUSPECTS
 from abkit.base.errors import extra
 from abkit.base.records import frozen
 from abkit.base.stats import Sums, paired_side, paired_z
@@ -52,13 +52,6 @@ class Claim:
         return [gate for gate in self.gates if falls[gate]]
 
 
-def claim_of(contest: Contest, contrast: Contrast, floor: float | None, safe: bool) -> Claim:
-    """A report that would call a change `safe` says what the unproven gate says."""
-    asked = {contest.rules.fail_if, "unproven" if safe else None}
-    gates = [g for g in REGRESSION_GATES if g in asked and not fails(g, contrast, contest.rules)]
-    return Claim(contest, contrast.verdict == "better" and not contest.rules.saves, gates, floor)
-
-
 def leans_on(whole: Sums, rest: Sums, bar: float) -> bool:
     """Whether a lead over the bar owes much to what was taken out, and is lost without it.
 
@@ -68,10 +61,10 @@ def leans_on(whole: Sums, rest: Sums, bar: float) -> bool:
     return room - left > room / 4 and (not rest.n or paired_z(rest, bar) < ONE_SIDED)
 
 
-def recount(card: Scorecard, claim: Claim, leads: Leads) -> Iterator[Doubt]:
+def recount(claim: Claim, leads: Leads) -> Doubts:
     if not claim.wins and not claim.gated:
         return
-    names, rules = (claim.contest.baseline, claim.contest.variant), card.spec.rules
+    card, names, rules = claim.contest.card, claim.contest.names, claim.contest.card.rules
     # A tie adds nothing to a win, but it does help to pass a gate.
     positions = [n for n, lead in enumerate(leads) if lead or (claim.gated and lead == 0)]
     marked = {s: found for s in SUSPECTS if (found := dict(s.test(card, names, positions)))}
@@ -104,7 +97,7 @@ def recount(card: Scorecard, claim: Claim, leads: Leads) -> Iterator[Doubt]:
 class Swap:
     def __init__(self, card: Scorecard, score: Score, measure: Measure, reached: int) -> None:
         self.card, self.score, self.measure, self.varies = card, score, measure, False
-        self.column, cases = card.spec.scoring.expected, card.cases[: min(reached, MOST_CASES)]
+        self.column, cases = card.marking.expected, card.cases[: min(reached, MOST_CASES)]
         # Where there is no column of answers, the user's scorer may read any part of a case.
         self.answers = [as_text(case.get(self.column) or case.id) for case in cases]
         self.cases, self.shares = dict(zip(self.answers, cases, strict=True)), Counter(self.answers)
@@ -134,9 +127,8 @@ class Swap:
         for n, made in enumerate(column):
             if any(outcome.said not in chances for outcome in made):
                 for attempt, o in self.card.attempts(name, n):
-                    chances[o.said] = (
-                        self.chance(attempt, times[o.said], rng) if o.score is not None else None
-                    )
+                    scored = o.score is not None
+                    chances[o.said] = self.chance(attempt, times[o.said], rng) if scored else None
             own, luck = known_mean(self.measure(made)), known_mean(chances[o.said] for o in made)
             skills.append(None if own is None or luck is None else own - luck)
         return skills
@@ -146,12 +138,12 @@ class Swap:
         for attempt, _ in self.card.attempts(name, 0):
             for value in attempt.case.fields.values() if not self.varies else ():
                 self.chance(replace(attempt, answer=as_text(value)), 4, random.Random(0))
-        return self.varies or self.card.spec.scoring.name == "regex"
+        return self.varies or self.card.marking.name == "regex"
 
 
 def skills_of(card: Scorecard, names: Names, name: str | None = None) -> list[Leads] | None:
     """On the score, or on the check of this name. None if the question has no meaning."""
-    marking = card.spec.scoring
+    marking = card.marking
     stand_in = extra("imports.stand_in", "a table of scores") if marking.name == GIVEN else None
     part = stand_in(card, names) if stand_in else card.scorer.blended
     if not part or card.relative or card.scorer.is_opinion:
@@ -160,34 +152,31 @@ def skills_of(card: Scorecard, names: Names, name: str | None = None) -> list[Le
     def score(attempt: Attempt) -> float | None:
         return (part(attempt).checks or {}).get(name) if name else part(attempt).score
 
-    swapped = Swap(card, score, check(name), min(len(card.outcomes[one]) for one in names))
+    swapped = Swap(card, score, check(name), card.reached(*names))
     skills = [swapped.skills(one) for one in names] if len(swapped.shares) > 1 else None
     return skills if skills and swapped.reads_the_case(names[1]) else None
 
 
-def swap(card: Scorecard, claim: Claim, name: str | None = None) -> Iterator[Doubt]:
-    names = (claim.contest.baseline, claim.contest.variant)
+def swap(claim: Claim, name: str | None = None) -> Doubts:
+    card, names = claim.contest.card, claim.contest.names
     if not (claim.wins or claim.gated) or not (skills := skills_of(card, names, name)):
         return
     gains = [None if a is None or b is None else b - a for a, b in zip(*skills, strict=True)]
     before, skill, gain = map(card.sums, (*skills, gains))
     if not gain.n:
         return
-    leads = card.leads(*names, check(name))[: len(gains)]
+    leads = card.leads(names, check(name))[: len(gains)]
     gates = claim.overturned(card.sums(leads), gain)
     if skill.mean < 0.02:  # None at all, and not just too few cases to show it.
         gates += EVERY_GATE if claim.wins else [FLOOR] if claim.floor is not None else []
         gates += {"unproven"} & {*claim.gates} if paired_z(before) > ONE_SIDED else ()
     if gates or (claim.wins and (paired_z(skill) < ONE_SIDED or paired_z(gain) < -1)):
         means = [mean(card.means(one, check(name), range(len(gains)))) for one in names]
-        attempt, _ = next(
-            card.attempts(names[1], min(range(len(gains)), key=lambda n: gains[n] or 0))
-        )
+        least = min(range(len(gains)), key=lambda n: gains[n] or 0)
+        attempt, _ = next(card.attempts(names[1], least))
         shown = f"[{attempt.case.title}] {one_line(readable(attempt.reply), 40)}"
         luck = f"{means[1] - skill.mean:.0%} ({names[0]}: {means[0] - before.mean:.0%})"
-        reason = (
-            f"its replies depend too little on the case, for on {count(gain.n, 'pair')} they score "
-            f"{luck} against other cases' answers too, as at {shown}: add cases with the rarer "
-            "answers, or score more strictly"
-        )
-        yield Doubt("chance", reason, gates)
+        proof = f"on {count(gain.n, 'pair')} they score {luck} against other cases' answers too"
+        reason = f"its replies depend too little on the case, for {proof}, as at {shown}"
+        fix = "add cases with the rarer answers, or score more strictly"
+        yield Doubt("chance", f"{reason}: {fix}", gates)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import REGRESSION_GATES, Doubt, fails, remark
-from abkit.analysis.scorecard import Measure, Scorecard, Scores
+from abkit.analysis.doubt import REGRESSION_GATES, Doubt, Doubts, fails, remark
+from abkit.analysis.scorecard import Scorecard, Scores
 from abkit.analysis.summary import VariantSummary
 from abkit.base.stats import Level
 from abkit.base.text import count, fold, listing, one_line
@@ -23,17 +23,17 @@ def remarks(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
             yield f"{v.cut_off} {replies} were cut off. Raise --max-tokens, unless you meant that."
         if (empty := v.kinds.get("empty", 0)) > answered / 10:
             yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
-    checks = card.check_names(*card.outcomes) if card.spec.scoring.checks else []
+    checks = card.check_names(*card.outcomes) if card.marking.checks else []
     for name in (name for name in checks if all(v.checks.get(name) == 0 for v in variants)):
         yield f"No reply passed the check {name}, so it guards nothing. Is it written rightly?"
     yield from one_label(card, variants)
-    if card.spec.rules.unit and len(sizes := set(Counter(c.unit for c in card.cases).values())) > 1:
+    if card.rules.unit and len(sizes := set(Counter(c.unit for c in card.cases).values())) > 1:
         yield f"The units have from {min(sizes)} to {max(sizes)} cases; each weighs the same."
 
 
 def one_label(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
     """Valid is not right: a wording can push a model to one label whatever the input."""
-    marking, stuck = card.spec.scoring, []
+    marking, stuck = card.marking, []
     key = next((v.settings.json_key for v in variants if v.settings.json_key), None)
     answers = Counter(fold(some[0]) for some in card.answers_by_case(key)[: card.length] if some)
     for v in variants if answers else ():
@@ -52,18 +52,13 @@ def one_label(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
             yield f"Every prompt does worse than always answering {one_line(answer, 40)!r}."
 
 
-def read_as(reading: str) -> Measure:
+def other_verdict(contest: Contest, ours: Contrast, reading: str) -> Contrast | None:
+    """What this reading gives, if that would change the verdict or the gate."""
+
     def scores(outcomes: Sequence[Outcome]) -> Scores:
         return [float(not o.score) if reading in o.flipped_by else o.score for o in outcomes]
 
-    return scores
-
-
-def other_verdict(
-    card: Scorecard, contest: Contest, ours: Contrast, reading: str
-) -> Contrast | None:
-    """What this reading gives, if that would change the verdict or the gate."""
-    other = contest.over(card, read_as(reading))
+    other = contest.over(scores)
     gate = "unproven" if contest.rules.saves else contest.rules.fail_if
     theirs = other.contrast()
     # At an early stop our own reading has only just crossed the line; allow a near miss.
@@ -73,34 +68,29 @@ def other_verdict(
     return theirs if newly or ours.verdict not in (theirs.verdict, plain, "incomplete") else None
 
 
-def other_readings(
-    card: Scorecard, contest: Contest | None, ours: Contrast | None
-) -> Iterator[Doubt]:
+def other_readings(card: Scorecard, contest: Contest | None, ours: Contrast | None) -> Doubts:
     """A hold if the user has not said how replies are to be read, and else a note."""
-    marking = card.spec.scoring
-    names = (contest.baseline, contest.variant) if contest else (card.spec.baseline,)
+    marking = card.marking
+    names = contest.names if contest else (card.spec.baseline,)
     flips = Counter((r, name) for name in names for o in card.all(name) for r in o.flipped_by)
     changed = {
         reading: theirs
         for reading in dict.fromkeys(reading for (reading, _), _ in flips.most_common(8))
-        if contest and ours and (theirs := other_verdict(card, contest, ours, reading))
+        if contest and ours and (theirs := other_verdict(contest, ours, reading))
     }
     keyed = any(card.spec.variant(name).json_key for name in names)
     if changed and marking.name == "exact" and not (marking.chosen or marking.extract or keyed):
-        (reading, theirs), rules = next(iter(changed.items())), card.spec.rules
+        (reading, theirs), rules = next(iter(changed.items())), card.rules
         name, times = max(((name, flips[reading, name]) for name in names), key=lambda f: f[1])
-        n = next(
-            n for n, made in enumerate(card.outcomes[name]) for o in made if reading in o.flipped_by
-        )
-        shown = next(a.reply for a, o in card.attempts(name, n) if reading in o.flipped_by)
-        yield Doubt(
-            "reading",
-            f"the form of the replies decides it. {times:,} of {name}'s fail only by form, such as "
-            f"[{card.cases[n].title}] {one_line(readable(shown), 50)!r}; if those pass, it is "
-            f"{theirs.verdict} ({theirs.difference * 100:+.1f} points): use {reading} if they "
-            "should, and else --score exact",
-            [gate for gate in REGRESSION_GATES for c in changed.values() if fails(gate, c, rules)],
-        )
+        made = (pair for n in range(card.reached(name)) for pair in card.attempts(name, n))
+        first = next(attempt for attempt, outcome in made if reading in outcome.flipped_by)
+        shown = f"[{first.case.title}] {one_line(readable(first.reply), 50)!r}"
+        fact = f"{times:,} of {name}'s fail only by form, such as {shown}"
+        effect = f"if those pass, it is {theirs.verdict} ({theirs.difference * 100:+.1f} points)"
+        fix = f"use {reading} if they should, and else --score exact"
+        gates = [g for g in REGRESSION_GATES for c in changed.values() if fails(g, c, rules)]
+        reason = f"the form of the replies decides it. {fact}; {effect}: {fix}"
+        yield Doubt("reading", reason, gates)
         return
     noted = False
     for (reading, name), times in sorted(flips.most_common(), key=lambda f: f[0][0] not in changed):
@@ -109,10 +99,9 @@ def other_readings(
         if c := changed.get(reading):
             effect = f" Read so, {c.variant} is {c.verdict} ({c.difference * 100:+.1f} points)."
         if reading == WHOLE_LIST:
-            yield remark(
-                f"A list of answers is read as any one of them, and {count(times, 'reply')} of "
-                f'{name} passed with one item. To need the whole list, write [["a", "b"]].{effect}'
-            )
+            fact = f"{count(times, 'reply')} of {name} passed with one item"
+            fix = 'To need the whole list, write [["a", "b"]].'
+            yield remark(f"A list of answers is read as any one of them, and {fact}. {fix}{effect}")
         elif not noted and (c or times >= max(2, failed / 4)):
             share, noted = f"{times} of {count(failed, 'failed reply')}", True
             yield remark(f"{share} of {name} would pass with {reading}.{effect}")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from abkit.analysis.contest import Contrast, Rate, rate
-from abkit.analysis.findings import Findings, Ruling, ruling
+from abkit.analysis.doubt import Ruling, ruling
+from abkit.analysis.findings import Findings
 from abkit.analysis.gates import Gate
 from abkit.analysis.recount import Claim, recount, swap
 from abkit.analysis.scorecard import Scorecard, check
@@ -105,16 +106,16 @@ def sensitivity(
     card, edits = weighing.card, {c.variant.name: c.edit for c in conditions}
     answered = "accuracy" in card.check_names(*card.outcomes)
     rows = [row_for(card, *both, answered) for both in zip(conditions, found.variants, strict=True)]
-    on_accuracy = [c.over(card, check("accuracy")) for c in weighing.contests if answered]
+    on_accuracy = [c.over(check("accuracy")) for c in weighing.contests if answered]
     spread = extra("reword.spread", "--reword") if any(edits.values()) else None
     rulings = []
     for n, decision in enumerate(found.comparisons):
         # Whether a gain is enough to ship is the harness's question.
         doubts = [h for h in decision.holds if h.lasting or found.rules.fail_if in h.gates]
         if answered and on_accuracy[n].verdict() == "better":
-            claim, names = Claim(on_accuracy[n], wins=True), card.spec.pairs[n]
-            doubts += recount(card, claim, card.leads(*names, check("accuracy")))
-            doubts += (replace(doubt, gates=()) for doubt in swap(card, claim, "accuracy"))
+            claim = Claim(on_accuracy[n], wins=True)
+            doubts += recount(claim, card.leads(claim.contest.names, check("accuracy")))
+            doubts += (replace(doubt, gates=()) for doubt in swap(claim, "accuracy"))
         ruled = ruling(decision.contrast, doubts, found.rules)
         rulings.append(replace(ruled, accepted=[*decision.accepted, *ruled.accepted]))
     return Sensitivity(
@@ -124,14 +125,14 @@ def sensitivity(
         spread=spread and spread(card, None, edits),
         accuracy_spread=spread and spread(card, "accuracy", edits),
         incomplete=found.incomplete or not all(v.scored for v in found.variants),
-        labels=card.spec.scoring.labels or [],
+        labels=card.marking.labels or [],
         labels_given=labels_given,
         **picked(found, "rules gates run best course"),
     )
 
 
 def row_for(card: Scorecard, condition: Condition, summary: VariantSummary, answered: bool) -> Row:
-    variant, name, alpha = condition.variant, summary.name, card.spec.rules.alpha
+    variant, name, alpha = condition.variant, summary.name, card.rules.alpha
     given = Counter(outcome.label for outcome in card.all(name) if outcome.score)
     firsts = (fold(made[0].label or f"({made[0].status})") for made in card.outcomes[name])
     is_json = variant.json_key or variant.tools
@@ -141,7 +142,7 @@ def row_for(card: Scorecard, condition: Condition, summary: VariantSummary, answ
         correct=check("accuracy")(list(card.all(name))).count(1) if answered else None,
         json_rate=rate(card.means(name, check("json")), alpha) if is_json else None,
         accuracy=rate(card.means(name, check("accuracy")), alpha) if answered else None,
-        label_counts={label: given[label] for label in card.spec.scoring.labels or ()},
+        label_counts={label: given[label] for label in card.marking.labels or ()},
         labels=list(firsts) if card.length <= FEW_CASES else None,
         misses=misses(card, variant),
     )
@@ -149,14 +150,14 @@ def row_for(card: Scorecard, condition: Condition, summary: VariantSummary, answ
 
 def misses(card: Scorecard, variant: Variant) -> Misses:
     times, kinds, first = Counter[str](), Counter[str](), dict[str, tuple[str, str | None]]()
-    labels = tuple(card.spec.scoring.labels or ())
+    labels = tuple(card.marking.labels or ())
     made = zip(card.cases, card.spec.keys[variant.name], card.outcomes[variant.name], strict=False)
     for case, keys, outcomes in made:
         for key in (key for key, o in zip(keys, outcomes, strict=True) if o.score == 0):
             text = readable(reply := card.store.reply(key))[:200]
             text = text or f"({'empty' if reply.kind == 'ok' else reply.kind})"
             miss = near_miss(reply, variant, labels)
-            first.setdefault(text, (case_input(case, card.spec.scoring.expected)[:200], miss))
+            first.setdefault(text, (case_input(case, card.marking.expected)[:200], miss))
             times[text] += 1
             kinds.update([miss] if miss else [])
     return Misses([Invalid(text, n, *first[text]) for text, n in times.most_common(5)], dict(kinds))

@@ -157,22 +157,21 @@ def groups_of(card: Scorecard, reached: int) -> dict[str, list[int]]:
     """The positions of the cases that have each value of the --by column."""
     groups: dict[str, list[int]] = {}
     spelt: dict[str, str] = {}
-    for position in range(reached) if (column := card.spec.rules.by) else ():
+    for position in range(reached) if (column := card.rules.by) else ():
         value = as_text(card.cases[position].get(column or "")).strip()
         groups.setdefault(spelt.setdefault(fold(value), value), []).append(position)
     return groups
 
 
 def confusion(card: Scorecard, variant: Variant) -> dict[str, dict[str, int]] | None:
-    marking = card.spec.scoring
+    marking = card.marking
     if not marking.labels or marking.name not in ("exact", "loose", "contains"):
         return None
     spelt, counts = {fold(label): label for label in marking.labels}, dict[str, Counter[str]]()
     both = zip(card.answers_by_case(variant.json_key), card.outcomes[variant.name], strict=False)
     scored = (("".join(a[:1]), o) for a, made in both for o in made if o.score is not None)
-    for (answer, passed, label), times in Counter(
-        (a, bool(o.score), o.label) for a, o in scored
-    ).items():
+    alike = Counter((answer, bool(o.score), o.label) for answer, o in scored)
+    for (answer, passed, label), times in alike.items():
         wanted = label if passed else spelt.get(fold(answer))
         counts.setdefault(wanted or answer, Counter())[label or NO_LABEL] += times
     return {label: dict(counts[label].most_common()) for label in sorted(counts)}
@@ -206,8 +205,9 @@ def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSum
     )
 
 
-def change(card: Scorecard, contest: Contest, value: Figure) -> Change | None:
-    old, new = (card.spec.variant(name) for name in (contest.baseline, contest.variant))
+def change(contest: Contest, value: Figure) -> Change | None:
+    card = contest.card
+    old, new = map(card.spec.variant, contest.names)
     sums, before, olds, news = Sums(), 0.0, card.outcomes[old.name], card.outcomes[new.name]
     known = any(value(outcome, old.price) is not None for outcome in card.all(old.name))
     for unit in card.units(old.name, new.name) if known else ():
@@ -219,9 +219,8 @@ def change(card: Scorecard, contest: Contest, value: Figure) -> Change | None:
     if not sums.n:
         return None
     test, before = paired_t(sums, contest.rules.alpha), before / sums.n
-    return Change(
-        before, sums.mean, sums.mean / before if before else None, test.low, test.high, sums.n
-    )
+    relative = sums.mean / before if before else None
+    return Change(before, sums.mean, relative, test.low, test.high, sums.n)
 
 
 def run_summary(card: Scorecard, notes: Iterable[str]) -> RunSummary:
@@ -248,10 +247,9 @@ def run_summary(card: Scorecard, notes: Iterable[str]) -> RunSummary:
     warnings = [*spec.warnings, *store.notes]
     for served in models.values():
         if len(seen := [f"{m} ({count(n, 'reply')})" for m, n in served.most_common(5) if m]) > 1:
-            warnings.append(
-                f"The server reported more than one model during the run: {', '.join(seen)}. "
-                "The model changed, so the prompt may not be the only difference."
-            )
+            fact = f"The server reported more than one model during the run: {', '.join(seen)}."
+            so = "The model changed, so the prompt may not be the only difference."
+            warnings.append(f"{fact} {so}")
     if store.damaged:
         warnings.append(f"Skipped {count(store.damaged, 'damaged line')} of the log.")
 

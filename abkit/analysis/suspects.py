@@ -10,7 +10,7 @@ from itertools import pairwise, product
 from typing import Any
 
 from abkit.analysis.contest import rate
-from abkit.analysis.scorecard import Scorecard, known_mean, mean, primary
+from abkit.analysis.scorecard import Names, Scorecard, known_mean, mean, primary
 from abkit.base.records import frozen, unpacked
 from abkit.base.text import as_text, listing
 from abkit.calls.model import PROMPT_FAULTS
@@ -26,7 +26,6 @@ from abkit.scoring.reading import last_match, readable
 from abkit.scoring.scorer import Scorer
 from abkit.scoring.words import NUMBER, bare, words_of
 
-Names = tuple[str, str]  # The baseline's and the variant's.
 Marked = Iterator[tuple[int, str]]
 SEVERAL = 3  # Cases that get one sentence, before it counts as stock text.
 WHOLE_REPLY_SCORERS = ("exact", "loose", "json", "fields", "tools")  # No hedge passes them.
@@ -69,7 +68,7 @@ def empty(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 
 
 def was_missed(card: Scorecard, attempt: Attempt) -> bool:
-    pattern, text = card.spec.scoring.extract, readable(attempt.reply)
+    pattern, text = card.marking.extract, readable(attempt.reply)
     if not pattern or last_match(re.compile(pattern), text) is not None:
         return False
     answers = answers_of(attempt.expected)
@@ -94,7 +93,7 @@ def is_hedge(card: Scorecard, attempt: Attempt) -> bool:
     """The right answer stands next to another: after "or", or in a list of the cases' answers."""
     right = [bare(answer) for answer in answers_of(attempt.expected)]
     text = f" {bare(attempt.answer or '')} "
-    if text.strip() in right or card.spec.scoring.name in WHOLE_REPLY_SCORERS:
+    if text.strip() in right or card.marking.name in WHOLE_REPLY_SCORERS:
         return False
     for answer in (answer for answer in right if f" {answer} " in text):
         before, _, after = text.rpartition(f" {answer} ")
@@ -117,7 +116,7 @@ def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     yield from each_reply(is_hedge, lambda o: o.score and o.length > 2, VARIANT)(
         card, names, positions
     )
-    for n in () if card.spec.scoring.name in WHOLE_REPLY_SCORERS or card.relative else positions:
+    for n in () if card.marking.name in WHOLE_REPLY_SCORERS or card.relative else positions:
         for (a, old), (b, new) in zip(*(card.attempts(name, n) for name in names), strict=False):
             guess, said = bare((a.answer or "")[:60]), b.answer or ""
             is_guess = old.score == 0 and 3 < old.length < 60 and not re.search(r"\d", guess)
@@ -127,7 +126,7 @@ def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 
 
 def padding(card: Scorecard, names: Names, positions: list[int]) -> Marked:
-    for n in positions if card.spec.scoring.uses("fields") else ():
+    for n in positions if card.marking.uses("fields") else ():
         made = ([attempt for attempt, _ in card.attempts(name, n)] for name in names)
         old, new = (
             {k for a in side for k in keys_in(a.answer) - keys_in(a.expected)} for side in made

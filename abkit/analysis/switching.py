@@ -1,9 +1,7 @@
 """A switch that ships for what it saves. It rests on finding no harm, so a blunt test helps it."""
 
-from collections.abc import Iterator
-
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import Doubt, carried, fails, remark
+from abkit.analysis.doubt import Doubt, Doubts, carried, fails, remark
 from abkit.analysis.recount import LUCKY, ONE_SIDED, skills_of
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import FIGURES, Price, change
@@ -33,9 +31,9 @@ def time_to_reply(outcome: Outcome, price: Price) -> float | None:
     return (outcome.latency or 0) + outcome.wasted if outcome.wasted else outcome.latency
 
 
-def saving_of(card: Scorecard, contest: Contest, goal: str) -> Saving | None:
+def saving_of(contest: Contest, goal: str) -> Saving | None:
     """None unless the figure is known for nearly every pair."""
-    moved = change(card, contest, time_to_reply if goal == "latency" else FIGURES[goal])
+    moved = change(contest, time_to_reply if goal == "latency" else FIGURES[goal])
     if not moved or not moved.baseline or moved.low is None or moved.high is None:
         return None
     shares = (-value / moved.baseline + 0 for value in (moved.difference, moved.high, moved.low))
@@ -62,8 +60,8 @@ def timed_apart(card: Scorecard, *names: str) -> int:
     return sum(apart) if sum(apart) > LUCKY * len(apart) else 0
 
 
-def switch_doubts(card: Scorecard, contest: Contest, saving: Saving | None) -> Iterator[Doubt]:
-    names, rules = (contest.baseline, contest.variant), contest.rules
+def switch_doubts(contest: Contest, saving: Saving | None) -> Doubts:
+    card, names, rules = contest.card, contest.names, contest.rules
     if saving is None:
         fix = "give --price MODEL=IN,OUT" if rules.goal == "cost" else "choose another --goal"
         yield Doubt("saving", f"the {rules.goal} of the replies is unknown: {fix}", lasting=False)
@@ -81,10 +79,8 @@ def switch_doubts(card: Scorecard, contest: Contest, saving: Saving | None) -> I
             fix = "to ship for the gain, drop --goal" if contest.verdict() == "better" else fix
             yield Doubt("baseline", f"{reason}, so a loss could not show: {fix}")
     for name in names if rules.goal == "cost" else ():
-        replies = [
-            a.reply for n in range(min(50, contest.worst.n)) for a, _ in card.attempts(name, n)
-        ]
+        sample = range(min(50, contest.worst.n))
+        replies = (attempt.reply for n in sample for attempt, _ in card.attempts(name, n))
         if card.spec.variant(name).price and any(r.cached_tokens or r.cost for r in replies):
-            yield remark(
-                f"--price ignores the cached tokens or the cost that {name}'s server reports."
-            )
+            what = "the cached tokens or the cost"
+            yield remark(f"--price ignores {what} that {name}'s server reports.")

@@ -53,7 +53,7 @@ def case_input(case: Case, column: str) -> str:
 
 
 def case_view(card: Scorecard, n: int, *only: str) -> CaseView:
-    case, column = card.cases[n], card.spec.scoring.expected
+    case, column = card.cases[n], card.marking.expected
     columns = {name: card.outcomes[name] for name in sorted(only, key=card.spec.names.index)}
     columns = columns or card.outcomes
     reached = {name: made[n] for name, made in columns.items() if n < len(made) and made[n]}

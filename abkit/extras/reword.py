@@ -182,13 +182,13 @@ def spread_of(card: Scorecard, name: str | None, edits: Mapping[str, str | None]
     if len(whole) < 2:
         return None
     spread = wording_spread(whole, names)
-    real = spread.p < card.spec.rules.alpha
+    real = spread.p < card.rules.alpha
     text = (
         f"Wording {'moves' if real else 'is not shown to move'} the {name or 'valid rate'}: the "
         f"spread is {spread.observed * 100:.1f} points, where noise alone gives "
         f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
     )
-    if spread.observed and not card.spec.rules.pick_best:  # A race names its own leader.
+    if spread.observed and not card.rules.pick_best:  # A race names its own leader.
         best, worst = (f"{v} ({edits[v] or 'the original'})" for v in (spread.best, spread.worst))
         text += f" Best: {best}. Worst: {worst}."
     return replace(spread, sentence=text + (" Confirm the best on fresh cases." if real else ""))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from abkit.analysis.contest import Contrast, Rate
-from abkit.analysis.findings import Ruling
+from abkit.analysis.doubt import Ruling
 from abkit.analysis.gates import Gate
 from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.base.records import known

@@ -200,7 +200,7 @@ def given(attempt: Attempt) -> Mark:
 
 def stand_in(card: Scorecard, names: Sequence[str]) -> Part | None:
     """The other tool's scorer is not at hand. One of ours will do if it gives the same scores."""
-    sample = range(min(100, *(len(card.outcomes[name]) for name in names)))
+    sample = range(min(100, card.reached(*names)))
     made = [(a, o) for name in names for n in sample for a, o in card.attempts(name, n)]
     made = [(a, o) for a, o in made if o.score is not None and a.answer and a.expected is not None]
     for part in (

@@ -189,7 +189,7 @@ def lasting(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> dict[str, 
     reasons = {name: [h.as_json() for h in held if h.lasting] for name, held in holds.items()}
     baseline = card.spec.baseline
     reasons[baseline] = []
-    if find_name(slots_of(card.spec.variant(baseline)), card.spec.scoring.expected):
+    if find_name(slots_of(card.spec.variant(baseline)), card.marking.expected):
         leak = Doubt("leak", f"{baseline} is shown the answer: take it out")
         reasons[baseline].append(leak.as_json())
     if card.store.ratings:

@@ -246,7 +246,7 @@ def read_vote(shown_first: bool, judged: str, text: str) -> list[float]:
 
 
 def judge_use(card: Scorecard) -> JudgeUse | None:
-    marking = card.spec.scoring
+    marking = card.marking
     if not marking.judge_variant or not marking.uses("judge", "prefer"):
         return None
     outcomes = (outcome for name in card.outcomes for outcome in card.all(name))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from abkit.analysis.doubt import EVERY_GATE, Doubt
+from abkit.analysis.doubt import EVERY_GATE, Doubt, Doubts
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.analysis.views import case_input
 from abkit.base.records import frozen
@@ -94,7 +94,7 @@ def changes_between(card: Scorecard, *names: str) -> Changes:
     return Changes([difference for *_, difference in found], pairs, unreplied, moves)
 
 
-def hollow_agreement(changes: Changes) -> Iterator[Doubt]:
+def hollow_agreement(changes: Changes) -> Doubts:
     """Prompts that say one thing whatever the case agree for no good reason."""
     for (old, new), times in changes.moves.most_common(1):
         if old == new and times >= max(10, 0.9 * changes.moves.total()):
@@ -124,6 +124,6 @@ def change_blocks(card: Scorecard, changes: Changes, *names: str) -> Iterator[Bl
     items = []
     for d in changes.differences[:2]:
         case, texts = card.cases[d.position], (readable(card.store.reply(key)) for key in d.keys)
-        title = f"[{case.title}] {case_input(case, card.spec.scoring.expected)}"
+        title = f"[{case.title}] {case_input(case, card.marking.expected)}"
         items.append((title, told_apart(dict(zip(names, texts, strict=True)))))
     yield Examples(f"Replies that differ ({len(items)} of {len(changes.differences):,})", items)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, remark
+from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, Doubts, remark
 from abkit.analysis.findings import SecondOpinion
 from abkit.analysis.holds import passes
 from abkit.analysis.scorecard import Leads, Scorecard, known_mean, mean
@@ -44,7 +44,7 @@ SHARES = {
 def longer_wins(card: Scorecard, *names: str) -> tuple[int, int]:
     """Judges are known to favour long replies: how often the longer won, of how many pairs."""
     won = []
-    for n, lead in enumerate(card.leads(names[0], names[1])):
+    for n, lead in enumerate(card.leads((names[0], names[1]))):
         a, b = (sum(outcome.length for outcome in card.outcomes[name][n]) for name in names)
         if a != b and lead:
             won.append((lead > 0) == (b > a))
@@ -55,8 +55,8 @@ def with_preference(
     card: Scorecard, contest: Contest, judged: Contrast, changes: Changes
 ) -> tuple[Contrast, Preference]:
     """The contrast that decides: people's, once there are enough ratings."""
-    names = (contest.baseline, contest.variant)
-    has_judge = card.relative and card.spec.scoring.name != "people" and judged.pairs > 0
+    names = contest.names
+    has_judge = card.relative and card.marking.name != "people" and judged.pairs > 0
     count_up = tally_of_all if draws_from_all(card.store) else tally_of_differences
     tally = count_up(card, names, changes, has_judge)
     orders = [o.calls for o in card.all(names[1]) if len(o.calls) == 2 and o.score is not None]
@@ -95,7 +95,7 @@ def peoples_leads(card: Scorecard, changes: Changes, unrated: float | None) -> L
     return [means.get(n) for n in range(max(whole, default=0) + 1)]
 
 
-def judge_doubts(card: Scorecard, *names: str) -> Iterator[Doubt]:
+def judge_doubts(card: Scorecard, *names: str) -> Doubts:
     if card.relative and len(names) == 1:
         yield Doubt("no-answer", "a preference takes two prompts: add another", EVERY_GATE)
     said = [c.score for n in names for o in card.all(n) for c in o.calls if c.score is not None]
@@ -111,8 +111,8 @@ def judge_doubts(card: Scorecard, *names: str) -> Iterator[Doubt]:
         )
 
 
-def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> SecondOpinion:
-    names, rules = (contest.baseline, contest.variant), contest.rules
+def second_opinion(contest: Contest, judged: Contrast) -> SecondOpinion:
+    card, names, rules = contest.card, contest.names, contest.rules
     changes = changes_between(card, *names)
     c, liking = with_preference(card, contest, judged, changes)
     has_text = all(outcome.kind != "scored" for outcome in card.all(names[0]))
@@ -135,7 +135,7 @@ def second_opinion(card: Scorecard, contest: Contest, judged: Contrast) -> Secon
 
 
 def rating_command(card: Scorecard) -> str:
-    words, rules = ["rate", str(card.store.path or "FILE")], card.spec.rules
+    words, rules = ["rate", str(card.store.path or "FILE")], card.rules
     words += ["--baseline", rules.baseline] if rules.baseline else []
     words += ["--unit", rules.unit] if rules.unit else []
     is_unlogged = card.spec.recorded and not card.store.path
@@ -145,7 +145,7 @@ def rating_command(card: Scorecard) -> str:
 def before_ratings(card: Scorecard, opinion: SecondOpinion, changes: Changes) -> SecondOpinion:
     verdict, to_rate = opinion.contrast.verdict, opinion.preference.to_rate
     if opinion.differ:
-        opinion = replace(opinion, closing=differ_text(opinion.differ, changes, card.spec.rules))
+        opinion = replace(opinion, closing=differ_text(opinion.differ, changes, card.rules))
     if verdict == "incomplete":
         step = f"Rate {count(to_rate, 'pair')} with {rating_command(card)}" if to_rate else ""
         return replace(opinion, next_step=step)
@@ -157,7 +157,7 @@ def before_ratings(card: Scorecard, opinion: SecondOpinion, changes: Changes) ->
 
 def by_people(card: Scorecard, opinion: SecondOpinion, changes: Changes) -> SecondOpinion:
     liking, doubts, step = opinion.preference, list(opinion.doubts), ""
-    has_floor = card.spec.rules.min_score is not None  # It is on the judge's scores.
+    has_floor = card.rules.min_score is not None  # It is on the judge's scores.
     if has_floor and liking.judge and opinion.contrast.verdict == "worse":
         doubts.append(Doubt("opinion", "people overrule the judge: drop the floor", [FLOOR]))
     if more := liking.to_settle:
@@ -177,7 +177,7 @@ def by_the_judge(card: Scorecard, opinion: SecondOpinion) -> SecondOpinion:
         fault = f"the order of the replies changed the judge's verdict in {flips:.0%} of pairs"
         fix = "so it goes by position: use another judge, or rate them yourself"
         doubts.append(Doubt("opinion", f"{fault}, {fix}", REGRESSION_GATES))
-    elif passes(c, card.spec.rules):
+    elif passes(c, card.rules):
         fix, step = f"rate {liking.to_rate} pairs with {rating_command(card)}", ""
         doubts.append(Doubt("opinion", f"people often disagree with a judge: {fix}", lasting=False))
     tally = f"{c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}"

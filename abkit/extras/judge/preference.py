@@ -7,8 +7,7 @@ from dataclasses import replace
 from itertools import cycle, islice, takewhile
 
 from abkit.analysis.contest import Contest, Contrast, agreed, classify
-from abkit.analysis.scorecard import Lead, Scorecard, Unit, known_mean, mean
-from abkit.analysis.suspects import Names
+from abkit.analysis.scorecard import Lead, Names, Scorecard, Unit, known_mean, mean
 from abkit.base.records import Private, frozen
 from abkit.base.stats import (
     Sums,
@@ -109,7 +108,7 @@ class Tally:
 
 
 def judged_value(card: Scorecard, names: Names, unit: Unit, has_judge: bool) -> float:
-    lead = card.lead(*names, unit) if has_judge else None
+    lead = card.lead(names, unit) if has_judge else None
     return (lead.worst + lead.best) / 2 if lead else 0.0
 
 
@@ -179,7 +178,7 @@ def unrated_contrast(tally: Tally, contest: Contest) -> Contrast:
     bounds = filled_in(tally, contest, [], differing)
     low = paired_interval(bounds.worst, bounds.level)[0]
     high = paired_interval(bounds.best, bounds.level)[1]
-    waiting = Contrast(contest.baseline, contest.variant, "incomplete", left_out=tally.unreplied)
+    waiting = Contrast(*contest.names, "incomplete", left_out=tally.unreplied)
     if not tally.agreeing or classify(low, high, contest.rules.margin / 100) != "equivalent":
         return waiting
     counted = replace(waiting, verdict="equivalent", pairs=tally.agreeing + differing)

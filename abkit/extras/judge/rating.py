@@ -84,7 +84,7 @@ class Ratings:
 
     def pairs(self, contest: Contest) -> Iterator[tuple[int, Sequence[str]]]:
         """The positions and keys of the pairs to rate, in their random order."""
-        spec, names = self.card.spec, (contest.baseline, contest.variant)
+        spec, names = self.card.spec, contest.names
         changes = changes_between(self.card, *names)
         if self.differing:
             return ((d.position, d.keys) for d in changes.differences)
@@ -99,7 +99,7 @@ class Ratings:
                 "these results have scores but no replies, so there is nothing to rate"
             )
         task = {column: as_text(self.card.cases[n].get(column)) for column in self.columns}
-        if rubric := self.card.spec.scoring.rubric:
+        if rubric := self.card.marking.rubric:
             task["Rubric"] = rubric
         texts = (in_full(first), in_full(second))
         return Item(

@@ -18,7 +18,7 @@ STANDINGS = ("broken", "errors", "fixed", "failed")
 
 def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
     """The filters that a case is under, and the variants that put it there."""
-    leads = {b: card.lead_on(a, b, n) or 0 for a, b in card.spec.pairs}
+    leads = leads_at(card, n)
     made = {name: column[n] for name, column in card.outcomes.items() if n < len(column)}
     found = {
         "broken": [name for name, lead in leads.items() if lead < 0],
@@ -29,6 +29,10 @@ def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
     return {kind: names for kind, names in found.items() if names}
 
 
+def leads_at(card: Scorecard, n: int) -> dict[str, float]:
+    return {pair[1]: sum(filter(None, card.leads(pair)[n : n + 1])) for pair in card.spec.pairs}
+
+
 def has_failed(outcome: Outcome) -> bool:
     return outcome.missing or outcome.score == 0 or 0 in (outcome.checks or {}).values()
 
@@ -36,7 +40,7 @@ def has_failed(outcome: Outcome) -> bool:
 def rank(card: Scorecard, n: int) -> tuple[int, float]:
     """Regressions come first, and the worst of them first of all."""
     first = min(map(STANDINGS.index, standing(card, n)), default=len(STANDINGS))
-    return first, min((card.lead_on(*pair, n) or 0 for pair in card.spec.pairs), default=0)
+    return first, min(leads_at(card, n).values(), default=0)
 
 
 def users_text(value: object, tone: str = "") -> str:
@@ -55,7 +59,7 @@ def reply_html(reply: ReplyView, card: Scorecard) -> str:
     score, failed = reply.score, [name for name, value in reply.checks.items() if value == 0]
     tone = "undecided" if score is None else {0.0: "bad", 1.0: "good"}.get(score, "")
     facts = "no score" if score is None else f"score {score:.3g}"
-    if card.spec.scoring.name == LABEL and score is not None:
+    if card.marking.name == LABEL and score is not None:
         right = {1.0: " and right", 0.0: " but wrong", None: ""}[reply.checks.get("accuracy")]
         facts = f"valid{right}" if score else "invalid"
     elif card.relative and score is not None:
@@ -72,7 +76,7 @@ def reply_html(reply: ReplyView, card: Scorecard) -> str:
 
 def tags_of(card: Scorecard, view: CaseView, n: int) -> list[str]:
     """What a case is looked up by: its title, its label, its group and the checks that it fails."""
-    marking, by = card.spec.scoring, card.spec.rules.by
+    marking, by = card.marking, card.rules.by
     case, answers = card.cases[n], card.answers_by_case(card.spec.variants[0].json_key)
     tags = answers[n] if marking.labels else []
     checks = (r.checks.items() for replies in view.replies.values() for r in replies)
@@ -84,7 +88,7 @@ def tags_of(card: Scorecard, view: CaseView, n: int) -> list[str]:
 
 def case_html(card: Scorecard, n: int, hidden: bool) -> str:
     view, under = case_view(card, n), standing(card, n)
-    answers = plain_name(card.spec.scoring.expected)
+    answers = plain_name(card.marking.expected)
     fields = "".join(
         f"<dt>{escape(name)}</dt><dd>{users_text(view.fields[name])}</dd>"
         for name in sorted(view.fields, key=lambda name: plain_name(name) == answers)
