@@ -8,7 +8,6 @@ try:
     from abkit.extras.live.experiment import LiveReply, PromptExperiment
 except ModuleNotFoundError:
     exit_without("live", __name__)
-from abkit.extras.live.experiment import LiveReply, PromptExperiment
 
 __all__ = ["LiveReply", "PromptExperiment", "main"]
 

@@ -56,18 +56,16 @@ class Sweep:
     """What to vary, and what a valid reply is."""
 
     labels: str | Path | Sequence[str] | None = option(
-        None, "A,B,C", "the valid labels, or a file of them (the expected answers)", text=False
+        "A,B,C", "the valid labels, or a file of them (the expected answers)"
     )
-    temperatures: str | Sequence[float] | None = option(
-        None, "T,T", "run each prompt at each of these", text=False
-    )
-    reword: int | None = option(None, "N", "add N rewordings of the one prompt", 1)
+    temperatures: str | Sequence[float] | None = option("T,T", "run each prompt at each of these")
+    reword: int | None = option("N", "add N rewordings of the one prompt", 1)
 
-    json_key: str | None = option(None, "KEY", "the field of a JSON reply that holds the label")
+    json_key: str | None = option("KEY", "the field of a JSON reply that holds the label")
     min_valid: float | None = option(
-        None, "PCT", "exit with 1 if a prompt's valid rate is lower", 0.0, 100
+        "PCT", "exit with 1 if a prompt's valid rate is lower", 0.0, 100
     )
-    fail_if: str | None = option(None, ("worse", "unproven"), "exit with 1 if a valid rate is so")
+    fail_if: str | None = option(("worse", "unproven"), "exit with 1 if a valid rate is so")
 
     def __post_init__(self) -> None:
         check_options(self)

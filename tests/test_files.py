@@ -155,13 +155,21 @@ class Tables(FileTest):
     def test_public_case_files_load(self):
         for path in (SHARED / "data/csv-spectrum/csvs").iterdir():
             expected = json.loads((path.parent.parent / f"json/{path.stem}.json").read_bytes())
-            self.assertEqual([case.fields for case in load_cases(path, [], None)], expected, path)
+            self.assertEqual(
+                [case.fields for case in load_cases(path, [], None, [], lambda case: case)],
+                expected,
+                path,
+            )
         for path in (SHARED / "data/cases").glob("*.[cj]s*[vl]"):
             with open(path, encoding="utf-8-sig", newline="") as file:
                 rows = list(
                     csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file)
                 )
-            self.assertEqual([case.fields for case in load_cases(path, [], None)], rows, path)
+            self.assertEqual(
+                [case.fields for case in load_cases(path, [], None, [], lambda case: case)],
+                rows,
+                path,
+            )
 
 
 class Prompts(FileTest):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from abkit.analysis.contest import Contest, Rate
@@ -12,10 +12,9 @@ from abkit.base.stats import Sums, paired_t
 from abkit.base.text import as_text, count, fold
 from abkit.calls.model import NO_REPLY, cost_of
 from abkit.calls.request import public
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import Price, Variant
 from abkit.scoring.outcome import UNRATED, Outcome
 
-Price = Sequence[float] | None
 Figure = Callable[[Outcome, Price], float | None]
 REFUSALS = ("refusal", "refusal_in_text", "filtered")
 NO_LABEL = "(other)"

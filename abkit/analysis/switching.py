@@ -4,10 +4,11 @@ from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.doubt import Doubt, Doubts, carried, fails, remark
 from abkit.analysis.recount import LUCKY, ONE_SIDED, skills_of
 from abkit.analysis.scorecard import Scorecard
-from abkit.analysis.summary import FIGURES, Price, change
+from abkit.analysis.summary import FIGURES, change
 from abkit.base.records import frozen
 from abkit.base.stats import TIE, Level, Sums, cases_needed, paired_z
 from abkit.base.text import count
+from abkit.inputs.variants import Price
 from abkit.running.rules import Rules
 from abkit.scoring.outcome import Outcome
 

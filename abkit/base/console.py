@@ -31,11 +31,6 @@ def shell_words(words: list[str]) -> str:
     return " ".join(p[0] if p else f'"{q}"' for p, q in zip(plain, quoted, strict=True))
 
 
-def kit_command(*words: str) -> str:
-    """A command of the harness, as the user of this copy would type it."""
-    return shell_words(["python", str(HOME) if HOME.is_file() else "paired_harness.py", *words])
-
-
 def write_safely(text: str, file: TextIO) -> None:
     """What a narrow console cannot show becomes a question mark, not a crash."""
     encoding = getattr(file, "encoding", None) or "utf-8"

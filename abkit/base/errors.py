@@ -20,19 +20,13 @@ class Problems:
     """Gathers a file's mistakes, so that the user need not find them one run at a time."""
 
     def __init__(self) -> None:
-        self.lines: list[str] = []
+        self.lines: dict[str, str] = {}
 
     def add(self, problem: object) -> None:
-        line = str(problem)
-        # A column that several prompts miss is one problem.
-        if line.partition(" in prompt ")[0] in (
-            old.partition(" in prompt ")[0] for old in self.lines
-        ):
-            return
-        if len(self.lines) == MOST_PROBLEMS:
-            self.lines[-1] += " (and more problems follow)"
-            self.raise_any()
-        self.lines.append(line)
+        gist = str(problem).partition(" in prompt ")[0]  # Several prompts may miss one column.
+        if gist not in self.lines and len(self.lines) == MOST_PROBLEMS:
+            self.raise_any(" (and more problems follow)")
+        self.lines.setdefault(gist, str(problem).replace("\n", "\\n"))
 
     def attempt(self, check: Callable[..., object], *arguments: Any) -> InputError | None:
         try:
@@ -42,9 +36,9 @@ class Problems:
             return error
         return None
 
-    def raise_any(self) -> None:
+    def raise_any(self, more: str = "") -> None:
         if self.lines:
-            raise InputError("\n".join(line.replace("\n", "\\n") for line in self.lines))
+            raise InputError("\n".join(self.lines.values()) + more)
 
 
 @cache

@@ -5,27 +5,29 @@ Its flag, its key in an experiment file, its Python keyword and its checks all c
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import field, fields
+from dataclasses import field, fields, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from abkit.base.errors import InputError
 from abkit.base.records import frozen
 
 T = TypeVar("T")
+TEXT_TYPES = (str, str | None, str | Path | None)
 
 
 @frozen
 class Option:
     """A whole `low` asks for a whole number, any other `low` for a number."""
 
-    default: Any
     takes: str | tuple[str, ...]  # A placeholder, the choices, or nothing for a switch.
     help: str
     low: float | None = None
     high: float = math.inf
+    default: Any = None
     many: bool = False  # The flag may be repeated.
-    text: bool = True  # False if Python and TOML may give a list, a table or an object.
+    text: bool = False  # Python and TOML may give no list, table or object in its place.
 
     def check(self, name: str, value: Any) -> None:
         if value is None:
@@ -42,13 +44,15 @@ class Option:
             raise InputError(f"{name} must be text in quotes")
 
 
-def option(default: Any, *details: Any, **named: Any) -> Any:
-    return field(default=default, metadata={"option": Option(default, *details, **named)})
+def option(*details: Any, **named: Any) -> Any:
+    declared = Option(*details, **named)
+    return field(default=declared.default, metadata={"option": declared})
 
 
 @cache
 def options_of(record: Any) -> dict[str, Option]:
-    return {f.name: f.metadata["option"] for f in fields(record) if f.metadata}
+    declared = (f for f in fields(record) if f.metadata)
+    return {f.name: replace(f.metadata["option"], text=f.type in TEXT_TYPES) for f in declared}
 
 
 def flag(name: str) -> str:
@@ -61,8 +65,9 @@ def check_options(record: Any) -> None:
 
 
 def take(record: type[T], options: dict[str, Any]) -> T:
-    """Make a record of the options that it declares, and remove those from `options`."""
-    return record(**{name: options.pop(name) for name in own(record, options)})
+    """Make a checked record of the options that it declares, and remove those from `options`."""
+    check_options(made := record(**{name: options.pop(name) for name in own(record, options)}))
+    return made
 
 
 def own(record: Any, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,9 +38,8 @@ def schema_fault(schema: Any) -> str | None:
         for key, kind in (("properties", dict), ("required", list), ("enum", list)):
             if not isinstance(part.get(key, kind()), kind):
                 return f"need {key!r} to be {'a list' if kind is list else 'an object'}"
-        if "properties" in part and (
-            lost := {*map(str, part.get("required", []))} - {*part["properties"]}
-        ):
+        required = set(map(str, part.get("required", [])))
+        if lost := required.difference(part.get("properties", required)):
             return f"require {min(lost)!r}, which is not among the properties"
     return None
 

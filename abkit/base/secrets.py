@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from abkit.base.text import one_line
-
 HIDDEN = "[hidden]"
 TELLING = 16  # So many characters of a key are as secret as all of it.
 KEY_VARIABLES: set[str] = set()  # Those that the user has named as holding a key.
@@ -50,15 +48,6 @@ def redact(text: str, secrets: Iterable[str]) -> str:
                 part = os.path.commonprefix([text[at : at + len(secret)], secret[start:]])
                 text = text.replace(part, HIDDEN)
     return text
-
-
-def is_no_word(secret: str) -> bool:
-    """A placeholder key such as "anything" is a word that a model may well say."""
-    return len(secret) >= (8 if re.search(r"\d", secret) else TELLING)
-
-
-def describe_error(error: BaseException) -> str:
-    return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)
 
 
 def public_url(url: str) -> str:

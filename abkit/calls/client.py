@@ -16,6 +16,7 @@ from abkit.inputs.cases import Case
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant, checked_settings
 
 DEFAULT_TIMEOUT = 120.0
+Wait = Callable[[float, CallError], object]
 
 
 class Models:
@@ -47,9 +48,7 @@ class Models:
         """The variant with the run's settings filled in, or with just where to call."""
         defaults = self.defaults
         if variant.code:
-            shared = {
-                key: defaults[key] for key in ("price", "json_key", "version") if key in defaults
-            }
+            shared = {k: v for k, v in defaults.items() if k in ("price", "json_key", "version")}
             return replace(variant, **shared | variant.settings())
         if endpoint_only:
             defaults = {k: v for k, v in defaults.items() if k in ("model", *ENDPOINT_SETTINGS)}
@@ -69,43 +68,31 @@ class Models:
             given = secrets_of(with_defaults(Variant(""), self.defaults))
             own.secrets = sorted({*given, *environment_secrets()}, key=len, reverse=True)
             return own
-        # Only when they are needed: urllib alone is a third of the time to start.
-        from abkit.calls.http import make_opener
+        # Only when it is needed: urllib alone is a third of the time to start.
         from abkit.calls.server import ServerModel
 
         url = call_url(variant)
         # What a server accepts can depend on these, so it is learnt for each set of them.
         kind = [url, variant.model, variant.reasoning_effort, variant.params, prefix]
         host = self.hosts.setdefault(digest([*kind, bool(variant.tools)]), Host(variant))
-        if url not in self.openers:
-            self.openers[url] = make_opener(url)
-        return ServerModel(variant, host, self.openers[url], self.timeout, prefix)
+        return ServerModel(variant, host, self.openers, self.timeout, prefix)
 
 
-def sleep_before_retry(error: CallError, seconds: float) -> None:
-    time.sleep(seconds)
-
-
-def ask_with_retries(
-    model: Model,
-    case: Case,
-    retries: int,
-    wait: Callable[[CallError, float], None] = sleep_before_retry,
-) -> Reply:
+def ask_with_retries(model: Model, case: Case, retries: int, wait: Wait | None = None) -> Reply:
     """Retry what may pass, after the server's own hint or else a doubling wait with jitter."""
-    failures = 0
+    failures, wait = 0, wait or (lambda seconds, _: time.sleep(seconds))
     while True:
         try:
             return model.answer(case)
         except CallError as error:
             if error.kind == "adapted":
-                wait(error, 0)
+                wait(0, error)
                 continue
             if error.kind != "transient" or failures == retries:
                 raise
             backoff = 0.5 * 2 ** min(failures, 6) * random.uniform(0.75, 1)
             failures += 1
-            wait(error, backoff if error.wait is None else error.wait)
+            wait(backoff if error.wait is None else error.wait, error)
 
 
 class Client:

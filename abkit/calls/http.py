@@ -50,13 +50,13 @@ class Wire(io.RawIOBase):
     def __init__(self, deadline: float) -> None:
         self.deadline, self.received, self.looking = deadline, 0, False
         self.idle_since, self.last_body = 0.0, ""
+        self.inbox: Any = Inbox(self)
 
-    def open(self, host: str, tls: bool, tunnel: str | None, for_proxy: dict[str, str]) -> Inbox:
+    def open(self, host: str, tls: bool, tunnel: str | None, for_proxy: dict[str, str]) -> None:
         def proxys_reply(sock: socket.socket, **how: Any) -> http.client.HTTPResponse:
             self.sock = sock
-            return http.client.HTTPResponse(inbox, **how)
+            return http.client.HTTPResponse(self.inbox, **how)
 
-        inbox: Any = Inbox(self)
         secure = partial(http.client.HTTPSConnection, context=tls_context()) if tls else None
         connection: Any = (secure or http.client.HTTPConnection)(host, timeout=self.time_left())
         if tunnel:
@@ -72,9 +72,8 @@ class Wire(io.RawIOBase):
         except BaseException:
             connection.close()
             raise
-        self.received = 0
+        self.received, self.inbox = 0, Inbox(self)  # Whatever a proxy said is behind us.
         self.allow(0)  # As after a look: most requests go out at once, with no need to wait.
-        return Inbox(self)
 
     def time_left(self) -> float:
         if (left := self.deadline - time.monotonic()) <= 0:
@@ -97,11 +96,11 @@ class Wire(io.RawIOBase):
         self.received += (size := self.sock.recv_into(buffer))
         return size
 
-    def waiting(self, inbox: Inbox) -> bytes | None:
+    def waiting(self) -> bytes | None:
         """What can be read at once: None if the line is quiet, and no bytes if it has ended."""
         self.looking = True
         try:
-            return inbox.peek(1)
+            return bytes(self.inbox.peek(1))
         except (BlockingIOError, ssl.SSLWantReadError):
             return None
         except OSError:
@@ -109,7 +108,7 @@ class Wire(io.RawIOBase):
         finally:
             self.looking = False
 
-    def send(self, data: bytes, inbox: Inbox) -> bool:
+    def send(self, data: bytes) -> bool:
         """Whether it all went out. A server may refuse a large request before it has read it."""
         left = memoryview(data)
         with suppress(*DROPPED):
@@ -117,7 +116,7 @@ class Wire(io.RawIOBase):
                 try:
                     left = left[self.sock.send(left) :]
                 except (TimeoutError, BlockingIOError, ssl.SSLWantWriteError, ssl.SSLWantReadError):
-                    if (early := self.waiting(inbox)) is not None and early[9:10] != b"1":
+                    if (early := self.waiting()) is not None and early[9:10] != b"1":
                         break
                 if left:
                     self.allow(min(0.2, self.time_left()))
@@ -150,67 +149,65 @@ IDLE_SECONDS = 2  # Routers and balancers drop a connection that is idle, and te
 REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
 PROXY = re.compile(r"(?i)(http://)?([^/]*@)?(\[[\da-f:]+\]|\w[\w.-]*)(:\d{1,5})?/?")
 
-Line = tuple[Wire, Inbox]
 
-
-def close_all(idle: deque[Line]) -> None:
+def close_all(idle: deque[Wire]) -> None:
     with suppress(IndexError):  # Other threads may be taking from it.
         while True:
-            idle.pop()[0].close()
+            idle.pop().close()
 
 
 class KeepAliveHandler(urllib.request.BaseHandler):
     """Opens requests for one URL, each to a Response. In any doubt, it closes the connection."""
 
     def __init__(self) -> None:
-        self.idle: deque[Line] = deque()
+        self.idle: deque[Wire] = deque()
         self.process = os.getpid()
         self.trusted = True  # Until the server sends bytes that nobody asked for.
         self.ids: set[str] = set()  # Enough to know whether its replies have ids of their own.
         weakref.finalize(self, close_all, self.idle)
 
-    def clean_line(self) -> Line | None:
+    def clean_line(self) -> Wire | None:
         if self.process != os.getpid():  # A fork must not share its parent's.
             close_all(self.idle)
             self.process = os.getpid()
         with suppress(IndexError):
             while True:
-                wire, inbox = self.idle.pop()
+                wire = self.idle.pop()
                 if time.monotonic() - wire.idle_since < IDLE_SECONDS:
                     wire.received = 0
-                    if (stray := wire.waiting(inbox)) is None and self.trusted:
-                        return wire, inbox
+                    if (stray := wire.waiting()) is None and self.trusted:
+                        return wire
                     self.trusted &= not stray
                 wire.close()
         return None
 
     def http_open(self, request: urllib.request.Request) -> Response:
-        deadline = time.monotonic() + vars(request)["timeout"]
+        deadline = (started := time.monotonic()) + vars(request)["timeout"]
         tunnel = vars(request)["_tunnel_host"]
         headers = {name.title(): value for name, value in request.headers.items()}
         # The proxy's password stays outside a tunnel.
         for_proxy = {k: headers.pop(k) for k in ["Proxy-Authorization"] if tunnel and k in headers}
         data = message(request, headers)
-        if line := self.clean_line():
-            line[0].deadline = deadline
+        if wire := self.clean_line():
+            wire.deadline = deadline
             try:
-                return self.exchange(*line, data)
+                return self.exchange(wire, data, started)
             except DROPPED:  # If the server closed it just as we wrote: once more, on a new one.
-                if line[0].received:
+                if wire.received:
                     raise
         try:
             wire = Wire(deadline)
-            inbox = wire.open(request.host, request.type == "https", tunnel, for_proxy)
+            wire.open(request.host, request.type == "https", tunnel, for_proxy)
         except OSError as error:
             raise urllib.error.URLError(error) from None
-        return self.exchange(wire, inbox, data)
+        return self.exchange(wire, data, started)
 
     https_open = http_open
 
-    def exchange(self, wire: Wire, inbox: Inbox, data: bytes) -> Response:
+    def exchange(self, wire: Wire, data: bytes, started: float) -> Response:
         try:
-            all_sent = wire.send(data, inbox)
-            head, content = final_response(inbox)
+            all_sent = wire.send(data)
+            head, content = final_response(wire.inbox)
             body = content.decode("utf-8", "replace").removeprefix("\ufeff")
             self.check_is_new(body, wire.last_body)
         except BaseException:
@@ -219,10 +216,11 @@ class KeepAliveHandler(urllib.request.BaseHandler):
             raise
         wire.idle_since, wire.last_body = time.monotonic(), body
         if all_sent and self.trusted and not head.will_close:
-            self.idle.append((wire, inbox))
+            self.idle.append(wire)
         else:
             wire.close()
-        return Response(head.status, {k.lower(): v for k, v in head.headers.raw_items()}, body)
+        headers = {name.lower(): value for name, value in head.headers.raw_items()}
+        return Response(head.status, headers, body, round(wire.idle_since - started, 4))
 
     def check_is_new(self, body: str, before: str) -> None:
         """A reply's second copy can come after the next request has gone. Only its id shows it."""
@@ -261,10 +259,9 @@ def proxy_variable(url: str) -> str | None:
     name = f"{parts.scheme}_proxy"
     name = name if os.environ.get(name) else name.upper()
     if not (form := PROXY.fullmatch(proxy)) or (form[4] and int(form[4][1:]) > 65535):
-        raise InputError(
-            f"{name} must look like http://host:port or http://user:password@host:port, since "
-            "SOCKS and TLS proxies are not spoken; correct it, or name the server in no_proxy"
-        )
+        rule = f"{name} must look like http://host:port or http://user:password@host:port"
+        fix = "correct it, or name the server in no_proxy"
+        raise InputError(f"{rule}, since SOCKS and TLS proxies are not spoken; {fix}")
     return name
 
 

@@ -1,17 +1,19 @@
 """What answers a case, be it a prompt, a function or a command, and what a call ends in."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from abkit.base.errors import InputError
 from abkit.base.records import Json, compact
-from abkit.base.secrets import is_no_word, redact
+from abkit.base.secrets import TELLING, redact
 from abkit.base.text import digest, one_line
 from abkit.calls.request import fitted, request_body
 from abkit.inputs.cases import Case
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import Price, Variant
 
+Tokens = int | None
 NO_REPLY = ("error", "not_called")
 MAX_REPLY_BYTES = 8 * 2**20
 # Errors that the prompt caused. They count against it: leaving them out would flatter it.
@@ -30,6 +32,7 @@ class Response:
     status: int
     headers: dict[str, str]  # Names in lower case.
     body: str
+    latency: float | None = None
 
 
 @compact
@@ -48,8 +51,8 @@ class Reply:
     kind: str = "ok"  # ok, cut_off, refusal, one of PROMPT_FAULTS or one of NO_REPLY.
     error: str | None = None
     latency: float | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: Tokens = None
+    output_tokens: Tokens = None
     cost: float | None = None  # The provider's own figure.
     model: str | None = None
     fingerprint: str | None = None
@@ -57,7 +60,7 @@ class Reply:
     score: float | None = None  # From another tool, or from the user's own scorer.
     checks: Mapping[str, float | None] | None = None
     origin: str | None = None  # The run that made it: its date, and a mark of its own.
-    cached_tokens: int | None = None
+    cached_tokens: Tokens = None
     wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
 
 
@@ -78,9 +81,7 @@ class CallError(Exception):
         return f"{self.cause}; {self.fix}" if self.fix else self.cause
 
 
-def cost_of(
-    sent: int | None, received: int | None, billed: float | None, price: Sequence[float] | None
-) -> float | None:
+def cost_of(sent: Tokens, received: Tokens, billed: float | None, price: Price) -> float | None:
     if price is None or sent is None or received is None:
         return billed
     return (sent * price[0] + received * price[1]) / 1e6
@@ -144,13 +145,13 @@ class Model(ABC):
         except CallError as error:
             error.cause = one_line(redact(error.cause, self.secrets), 400)
             raise
-        keys = list(filter(is_no_word, self.secrets))
+        # A placeholder key such as "anything" is a word that a model may well say.
+        keys = [s for s in self.secrets if len(s) >= (8 if re.search(r"\d", s) else TELLING)]
         said = {"error": reply.error, "model": reply.model, "fingerprint": reply.fingerprint}
-        clean: Json = {
-            name: one_line(redact(text, self.secrets if name == "error" else keys), 300)
-            for name, text in said.items()
-            if text and (keys or name == "error" or len(text) > 300)
-        }
+        clean: Json = {}
+        for name, text in said.items():
+            if text and (keys or name == "error" or len(text) > 300):
+                clean[name] = one_line(redact(text, self.secrets if name == "error" else keys), 300)
         if keys:
             calls = [ToolCall(redact(c.name, keys), redact(c.arguments, keys)) for c in calls]
             clean |= {"text": redact(reply.text, keys), "tool_calls": calls or None}

@@ -32,9 +32,8 @@ def with_environment(given: Json) -> Json:
         key = "LLM_API_KEY"
     elif url is None:
         if given.get("api_key_env", "OPENAI_API_KEY") != "OPENAI_API_KEY":
-            raise InputError(
-                "--api-key-env needs --base-url, so that the key goes to its own server"
-            )
+            why = "so that the key goes to its own server"
+            raise InputError(f"--api-key-env needs --base-url, {why}")
         to_openai = key == "OPENAI_API_KEY" and variable(key)
         url, key = (OPENAI_URL, key) if to_openai else (OLLAMA_URL, "")
     found = {"base_url": url, "model": model, "api_key_env": variable(key) and key}
@@ -65,10 +64,8 @@ def call_url(variant: Variant) -> str:
     except ValueError:
         usable = False
     if not usable or not re.fullmatch("[!-~]+", base):
-        raise InputError(
-            f"the base URL for {variant.name} must look like https://host/v1, with no spaces "
-            "and no password"
-        )
+        form = "https://host/v1, with no spaces and no password"
+        raise InputError(f"the base URL for {variant.name} must look like {form}")
     path = re.sub("(/chat/completions|/responses)?/*$", "", parts.path, count=1)
     return parts._replace(path=path + PATHS[variant.api or "chat"], fragment="").geturl()
 
@@ -150,9 +147,7 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
             "reasoning_effort": variant.reasoning_effort,
             "response_format": schema and {"type": "json_schema", "json_schema": schema},
         }
-    return merged(
-        {k: value for k, value in body.items() if value is not None}, variant.params or {}
-    )
+    return merged({k: v for k, v in body.items() if v is not None}, variant.params or {})
 
 
 def merged(base: Json, extra: Json) -> Json:

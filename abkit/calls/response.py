@@ -8,7 +8,7 @@ from typing import Any
 
 from abkit.base.records import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text
-from abkit.calls.model import CallError, Reply, Response, ToolCall
+from abkit.calls.model import CallError, Reply, Response, Tokens, ToolCall
 
 LONGEST_WAIT = 120  # Seconds. A longer hint means "come back another time".
 
@@ -42,10 +42,8 @@ FILTERED = re.compile("(?i)content_filter|safety|prohibited_content|recitation|b
 CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def read_error(
-    response: Response, data: Any, error: Any, max_tokens: int | None, asked: str
-) -> tuple[str, str]:
-    """The kind of reply and the server's words, if the prompt is at fault. Else a CallError."""
+def read_error(response: Response, data: Any, error: Any, max_tokens: Tokens, asked: str) -> Reply:
+    """A reply that counts against the prompt, if that is at fault. Else a CallError."""
     status, code = response.status, dig(error, "code")
     if status < 300 and type(code) is int and 400 <= code < 600:
         status = code
@@ -66,12 +64,11 @@ def read_error(
     if status in (400, 403, 413, 422) and data is not None:
         faults += [kind for words, kind in PROMPT_WORDS.items() if mentions(words, said)]
     fault, context = next(filter(None, faults), None), re.search(CONTEXT, said)
-    if (fault == "too_long" and context and (max_tokens or 0) >= float(context[1])) or (
-        not fault and mentions(CAP_TOO_HIGH, said)
-    ):
+    fills_context = fault == "too_long" and context and (max_tokens or 0) >= float(context[1])
+    if fills_context or (not fault and mentions(CAP_TOO_HIGH, said)):
         raise failure("settings", "lower --max-tokens")
     if fault:
-        return fault, said
+        return Reply(as_text(dig(error, "failed_generation") or ""), fault, said, response.latency)
     if 300 <= status < 400:
         said = f"redirect to {response.headers.get('location', '').partition('?')[0]}"
         raise failure("settings", "if you trust that address, use it as the base URL")
@@ -133,9 +130,7 @@ def wait_hint(response: Response, error: Any) -> float | None:
     return next((hint for hint in hints if 0 <= hint < math.inf), None)
 
 
-def read_response(
-    response: Response, max_tokens: int | None, asked: Any = None, latency: float | None = None
-) -> Reply:
+def read_response(response: Response, max_tokens: Tokens, asked: Any = None) -> Reply:
     """A reply to score, or a CallError. `asked` is the prompt, which an error may echo."""
     try:
         data = parse_json(response.body, LENIENT)
@@ -146,14 +141,15 @@ def read_response(
     choice = dig(data, "choices", 0)
     error = dig(data, "error") or dig(choice, "error")
     if response.status >= 300 or error:
-        kind, said = read_error(response, data, error or data, max_tokens, as_text(asked))
-        return Reply(as_text(dig(error, "failed_generation") or ""), kind, said, latency)
+        return read_error(response, data, error or data, max_tokens, as_text(asked))
     message, ending = dig(choice, "message"), str(dig(choice, "finish_reason") or "")
     if isinstance(message, dict) or FILTERED.match(ending):
         parts = parts_of(message)
         calls = [dig(call, "function") for call in children(dig(message, "tool_calls"))]
     elif isinstance(output := dig(data, "output"), list):
-        parts = responses_parts(output)
+        messages = [item for item in output if dig(item, "type") == "message"]
+        final = [item for item in messages if item.get("phase") == "final_answer"]
+        parts = [part for item in final or messages for part in parts_of(item)]
         calls = [item for item in output if dig(item, "type") == "function_call"]
         ending = str(dig(data, "incomplete_details", "reason") or data.get("status") or "")
     else:
@@ -177,7 +173,7 @@ def read_response(
     elif FILTERED.match(ending):
         kind = "filtered"
     model, mark = (as_text(data.get(key) or "") or None for key in ("model", "system_fingerprint"))
-    figures = (latency, sent, received, cost)
+    figures = (response.latency, sent, received, cost)
     return Reply(text, kind, None, *figures, model, mark, tool_calls(calls), cached_tokens=cached)
 
 
@@ -192,13 +188,7 @@ def parts_of(message: Any) -> list[Any]:
     return [*parts, {"refusal": dig(message, "refusal")}]
 
 
-def responses_parts(output: list[Any]) -> list[Any]:
-    messages = [item for item in output if dig(item, "type") == "message"]
-    final = [item for item in messages if item.get("phase") == "final_answer"]
-    return [part for item in final or messages for part in parts_of(item)]
-
-
-def read_usage(data: Json) -> tuple[int | None, int | None, int | None, float | None]:
+def read_usage(data: Json) -> tuple[Tokens, Tokens, Tokens, float | None]:
     """Tokens in, out and cached, and the cost."""
     usage = data["usage"] if isinstance(data.get("usage"), dict) else {}
     sent = amount(usage.get("prompt_tokens", usage.get("input_tokens")))

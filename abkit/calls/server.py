@@ -4,14 +4,13 @@ import http.client
 import json
 import re
 import ssl
-import time
-from urllib.request import OpenerDirector, Request
+from urllib.request import Request
 
 from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.records import Json
-from abkit.calls.http import DROPPED, TooLarge, proxy_variable
+from abkit.calls.http import DROPPED, TooLarge, make_opener, proxy_variable
 from abkit.calls.model import CallError, Host, Model, Reply
 from abkit.calls.request import call_url, fitted, public, request_body, secret_headers, secrets_of
 from abkit.calls.response import read_response
@@ -19,30 +18,26 @@ from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 
 ENCODER = json.JSONEncoder(default=str)
-OLD_SPELLING = (
-    r"max_completion_tokens|^(?=.*max_tokens).*(unsupported|not supported|forbid|unknown)"
-)
+# Some CDNs block urllib's own name.
+HEADERS = {"Content-Type": "application/json", "User-Agent": f"prompt-ab/{VERSION}"}
+OLD_SPELLING = "max_completion_tokens|^(?=.*max_tokens).*(unsupported|not supported|forbid|unknown)"
 STRICT_RULES = range(78, 95)  # OpenSSL's codes for the rules of form that Python 3.13 turned on.
 
 
 class ServerModel(Model):
-    def __init__(
-        self, variant: Variant, host: Host, opener: OpenerDirector, timeout: float, prefix: str
-    ) -> None:
+    def __init__(self, variant: Variant, host: Host, openers: Json, timeout: float, prefix: str):
         super().__init__(variant, host)
-        self.opener, self.timeout, self.prefix = opener, timeout, prefix
         self.url, self.secrets = call_url(variant), secrets_of(variant)
-        self.headers = {
-            "Content-Type": "application/json",
-            "User-Agent": f"prompt-ab/{VERSION}",  # Some CDNs block urllib's own name.
-        }
+        # Models at one URL share its connections.
+        self.opener = openers[self.url] = openers.get(self.url) or make_opener(self.url)
+        self.timeout, self.prefix, self.headers = timeout, prefix, HEADERS
 
     def check(self) -> None:
         if not self.variant.model:
             flags, names = "--model NAME (and --base-url URL)", "LLM_MODEL and LLM_ENDPOINT"
             flags = flags.replace("--", self.prefix or "--")
             raise InputError(f"no model is set; pass {flags}, or set {names}")
-        self.headers |= secret_headers(self.variant)
+        self.headers = HEADERS | secret_headers(self.variant)
 
     def ask(self, case: Case) -> Reply:
         body = fitted(request_body(self.variant, case, set(self.host.refused)), self.variant)
@@ -58,15 +53,14 @@ class ServerModel(Model):
 
     def send(self, body: Json) -> Reply:
         request = Request(str(self.url), ENCODER.encode(body).encode(), self.headers)
-        started = time.monotonic()
         try:
             response = self.opener.open(request, timeout=self.timeout)
         except (OSError, http.client.HTTPException, TooLarge) as error:
             failure = self.network_failure(error)
         else:
-            latency, self.host.answered = round(time.monotonic() - started, 4), True
+            self.host.answered = True
             asked = [body.get(key) for key in ("messages", "input", "instructions")]
-            return read_response(response, self.variant.max_tokens, asked, latency)
+            return read_response(response, self.variant.max_tokens, asked)
         raise failure  # Outside the handler, so that no traceback shows the unredacted cause.
 
     def network_failure(self, error: Exception) -> CallError:
@@ -83,10 +77,8 @@ class ServerModel(Model):
         if isinstance(reason, ssl.SSLCertVerificationError):
             fix = "name the CA certificate in SSL_CERT_FILE"
             if getattr(reason, "verify_code", 0) in STRICT_RULES or "not marked critical" in cause:
-                fix = (
-                    "Python 3.13 and later reject a certificate of this form even if it is "
-                    "trusted: have its owner reissue it, or run the kit on Python 3.11 or 3.12"
-                )
+                fix = "Python 3.13 and later reject a certificate of this form even if it is "
+                fix += "trusted: have its owner reissue it, or run the kit on Python 3.11 or 3.12"
             return CallError("settings", cause, fix)
         unreachable = isinstance(reason, OSError) and not isinstance(reason, DROPPED)
         if unreachable and not self.host.answered:

@@ -28,9 +28,9 @@ EXIT_STATUSES = """exit status: 0 done, 1 a gate failed, 2 bad usage, input or s
 class Output:
     """Where the report goes."""
 
-    output: str | None = option(None, "FILE", "also write the report: .html, .md, .json or .csv")
-    format: str = option("text", FORMATS, "what to print")
-    details: bool = option(False, "", "print the full text report")
+    output: str | None = option("FILE", "also write the report: .html, .md, .json or .csv")
+    format: str = option(FORMATS, "what to print", default="text")
+    details: bool = option("", "print the full text report", default=False)
 
 
 def flags_of(*records: Any, only: str = "", without: str = "") -> dict[str, Option]:
@@ -52,7 +52,9 @@ HARNESS_FLAGS = {
     "output": flags_of(Output),
 }
 REPORT_FLAGS = {
-    "reading": {"pair": Option(False, "", "compare the variants of all these logs, case by case")}
+    "reading": {
+        "pair": Option("", "compare the variants of all these logs, case by case", default=False)
+    }
     | flags_of(CallOptions, only="encoding seed"),
     "scoring": flags_of(ScoreOptions) | flags_of(Variant, only="json_key price"),
     "deciding": flags_of(Rules, without="split"),

@@ -21,15 +21,15 @@ from abkit.running.rules import CallOptions, Rules
 class Question:
     """What `plan` is asked."""
 
-    effect: float | None = option(None, "POINTS", "the difference to detect", 0.0, 100)
-    cases: int | None = option(None, "N", "or the reverse: what this many cases can detect", 1)
-    power: float = option(0.8, "P", "the chance of detecting it", 0.5, 0.999)
-    variants: int | None = option(None, "N", "prompts besides the baseline (1)", 1, 1000)
+    effect: float | None = option("POINTS", "the difference to detect", 0.0, 100)
+    cases: int | None = option("N", "or the reverse: what this many cases can detect", 1)
+    power: float = option("P", "the chance of detecting it", 0.5, 0.999, default=0.8)
+    variants: int | None = option("N", "prompts besides the baseline (1)", 1, 1000)
     disagreement: float | None = option(
-        None, "SHARE", "cases that one prompt passes and the other fails (0.2)", 0.0, 1
+        "SHARE", "cases that one prompt passes and the other fails (0.2)", 0.0, 1
     )
-    pilot: str | None = option(None, "LOG", "take disagreement, cost and time from this run")
-    max_calls: int = option(FREE_TIER, "N", "the daily quota", 1)
+    pilot: str | None = option("LOG", "take disagreement, cost and time from this run")
+    max_calls: int = option("N", "the daily quota", 1, default=FREE_TIER)
 
     def __post_init__(self) -> None:
         for name in ("power", "disagreement"):  # 80 and 0.8 both mean 80%.

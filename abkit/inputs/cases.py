@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from abkit.inputs.tables import Rows, read_rows
 
 CaseSource = str | Path | Iterable[Mapping[str, Any]]
 Check = Callable[["Case"], object]  # Raises InputError.
+Step = Callable[["Case"], "Case"]
 PATH = re.compile(r"([^.\[\]]+)((?:\.[^.\[\]]+|\[\w+\])+)")  # user.name, or items[0]
 
 
@@ -57,25 +58,18 @@ class Case:
             return None
 
     def need(self, column: str, fix: str) -> Any:
-        name = find_name(self.fields, column)
-        if name is None:
+        if (name := find_name(self.fields, column)) is None:
             problem = f"no column {column!r} (the columns are {listing(self.fields)})"
             raise MissingColumn(f"{self.place}: {problem}; {fix}")
         return self.fields[name]
 
     def without(self, columns: Iterable[str]) -> Json:
         hidden = {plain_name(find_name(self.fields, name) or root_of(name)) for name in columns}
-        return {
-            name: value for name, value in self.fields.items() if plain_name(name) not in hidden
-        }
+        return {name: cell for name, cell in self.fields.items() if plain_name(name) not in hidden}
 
 
 def load_cases(
-    source: CaseSource,
-    wanted: Collection[str],
-    encoding: str | None,
-    checks: Sequence[Check] = (),
-    completed: Callable[[Case], Case] = lambda case: case,
+    source: CaseSource, wanted: list[str], encoding: str | None, checks: list[Check], finish: Step
 ) -> list[Case]:
     """Cases from a file or from dicts, each known by its id or else by its content."""
     bad, checks = Problems(), list(checks)
@@ -88,7 +82,7 @@ def load_cases(
     for place, row, fields in rows:
         given = fields.get(find_name(fields, "id") or "id")
         known_as = content_id(fields) if is_blank(given) else as_text(given).strip()
-        case = completed(Case(known_as, fields, place, row))
+        case = finish(Case(known_as, fields, place, row))
         if known_as in cases and content_id(cases[known_as].fields) != content_id(case.fields):
             other = f"the id {known_as!r} is also at {cases[known_as].place}"
             bad.add(f"{place} {row}: {other}; give each case its own id")
@@ -131,10 +125,8 @@ def unit_of(case: Case, column: str) -> str:
     return fold(as_text(value))
 
 
-def in_units(cases: Iterable[Case], column: str | None) -> Iterable[list[Case]]:
-    """Related cases together, in order of first appearance. Without a column each stands alone."""
-    if not column:
-        return ([case] for case in cases)
+def in_units(cases: Iterable[Case], column: str) -> Iterable[list[Case]]:
+    """Related cases together, in order of first appearance."""
     units: dict[str, list[Case]] = {}
     for case in cases:
         unit = unit_of(case, column)

@@ -14,6 +14,7 @@ from abkit.base.errors import InputError, Problems
 from abkit.base.records import UNAMBIGUOUS, Json, json_at
 from abkit.base.text import listing, one_line, plain_name
 
+File = str | Path
 MAX_FILE_BYTES = 256 * 2**20
 # Each row has its place, for messages, as in ("cases.csv, line", 7). A bad row is skipped.
 Rows = Iterator[tuple[str, int, Json]]
@@ -25,7 +26,7 @@ NOT_SPACE = re.compile(r"\S")
 QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
-def read_text(path: str | Path, encoding: str | None = None) -> str:
+def read_text(path: File, encoding: str | None = None) -> str:
     try:
         with open(path, "rb") as file:
             if os.path.getsize(path) > MAX_FILE_BYTES:
@@ -43,11 +44,10 @@ def read_text(path: str | Path, encoding: str | None = None) -> str:
     return text
 
 
-def not_text(path: str | Path, line: int, encoding: str | None) -> InputError:
-    return InputError(
-        f"{path}, line {line}: not {encoding or 'UTF-8'} text; save it as UTF-8, or for a "
-        "table name its encoding, as in --encoding cp1252 or --encoding utf-16"
-    )
+def not_text(path: File, line: int, encoding: str | None) -> InputError:
+    fix = "for a table name its encoding, as in --encoding cp1252 or --encoding utf-16"
+    problem = f"{path}, line {line}: not {encoding or 'UTF-8'} text"
+    return InputError(f"{problem}; save it as UTF-8, or {fix}")
 
 
 def read_toml(path: Path) -> dict[str, object]:
@@ -67,11 +67,7 @@ def read_toml(path: Path) -> dict[str, object]:
 
 
 def read_rows(
-    path: str | Path,
-    wanted: Collection[str],
-    encoding: str | None,
-    bad: Problems,
-    needs: str = HEADER,
+    path: File, wanted: Collection[str], encoding: str | None, bad: Problems, needs: str = HEADER
 ) -> Rows:
     """The rows of a file. The `wanted` column names tell the header from what surrounds it."""
     suffix, names = Path(path).suffix.lower(), set(map(plain_name, wanted))
@@ -82,10 +78,10 @@ def read_rows(
         raise InputError(f"{path}, line 1: remove the ``` code fence around the data")
     if "json" in suffix or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return json_rows(path, text, names, bad)
-    return delimited_rows(path, text, names, bad, needs)
+    return delimited_rows(path, text, names, bad, needs) if text.strip() else iter(())
 
 
-def json_values(path: str | Path, text: str, bad: Problems) -> Iterator[tuple[int, Any]]:
+def json_values(path: File, text: str, bad: Problems) -> Iterator[tuple[int, Any]]:
     """One rule reads JSON and JSON Lines: a run of values. Each comes with its line."""
     counted, end, line = 0, 0, 1
     while found := NOT_SPACE.search(text, end):
@@ -107,7 +103,7 @@ def json_values(path: str | Path, text: str, bad: Problems) -> Iterator[tuple[in
             yield line, value
 
 
-def json_rows(path: str | Path, text: str, wanted: set[str], bad: Problems) -> Rows:
+def json_rows(path: File, text: str, wanted: set[str], bad: Problems) -> Rows:
     values = list(json_values(path, text, bad))
     if len(values) == 1 and isinstance(values[0][1], dict) and wanted and not bad.lines:
         values = [(values[0][0], unwrapped(path, values[0][1], wanted))]
@@ -122,7 +118,7 @@ def json_rows(path: str | Path, text: str, wanted: set[str], bad: Problems) -> R
                 bad.add(f'{place} {number}: each row must be an object, such as {{"text": "..."}}')
 
 
-def unwrapped(path: str | Path, value: Json, wanted: set[str]) -> Any:
+def unwrapped(path: File, value: Json, wanted: set[str]) -> Any:
     """A file of one object is one row, or a wrapper around the list of rows."""
 
     def lists_in(wrapper: Json) -> Iterator[tuple[str, list[Any]]]:
@@ -141,9 +137,8 @@ def unwrapped(path: str | Path, value: Json, wanted: set[str]) -> Any:
     if len(choices) == 1:
         return lists[choices[0]]
     # Columns are all as long, and have the same keys if they have any.
-    shapes = [
-        len(v) if isinstance(v, list) else isinstance(v, dict) and [*v] for v in value.values()
-    ]
+    columns = value.values()
+    shapes = [len(c) if isinstance(c, list) else isinstance(c, dict) and [*c] for c in columns]
     if choices:
         shape = f"has several lists of rows ({listing(choices)})"
     elif len(shapes) > 1 and shapes[0] and shapes.count(shapes[0]) == len(shapes):
@@ -186,37 +181,27 @@ def split_lines(lines: list[str], separator: str) -> Iterator[tuple[int, list[st
             yield number, error
 
 
-def delimited_rows(
-    path: str | Path, text: str, wanted: set[str], bad: Problems, needs: str
-) -> Rows:
+def delimited_rows(path: File, text: str, wanted: set[str], bad: Problems, needs: str) -> Rows:
     csv.field_size_limit(MAX_FILE_BYTES)
     lines = io.StringIO(text, newline="").readlines()
-    if not text.strip():
-        return
     top, separator, recognised = find_header(lines, wanted)
     if not recognised and wanted - {"id", "expected"}:
-        raise InputError(
-            f"{path}: no header row names any of {listing(sorted(wanted), 6)} (line {top + 1} is "
-            f"{one_line(lines[top], 60)!r}); {needs}"
-        )
+        names, seen = listing(sorted(wanted), 6), f"line {top + 1} is {one_line(lines[top], 60)!r}"
+        raise InputError(f"{path}: no header row names any of {names} ({seen}); {needs}")
     header: list[str] = []
     place, same = f"{path}, line", dict[str, str]()
     for before, cells in split_lines(lines[top:], separator):
         line = top + before + 1
         if isinstance(cells, csv.Error):
-            bad.add(
-                f"{place} {line}: a quote is unclosed or misplaced ({cells}); end a quoted cell "
-                'with a quote, and write a quote inside it as ""'
-            )
+            fix = 'end a quoted cell with a quote, and write a quote inside it as ""'
+            bad.add(f"{place} {line}: a quote is unclosed or misplaced ({cells}); {fix}")
         elif not before:
             header = column_names(f"{place} {line}", cells)
         elif not header or not any(map(str.strip, cells)):
             continue
         elif len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
-            bad.add(
-                f"{place} {line}: {len(cells)} cells, but the header has {len(header)}; give "
-                f"each column a cell, and put quotes around any that holds {separator!r}"
-            )
+            fix = f"give each column a cell, and put quotes around any that holds {separator!r}"
+            bad.add(f"{place} {line}: {len(cells)} cells, but the header has {len(header)}; {fix}")
         elif len(header) > 1 and [cell.strip() for cell in cells[: len(header)]] == header:
             bad.add(f"{place} {line}: the header appears again; remove that row")
         else:  # Equal cells, such as labels and passages, are held once.
@@ -225,12 +210,8 @@ def delimited_rows(
 
 
 def column_names(place: str, cells: list[str]) -> list[str]:
-    header = [cell.strip() for cell in cells]
-    while header and not header[-1]:
-        header.pop()
-    seen = set()
-    for name in filter(None, header):
-        if plain_name(name) in seen:
+    header, first = [cell.strip() for cell in cells], dict[str, int]()
+    for number, name in enumerate(header):
+        if name and first.setdefault(plain_name(name), number) != number:
             raise InputError(f"{place}: the column {name!r} appears twice; rename one")
-        seen.add(plain_name(name))
-    return header
+    return header[: max(first.values(), default=-1) + 1]

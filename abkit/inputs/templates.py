@@ -1,6 +1,7 @@
 """A template and a case to text, or to chat messages."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -40,10 +41,9 @@ def column_for(name: str, fields: Json) -> str | None:
 
 def conversation(value: Any) -> Messages:
     """The chat messages that a value holds, as a list or as JSON text. Else none."""
-    if isinstance(value, str):
-        if '"role"' not in value:
-            return []
-        value = unpacked(value)
+    if isinstance(value, str) and '"role"' not in value:
+        return []
+    value = unpacked(value)
     while isinstance(value, dict | list) and len(value) == 1 and not dig(value, 0, "role"):
         value = value.get("messages") if isinstance(value, dict) else value[0]
     turns = list(value) if isinstance(value, list) else []
@@ -65,10 +65,9 @@ def fill(template: str, case: Case, prompt: str) -> str:
         if foreign and not any(find_name(case.fields, word) for word in re.findall(r"\w+", whole)):
             return slot[0]
         if foreign and not escaped:
-            raise MissingColumn(
-                f"prompt {prompt}: {whole} is another tool's template syntax; use plain "
-                "{fields} or a FILE.py:FUNCTION, or to send it as it is put a \\ in front"
-            )
+            fix = "plain {fields} or a FILE.py:FUNCTION, or to send it as it is put a \\ in front"
+            problem = f"prompt {prompt}: {whole} is another tool's template syntax"
+            raise MissingColumn(f"{problem}; use {fix}")
         column = None if foreign else column_for(name, case.fields)
         if column is None and not foreign and not looks_like_field(name):
             return slot[0]
@@ -82,10 +81,9 @@ def fill(template: str, case: Case, prompt: str) -> str:
 
     filled = SLOT.sub(value, template)
     if unknown:
-        raise MissingColumn(
-            f"{case.place}: no column for {listing(unknown)} in prompt {prompt} (the columns "
-            f"are {listing(case.fields)}); to send the braces as they are, write \\{unknown[0]}"
-        )
+        problem = f"{case.place}: no column for {listing(unknown)} in prompt {prompt}"
+        fix = f"to send the braces as they are, write \\{unknown[0]}"
+        raise MissingColumn(f"{problem} (the columns are {listing(case.fields)}); {fix}")
     return filled
 
 
@@ -123,8 +121,7 @@ def wrapped(turns: Messages, template: str, column: str, case: Case, prompt: str
     """The template wraps the last user turn."""
 
     def wrap(text: Any) -> str:
-        values = case.fields | {column: text}
-        return fill(template, Case(case.id, values, case.source, case.row), prompt)
+        return fill(template, replace(case, fields=case.fields | {column: text}), prompt)
 
     if not (turns := unanswered(turns)):
         raise InputError(f"{case.place}: {column} has only the assistant's turns; add the user's")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from abkit.base.errors import InputError, MissingColumn, Problems, extra
 from abkit.base.options import named_values, option, options_of
@@ -27,6 +27,8 @@ from abkit.inputs.templates import (
 )
 
 ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
+Price = Sequence[float] | None  # Of a million tokens in, and a million out.
+Headers = Mapping[str, str]  # Each header's name, and the variable that holds its value.
 SYSTEM_ROLES = ("system", "developer")
 
 
@@ -35,38 +37,29 @@ class Variant:
     """A prompt with its settings, or the user's own code. None means that nobody chose a value."""
 
     name: str
-    template: str = option("{input}", "TEXT", "the user message")
-    system: str | None = option(None, "TEXT", "the system message")
-    model: str | None = option(None, "NAME", "the model; else LLM_MODEL, MC_MODEL or OPENAI_MODEL")
-    base_url: str | None = option(
-        None, "URL", "the server; else LLM_ENDPOINT, MC_BASE_URL or OPENAI_BASE_URL"
-    )
-    api_key_env: str | None = option(
-        None, "NAME", "the variable with the key (with --base-url: LLM_API_KEY)"
-    )
-    api_key_header: str | None = option(None, "NAME", "the key's header, if the server has its own")
-    api: str | None = option(None, ("chat", "responses"), "which API to call (chat)")
-    temperature: float | None = option(None, "T", "the sampling temperature (0)", 0.0)
-    max_tokens: int | None = option(None, "N", "the longest reply", 1)
-    reasoning_effort: str | None = option(None, "LEVEL", "how long the model may think")
+    template: str = option("TEXT", "the user message", default="{input}")
+    system: str | None = option("TEXT", "the system message")
+    model: str | None = option("NAME", "the model; else LLM_MODEL, MC_MODEL or OPENAI_MODEL")
+    base_url: str | None = option("URL", "else LLM_ENDPOINT, MC_BASE_URL or OPENAI_BASE_URL")
+    api_key_env: str | None = option("NAME", "the key's variable (with --base-url: LLM_API_KEY)")
+    api_key_header: str | None = option("NAME", "the key's header, if the server has its own")
+    api: str | None = option(("chat", "responses"), "which API to call (chat)")
+    temperature: float | None = option("T", "the sampling temperature (0)", 0.0)
+    max_tokens: int | None = option("N", "the longest reply", 1)
+    reasoning_effort: str | None = option("LEVEL", "how long the model may think")
     schema: Json | None = None
-    json_key: str | None = option(None, "KEY", "score only this field of a JSON reply")
-    price: Sequence[float] | None = option(
-        None, "[MODEL=]IN,OUT", "for a million tokens", many=True, text=False
-    )
+    json_key: str | None = option("KEY", "score only this field of a JSON reply")
+    price: Price = option("[MODEL=]IN,OUT", "for a million tokens", many=True)
     params: Json | None = None
-    header: Mapping[str, str] | None = option(
-        None, "NAME=VARIABLE", "another header, from the environment", many=True, text=False
-    )
-    tools: str | list[Json] | None = option(  # The tools, or the column that holds each case's.
-        None, "FILE_OR_COLUMN", "tools to offer; they are never run", text=False
-    )
+    header: Headers | None = option("NAME=VARIABLE", "a header from the environment", many=True)
+    # The tools, or the column that holds each case's.
+    tools: str | list[Json] | None = option("FILE_OR_COLUMN", "tools to offer; they are never run")
     command: Sequence[str] | None = None
     version: str | None = None  # Of whatever the reply depends on that the kit cannot see.
     code: str | None = None  # The fingerprint of a function or a command.
     function: Callable[[Json], Any] | None = field(default=None, compare=False)  # Never logged.
     folder: Path | None = field(default=None, compare=False)  # Where a command runs.
-    replace_system: bool | None = option(None, "", "drop the system message of a conversation")
+    replace_system: bool | None = option("", "drop the system message of a conversation")
 
     def settings(self) -> Json:
         """The chosen settings, as a prompt file would hold them."""
@@ -236,33 +229,28 @@ def located(prompt: str, folder: Path = Path()) -> str | Path:
     if os.path.exists(folder / prompt) or FUNCTION.fullmatch(prompt):
         return folder / prompt
     if not SLOT.search(prompt):
-        raise InputError(
-            f"no prompt file {prompt[:200]!r}; check the path, put quotes around any "
-            "name with spaces, or if that is the prompt itself, put a {field} in it"
-        )
+        fix = "check the path, put quotes around any name with spaces, or if that is the prompt"
+        raise InputError(f"no prompt file {prompt[:200]!r}; {fix} itself, put a {{field}} in it")
     return prompt
 
 
 def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
-
+    where = f"prompt {name}: "
     if isinstance(prompt, Variant) and prompt.code:
         return replace(prompt, name=name)
     if callable(prompt) or (isinstance(prompt, str | Path) and FUNCTION.fullmatch(str(prompt))):
         prompt = {"function": prompt}
-    if isinstance(prompt, Path):
-        return from_settings(name, read_prompt_file(prompt), f"{prompt}: ", prompt.parent)
-    prompt = prompt.settings() if isinstance(prompt, Variant) else prompt
-    settings = prompt if isinstance(prompt, Mapping) else {"template": prompt}
-    return from_settings(name, dict(settings), f"prompt {name}: ", folder)
-
-
-def from_settings(name: str, given: Json, where: str, folder: Path) -> Variant:
+    elif isinstance(prompt, Path):
+        where, folder, prompt = f"{prompt}: ", prompt.parent, read_prompt_file(prompt)
+    elif isinstance(prompt, Variant):
+        prompt = prompt.settings()
+    given: Json = dict(prompt) if isinstance(prompt, Mapping) else {"template": prompt}
     function = given.pop("function", None)
     variant = Variant(name, **checked_settings(given, where, folder))
-    if not function and not variant.command:
-        return replace(variant, code=None)
-    own: Variant = extra("code.variant", f"{where}your own code")(variant, function, where, folder)
-    return own
+    if function or variant.command:
+        own = extra("code.variant", f"{where}your own code")
+        return cast(Variant, own(variant, function, where, folder))
+    return replace(variant, code=None)
 
 
 def read_prompt_file(path: Path) -> Json:
@@ -274,9 +262,7 @@ def read_prompt_file(path: Path) -> Json:
         raise InputError(f"{path} is empty; write the prompt in it, and save it")
     if path.suffix.lower() == ".toml":
         settings = read_toml(path)
-        if not any(
-            find_name(settings, key) for key in ("template", "system", "command", "function")
-        ):
+        if not {"template", "system", "command", "function"} & set(map(plain_name, settings)):
             raise InputError(f'{path}: no template; add a line such as template = "Label {{text}}"')
         return settings
     if re.match(r"""\s*(\[\s*\{\s*["']role\b|- role:|\{\\rtf)""", text) and not conversation(text):

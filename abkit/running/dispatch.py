@@ -267,7 +267,7 @@ class Dispatcher:
         hopeless = self.log.failed[call.key] >= 2
         reply, failure, started, wasted = Reply(), None, time.monotonic(), 0.0
 
-        def wait(error: CallError, seconds: float) -> None:
+        def wait(seconds: float, error: CallError) -> None:
             nonlocal wasted
             self.before_retry(error, seconds)
             wasted = time.monotonic() - started if error.kind != "adapted" else wasted

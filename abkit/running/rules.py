@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from abkit.base.errors import InputError
 from abkit.base.options import check_options, comma_list, option
@@ -29,25 +30,20 @@ def check_floor(name: str, percent: float | None) -> None:
 class CallOptions:
     """How the calls are made."""
 
-    models: str | Sequence[str] | None = option(None, "A,B", "run each prompt on each", text=False)
-    concurrency: int = option(4, "N", "calls in flight", 1, 512)
-    repeats: int = option(1, "N", "calls for each case and prompt", 1, 10_000)
-    seed: int = option(0, "N", "the seed of the shuffle", -(2**64))
-    limit: int | None = option(None, "N", "use a random N of the cases", 1)
-    timeout: float | None = option(None, "SECONDS", "the longest call (120)", 0.001, 86_400)
-    retries: int = option(4, "N", "further tries of a call that fails", 0)
-    rpm: float | None = option(None, "N", "the most requests a minute", 0.01)
-    max_calls: int | None = option(None, "N", "stop, ready to resume, within N requests", 1)
-    log: str | Path | None = option(None, "FILE", "the log to continue (a new file in runs/)")
-    reuse: str | Path | Sequence[str | Path] = option(
-        (), "LOG", "also take finished calls from this log", many=True, text=False
-    )
-    encoding: str | None = option(None, "NAME", "the encoding of the table (UTF-8)")
-    dry_run: bool = option(False, "", "show the filled prompts and the cost, and stop")
+    models: str | Sequence[str] | None = option("A,B", "run each prompt on each")
+    concurrency: int = option("N", "calls in flight", 1, 512, default=4)
+    repeats: int = option("N", "calls for each case and prompt", 1, 10_000, default=1)
+    seed: int = option("N", "the seed of the shuffle", -(2**64), default=0)
+    limit: int | None = option("N", "use a random N of the cases", 1)
+    timeout: float | None = option("SECONDS", "the longest call (120)", 0.001, 86_400)
+    retries: int = option("N", "further tries of a call that fails", 0, default=4)
+    rpm: float | None = option("N", "the most requests a minute", 0.01)
+    max_calls: int | None = option("N", "stop, ready to resume, within N requests", 1)
+    log: str | Path | None = option("FILE", "the log to continue (a new file in runs/)")
+    reuse: Any = option("LOG", "also take finished calls from this log", default=(), many=True)
+    encoding: str | None = option("NAME", "the encoding of the table (UTF-8)")
+    dry_run: bool = option("", "show the filled prompts and the cost, and stop", default=False)
     recording: Path | None = None  # A log to replay in place of a model.
-
-    def __post_init__(self) -> None:
-        check_options(self)
 
     @property
     def reused(self) -> list[Path]:
@@ -58,26 +54,28 @@ class CallOptions:
 class Rules:
     """How to decide. Margins are in points and limits in percent, as on the command line."""
 
-    alpha: float = option(0.05, "A", "the accepted chance of a false verdict", 1e-9, 0.49)
-    margin: float = option(5.0, "POINTS", "differences within this do not matter", 0.0, 99)
-    ship_at: float = option(5.0, "POINTS", "the smallest gain worth shipping", 0.0, 100)
-    stop_early: bool = option(False, "", "stop as soon as the answer is clear")
+    alpha: float = option("A", "the accepted chance of a false verdict", 1e-9, 0.49, default=0.05)
+    margin: float = option("POINTS", "differences within this do not matter", 0.0, 99, default=5.0)
+    ship_at: float = option("POINTS", "the smallest gain worth shipping", 0.0, 100, default=5.0)
+    stop_early: bool = option("", "stop as soon as the answer is clear", default=False)
     prove: bool = False  # Under stop_early: go on until the margin is settled. Never give up.
-    fail_if: str | None = option(None, ("worse", "unproven", "no-ship"), "exit with 1 if so")
-    baseline: str | None = option(None, "NAME", "the variant to compare with (the first)")
-    by: str | None = option(None, "COLUMN", "also compare within each group of cases")
-    max_cost_increase: float | None = option(None, "PCT", "hold a win that costs more", -100.0)
-    max_tokens_increase: float | None = option(None, "PCT", "the same for tokens", -100.0)
-    max_latency_increase: float | None = option(None, "PCT", "the same for latency", -100.0)
-    unit: str | None = option(None, "COLUMN", "cases that share this value count once")
-    min_score: float | None = option(None, "PCT", "exit with 1 if a variant scores less", 0.0, 100)
-    pick_best: bool = option(False, "", "race the variants, and drop those that fall behind")
-    race_on: str | None = None  # A check to race on, in place of the score.
-    goal: str = option("quality", GOALS, "or ship what saves, if it is no worse than --margin")
-    split: str | None = option(None, ("dev", "test"), "tune on one half, confirm on the other")
-    accept: Sequence[str] = option(
-        (), "NAME", "a hold that you have weighed", many=True, text=False
+    fail_if: str | None = option(("worse", "unproven", "no-ship"), "exit with 1 if so")
+    baseline: str | None = option("NAME", "the variant to compare with (the first)")
+    by: str | None = option("COLUMN", "also compare within each group of cases")
+    max_cost_increase: float | None = option("PCT", "hold a win that costs more", -100.0)
+    max_tokens_increase: float | None = option("PCT", "the same for tokens", -100.0)
+    max_latency_increase: float | None = option("PCT", "the same for latency", -100.0)
+    unit: str | None = option("COLUMN", "cases that share this value count once")
+    min_score: float | None = option("PCT", "exit with 1 if a variant scores less", 0.0, 100)
+    pick_best: bool = option(
+        "", "race the variants, and drop those that fall behind", default=False
     )
+    race_on: str | None = None  # A check to race on, in place of the score.
+    goal: str = option(
+        GOALS, "or ship what saves, if it is no worse than --margin", default="quality"
+    )
+    split: str | None = option(("dev", "test"), "tune on one half, confirm on the other")
+    accept: Sequence[str] = option("NAME", "a hold that you have weighed", default=(), many=True)
 
     def __post_init__(self) -> None:
         if type(self.alpha) in (int, float) and 1 <= self.alpha < 50:  # In points, like the margin.

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from abkit.base.errors import InputError, extra
-from abkit.base.options import check_options, named_values, option
+from abkit.base.options import named_values, option
 from abkit.base.records import as_json, dig, from_json, frozen
 from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
@@ -46,34 +46,26 @@ CHECK = "another check: a scorer, valid-json, max-words:N, matches:REGEX or lack
 class ScoreOptions:
     """What is unset stays as the log has it, or else takes its default."""
 
-    score: Any = option(None, "HOW", HOW, text=False)
-    expected: str | None = option(
-        None, "PATH", "the column of answers, or a path into one (expected)"
-    )
-    extract: str | None = option(None, "REGEX", "score only group 1 of the last match")
-    check: Any = option(None, "NAME=HOW", CHECK, many=True, text=False)
-
-    def __post_init__(self) -> None:
-        check_options(self)
+    score: Any = option("HOW", HOW)
+    expected: str | None = option("PATH", "the column of answers, or a path into one (expected)")
+    extract: str | None = option("REGEX", "score only group 1 of the last match")
+    check: Any = option("NAME=HOW", CHECK, many=True)
 
 
 @dataclass(frozen=True)
 class JudgeOptions:
     """The judge is the model under test, unless these say otherwise."""
 
-    judge_model: Any = option(None, "NAME", "the judge (the model under test)", text=False)
-    judge_base_url: str | None = option(None, "URL", "the judge's own server")
-    judge_api_key_env: str | None = option(None, "NAME", "the variable with the judge's key")
-    judge_max_tokens: int | None = option(None, "N", "the judge's longest reply", 1)
-    judge_price: Any = option(None, "IN,OUT", "for a million of the judge's tokens", text=False)
-    judge_sees: Any = option(None, "A,B", "the columns that the judge is shown", text=False)
+    judge_model: Any = option("NAME", "the judge (the model under test)")
+    judge_base_url: str | None = option("URL", "the judge's own server")
+    judge_api_key_env: str | None = option("NAME", "the variable with the judge's key")
+    judge_max_tokens: int | None = option("N", "the judge's longest reply", 1)
+    judge_price: Any = option("IN,OUT", "for a million of the judge's tokens")
+    judge_sees: Any = option("A,B", "the columns that the judge is shown")
     criteria: str | Sequence[str] | None = option(
-        None, "A,B", "what is rated (relevance,clarity,completeness,tone)", text=False
+        "A,B", "what is rated (relevance,clarity,completeness,tone)"
     )
-    rubric: str | None = option(None, "TEXT", "guidance for the judge, or a file of it")
-
-    def __post_init__(self) -> None:
-        check_options(self)
+    rubric: str | None = option("TEXT", "guidance for the judge, or a file of it")
 
 
 def parse_blend(score: Any) -> list[tuple[float, Any]]:

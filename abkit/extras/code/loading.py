@@ -22,8 +22,8 @@ from typing import Any, cast
 from abkit.base.console import HOME
 from abkit.base.errors import InputError
 from abkit.base.records import children, dig
-from abkit.base.secrets import describe_error
-from abkit.base.text import as_text, digest, listing
+from abkit.base.secrets import environment_secrets, redact
+from abkit.base.text import as_text, digest, listing, one_line
 from abkit.inputs.variants import FUNCTION, Variant
 from abkit.running.logfile import OPENING, decode
 
@@ -246,3 +246,7 @@ def code_variant(variant: Variant, function: Any, where: str, folder: Path) -> V
     loaded = load_function(str(folder / function), "case") if function else None
     code = of_files(words, folder, imported_by(folder / words[0]) if function else None)
     return replace(variant, template="", code=code, function=loaded, folder=folder.absolute())
+
+
+def describe_error(error: BaseException) -> str:
+    return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)

@@ -127,7 +127,7 @@ def spared(cases: list[Case], exported: Exported, where: str) -> Iterable[Case]:
     if exported.cases > MOST_SPARED:
         raise InputError(f"{where}: its last column was edited; empty that column")
     column = find_name(cases[0].fields, exported.rules.unit or "")
-    units = max(1, exported.units - len(list(in_units(cases, column))))
+    units = max(1, exported.units - len(list(in_units(cases, column)) if column else cases))
     for n in range(len(cases), exported.cases) if exported.rules.adaptive else ():
         unit = {column: f"not run {n % units}"} if column else {}
         yield Case(f"not run {n}", cases[0].fields | unit if unit else cases[0].fields)

@@ -8,7 +8,7 @@ from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, Dou
 from abkit.analysis.findings import SecondOpinion
 from abkit.analysis.holds import passes
 from abkit.analysis.scorecard import Leads, Scorecard, known_mean, mean
-from abkit.base.console import kit_command
+from abkit.base.console import HOME, shell_words
 from abkit.base.records import picked
 from abkit.base.stats import wilson
 from abkit.base.text import count
@@ -210,3 +210,8 @@ def preference_blocks(c: Contrast, liking: Preference) -> Iterator[Block]:
         facts += [] if (share := getattr(liking, name)) is None else [words.format(share)]
     if facts:
         yield Text(" ".join(facts))
+
+
+def kit_command(*words: str) -> str:
+    """A command of the harness, as the user of this copy would type it."""
+    return shell_words(["python", str(HOME) if HOME.is_file() else "paired_harness.py", *words])

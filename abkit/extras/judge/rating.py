@@ -8,7 +8,7 @@ from typing import TextIO
 
 from abkit.analysis.contest import Contest
 from abkit.analysis.stopping import Weighing
-from abkit.base.console import kit_command, note, write_safely
+from abkit.base.console import note, write_safely
 from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
 from abkit.base.records import as_json, frozen
@@ -18,6 +18,7 @@ from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
 from abkit.cli.setup import are_logs, reread
 from abkit.extras.judge.differences import changes_between, draws_from_all
+from abkit.extras.judge.opinion import kit_command
 from abkit.extras.judge.pairs import Pair, pair_text, rating_page
 from abkit.extras.judge.preference import RATINGS
 from abkit.extras.judge.setup import task_columns
@@ -187,10 +188,10 @@ RATE = """Rate pairs whose replies differ, blind. `report` then gives people's v
 
 Each rating is saved at once, so you can quit and come back."""
 RATING = {
-    "page": Option(None, "FILE.html", "write a page on which someone else can rate"),
-    "from": Option(None, "FILE.csv", "read that page's download"),
-    "limit": Option(None, "N", "how many pairs to rate in all (30)", 1),
-    "judge_sees": Option(None, "A,B", "the columns to show (those that the judge sees)"),
+    "page": Option("FILE.html", "write a page on which someone else can rate"),
+    "from": Option("FILE.csv", "read that page's download"),
+    "limit": Option("N", "how many pairs to rate in all (30)", 1),
+    "judge_sees": Option("A,B", "the columns to show (those that the judge sees)"),
 }
 
 

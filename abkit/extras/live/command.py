@@ -22,7 +22,7 @@ from abkit.running.rules import Rules
 class Choice:
     """Which experiment to report on."""
 
-    experiment: str | None = option(None, "NAME", "which one, if the logs hold several")
+    experiment: str | None = option("NAME", "which one, if the logs hold several")
 
 
 def report_command(command: Command) -> Result:
