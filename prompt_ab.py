@@ -135,7 +135,7 @@ def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list
     rules, column = spec.rules, spec.scoring.expected
     if column != "expected":
         cases[0].need(column, "name the column of answers with --expected")
-    labels, warnings = choose_labels(sweep.labels, cases, spec.variants, column, sweep.json_key)
+    labels, warnings = choose_labels(sweep.labels, replace(spec, cases=cases), sweep.json_key)
     variants = with_json_keys(spec.variants, labels, sweep.json_key)
     conditions = make_conditions(variants, labels, sweep, spec.seed)
     pairs = pairs_of(conditions)

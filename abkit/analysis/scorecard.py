@@ -158,6 +158,5 @@ class Scorecard:
 
     def attempts(self, name: str, n: int) -> Iterator[tuple[Attempt, Outcome]]:
         """A variant's replies to one case, read back from the log."""
-        case, variant, scorer = self.cases[n], self.scorer.variants[name], self.scorer
         for key, outcome in zip(self.spec.keys[name][n], self.outcomes[name][n], strict=True):
-            yield scorer.attempt(self.store, case, variant, key, scorer.primary), outcome
+            yield self.scorer.attempt(self.store, self.cases[n], name, key), outcome

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from abkit.base.console import note
 from abkit.base.errors import InputError, extra
@@ -114,8 +114,7 @@ def answer_fault(expected: Any, scorer: str) -> str | None:
         is_object = isinstance(value := unpacked(expected), dict) and value
         return None if is_object else 'is not a JSON object; write it as {"city": "Oslo"}'
     if scorer == "tools":
-        fault: str | None = extra("tools.answer_fault", "--score tools")(expected)
-        return fault
+        return cast(str | None, extra("tools.answer_fault", "--score tools")(expected))
     for answer in accepted_answers(expected, scorer) or [""]:
         text = as_text(answer)
         if not text.strip() or (answer is None and scorer != "json"):
@@ -147,12 +146,11 @@ def expected_in(case: Case, column: str, key: str | None, scorer: str = "") -> A
     return expected
 
 
-def check_answer(case: Case, column: str, key: str | None, scorer: str, excused: bool) -> None:
+def check_answer(column: str, key: str | None, scorer: str, excused: bool, case: Case) -> None:
     if (expected := expected_in(case, column, key, scorer)) is None:
         case.need(column, f"name the column of answers with --expected, or {NO_KEY}")
     if fault := answer_fault(expected, scorer):
-        shown = one_line(as_text(expected), 40)
-        problem = f"{case.place}: the expected answer {shown!r} {fault}"
+        problem = f"{case.place}: the expected answer {one_line(as_text(expected), 40)!r} {fault}"
         if not excused or is_blank(expected):
             raise InputError(problem)
         note(f"Warning: {problem}. No reply passes it.")
@@ -171,25 +169,17 @@ def few_labels(cases: list[Case], column: str, key: str | None) -> list[str] | N
         if len(labels) > MOST_LABELS:
             return None
     most = max(5, len(cases) // 2)
+    # Stars are labels; sums have other numbers in their working.
     if any(label[-1:].isdigit() and not label[0].isalpha() for label in labels):
-        most = min(
-            6, len(cases) // 2
-        )  # Stars are labels; sums have other numbers in their working.
+        most = min(6, len(cases) // 2)
     short = all(0 < len(label) <= 60 and label[0] != "{" for label in labels)
     return sorted(labels.values()) if short and 1 < len(labels) <= most else None
 
 
 def lookalike_answers(cases: list[Case], column: str, key: str | None) -> Iterator[str]:
     """A rare spelling of a common answer is a typo, and no reply will match it."""
-    answers = ((a, case) for case in cases for a in answers_of(expected_in(case, column, key))[:1])
-    first: dict[str, Case] = {}
-    times = Counter(
-        fold(a) for a, case in answers if len(a) <= 60 and first.setdefault(fold(a), case)
-    )
-    usual: dict[str, str] = {}
-    odd = [a for a, _ in times.most_common() if usual.setdefault(bare(a), a) != a]
-    for answer in odd[:3]:
-        yield (
-            f"The answers {answer!r} ({first[answer].place}) and {usual[bare(answer)]!r} differ "
-            "only in punctuation or width. If they are one answer, spell them alike."
-        )
+    answers = [fold("".join(answers_of(expected_in(case, column, key))[:1])) for case in cases]
+    times, usual = Counter(a for a in answers if 0 < len(a) <= 60), dict[str, str]()
+    for odd in [a for a, _ in times.most_common() if usual.setdefault(bare(a), a) != a][:3]:
+        both = f"The answers {odd!r} ({cases[answers.index(odd)].place}) and {usual[bare(odd)]!r}"
+        yield f"{both} differ only in punctuation or width. If they are one, spell them alike."

@@ -5,16 +5,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from abkit.base.errors import InputError, extra
 from abkit.base.records import STRICT, Json, json_at, json_field, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.model import Reply
-from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import Variant, text_of
+from abkit.running.spec import RunSpec
 from abkit.scoring.answers import accepted_answers, answers_of, contains, expected_in
 from abkit.scoring.outcome import SCORABLE, Attempt, Mark
 from abkit.scoring.reading import without_thinking
@@ -24,22 +24,16 @@ EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
 NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"
 
 
+Labels = Mapping[str, str]  # Each by its folded form.
+
+
 def with_json_keys(variants: list[Variant], labels: list[str], key: str | None) -> list[Variant]:
     """A prompt that asks for JSON is read as JSON, at the key given or the one that it shows."""
-    words = "json|object|key" if key else "json"
-    asking = [
-        v.name
-        for v in variants
-        if shown_fields(v) or re.search(rf"(?i)\b({words})\b", re.sub(NO_JSON, "", text_of(v)))
-    ]
-    return [
-        replace(variant, json_key=key or label_key(variant, labels))
-        if variant.json_key is None
-        and not variant.tools
-        and (variant.name in asking or (key and not asking))
-        else variant
-        for variant in variants
-    ]
+    word = r"(?i)\b(json|object|key)\b" if key else r"(?i)\bjson\b"
+    told = [v for v in variants if re.search(word, re.sub(NO_JSON, "", text_of(v)))]
+    asking = [v for v in variants if v in told or shown_fields(v)] or (variants if key else [])
+    unset = [v for v in asking if v.json_key is None and not v.tools]
+    return [replace(v, json_key=key or label_key(v, labels)) if v in unset else v for v in variants]
 
 
 def shown_fields(variant: Variant) -> Json:
@@ -58,27 +52,24 @@ def label_key(variant: Variant, labels: list[str]) -> str:
     return choices[0]
 
 
-def choose_labels(
-    given: Any, cases: list[Case], variants: list[Variant], column: str, key: str | None
-) -> tuple[list[str], list[str]]:
+def choose_labels(given: Any, spec: RunSpec, key: str | None) -> tuple[list[str], list[str]]:
     """The valid labels, and a warning if some expected answer is not among them."""
-    answers = sorted({a for case in cases for a in answers_of(expected_in(case, column, key))})
-    if any(variant.tools for variant in variants):
-        answers = extra("tools.offers", "--tools").names_offered(variants, cases)
+    cells = (expected_in(case, spec.scoring.expected, key) for case in spec.cases)
+    answers = sorted({answer for cell in cells for answer in answers_of(cell)})
+    if any(variant.tools for variant in spec.variants):
+        answers = extra("tools.offers", "--tools").names_offered(spec.variants, spec.cases)
     if isinstance(given, str | Path):
         is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
         text = read_text(given).strip() if is_file else str(given)
         separator = "[\r\n]" if re.search("[\r\n]", text) else "[,;]"
         given = accepted_answers(text) if text[:1] == "[" else re.split(separator, text)
     labels: dict[str, str] = {}
-    for label in map(as_text, answers if given is None else given):
+    for label in filter(str.strip, map(as_text, answers if given is None else given)):
         labels.setdefault(fold(label), label.strip())
-    labels.pop("", None)
     if not labels:
-        raise InputError(
-            "there are no labels; pass --labels a,b,c, or name the column of answers with "
-            f"--expected (the columns are {listing(cases[0].fields)})"
-        )
+        fix = "pass --labels a,b,c, or name the column of answers with --expected"
+        columns = listing(spec.cases[0].fields)
+        raise InputError(f"there are no labels; {fix} (the columns are {columns})")
     strays = listing((answer for answer in answers if fold(answer) not in labels), 5)
     warning = f"Some expected answers are not labels, so no valid reply can match: {strays}."
     return list(labels.values()), [warning] if strays else []
@@ -100,17 +91,14 @@ def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
     return label, None if fits(value, variant.schema) else "invalid_label"
 
 
-def mark_label(labels: Mapping[str, str], attempt: Attempt) -> Mark:
+def mark_label(labels: Labels, attempt: Attempt) -> Mark:
     """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
-    if not attempt.variant.tools:
-        return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
-    mark: Mark = extra("tools.mark_validity", "--tools")(labels, attempt)
-    return mark
+    if attempt.variant.tools:
+        return cast(Mark, extra("tools.mark_validity", "--tools")(labels, attempt))
+    return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
 
 
-def validity(
-    labels: Mapping[str, str], attempt: Attempt, label: str | None, problem: str | None
-) -> Mark:
+def validity(labels: Labels, attempt: Attempt, label: str | None, problem: str | None) -> Mark:
     variant, valid = attempt.variant, label in labels and not problem
     checks = {"json": float(problem != "json_error")} if variant.json_key or variant.tools else {}
     if answers := answers_of(attempt.expected):
@@ -127,22 +115,16 @@ def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | 
         return "cut_off"
     if text.startswith("```"):
         return "code_fence"
-    if problem == "json_error" and re.match(r"\{\s*'", text):
-        return "single_quotes"
-    if problem == "json_error" and text.startswith("{") and not parses_in_part(text):
-        return "broken_json"
+    if problem == "json_error" and text.startswith("{"):
+        try:
+            json_at(text, 0, STRICT)
+        except ValueError:
+            return "single_quotes" if re.match(r"\{\s*'", text) else "broken_json"
     if problem == "invalid_label" and reply.kind == "ok":
         return "other_key" if label is None else "off_schema"
     if not variant.json_key and isinstance(unpacked(text.replace("'", '"')), dict):
         return "unasked_json"
     stripped = (label := label or fold(text)).strip(".!\u3002\"'*` ")
-    if stripped != label and stripped in by_spelling(labels, "exact"):
+    if stripped != label and stripped in by_spelling(labels, fold):
         return "punctuation"
     return "inside_text" if any(n[:4] != "not " for n in named(text, labels)) else None
-
-
-def parses_in_part(text: str) -> bool:
-    try:
-        return bool(json_at(text, 0, STRICT))
-    except ValueError:
-        return False

@@ -1,10 +1,10 @@
 """The user's choice of scorers and checks, to the marking that a log keeps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 from abkit.base.errors import InputError, extra
 from abkit.base.options import named_values, option
@@ -62,9 +62,7 @@ class JudgeOptions:
     judge_max_tokens: int | None = option("N", "the judge's longest reply", 1)
     judge_price: Any = option("IN,OUT", "for a million of the judge's tokens")
     judge_sees: Any = option("A,B", "the columns that the judge is shown")
-    criteria: str | Sequence[str] | None = option(
-        "A,B", "what is rated (relevance,clarity,completeness,tone)"
-    )
+    criteria: Any = option("A,B", "what is rated (relevance,clarity,completeness,tone)")
     rubric: str | None = option("TEXT", "guidance for the judge, or a file of it")
 
 
@@ -81,10 +79,8 @@ def parse_blend(score: Any) -> list[tuple[float, Any]]:
         weights = []
     if not weights or not all(0 < weight < float("inf") for weight in weights):
         raise InputError("a blend needs positive weights, as in --score '0.7*judge+0.3*f1'")
-    return [
-        (weight / sum(weights), scorer.strip() if isinstance(scorer, str) else scorer)
-        for weight, (_, scorer) in zip(weights, terms, strict=True)
-    ]
+    scorers = (scorer.strip() if isinstance(scorer, str) else scorer for _, scorer in terms)
+    return list(zip((weight / sum(weights) for weight in weights), scorers, strict=True))
 
 
 def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking:
@@ -107,34 +103,29 @@ def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking
     def check_from(name: str, given: Any) -> CheckSpec:
         table = dict(given) if isinstance(given, Mapping) else {"score": given}
         table = {"score" if key == "how" else plain_name(key): v for key, v in table.items()}
-        for key in table.keys() - CheckSpec.__dataclass_fields__.keys():
-            hint = nearest(key, CheckSpec.__dataclass_fields__)
-            raise InputError(f"check {name}: unknown key {key!r}; {hint}")
+        for key in table.keys() - (keys := CheckSpec.__annotations__):
+            raise InputError(f"check {name}: unknown key {key!r}; {nearest(key, keys)}")
         try:
-            check: CheckSpec = from_json(
-                CheckSpec, table | {"score": name_of(table.get("score", "exact"), "--check")}
-            )
+            scorer = name_of(table.get("score", "exact"), "--check")
+            return cast(CheckSpec, from_json(CheckSpec, table | {"score": scorer}))
         except ValueError as error:
             raise InputError(f"check {name}: {error}") from None
-        return check
 
     if options.score is not None:
         blend = [(share, name_of(part, "--score")) for share, part in parse_blend(options.score)]
         marking = replace(marking, blend=blend, chosen=True)
-    if options.check is not None:
-        given = named_values("--check", options.check, "NAME=HOW, as in short=max-words:50")
-        marking = replace(
-            marking, checks=marking.checks | {n: check_from(n, c) for n, c in given.items()}
-        )
+    given = named_values("--check", options.check or {}, "NAME=HOW, as in short=max-words:50")
+    checks = marking.checks | {name: check_from(name, check) for name, check in given.items()}
     extract = marking.extract if options.extract is None else options.extract
-    marking = replace(marking, expected=options.expected or marking.expected, extract=extract)
+    column = options.expected or marking.expected
+    marking = replace(marking, expected=column, extract=extract, checks=checks, functions=functions)
     for pattern in (extract, *(check.extract for check in marking.checks.values())):
         if pattern and (fault := pattern_fault(pattern)):
             raise InputError(f"--extract {pattern!r} {fault}; correct it")
     mixed = marking.uses(*RELATIVE) and (marking.name not in RELATIVE or marking.uses("judge"))
     if mixed or any(check.score in RELATIVE for check in marking.checks.values()):
         raise InputError("prefer and people weigh two replies: use one as the whole --score")
-    return replace(marking, functions=functions)
+    return marking
 
 
 def with_opinions(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
@@ -159,17 +150,10 @@ def answer_checks(marking: Marking, variants: list[Variant], accepted: Any = Non
         key = marking.reading(check, variant)[1]
         needs.append((check.expected or marking.expected, key, check.score))
     logged = [dig(accepted, "scoring", key) for key in ("blend", "expected")]
-    is_old = dig(accepted, "version") == "1.0.0"
-    excused = (
-        ("number", "json")
-        if is_old and logged == as_json([marking.blend, marking.expected])
-        else ()
-    )
-    return [
-        partial(check_answer, column=column, key=key, scorer=scorer, excused=scorer in excused)
-        for column, key, scorer in dict.fromkeys(needs)
-        if scorer in WITH_ANSWERS
-    ]
+    is_same = logged == as_json([marking.blend, marking.expected])
+    excused = ("number", "json") if is_same and dig(accepted, "version") == "1.0.0" else ()
+    needs = [need for need in dict.fromkeys(needs) if need[2] in WITH_ANSWERS]
+    return [partial(check_answer, *need, need[2] in excused) for need in needs]
 
 
 def with_labels(marking: Marking, cases: list[Case], variants: list[Variant]) -> Marking:
@@ -180,14 +164,11 @@ def with_labels(marking: Marking, cases: list[Case], variants: list[Variant]) ->
 
 def answer_warnings(marking: Marking, cases: list[Case], variants: list[Variant]) -> Iterator[str]:
     if marking.uses("json") and expected_in(cases[0], marking.expected, None, "json") is ANY_JSON:
-        import difflib
+        from difflib import get_close_matches
 
-        for typo in difflib.get_close_matches(
-            "expected", map(plain_name, cases[0].fields), 1, 0.75
-        ):
-            raise InputError(
-                f"{cases[0].place}: no column 'expected'; did you mean --expected {typo}?"
-            )
+        for typo in get_close_matches("expected", map(plain_name, cases[0].fields), 1, 0.75):
+            fix = f"did you mean --expected {typo}?"
+            raise InputError(f"{cases[0].place}: no column 'expected'; {fix}")
         yield "There is no column of answers, so json checks only that a reply parses."
     if marking.uses("exact"):
         yield from lookalike_answers(cases, marking.expected, variants[0].json_key)

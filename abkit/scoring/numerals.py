@@ -7,7 +7,8 @@ from fractions import Fraction
 from functools import lru_cache
 
 RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-SCALES = {"k": 3, "t": 3, "m": 6, "b": 9, "tr": 12}  # By the start of the word.
+SCALES = {"thousand": "e3", "million": "e6", "billion": "e9", "trillion": "e12"}
+SCALES |= {"k": "e3", "m": "e6", "b": "e9", "bn": "e9"}
 # Other ways to write a number, each brought to the plain one.
 SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"[\u2212\u2013]", "-"),
@@ -20,8 +21,8 @@ SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(?<=\d) ?[/\u2044] ?(?=\d)", "/"),
     (r"\^ ?[{(] ?(-?\d+) ?[})]", r"^\1"),
     (r"(?<=\d) ?(?:[x*\u00d7\u00b7]|\\times|\\cdot) ?10\^([-+]?\d+)", r"e\1"),
-    (r"(?<=\d)[ -](thousand|million|billion|trillion)\b", lambda found: scale(found[1])),
-    (r"([$\u20ac\u00a3][\d.,]*\d)(k|m|bn?)\b", lambda found: found[1] + scale(found[2])),
+    (r"(?<=\d)[ -](thousand|million|billion|trillion)\b", lambda found: SCALES[found[1]]),
+    (r"([$\u20ac\u00a3][\d.,]*\d)(k|m|bn?)\b", lambda found: found[1] + SCALES[found[2]]),
     (r"(?<![\d)] )\b(?:minus|negative) (?=[$\u20ac\u00a3]?\d)", "-"),
     (r"(?<=[a-z}])\^-?\d+", ""),  # The 2 of cm^2 belongs to the unit.
 ]
@@ -33,14 +34,11 @@ CLUSTER = re.compile(
     r"(?: ?(?:\\pi|\u03c0)|\}\{)?"
 )
 PLAIN = r"(?:(?:\d{1,3}(?:,\d\d)*(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3})?"
-WHOLE = re.compile(
-    rf"(-?)[$\u20ac\u00a3\u00a5]?(?:(\d+) )?({PLAIN})(?:/(-?{PLAIN})|\^(-?\d{{1,2}}))?"
-)
+WHOLE = rf"(-?)[$\u20ac\u00a3\u00a5]?(?:(\d+) )?({PLAIN})(?:/(-?{PLAIN})|\^(-?\d{{1,2}}))?"
 CONCLUSION = re.compile(r"(?i)####|(?<![<>!])=|\n|answer is|answer:")
 # The ways in which a reply marks its answer, the strongest first.
-STATED = (
-    r"(?: is)?[ :*$]{1,9}(-?[\d.,/]{0,99}\d)[*$%]{0,3}(?=[.,]?\s)(?! [-+*x×÷\d/]|[^\n]{0,200}=)"
-)
+UNFINISHED = r" [-+*x×÷\d/]|[^\n]{0,200}="
+STATED = rf"(?: is)?[ :*$]{{1,9}}(-?[\d.,/]{{0,99}}\d)[*$%]{{0,3}}(?=[.,]?\s)(?!{UNFINISHED})"
 MARKED = [
     r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}",
     r"<answer>([^<]+)</answer>",
@@ -57,29 +55,20 @@ COMPUTES = (
 )
 
 
-def scale(word: str) -> str:
-    return f"e{SCALES.get(word[:2]) or SCALES[word[0]]}"
-
-
 def plain(text: str) -> str:
     if not text.isascii():
         text = re.sub("[⁰¹²³⁴-⁹⁻]+", lambda found: "^" + found[0].translate(RAISED), text)
-        text = re.sub("[¼-¾⅐-⅞０-９．－]", plain_character, text)
+        text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)  # 1½ is not 11/2.
+        text = re.sub("[¼-¾⅐-⅞０-９．－]", lambda c: unicodedata.normalize("NFKC", c[0]), text)
     text = text.lower()
     for pattern, spelling in SPELLINGS:
         text = re.sub(pattern, spelling, text)
     return text
 
 
-def plain_character(found: re.Match[str]) -> str:
-    simple = unicodedata.normalize("NFKC", found[0])
-    follows_digit = found.string[found.start() - 1 : found.start()].isdigit()
-    return f" {simple}" if len(simple) > 1 and follows_digit else simple
-
-
 def value_of(cluster: str) -> Fraction | None:
     """None for 2,5, 3:45, 1.2.3 and the like: no one number can be read there."""
-    if len(cluster) > 200 or not (parts := WHOLE.fullmatch(cluster)):
+    if len(cluster) > 200 or not (parts := re.fullmatch(WHOLE, cluster)):
         return None
     sign, whole, top, bottom, power = (part and part.replace(",", "") for part in parts.groups())
     try:

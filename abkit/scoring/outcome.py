@@ -39,7 +39,7 @@ class Mark:
     error: str | None = None
     checks: Checks | None = None
     label: str | None = None  # Where the answers are a few labels: the one that it gave.
-    calls: Sequence["Outcome"] = ()
+    calls: Sequence["Outcome"] = ()  # Those that the scorer made, with what each said as its score.
 
 
 Part = Callable[[Attempt], Mark]
@@ -47,25 +47,19 @@ PASS, FAIL, NO_ANSWER = Mark(1.0), Mark(0.0), Mark(0.0, "no_answer")
 
 
 @compact
-class Outcome:
+class Outcome(Mark):
     """One call and its checks. The reply's text stays in the log."""
 
-    kind: str
-    score: float | None  # The primary check.
-    problem: str | None
-    error: str | None
-    checks: Checks | None
-    label: str | None
-    calls: Sequence["Outcome"]  # Those that the scorer made, each with what it said as its score.
-    flipped_by: Sequence[str]  # The other readings of the reply that would reverse its score.
-    length: int
-    said: int  # The same for replies that say the same, within one process.
-    latency: float | None
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: float | None
-    wasted: float | None
-    served_by: tuple[str | None, str | None, str | None]  # The model, fingerprint and origin.
+    kind: str = "ok"
+    flipped_by: Sequence[str] = ()  # The other readings of the reply that would reverse its score.
+    length: int = 0
+    said: int = 0  # The same for replies that say the same, within one process.
+    latency: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    wasted: float | None = None
+    served_by: Sequence[str | None] = ()  # The model, fingerprint and origin.
 
     @property
     def status(self) -> str:
@@ -82,29 +76,13 @@ def shared(value: Any) -> Any:
     return value
 
 
-def outcome_of(
-    reply: Reply,
-    mark: Mark,
-    kind: str = "",
-    length: int = 0,
-    flipped_by: tuple[str, ...] = (),
-    said: int = 0,
-) -> Outcome:
-    return Outcome(
-        kind or reply.kind,
-        shared(mark.score),
-        mark.problem,
-        mark.error or (reply.error if reply.kind == "error" else None),
-        mark.checks,
-        mark.label,
-        mark.calls,
-        shared(flipped_by),
-        shared(length),
-        shared(said),
-        shared(reply.latency),
-        shared(reply.input_tokens),
-        shared(reply.output_tokens),
-        reply.cost,
-        reply.wasted,
-        shared((reply.model, reply.fingerprint, reply.origin)),
-    )
+Reading = tuple[str, Sequence[str], int, int]  # An outcome's kind, flipped_by, length and said.
+
+
+def outcome_of(reply: Reply, mark: Mark, reading: Reading | None = None) -> Outcome:
+    error = mark.error or (reply.error if reply.kind == "error" else None)
+    marked = (shared(mark.score), mark.problem, error, mark.checks, mark.label, mark.calls)
+    read = reading or (reply.kind, (), 0, 0)
+    used = (reply.latency, reply.input_tokens, reply.output_tokens, reply.cost, reply.wasted)
+    served_by = (reply.model, reply.fingerprint, reply.origin)
+    return Outcome(*marked, *map(shared, (*read, *used, served_by)))

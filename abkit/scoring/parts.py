@@ -9,15 +9,8 @@ from abkit.base.errors import InputError, extra
 from abkit.base.records import unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold
-from abkit.running.spec import GIVEN, PREFERENCE
-from abkit.scoring.answers import (
-    ANY_JSON,
-    SCORERS,
-    accepted_answers,
-    pattern_fault,
-    same_json,
-    same_value,
-)
+from abkit.running.spec import GIVEN, PREFERENCE, Marking
+from abkit.scoring.answers import ANY_JSON, SCORERS, accepted_answers, pattern_fault, same_value
 from abkit.scoring.labels import mark_label
 from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, SCORABLE, Attempt, Mark, Part
 from abkit.scoring.reading import readable
@@ -47,7 +40,7 @@ def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
 def form_test(name: str) -> Callable[[str], object] | None:
     kind, _, argument = name.partition(":")
     if name == "valid-json":
-        return lambda text: same_json(text, ANY_JSON)
+        return lambda text: SCORERS["json"](text, ANY_JSON)
     if kind == "max-words":
         if not re.fullmatch(r"[0-9]{1,9}", argument):
             raise InputError(f"{name!r} needs a whole number, as in max-words:50")
@@ -64,8 +57,9 @@ def compare_text(scorer: str, labels: tuple[str, ...], attempt: Attempt) -> Mark
         return NO_ANSWER
     accepted = accepted_answers(attempt.expected, scorer)
     label = None
-    if labels and scorer in ("exact", "loose", "contains"):
-        label = label_in(answer, labels, "exact" if scorer == "contains" else scorer)
+    if labels and scorer in ("exact", "loose", "contains") and len(answer) < 200:
+        spelling = bare if scorer == "loose" else fold
+        label = by_spelling(labels, spelling).get(spelling(answer))
     if labels and scorer == "contains" and not label:
         # A reply that lists the labels contains the right one, and has not chosen it.
         found, right = named(answer, labels), {fold(as_text(one)) for one in accepted}
@@ -76,40 +70,30 @@ def compare_text(scorer: str, labels: tuple[str, ...], attempt: Attempt) -> Mark
     scores = [SCORERS[scorer](answer, expected) for expected in accepted]
     if None in scores:
         return NO_ANSWER
-    if attempt.expected is ANY_JSON and not fits(
-        unpacked(readable(attempt.reply)), attempt.variant.schema
-    ):
+    schema = attempt.variant.schema
+    if attempt.expected is ANY_JSON and not fits(unpacked(readable(attempt.reply)), schema):
         return FAIL
     return Mark(max(score or 0.0 for score in scores), label=label)
-
-
-def label_in(answer: str, labels: tuple[str, ...], scorer: str) -> str | None:
-    spelling = bare if scorer == "loose" else fold
-    return by_spelling(labels, scorer).get(spelling(answer)) if len(answer) < 200 else None
 
 
 def fields(attempt: Attempt) -> Mark:
     reply, wanted = unpacked(attempt.answer), unpacked(attempt.expected)
     if not isinstance(reply, dict) or reply.keys().isdisjoint(wanted):
         return Mark(0.0, "no_answer", checks=dict.fromkeys(wanted, 0.0))
-    right = {
-        key: float(key in reply and same_value(reply[key], wanted[key], fold)) for key in wanted
-    }
+    right = {k: float(k in reply and same_value(reply[k], wanted[k], fold)) for k in wanted}
     return Mark(sum(right.values()) / len(right), checks=right)
 
 
-def flipping(
-    scorer: str, labels: tuple[str, ...], numeric: bool, attempt: Attempt, passed: bool
-) -> Iterator[str]:
+def flipping(marking: Marking, numeric: bool, attempt: Attempt, passed: bool) -> Iterator[str]:
     """The readings under which this reply would score the other way, the strictest first."""
+    scorer, labels, answer = marking.name, tuple(marking.labels or ()), attempt.answer
 
     def passes(answer: str, how: str = scorer) -> bool:
         return compare_text(how, labels, replace(attempt, answer=answer.strip())).score == 1
 
-    answer = attempt.answer
     if passed:
         is_list = scorer == "json" and isinstance(items := unpacked(attempt.expected), list)
-        if is_list and not same_json(answer or "", items):
+        if is_list and not SCORERS["json"](answer or "", items):
             # [["a", "b"]] accepts just that list, and is the way to say so.
             given = unpacked(answer)
             if not (isinstance(given, list) and any(same_value(given, item) for item in items)):

@@ -4,25 +4,33 @@ import json
 import re
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import cycle
 from typing import Any
 
 from abkit.base.errors import extra
 from abkit.base.records import json_field, parse_json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text
-from abkit.calls.model import NO_REPLY, Reply
+from abkit.calls.model import NO_REPLY
 from abkit.inputs.cases import Case
-from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
 from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
 from abkit.scoring.answers import SCORERS, answer_fault, expected_in, few_labels
-from abkit.scoring.outcome import OTHERS, SCORABLE, Attempt, Mark, Outcome, Part, outcome_of
+from abkit.scoring.outcome import (
+    OTHERS,
+    SCORABLE,
+    Attempt,
+    Mark,
+    Outcome,
+    Part,
+    Reading,
+    outcome_of,
+)
 from abkit.scoring.parts import LABEL, built_in, flipping
 from abkit.scoring.reading import calls_as_text, last_match, readable, sounds_like_refusal
 
 UNSCORED = Mark(None, checks={OTHERS: None})
-Assessment = tuple[Mark, str, int, tuple[str, ...], int]  # What `outcome_of` takes beside a reply.
 
 
 class Scorer:
@@ -41,7 +49,7 @@ class Scorer:
         self.parts = {name: self.part(name, self.marking.labels) for _, name in self.marking.blend}
         # Built-in scorers give the same reply and answer the same marks, and labels come often.
         is_plain = not self.marking.checks and self.marking.name in (*SCORERS, LABEL)
-        self.known: dict[object, Assessment] | None = {} if is_plain else None
+        self.known: dict[object, tuple[Mark, Reading]] | None = {} if is_plain else None
         self.checks = {}
         for name, check in self.marking.checks.items():
             key = self.marking.reading(check, spec.variants[0])[1]
@@ -60,18 +68,14 @@ class Scorer:
         answers = (as_text(case.get(self.marking.expected)) for case in self.spec.cases)
         return all(re.search(r"\d", a) and not answer_fault(a, "number") for a in answers)
 
-    def attempt(
-        self,
-        store: RunLog,
-        case: Case,
-        variant: Variant,
-        key: str,
-        check: CheckSpec,
-        reply: Reply | None = None,
-    ) -> Attempt:
-        extract, field = self.marking.reading(None if check is self.primary else check, variant)
-        reply = reply or store.reply(key)
-        text = readable(reply) if reply.kind in SCORABLE else None
+    def attempt(self, store: RunLog, case: Case, name: str, key: str) -> Attempt:
+        whole = Attempt(key, store.reply(key), case, self.variants[name], None, None, store)
+        return self.seen_by(self.primary, whole)
+
+    def seen_by(self, check: CheckSpec, a: Attempt) -> Attempt:
+        """With the part of its reply, and the answer, that this check reads."""
+        extract, field = self.marking.reading(None if check is self.primary else check, a.variant)
+        text = readable(a.reply) if a.reply.kind in SCORABLE else None
         if text is not None and extract:
             text = last_match(re.compile(extract), text)
         if text is not None and field:
@@ -80,23 +84,16 @@ class Scorer:
                 text = json.dumps(value) if check.score == "json" else as_text(value)
             except (ValueError, KeyError):
                 text = None
-        expected = expected_in(case, check.expected or self.marking.expected, field, check.score)
-        return Attempt(key, reply, case, variant, text, expected, store)
+        expected = expected_in(a.case, check.expected or self.marking.expected, field, check.score)
+        return Attempt(a.key, a.reply, a.case, a.variant, text, expected, a.store)
 
     def attempts(self, store: RunLog, trial: Trial) -> dict[str, list[Attempt]]:
-        attempt = partial(self.attempt, store, trial.case, check=self.primary)
-        made = {n: [attempt(self.variants[n], k) for k in keys] for n, keys in trial.keys.items()}
+        attempt = partial(self.attempt, store, trial.case)
+        made = {name: [attempt(name, key) for key in keys] for name, keys in trial.keys.items()}
         rivals = made[self.spec.baseline] if self.relative else []
         for name in made.keys() - {self.spec.baseline} if rivals else ():
-            made[name] = [
-                replace(a, rival=rivals[n % len(rivals)]) for n, a in enumerate(made[name])
-            ]
+            made[name] = [replace(a, rival=rival) for a, rival in zip(made[name], cycle(rivals))]
         return made
-
-    def seen_by(self, check: CheckSpec, attempt: Attempt) -> Attempt:
-        return self.attempt(
-            attempt.store, attempt.case, attempt.variant, attempt.key, check, attempt.reply
-        )
 
     def outcomes(self, store: RunLog, trial: Trial) -> dict[str, tuple[Outcome, ...]]:
         attempts = self.attempts(store, trial)
@@ -109,15 +106,14 @@ class Scorer:
         is_short = len(reply.text) < 100 and isinstance(attempt.expected, str)
         if self.known is None or not is_short or reply.tool_calls or attempt.variant.tools:
             return outcome_of(reply, *self.assessed(attempt))
-        if (
-            key := (attempt.variant.name, reply.kind, reply.text, attempt.expected)
-        ) not in self.known:
+        key = (attempt.variant.name, reply.kind, reply.text, attempt.expected)
+        if key not in self.known:
             if len(self.known) > 2000:
                 self.known.clear()
             self.known[key] = self.assessed(attempt)
         return outcome_of(reply, *self.known[key])
 
-    def assessed(self, attempt: Attempt) -> Assessment:
+    def assessed(self, attempt: Attempt) -> tuple[Mark, Reading]:
         reply, mark = attempt.reply, self.with_checks(self.blended(attempt), attempt)
         text, kind, schema = readable(reply), reply.kind, attempt.variant.schema
         if kind == "ok" and reply.tool_calls:
@@ -130,20 +126,18 @@ class Scorer:
             mark = replace(mark, problem=None)
         flips: tuple[str, ...] = ()
         if (name := self.marking.name) in SCORERS and (not mark.score or name == "json"):
-            labels = tuple(self.marking.labels or ())
-            flips = tuple(flipping(name, labels, self.numeric, attempt, bool(mark.score)))
-        return mark, kind, len(text), flips, hash((text, reply.kind, calls_as_text(reply)))
+            flips = tuple(flipping(self.marking, self.numeric, attempt, bool(mark.score)))
+        return mark, (kind, flips, len(text), hash((text, reply.kind, calls_as_text(reply))))
 
     def blended(self, attempt: Attempt) -> Mark:
         """The parts of a blend are checks too."""
         if len(self.marking.blend) == 1:
             return self.parts[self.marking.name](attempt)
         marks, checks = [], dict[str, float | None]()
+        column, field = self.marking.expected, attempt.variant.json_key
         for share, name in self.marking.blend:
-            expected = expected_in(
-                attempt.case, self.marking.expected, attempt.variant.json_key, name
-            )
-            marks.append((share, mark := self.parts[name](replace(attempt, expected=expected))))
+            seen = replace(attempt, expected=expected_in(attempt.case, column, field, name))
+            marks.append((share, mark := self.parts[name](seen)))
             checks |= {name: mark.score, **(mark.checks or {})}
         failed = [mark for _, mark in marks if mark.score is None]
         score = None if failed else round(sum(share * (m.score or 0) for share, m in marks), 12)

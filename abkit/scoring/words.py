@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import cache, lru_cache
 
 from abkit.base.text import fold
@@ -86,8 +87,8 @@ def named(text: str, labels: tuple[str, ...]) -> set[str]:
 
 
 @lru_cache(maxsize=64)
-def by_spelling(labels: tuple[str, ...], scorer: str) -> dict[str, str]:
-    return {(bare if scorer == "loose" else fold)(label): label for label in reversed(labels)}
+def by_spelling(labels: tuple[str, ...], spelt: Callable[[str], str]) -> dict[str, str]:
+    return {spelt(label): label for label in reversed(labels)}
 
 
 def words_of(text: str) -> list[str]:
