@@ -37,10 +37,10 @@ from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
 from abkit.cli.launch import launch
 from abkit.cli.setup import read_prompts
 from abkit.inputs.cases import Case, CaseSource, shuffled
-from abkit.inputs.variants import Prompts, Variant
+from abkit.inputs.variants import Prompts, Variant, confounds
 from abkit.reports.result import Result, written
 from abkit.reports.wording import wording_report
-from abkit.running.prepare import cases_for, confounds, paired
+from abkit.running.prepare import cases_for, paired
 from abkit.running.rules import CallOptions, Rules, check_floor
 from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.labels import choose_labels, with_json_keys

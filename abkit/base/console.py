@@ -45,8 +45,8 @@ def note(text: str) -> None:
 class Progress:
     """On a terminal, one line that rewrites itself. Elsewhere, a line about once a minute."""
 
-    def __init__(self, total: int) -> None:
-        self.total, self.on_terminal = total, sys.stderr.isatty()
+    def __init__(self) -> None:
+        self.total, self.on_terminal = 0, sys.stderr.isatty()
         self.started = self.shown = time.monotonic()
 
     def show(self, done: int) -> None:

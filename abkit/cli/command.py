@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import time
 from collections.abc import Callable
 from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
@@ -22,7 +23,6 @@ from abkit.cli.flags import Output, Parser
 from abkit.cli.launch import DryRun
 from abkit.reports.result import Result, target_of, writer, written
 from abkit.running.log import RunLog
-from abkit.running.logfile import new_log_path
 from abkit.scoring.answers import NO_KEY
 
 STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
@@ -102,7 +102,8 @@ class Command:
             if self.wishes.get("format") in ("json", "csv"):  # The others say so in their text.
                 note("Replaying a recording of a real model, since none is configured.")
         elif not options.get("dry_run"):  # Named now, so that any stop can say how to continue.
-            self.log = str(options.setdefault("log", new_log_path(tool)))
+            name = f"{time.strftime('%Y%m%d-%H%M%S')}-{tool}-{os.urandom(2).hex()}.jsonl"
+            self.log = str(options.setdefault("log", Path("runs", name)))
         return cases, prompts, options
 
     def run(self, action: Callable[["Command"], Result | None]) -> int:

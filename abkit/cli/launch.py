@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -11,17 +11,17 @@ from pathlib import Path
 from abkit.analysis.suspects import was_picked
 from abkit.base.console import note
 from abkit.base.errors import InputError
-from abkit.base.records import frozen
+from abkit.base.records import dig, frozen
 from abkit.base.stats import cases_needed, smallest_effect
 from abkit.base.text import as_text, count, duration
 from abkit.calls.request import request_body
 from abkit.inputs.variants import messages_for
 from abkit.reports.phrases import money
 from abkit.running import earlier
-from abkit.running.dispatch import Source
+from abkit.running.dispatch import Dispatcher, Source
 from abkit.running.log import RunLog
 from abkit.running.rules import CallOptions, Rules
-from abkit.running.run import Run, execute
+from abkit.running.run import Run
 from abkit.running.spec import RunSpec
 
 ASSUMED_DISAGREEMENT = 0.2
@@ -100,10 +100,9 @@ def launch(
         if options.dry_run:
             raise DryRun(preview(spec, to_make, per_case, options.max_calls or FREE_TIER))
         log.begin(spec)
-        with execute(
-            spec, log, sources, options, to_make * per_case // (len(spec.keys) * spec.repeats)
-        ) as run:
-            yield run
+        with closing(Dispatcher(spec, log, sources, options)) as calls:
+            calls.progress.total = to_make * per_case // (len(spec.keys) * spec.repeats)
+            yield Run(spec, log, calls)
     finally:
         log.release()
 
@@ -116,7 +115,11 @@ def with_past(spec: RunSpec, log: RunLog, recent: list[tuple[float, str]]) -> Ru
         tried |= earlier.tries_in(source, other, spec)
         with suppress(InputError):  # Its scorer may be an extra that this copy lacks.
             picked = picked or was_picked(spec, source, other)
-    warnings = [*spec.warnings, *earlier.moved_goalposts(log, spec)]
+    warnings, header = list(spec.warnings), log.latest.header if log.latest else {}
+    if dig(header, "rules", "stop_early") and (then := header.get("cases")) != len(spec.cases):
+        fact = f"This log began with --stop-early on {then} cases and now has {len(spec.cases)}."
+        risk = "Changing that number after a look makes a false verdict more likely."
+        warnings.append(f"{fact} {risk}")
     return replace(spec, warnings=warnings, tried=sorted(tried), picked=picked)
 
 
@@ -145,8 +148,8 @@ def replay(spec: RunSpec, log: RunLog, recording: RunLog, rounds: int) -> RunSpe
 def announce(spec: RunSpec, log: RunLog, to_make: int, more: str) -> None:
     for warning in spec.warnings:
         note(f"Warning: {warning}")
-    if changes := earlier.changes_since(log, spec):
-        note(f"Changed since the last run in this log: {', '.join(changes)}.")
+    if changes := ", ".join(earlier.changes_since(log, spec)):
+        note(f"Changed since the last run in this log: {changes}.")
     text = count(to_make, "call")
     if done := sum(1 for _ in spec.all_keys()) - to_make:
         text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"

@@ -16,12 +16,12 @@ from abkit.calls.client import Models
 from abkit.cli.command import Command
 from abkit.cli.flags import HARNESS_FLAGS, REPORT_FLAGS, Options, Parser, read_options
 from abkit.inputs.cases import CaseSource, check_cases
-from abkit.inputs.variants import Prompts, Variant, checked_settings, load_variants
+from abkit.inputs.variants import Prompts, Variant, checked_settings, confounds, load_variants
 from abkit.reports.result import Result
 from abkit.running import earlier, logfile
 from abkit.running.log import RunLog, first_header
 from abkit.running.logfile import now
-from abkit.running.prepare import cases_for, confounds, half_of, input_columns, rule_checks
+from abkit.running.prepare import cases_for, half_of, rule_checks
 from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import RunSpec
@@ -72,13 +72,11 @@ def read_run(source: CaseSource, prompts: Prompts, options: Options) -> tuple[Ru
     variants, baseline = spec.variants, spec.variant(spec.baseline)
     warnings = [*spec.warnings, *confounds(baseline, variants)]
     checks = answer_checks(spec.scoring, variants, first_header(options.calls.log))
-    cases = cases_for(source, spec, options.calls.encoding, checks)
+    cases = cases_for(source, spec, options.calls.encoding, *checks)
     marking = with_labels(spec.scoring, cases, variants)
     warnings += answer_warnings(marking, cases, variants)
-    if spec.rules.split:
-        asked = input_columns(replace(spec, cases=cases, variants=[baseline]))
-        cases = half_of(cases, spec.rules.split, spec.rules.unit, asked, marking.answer_columns)
     spec = replace(spec, cases=cases, scoring=marking, warnings=warnings)
+    spec = replace(spec, cases=half_of(spec)) if spec.rules.split else spec
     return with_opinions(spec, options.opinions, models), models
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain
 from pathlib import Path
@@ -30,6 +30,7 @@ ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
 Price = Sequence[float] | None  # Of a million tokens in, and a million out.
 Headers = Mapping[str, str]  # Each header's name, and the variable that holds its value.
 SYSTEM_ROLES = ("system", "developer")
+INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key", "replace_system")
 
 
 @dataclass(frozen=True)
@@ -280,3 +281,13 @@ def check_fills(variant: Variant, case: Case) -> None:
         raise MissingColumn(f"prompt {variant.name} uses no column; add one of {choices}")
     if variant.tools:
         extra("tools.offers", "--tools").tools_for(variant.tools, case)
+
+
+def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:
+    """When two things change at once, the result cannot say which one mattered."""
+    for variant in (v for v in variants if not v.code and not baseline.code):
+        settings = (key for key in SETTINGS if key not in INCIDENTAL)
+        changed = [key for key in settings if getattr(variant, key) != getattr(baseline, key)]
+        if len(changed) > 1:
+            fact = f"{variant.name} differs from {baseline.name} in more than one thing"
+            yield f"{fact} ({', '.join(changed)}), so the result cannot say which one mattered."

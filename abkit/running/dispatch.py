@@ -40,7 +40,7 @@ class Pacer:
                 break
         return not self.halted.is_set()
 
-    def back_off(self, error: CallError, seconds: float) -> None:
+    def back_off(self, error: CallError, seconds: float) -> bool:
         shared = error.status == 429 or error.wait is not None
         with self.lock:
             now = time.monotonic()
@@ -49,16 +49,15 @@ class Pacer:
             if seconds >= 0.75 and now >= self.quiet_until:
                 self.quiet_until = now + max(seconds, 5)
                 note(f"Waiting {duration(seconds)} to retry: {error.cause}")
-        if not shared:
-            self.halted.wait(seconds)
+        self.halted.wait(0 if shared else seconds)
+        return self.wait_turn()
 
 
 class Patience:
     """One failure is a missing score. A run of them means that going on wastes calls."""
 
-    def __init__(self, concurrency: int, cases: int, has_replied: Callable[[str], bool]) -> None:
-        self.most = max(GIVE_UP_AFTER, 2 * concurrency)
-        self.most_rejections, self.has_replied = min(REJECTIONS, cases), has_replied
+    def __init__(self, concurrency: int, spec: RunSpec, log: RunLog) -> None:
+        self.most, self.spec, self.log = max(GIVE_UP_AFTER, 2 * concurrency), spec, log
         self.proven: set[str] = set()  # Variants that have had a reply.
         self.in_a_row: Counter[Host | str] = Counter()
         self.rejections: Counter[str] = Counter()
@@ -66,7 +65,8 @@ class Patience:
     def fatal(self, model: Model, error: CallError | None, hopeless: bool) -> CallError | None:
         """Count the end of one call. Returns the reason to stop, if there now is one."""
         name = model.variant.name
-        if error and name not in self.proven and self.has_replied(name):
+        unproven = self.spec.keys.get(name, ()) if error and name not in self.proven else ()
+        if any(self.log.is_done(key) for keys in unproven for key in keys):
             self.proven.add(name)
         # Too long is the prompt's fault for some cases, and a setting's if for all.
         if error is None or (error.kind == "too_long" and name in self.proven):
@@ -78,7 +78,7 @@ class Patience:
             return None
         elif error.kind in ("rejected", "too_long") and name not in self.proven:
             self.rejections[name] += 1
-            if self.rejections[name] >= self.most_rejections:
+            if self.rejections[name] >= min(REJECTIONS, len(self.spec.cases)):
                 return CallError("settings", error.cause, error.fix)
         else:
             whose: Host | str = name if error.kind == "unusable" else model.host
@@ -115,19 +115,17 @@ class Source:
 class Dispatcher:
     """Makes the calls that a log lacks, case by case, so that a stop leaves whole pairs."""
 
-    def __init__(
-        self, spec: RunSpec, log: RunLog, sources: list[Source], options: CallOptions, total: int
-    ) -> None:
+    def __init__(self, spec: RunSpec, log: RunLog, sources: list[Source], options: CallOptions):
         self.spec, self.log, self.sources, self.options = spec, log, sources, options
         self.active = list(spec.names)  # A decided variant is taken out.
-        self.salt, self.progress = int(digest(spec.seed), 16), Progress(total)
+        self.salt, self.progress = int(digest(spec.seed), 16), Progress()
         # Calls past a stop are wasted, so a run that may stop keeps close to its reader.
         near = max(2, 8 * options.concurrency // (len(spec.names) * spec.repeats))
         self.ahead = near if spec.rules.adaptive else len(spec.cases)
         self.stop: BaseException | None = None
         self.halted, self.changed = threading.Event(), threading.Condition()
         self.pacer = Pacer(options.rpm, self.halted)
-        self.patience = Patience(options.concurrency, len(spec.cases), self.has_replied)
+        self.patience = Patience(options.concurrency, spec, log)
         self.queue: deque[tuple[int, int, Call]] = deque()  # Each with its case and its round.
         self.unfinished: Counter[int] = Counter()
         self.set_aside: dict[int, int] = {}  # Of the budget, for each case's later rounds.
@@ -141,7 +139,7 @@ class Dispatcher:
         """Returns once this case's calls have ended, or never will."""
         with self.changed:
             self.used = position
-            if not self.started and self.wanted(position, 0)[1]:
+            if not self.started and self.wanted(self.spec.trial(position, self.active), 0)[1]:
                 self.started, self.opened, self.working = True, position, self.options.concurrency
                 for _ in range(self.working):  # Daemons, so that Ctrl-C need not wait for a reply.
                     threading.Thread(target=self.work, daemon=True).start()
@@ -151,7 +149,7 @@ class Dispatcher:
                 self.changed.wait(0.05)
                 self.progress.show(self.made)
 
-    def finish(self, wait: bool) -> None:
+    def close(self, wait: bool = False) -> None:
         """Start nothing more. Calls in flight are paid for, so wait for them if there is time."""
         self.halted.set()
         with self.changed:
@@ -159,18 +157,12 @@ class Dispatcher:
             while wait and self.working:
                 self.changed.wait(0.1)
         self.progress.clear()
-        for text in (
-            host.sentence(setting) for host in self.hosts for setting in sorted(host.refused)
-        ):
+        for text in [host.sentence(key) for host in self.hosts for key in sorted(host.refused)]:
             if text not in self.log.notes and not self.log.broken:
                 self.log.append({"type": "note", "text": text})
 
-    def has_replied(self, name: str) -> bool:
-        return any(self.log.is_done(key) for keys in self.spec.keys.get(name, ()) for key in keys)
-
-    def wanted(self, position: int, first: int) -> tuple[int, list[Call]]:
+    def wanted(self, trial: Trial, first: int) -> tuple[int, list[Call]]:
         """The next round in which this case lacks calls, and those calls in random order."""
-        trial = self.spec.trial(position, self.active)
         for number, source in enumerate(self.sources[first:], first):
             calls = {}
             for call in source.calls(trial, self.log):
@@ -184,10 +176,8 @@ class Dispatcher:
 
     def open_round(self, position: int, first: int) -> bool:
         """A case starts only if the budget can finish it."""
-        number, calls = self.wanted(position, first)
-        later = sum(
-            s.most(self.spec.trial(position, self.active)) for s in self.sources[number + 1 :]
-        )
+        number, calls = self.wanted(trial := self.spec.trial(position, self.active), first)
+        later = sum(source.most(trial) for source in self.sources[number + 1 :])
         if not self.reserve(len(calls) + later - self.set_aside.pop(position, 0)):
             return False
         if calls:
@@ -255,13 +245,6 @@ class Dispatcher:
                 self.stop = reason
                 self.halted.set()
 
-    def before_retry(self, error: CallError, seconds: float) -> None:
-        if not self.reserve(1):
-            raise error
-        self.pacer.back_off(error, seconds)
-        if not self.pacer.wait_turn():
-            raise error
-
     def make(self, call: Call) -> None:
         # A call that two runs failed at gets one try, and must not keep the rest from theirs.
         hopeless = self.log.failed[call.key] >= 2
@@ -269,7 +252,8 @@ class Dispatcher:
 
         def wait(seconds: float, error: CallError) -> None:
             nonlocal wasted
-            self.before_retry(error, seconds)
+            if not self.reserve(1) or not self.pacer.back_off(error, seconds):
+                raise error
             wasted = time.monotonic() - started if error.kind != "adapted" else wasted
 
         try:

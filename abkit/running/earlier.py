@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 
 from abkit.base.console import shell_words
@@ -29,12 +30,11 @@ def keys_of(spec: RunSpec, name: str) -> Iterator[str]:
 
 def comparisons(spec: RunSpec) -> dict[str, str]:
     """For each variant, a fingerprint of its comparison that a resume or a new order keeps."""
-
-    def fingerprint(name: str) -> str:
+    marks = {}
+    for name in (name for name in spec.names if name != spec.baseline):
         pairs = zip(spec.keys[spec.baseline], spec.keys[name], strict=True)
-        return digest(sorted(list(map(own_key, (*a, *b))) for a, b in pairs if a and b))
-
-    return {name: fingerprint(name) for name in spec.names if name != spec.baseline}
+        marks[name] = digest(sorted(list(map(own_key, (*a, *b))) for a, b in pairs if a and b))
+    return marks
 
 
 def earlier_runs(logs: Iterable[RunLog], spec: RunSpec) -> Iterator[tuple[RunLog, RunSpec]]:
@@ -102,27 +102,13 @@ def related_logs(recent: list[tuple[float, str]], spec: RunSpec) -> Iterator[Run
                     horizon = max(horizon, began.timestamp())
 
 
-def moved_goalposts(log: RunLog, spec: RunSpec) -> Iterator[str]:
-    header = log.latest.header if log.latest else {}
-    if dig(header, "rules", "stop_early") and header.get("cases") != len(spec.cases):
-        yield (
-            f"This log began with --stop-early on {header.get('cases')} cases and now has "
-            f"{len(spec.cases)}. Changing that number after a look makes a false verdict more "
-            "likely."
-        )
-
-
-def changes_since(log: RunLog, spec: RunSpec) -> list[str]:
+def changes_since(log: RunLog, spec: RunSpec) -> Iterator[str]:
     """Why a resumed run may reuse less than its user expects."""
     logged = children(log.latest.header.get("variants")) if log.latest else ()
     before = {str(dig(variant, "name")): variant for variant in logged}
-    return [
-        f"{key} of {variant.name}"
-        for variant in spec.variants
-        if variant.name in before
-        for key in SETTINGS
-        if as_json(getattr(public(variant), key)) != dig(before[variant.name], key)
-    ]
+    for variant, key in product([public(v) for v in spec.variants if v.name in before], SETTINGS):
+        if as_json(getattr(variant, key)) != dig(before[variant.name], key):
+            yield f"{key} of {variant.name}"
 
 
 def reuse_hint(log: RunLog, spec: RunSpec, recent: list[tuple[float, str]]) -> str:

@@ -62,8 +62,7 @@ class RunLog:
         self.stops: dict[tuple[str, str], int] = {}  # A plan and a variant, to the cases it ran.
         self.starts = [0]  # Where each run's records start,
         self.origins: list[str | None] = [None]  # and its date and mark.
-        # The latest header, which counts once its cases are in.
-        self.listing = Sitting({}, array("Q"))
+        self.listing = Sitting({}, array("Q"))  # The latest, which counts once its cases are in.
         self.broken: OSError | None = None
         self.guard = threading.Lock()
         self.file = logfile.open_run_log(path, write)
@@ -116,9 +115,7 @@ class RunLog:
         elif kind == "note":
             self.notes.append(str(record["text"]))
         elif kind == "stop":
-            self.stops[str(record["plan"]), str(record["variant"])] = from_json(
-                int, record["after"]
-            )
+            self.stops[str(record["plan"]), str(record["variant"])] = int(str(record["after"]))
         elif kind == "judging":
             self.judgings.append(from_json(Marking, record))
         elif kind == "sample":
@@ -172,17 +169,12 @@ class RunLog:
             self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
         return lender is not None
 
-    def keep_stop(self, plan: str, variant: str, after: int) -> None:
-        """So that calls which a rule spared can be told from those of an unfinished run."""
-        if self.stops.get((plan, variant)) != after:
-            self.append({"type": "stop", "plan": plan, "variant": variant, "after": after})
-
     def release(self) -> None:
         """Let another run have the file. This one can still read it, even if it was moved."""
         with self.guard:
             if self.path and self.writable:
                 self.writable = False
-                logfile.unlock(self.file)
+                logfile.lock(self.file, logfile.FREE)
 
     def read(self, place: int) -> Json:
         with self.guard:
@@ -230,9 +222,9 @@ class RunLog:
         try:
             return spec_from(sitting.header, map(self.read, sitting.cases), self.places)
         except (KeyError, TypeError, ValueError) as error:
+            problem = f"{self.path}: the run's settings or cases are damaged ({error})"
             raise InputError(
-                f"{self.path}: the run's settings or cases are damaged ({error}); run again with "
-                "it as --log, which keeps its replies"
+                f"{problem}; give it as --log again, which keeps its replies"
             ) from None
 
     def specs(self, but: RunSpec | None = None) -> Iterator[RunSpec]:

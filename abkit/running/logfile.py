@@ -22,7 +22,7 @@ DECODER = json.JSONDecoder()
 if sys.platform == "win32":
     import msvcrt
 
-    def set_lock(file: IO[bytes], mode: int) -> None:
+    def lock(file: IO[bytes], mode: int) -> None:
         file.seek(2**31 - 2)  # Windows' locks bar readers, so lock a byte far past the data.
         msvcrt.locking(file.fileno(), mode, 1)
 
@@ -30,17 +30,8 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    set_lock = fcntl.flock
+    lock = fcntl.flock  # Closing a file does not FREE it, if a forked child has it too.
     WAIT, TRY, FREE = fcntl.LOCK_EX, fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_UN
-
-
-def lock(file: IO[bytes], wait: bool) -> None:
-    set_lock(file, WAIT if wait else TRY)
-
-
-def unlock(file: IO[bytes]) -> None:
-    """Closing is not enough: a forked child would keep the lock alive."""
-    set_lock(file, FREE)
 
 
 def now() -> str:
@@ -50,10 +41,6 @@ def now() -> str:
 def new_header(kind: str, **content: object) -> Json:
     stamp = {"kit": "prompt-ab", "type": kind, "format": FORMAT, "version": VERSION, "date": now()}
     return stamp | content
-
-
-def new_log_path(tool: str) -> Path:
-    return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{tool}-{os.urandom(2).hex()}.jsonl")
 
 
 def encode(record: Json) -> bytes:
@@ -88,7 +75,7 @@ def calls_in(calls: Any) -> list[ToolCall] | None:
     return [ToolCall(as_text(name), as_text(arguments)) for name, arguments in named] or None
 
 
-REPLY_FIELDS: dict[str, Callable[[Any], Any]] = {
+FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("error", "model", "fingerprint", "origin"), as_text),
     **dict.fromkeys(("latency", "wasted", "cost"), amount),
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), amount),
@@ -103,9 +90,7 @@ def reply_from(record: Json, origin: str | None) -> Reply:
     text, kind = record.get("text", ""), record.get("kind", "ok")
     if not isinstance(text, str) or not isinstance(kind, str):
         return Reply(kind="error", error="its record in the log is damaged")
-    known = {
-        k: read(v) for k, v in record.items() if (read := REPLY_FIELDS.get(k)) and v is not None
-    }
+    known = {k: FIELDS[k](v) for k, v in record.items() if k in FIELDS and v is not None}
     return Reply(text, sys.intern(kind), origin=known.pop("origin", origin), **known)
 
 
@@ -149,10 +134,9 @@ def open_run_log(path: Path | None, write: bool) -> IO[bytes]:
         return open(path, "rb", buffering=0)
     file = open_for_append(path, "run")
     try:
-        lock(file, wait=False)
+        lock(file, TRY)
     except OSError:
         file.close()
-        raise InputError(
-            f"another run is writing to {path}; wait for it, or name another --log"
-        ) from None
+        fix = "wait for it, or name another --log"
+        raise InputError(f"another run is writing to {path}; {fix}") from None
     return file

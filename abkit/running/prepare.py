@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,9 +21,7 @@ from abkit.inputs.templates import (
     unanswered,
 )
 from abkit.inputs.variants import (
-    SETTINGS,
     SYSTEM_ROLES,
-    Variant,
     check_fills,
     columns_used,
     messages_for,
@@ -31,12 +29,11 @@ from abkit.inputs.variants import (
     text_of,
     with_closing_answer,
 )
-from abkit.running.dispatch import Source
+from abkit.running.dispatch import Call, Source
+from abkit.running.log import RunLog
 from abkit.running.rules import Rules
-from abkit.running.run import answers
-from abkit.running.spec import KeyColumn, RunSpec
+from abkit.running.spec import KeyColumn, RunSpec, Trial
 
-INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key", "replace_system")
 LONG_FIELD = 50  # Characters. A shorter value that many cases share is just a category.
 
 
@@ -48,7 +45,7 @@ def rule_checks(rules: Rules) -> list[Check]:
 
 
 def cases_for(
-    source: CaseSource, spec: RunSpec, encoding: str | None, checks: Sequence[Check] = ()
+    source: CaseSource, spec: RunSpec, encoding: str | None, *checks: Check
 ) -> list[Case]:
     """The cases, once each is known to fill every prompt and to pass the checks."""
     asked = (root_of(slot) for variant in spec.variants for slot in slots_of(variant))
@@ -56,10 +53,8 @@ def cases_for(
     fills = [partial(check_fills, variant) for variant in spec.variants]
     # Code would see the closing turn, and a logged opinion is known by the columns that it saw.
     keyless = spec.scoring.has_opinions or any(variant.code for variant in spec.variants)
-    completed = partial(with_closing_answer, [] if keyless else spec.variants)
-    return load_cases(
-        source, wanted, encoding, [*fills, *checks, *rule_checks(spec.rules)], completed
-    )
+    finish = partial(with_closing_answer, [] if keyless else spec.variants)
+    return load_cases(source, wanted, encoding, [*fills, *checks, *rule_checks(spec.rules)], finish)
 
 
 def paired(spec: RunSpec, cases: list[Case], models: Models) -> tuple[RunSpec, Source]:
@@ -67,7 +62,14 @@ def paired(spec: RunSpec, cases: list[Case], models: Models) -> tuple[RunSpec, S
     answering = {v.name: models.connect(v, spec.scoring.answer_columns) for v in spec.variants}
     spec = replace(spec, cases=cases, keys=call_keys(cases, answering, spec.repeats))
     warnings = [*spec.warnings, *case_warnings(spec), *prompt_warnings(spec)]
-    return replace(spec, warnings=warnings), answers(answering)
+    most = len(answering) * spec.repeats
+    source = Source(list(answering.values()), partial(answer_calls, answering), lambda trial: most)
+    return replace(spec, warnings=warnings), source
+
+
+def answer_calls(models: Mapping[str, Model], trial: Trial, log: RunLog) -> Iterator[Call]:
+    for name, keys in trial.keys.items():
+        yield from (Call(key, models[name], trial.case, name, n) for n, key in enumerate(keys))
 
 
 def call_keys(cases: list[Case], models: dict[str, Model], repeats: int) -> dict[str, KeyColumn]:
@@ -81,18 +83,6 @@ def call_keys(cases: list[Case], models: dict[str, Model], repeats: int) -> dict
     return {name: KeyColumn(column, repeats) for name, column in keys.items()}
 
 
-def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:
-    """When two things change at once, the result cannot say which one mattered."""
-    for variant in (v for v in variants if not v.code and not baseline.code):
-        settings = (key for key in SETTINGS if key not in INCIDENTAL)
-        changed = [key for key in settings if getattr(variant, key) != getattr(baseline, key)]
-        if len(changed) > 1:
-            yield (
-                f"{variant.name} differs from {baseline.name} in more than one thing "
-                f"({', '.join(changed)}), so the result cannot say which one mattered."
-            )
-
-
 def input_columns(spec: RunSpec) -> list[str]:
     """What the variants were asked. A table of results may hold no more than a category."""
     case, variants = spec.cases[0], spec.variants
@@ -104,10 +94,8 @@ def input_columns(spec: RunSpec) -> list[str]:
         return [*whole, *dict.fromkeys(paths), *offered]
     fields = case.without(["id", *spec.scoring.answer_columns])
     prose = (v for name, v in fields.items() if name not in (spec.rules.by, spec.rules.unit))
-    has_input = find_name(fields, "input") or any(
-        re.search(r"\S \S|[^\0-~]{4}", as_text(v)) for v in prose
-    )
-    return list(fields) if has_input or spec.date else []
+    has_prose = any(re.search(r"\S \S|[^\0-~]{4}", as_text(value)) for value in prose)
+    return list(fields) if spec.date or find_name(fields, "input") or has_prose else []
 
 
 def prompt_warnings(spec: RunSpec) -> Iterator[str]:
@@ -125,10 +113,8 @@ def prompt_warnings(spec: RunSpec) -> Iterator[str]:
         if v.system and v.replace_system is None:
             turns = (turn for c in spec.cases[:200] for turn in messages_for(v, c)[1:])
             if any(role_of(turn) in SYSTEM_ROLES for turn in turns):
-                yield (
-                    f"Prompt {v.name} sends its system message and then the case's own; to replace "
-                    "that, set replace_system = true in its file."
-                )
+                fix = "to replace that, set replace_system = true in its file"
+                yield f"Prompt {v.name} sends its system message and then the case's own; {fix}."
         if v.tools:
             yield from extra("tools.offers", "--tools").name_warnings(v, spec.cases)
         parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", v.template)]
@@ -142,10 +128,8 @@ def case_warnings(spec: RunSpec) -> Iterator[str]:
     texts = {name: [as_text(case.get(name)) for case in cases] for name in inputs}
     originals = zip(cases, originals_of(cases, inputs), strict=True)
     if copies := [(case, first) for case, first in originals if first is not case]:
-        yield (
-            f"Duplicate cases: {len(copies)} ({copies[0][0].place} has the input of "
-            f"{copies[0][1].place}). They overstate the evidence; remove them and use --repeats."
-        )
+        which = f"cases: {len(copies)} ({copies[0][0].place} has the input of {copies[0][1].place})"
+        yield f"Duplicate {which}. They overstate the evidence; remove them and use --repeats."
     for name in columns_used(spec.variants, cases[0]):
         if blank := [case for case in cases if is_blank(case.get(name))]:
             yield f"Cases with an empty {{{name}}}: {len(blank)} ({blank[0].place})."
@@ -153,10 +137,8 @@ def case_warnings(spec: RunSpec) -> Iterator[str]:
         distinct = set(values)
         is_long = sum(map(len, distinct)) >= LONG_FIELD * len(distinct)
         if is_long and 1 < len(distinct) <= len(cases) / 2:
-            yield (
-                f"{len(cases):,} cases share {len(distinct):,} values of {name}. Related cases "
-                f"overstate the evidence; add --unit {name}."
-            )
+            fact = f"{len(cases):,} cases share {len(distinct):,} values of {name}"
+            yield f"{fact}. Related cases overstate the evidence; add --unit {name}."
 
 
 def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
@@ -172,14 +154,14 @@ def question(case: Case, columns: Sequence[str]) -> str:
     return "\n".join(text.rstrip(".!?\u3002 ") for text in texts)
 
 
-def half_of(
-    cases: list[Case], half: str, unit: str | None, asked: list[str], answers: list[str]
-) -> list[Case]:
+def half_of(spec: RunSpec) -> list[Case]:
     """The dev or the test cases. Users rely on these halves, so they must not change."""
+    cases, half, unit = spec.cases, spec.rules.split, spec.rules.unit
 
     def own_mark(case: Case) -> str:
         # Correcting an answer must not move its case.
-        known = content_id(case.without(answers)) if is_blank(case.get("id")) else case.get("id")
+        if is_blank(known := case.get("id")):
+            known = content_id(case.without(spec.scoring.answer_columns))
         return digest(["split", unit_of(case, unit) if unit else as_text(known).strip()])
 
     def leader(mark: str) -> str:
@@ -189,6 +171,7 @@ def half_of(
 
     # Copies, and the units that they are in, all go where the least of their marks goes.
     marks, follows = {case.id: own_mark(case) for case in cases}, dict[str, str]()
+    asked = input_columns(replace(spec, variants=[spec.variant(spec.baseline)]))
     for case, first in zip(cases, originals_of(cases, asked), strict=True):
         least, other = sorted((leader(marks[case.id]), leader(marks[first.id])))
         follows |= {other: least} if least != other else {}

@@ -67,13 +67,9 @@ class Rules:
     max_latency_increase: float | None = option("PCT", "the same for latency", -100.0)
     unit: str | None = option("COLUMN", "cases that share this value count once")
     min_score: float | None = option("PCT", "exit with 1 if a variant scores less", 0.0, 100)
-    pick_best: bool = option(
-        "", "race the variants, and drop those that fall behind", default=False
-    )
+    pick_best: bool = option("", "race the variants, and drop those that trail", default=False)
     race_on: str | None = None  # A check to race on, in place of the score.
-    goal: str = option(
-        GOALS, "or ship what saves, if it is no worse than --margin", default="quality"
-    )
+    goal: str = option(GOALS, "or ship what saves, if it is within --margin", default="quality")
     split: str | None = option(("dev", "test"), "tune on one half, confirm on the other")
     accept: Sequence[str] = option("NAME", "a hold that you have weighed", default=(), many=True)
 

@@ -1,6 +1,7 @@
 """A run as one frozen specification: who answers what, under which keys, and how it is weighed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -49,9 +50,7 @@ class Marking:
     judge: str | None = None  # The fingerprint of the judge's settings.
     judge_variant: Variant | None = None
     # What the user named in person, and so may be run. Never logged.
-    functions: Private[Mapping[str, Callable[..., Any]]] = field(
-        default_factory=dict, compare=False
-    )
+    functions: Private[Mapping[str, Any]] = field(default_factory=dict, compare=False)
     judge_model: Private[Model | None] = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -212,10 +211,8 @@ def spec_from(header: Json, listed: Iterable[Json], known_keys: Iterable[str]) -
         fields, row = record["fields"], record.get("row")
         if not isinstance(record["id"], str) or not isinstance(fields, dict):
             raise ValueError("a case is out of shape")
-        fields = {
-            same.setdefault(name, name): same.setdefault(v, v) if isinstance(v, str) else v
-            for name, v in fields.items()
-        }
+        cells = (same.setdefault(v, v) if isinstance(v, str) else v for v in fields.values())
+        fields = dict(zip(map(sys.intern, fields), cells, strict=True))
         row = row if type(row) is int else None
         cases[record["id"]] = Case(record["id"], fields, place if row else "", row)
         for name, column in keys.items():

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,9 +20,10 @@ from abkit.extras.judge.asking import judge_variant
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import checked_settings, columns_used
 from abkit.running import logfile
+from abkit.running.dispatch import Dispatcher
 from abkit.running.log import RunLog
 from abkit.running.prepare import input_columns
-from abkit.running.run import REPORT, Run, execute
+from abkit.running.run import REPORT, Run
 from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.marking import JudgeOptions, with_opinions
 from abkit.scoring.scorer import Scorer
@@ -172,8 +173,9 @@ def reopened(found: Run, options: Options, kept: Path, rating: bool) -> Iterator
         if spec.scoring not in log.judgings[-1:]:
             log.append({"type": "judging", **as_json(spec.scoring)})
         note(f"Judging with {sources[0].about}; its replies are kept in {kept}.")
-        log.origin, most = REPORT, sources[0].most(spec.trial(0, spec.keys)) * len(spec.cases)
-        with execute(spec, log, sources, options.calls, most) as run:
-            yield run
+        with closing(Dispatcher(spec, log, sources, options.calls)) as calls:
+            calls.progress.total = sources[0].most(spec.trial(0, spec.keys)) * len(spec.cases)
+            log.origin = REPORT
+            yield Run(spec, log, calls)
     finally:
         log.release()

@@ -159,11 +159,11 @@ class PromptExperiment:
         stamp = {"experiment": self.name, "time": round(time.time(), 6)}
         data = logfile.encode(record | stamp) if record else b""
         with logfile.open_for_append(self.log, "live") as file:
-            logfile.lock(file, wait=True)
+            logfile.lock(file, logfile.WAIT)
             try:
                 self._write(file, data)
             finally:
-                logfile.unlock(file)
+                logfile.lock(file, logfile.FREE)
 
     def _write(self, file: IO[bytes], data: bytes) -> None:
         size = file.seek(0, os.SEEK_END)
