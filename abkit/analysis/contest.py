@@ -19,10 +19,8 @@ class Rate:
     high: float = UNKNOWN
 
 
-def rate(per_unit: list[float], alpha: float) -> Rate:
-    if not per_unit:
-        return Rate()
-    return Rate(mean(per_unit), *wilson(sum(per_unit), len(per_unit), alpha))
+def rate(units: list[float], alpha: float) -> Rate:
+    return Rate(mean(units), *wilson(sum(units), len(units), alpha)) if units else Rate()
 
 
 @frozen

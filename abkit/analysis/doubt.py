@@ -1,10 +1,12 @@
-"""A reason to distrust a result."""
+"""A reason to distrust a result, and the gates that a result or such a doubt can fail."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from abkit.analysis.contest import Contrast
+from abkit.analysis.scorecard import Scorecard, known_mean
 from abkit.base.records import Inline, Private, frozen
+from abkit.base.stats import TIE
 from abkit.running.rules import Rules
 
 FLOOR = "floor"  # The gates of --min-score and --min-valid.
@@ -88,3 +90,32 @@ def ruling(contrast: Contrast, doubts: Iterable[Doubt], rules: Rules) -> Ruling:
     holds, notes = sifted(doubts, rules)
     accepted = [note.name for note in notes if note.name]
     return Ruling(contrast, holds, [h.name for h in holds], accepted, [n.reason for n in notes])
+
+
+@frozen
+class Gate:
+    """It is passed if no variant is failing, and the run is complete."""
+
+    condition: str
+    failing: list[str]
+    undecided: Private[bool] = False  # Missing scores could change it.
+
+
+def fail_if(gate: str, rules: Rules, rulings: Sequence[Ruling], any_ships: bool) -> Gate:
+    failing = [] if any_ships else list(rulings)
+    if gate != "no-ship":
+        held = (r for r in rulings if any(gate in hold.gates for hold in r.holds))
+        failing = [*(r for r in rulings if fails(gate, r.contrast, rules)), *held]
+    return Gate(gate, list(dict.fromkeys(r.contrast.variant for r in failing)))
+
+
+def floor_gate(card: Scorecard, holds: dict[str, list[Doubt]], percent: float, what: str) -> Gate:
+    """Missing scores could be anything: the gate needs the same answer either way."""
+
+    def is_below(name: str, fill: int) -> bool:
+        score = known_mean(card.filled(name, unit, fill) for unit in card.units(name))
+        return (score or 0) < percent / 100 - TIE
+
+    failing = [n for n in holds if is_below(n, 1) or any(FLOOR in h.gates for h in holds[n])]
+    undecided = not failing and any(is_below(name, 0) for name in holds)
+    return Gate(f"{percent:g}% {what}", failing, undecided)

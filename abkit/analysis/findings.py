@@ -4,24 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from abkit.analysis import gates
+from abkit.analysis import summary
 from abkit.analysis.contest import Contest, Contrast, Rate
-from abkit.analysis.doubt import Doubt, Ruling, ruling, sifted
-from abkit.analysis.holds import guardrails, holds_for, nothing_scored, passes, too_small
-from abkit.analysis.remarks import other_readings, remarks
+from abkit.analysis.doubt import Doubt, Gate, Ruling, fail_if, floor_gate, ruling, sifted
+from abkit.analysis.holds import (
+    guardrails,
+    holds_for,
+    nothing_scored,
+    other_readings,
+    passes,
+    remarks,
+    too_small,
+)
 from abkit.analysis.scorecard import Leads, Scorecard, check, primary
 from abkit.analysis.stopping import Weighing, best_of, course_of
-from abkit.analysis.summary import (
-    FIGURES,
-    Change,
-    RunSummary,
-    Usage,
-    VariantSummary,
-    change,
-    groups_of,
-    run_summary,
-    variant_summary,
-)
+from abkit.analysis.summary import FIGURES, Change, RunSummary, VariantSummary, change, groups_of
 from abkit.analysis.switching import Saving, cases_to_prove, is_safe, saving_of, switch_doubts
 from abkit.analysis.views import Example, example
 from abkit.base.errors import extra
@@ -86,16 +83,6 @@ class Decision(Ruling):
 
 
 @frozen
-class JudgeUse:
-    """What the judge took."""
-
-    model: str | None
-    calls: int
-    errors: int
-    usage: Inline[Usage]
-
-
-@frozen
 class Findings:
     """With one prompt there are no comparisons, and `failed_examples` shows what it got wrong."""
 
@@ -104,13 +91,12 @@ class Findings:
     run: Inline[RunSummary]
     scorer: str
     rules: Rules
-    gates: list[gates.Gate]
-    judge: JudgeUse | None
+    gates: list[Gate]
+    judge: Any  # What a judge took, if there was one.
     incomplete: bool
     best: str | None
     failed_examples: list[Example]
     holds: Private[list[Doubt]]  # Those of a prompt that ran alone.
-
     course: Private[dict[str, list[tuple[float, float]]]]
 
 
@@ -119,7 +105,7 @@ def conclude(
 ) -> Findings:
     """The floor is --min-score, of all but the baseline; or the tester's, on every `valid` rate."""
     card, spec, rules = weighing.card, weighing.card.spec, weighing.card.rules
-    variants = [variant_summary(card, v, rates.get(v.name, Rate())) for v in spec.variants]
+    variants = [summary.of_variant(card, v, rates.get(v.name, Rate())) for v in spec.variants]
     floor, what = valid or (spec.rules.min_score, "score")
     decisions = [decide(*both, floor) for both in zip(weighing.contests, contrasts, strict=True)]
     held = {d.contrast.variant: d.holds for d in decisions}
@@ -132,15 +118,18 @@ def conclude(
         notes += [doubt.reason for doubt in other_readings(card, None, None)]
         column = enumerate(card.outcomes[spec.baseline])
         failed = [n for n, made in column if {*primary(made)} - {None, 1}][:EXAMPLES]
-    summary = run_summary(card, [*dict.fromkeys(notes), *remarks(card, variants)])
-    any_ships = any(decision.ship for decision in decisions)
-    gated = [gates.fail_if(rules.fail_if, rules, decisions, any_ships)] if rules.fail_if else []
-    gated += [] if floor is None else [gates.floor(card, held, floor, what)]
-    incomplete = gates.is_incomplete(summary, [d.contrast for d in decisions], gated)
+    run = summary.of_run(card, [*dict.fromkeys(notes), *remarks(card, variants)])
+    any_ships, decided = any(d.ship for d in decisions), [d.contrast for d in decisions]
+    gated = [fail_if(rules.fail_if, rules, decisions, any_ships)] if rules.fail_if else []
+    gated += [] if floor is None else [floor_gate(card, held, floor, what)]
+    # A verdict can outlast missing scores, but no gate passes while calls remain unmade.
+    open_ended = any(c.verdict == "incomplete" and c.stopped != "dropped" for c in decided)
+    open_ended |= any(gate.undecided for gate in gated) or run.calls.missing == run.calls.needed
+    incomplete = open_ended or bool(run.stopped or (gated and run.calls.not_made))
     return Findings(
         variants=variants,
         comparisons=decisions,
-        run=summary,
+        run=run,
         scorer=spec.scoring.name,
         rules=spec.rules,
         gates=gated,
@@ -166,7 +155,8 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
     changes = {name: change(contest, figure) for name, figure in FIGURES.items()}
     saving = saving_of(contest, rules.goal) if rules.saves else None
     parts = groups_of(card, card.reached(contest.variant))
-    groups = slices("group", {g: contest.over(among=parts[g], of=len(parts)) for g in parts})
+    within = {name: contest.over(among=part, of=len(parts)) for name, part in parts.items()}
+    groups = [Slice("group", name, part.contrast()) for name, part in within.items()]
     groups.sort(key=lambda group: (group.contrast.pairs and group.contrast.difference, group.name))
     doubts += holds_for(contest, contrast, floor, opinion.leads)
     doubts += [] if opinion.leads else judge_doubts(card, *names)
@@ -206,14 +196,10 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
         fixed=[card.cases[n].id for n in fixed],
         fixed_examples=[example(card, n, *names) for n in fixed[:EXAMPLES]],
         groups=groups,
-        criteria=slices("criterion", on_criteria),
-        checks=slices("name", checks),
+        criteria=[Slice("criterion", name, c.contrast()) for name, c in on_criteria.items()],
+        checks=[Slice("name", name, c.contrast()) for name, c in checks.items()],
         opinion=opinion,
     )
-
-
-def slices(kind: str, contests: Mapping[str, Contest]) -> list[Slice]:
-    return [Slice(kind, name, contest.contrast()) for name, contest in contests.items()]
 
 
 def would_qualify(contest: Contest, opinion: SecondOpinion) -> tuple[str, Saving] | None:

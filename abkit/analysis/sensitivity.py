@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from abkit.analysis.contest import Contrast, Rate, rate
-from abkit.analysis.doubt import Ruling, ruling
+from abkit.analysis.doubt import Gate, Ruling, ruling
 from abkit.analysis.findings import Findings
-from abkit.analysis.gates import Gate
 from abkit.analysis.recount import Claim, recount, swap
-from abkit.analysis.scorecard import Scorecard, check
+from abkit.analysis.scorecard import Scorecard, check, primary
 from abkit.analysis.stopping import Weighing
 from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.analysis.views import case_input
@@ -35,14 +34,6 @@ class Invalid:
 
 
 @frozen
-class Misses:
-    """The commonest invalid replies, and how many of all the invalid ones are near misses."""
-
-    commonest_invalid: list[Invalid]
-    near_misses: dict[str, int]
-
-
-@frozen
 class Condition:
     """A wording at a temperature."""
 
@@ -62,7 +53,8 @@ class Row:
     accuracy: Rate | None
     label_counts: dict[str, int]
     labels: list[str] | None  # Each case's, if there are few.
-    misses: Misses
+    commonest_invalid: list[Invalid]
+    near_misses: dict[str, int]  # Among all the invalid replies.
 
     @property
     def counts(self) -> dict[str, int]:
@@ -73,12 +65,12 @@ class Row:
 
     def as_json(self) -> Json:
         v, variant = self.summary, self.condition.variant
-        row = {"variant": self.condition.prompt, "name": v.name, "edit": self.condition.edit}
+        row: Json = {"variant": self.condition.prompt, "name": v.name, "edit": self.condition.edit}
         asked = {"temperature": variant.temperature or 0.0, "json_key": variant.json_key or None}
         own = picked(self, "correct json_rate accuracy label_counts labels")
+        own |= picked(self, "commonest_invalid near_misses") | {"valid_rate": v.rate}
         more = picked(v, "refusals cut_off settings") | picked(v.usage, "served tokens cost")
-        counted = self.counts | {"valid_rate": v.rate}
-        return {**row, **asked, **counted, **own, **vars(self.misses), **more}
+        return row | asked | self.counts | own | more
 
 
 @frozen
@@ -135,29 +127,23 @@ def row_for(card: Scorecard, condition: Condition, summary: VariantSummary, answ
     variant, name, alpha = condition.variant, summary.name, card.rules.alpha
     given = Counter(outcome.label for outcome in card.all(name) if outcome.score)
     firsts = (fold(made[0].label or f"({made[0].status})") for made in card.outcomes[name])
-    is_json = variant.json_key or variant.tools
+    is_json, labels = variant.json_key or variant.tools, tuple(card.marking.labels or ())
+    times, kinds, first = Counter[str](), Counter[str](), dict[str, tuple[str, str | None]]()
+    failed = (n for n, made in enumerate(card.outcomes[name]) if 0 in primary(made))
+    for a in (a for n in failed for a, outcome in card.attempts(name, n) if outcome.score == 0):
+        text = readable(a.reply)[:200] or f"({'empty' if a.reply.kind == 'ok' else a.reply.kind})"
+        miss = near_miss(a.reply, variant, labels)
+        first.setdefault(text, (case_input(a.case, card.marking.expected)[:200], miss))
+        times[text] += 1
+        kinds.update([miss] if miss else [])
     return Row(
         condition=condition,
         summary=summary,
         correct=check("accuracy")(list(card.all(name))).count(1) if answered else None,
         json_rate=rate(card.means(name, check("json")), alpha) if is_json else None,
         accuracy=rate(card.means(name, check("accuracy")), alpha) if answered else None,
-        label_counts={label: given[label] for label in card.marking.labels or ()},
+        label_counts={label: given[label] for label in labels},
         labels=list(firsts) if card.length <= FEW_CASES else None,
-        misses=misses(card, variant),
+        commonest_invalid=[Invalid(text, n, *first[text]) for text, n in times.most_common(5)],
+        near_misses=dict(kinds),
     )
-
-
-def misses(card: Scorecard, variant: Variant) -> Misses:
-    times, kinds, first = Counter[str](), Counter[str](), dict[str, tuple[str, str | None]]()
-    labels = tuple(card.marking.labels or ())
-    made = zip(card.cases, card.spec.keys[variant.name], card.outcomes[variant.name], strict=False)
-    for case, keys, outcomes in made:
-        for key in (key for key, o in zip(keys, outcomes, strict=True) if o.score == 0):
-            text = readable(reply := card.store.reply(key))[:200]
-            text = text or f"({'empty' if reply.kind == 'ok' else reply.kind})"
-            miss = near_miss(reply, variant, labels)
-            first.setdefault(text, (case_input(case, card.marking.expected)[:200], miss))
-            times[text] += 1
-            kinds.update([miss] if miss else [])
-    return Misses([Invalid(text, n, *first[text]) for text, n in times.most_common(5)], dict(kinds))

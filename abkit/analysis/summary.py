@@ -122,11 +122,7 @@ def cost(outcome: Outcome, price: Price) -> float | None:
     return cost_of(outcome.input_tokens, outcome.output_tokens, outcome.cost, price)
 
 
-FIGURES: dict[str, Figure] = {
-    "cost": cost,
-    "tokens": tokens_of,
-    "latency": lambda outcome, price: outcome.latency,
-}
+FIGURES: dict[str, Figure] = {"cost": cost, "tokens": tokens_of, "latency": lambda o, _: o.latency}
 
 
 def total(values: Iterable[float | None]) -> float | None:
@@ -140,16 +136,11 @@ def usage(outcomes: Iterable[Outcome], price: Price) -> Usage:
     served = [o for o in outcomes if o.input_tokens or o.kind not in turned_down]
     times = sorted(outcome.latency for outcome in served if outcome.latency is not None)
     middle = len(times) // 2
-    return Usage(
-        len(served),
-        (times[middle] + times[~middle]) / 2 if times else None,
-        times[math.ceil(0.95 * len(times)) - 1] if times else None,
-        total(times),
-        total(outcome.input_tokens for outcome in served),
-        total(outcome.output_tokens for outcome in served),
-        total(map(tokens_of, served)),
-        total(cost(outcome, price) for outcome in served),
-    )
+    median = (times[middle] + times[~middle]) / 2 if times else None
+    p95 = times[math.ceil(0.95 * len(times)) - 1] if times else None
+    sent, received = total(o.input_tokens for o in served), total(o.output_tokens for o in served)
+    tokens, paid = total([sent, received]), total(cost(outcome, price) for outcome in served)
+    return Usage(len(served), median, p95, total(times), sent, received, tokens, paid)
 
 
 def groups_of(card: Scorecard, reached: int) -> dict[str, list[int]]:
@@ -176,7 +167,7 @@ def confusion(card: Scorecard, variant: Variant) -> dict[str, dict[str, int]] | 
     return {label: dict(counts[label].most_common()) for label in sorted(counts)}
 
 
-def variant_summary(card: Scorecard, variant: Variant, rate: Rate) -> VariantSummary:
+def of_variant(card: Scorecard, variant: Variant, rate: Rate) -> VariantSummary:
     name, column = variant.name, card.outcomes[variant.name]
     scores = [outcome.score for outcome in card.all(name) if outcome.score is not None]
     kinds = Counter(outcome.kind for outcome in card.all(name))
@@ -222,7 +213,7 @@ def change(contest: Contest, value: Figure) -> Change | None:
     return Change(before, sums.mean, relative, test.low, test.high, sums.n)
 
 
-def run_summary(card: Scorecard, notes: Iterable[str]) -> RunSummary:
+def of_run(card: Scorecard, notes: Iterable[str]) -> RunSummary:
     run, spec, store = card.run, card.spec, card.store
     errors: Counter[str] = Counter()
     first: dict[str, tuple[str, str, str]] = {}
@@ -247,8 +238,7 @@ def run_summary(card: Scorecard, notes: Iterable[str]) -> RunSummary:
     for served in models.values():
         if len(seen := [f"{m} ({count(n, 'reply')})" for m, n in served.most_common(5) if m]) > 1:
             fact = f"The server reported more than one model during the run: {', '.join(seen)}."
-            so = "The model changed, so the prompt may not be the only difference."
-            warnings.append(f"{fact} {so}")
+            warnings.append(f"{fact} So the prompt may not be the only difference.")
     if store.damaged:
         warnings.append(f"Skipped {count(store.damaged, 'damaged line')} of the log.")
 

@@ -27,40 +27,33 @@ from abkit.scoring.scorer import Scorer
 from abkit.scoring.words import NUMBER, bare, words_of
 
 Marked = Iterator[tuple[int, str]]
+Test = Callable[[Scorecard, Names, list[int]], Marked]
+When = Callable[[Outcome], object]
+ReplyTest = Callable[[Scorecard, Attempt], object]
 SEVERAL = 3  # Cases that get one sentence, before it counts as stock text.
 WHOLE_REPLY_SCORERS = ("exact", "loose", "json", "fields", "tools")  # No hedge passes them.
 SERIAL = re.compile(r"(?<![\w:.-])(?=[\w:.-]{5})[\w:.-]*\d[\w:.-]*")  # An id, or the time.
-OR = (
-    r"or|oder|ou|oppure|eller|tai|lub|albo|nebo|vagy|sau|veya|atau|hoặc|или|або|أو|या|或(?: 者)?"
-    r"|还 是|ま た は|또 는|maybe|perhaps|possibly"
-)
+OR = "or|oder|ou|oppure|eller|tai|lub|albo|nebo|vagy|sau|veya|atau|hoặc|или|або|أو|या|或(?: 者)?"
+OR += "|还 是|ま た は|또 는|maybe|perhaps|possibly"
+VARIANT = slice(1, 2)  # Of the two names.
 OR_OR_PARTICLE = "o|u|of|か"  # These mean "or" only between two numbers or two known answers.
-VARIANT = slice(1, 2)
 
 
-def each_reply(
-    test: Callable[[Scorecard, Attempt], object],
-    when: Callable[[Outcome], object],
-    sides: slice = slice(2),
-) -> Callable[[Scorecard, Names, list[int]], Marked]:
+def each_reply(when: When, test: ReplyTest | None = None, sides: slice = slice(2)) -> Test:
     """A test of single replies. Only those whose outcome passes `when` are read back."""
 
     def marked(card: Scorecard, names: Names, positions: list[int]) -> Marked:
         for n, name in product(positions, names[sides]):
-            if any(map(when, card.outcomes[name][n])):
-                made = card.attempts(name, n)
-                yield from ((n, readable(a.reply)) for a, o in made if when(o) and test(card, a))
+            for a, o in card.attempts(name, n) if any(map(when, card.outcomes[name][n])) else ():
+                if when(o) and (not test or test(card, a)):
+                    yield n, readable(a.reply)
 
     return marked
 
 
-def of_kind(*kinds: str) -> Callable[[Scorecard, Names, list[int]], Marked]:
-    return each_reply(lambda *_: True, lambda o: o.kind in kinds and o.score != 1)
-
-
 def empty(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     """A refusal is one prompt's fault. If both were turned away, the pair says nothing."""
-    yield from of_kind("empty")(card, names, positions)
+    yield from each_reply(lambda o: o.kind == "empty" and o.score != 1)(card, names, positions)
     for n in positions:
         kinds = {outcome.kind for name in names for outcome in card.outcomes[name][n]}
         if kinds <= {"refusal", *PROMPT_FAULTS}:
@@ -113,9 +106,8 @@ def is_hedge(card: Scorecard, attempt: Attempt) -> bool:
 
 def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     """Also a reply that keeps the baseline's wrong guess, and adds the right one."""
-    yield from each_reply(is_hedge, lambda o: o.score and o.length > 2, VARIANT)(
-        card, names, positions
-    )
+    hedged = each_reply(lambda o: o.score and o.length > 2, is_hedge, VARIANT)
+    yield from hedged(card, names, positions)
     for n in () if card.marking.name in WHOLE_REPLY_SCORERS or card.relative else positions:
         for (a, old), (b, new) in zip(*(card.attempts(name, n) for name in names), strict=False):
             guess, said = bare((a.answer or "")[:60]), b.answer or ""
@@ -128,9 +120,7 @@ def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 def padding(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     for n in positions if card.marking.uses("fields") else ():
         made = ([attempt for attempt, _ in card.attempts(name, n)] for name in names)
-        old, new = (
-            {k for a in side for k in keys_in(a.answer) - keys_in(a.expected)} for side in made
-        )
+        old, new = ({k for a in m for k in keys_in(a.answer) - keys_in(a.expected)} for m in made)
         if new - old:
             yield n, listing(sorted(new - old))
 
@@ -149,7 +139,7 @@ def wording_of(text: str, attempt: Attempt) -> str:
     return frame if len(words_of(frame[:99])) > 3 else text
 
 
-def stock_text(card: Scorecard, names: Names, positions: list[int]) -> Marked:
+def stock(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     """A sentence that is no answer, for several cases. An outage can look so in any language."""
     for name in names:
         alike: dict[int, list[tuple[int, Outcome]]] = {}
@@ -180,21 +170,15 @@ def stock_text(card: Scorecard, names: Names, positions: list[int]) -> Marked:
                 yield from ((n, text) for n, _ in group if n in wanted)
 
 
-cut_off = of_kind("cut_off", "too_long")
-missed = each_reply(was_missed, lambda o: o.problem == "no_answer")
-echoes = each_reply(is_echo, lambda o: o.score and o.length > 20, VARIANT)
-
-
 @frozen
 class Suspect:
     """`says` follows "12 pairs" in the hold's sentence."""
 
     name: str
-    test: Callable[[Scorecard, Names, list[int]], Marked]
+    test: Test
     says: str
     fix: str
     flatters: bool = False  # It raises the variant's own score, so it can lift it over a floor.
-    accident: bool = False  # It can befall either side, as noise does.
 
 
 def copies(card: Scorecard, names: Names, positions: list[int]) -> Marked:
@@ -257,11 +241,8 @@ def served_apart(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     if len({(v.model, v.base_url) for v in map(card.spec.variant, names)}) > 1:
         return
     for part in (0, 1):  # The model, and its fingerprint.
-        columns = (
-            (made[0].served_by[part] if made else None for made in card.outcomes[name])
-            for name in names
-        )
-        sides = list(zip(*columns, strict=False))
+        both = zip(*(card.outcomes[name] for name in names), strict=False)
+        sides = [tuple(made[0].served_by[part] if made else None for made in two) for two in both]
         times = Counter(sides)
         for n in positions:
             a, b = sides[n]
@@ -269,16 +250,15 @@ def served_apart(card: Scorecard, names: Names, positions: list[int]) -> Marked:
                 yield n, f"{names[0]}: {a}, {names[1]}: {b}"
 
 
+cut_off = each_reply(lambda o: o.kind in ("cut_off", "too_long") and o.score != 1)
+missed = each_reply(lambda o: o.problem == "no_answer", was_missed)
+echoes = each_reply(lambda o: o.score and o.length > 20, is_echo, VARIANT)
 SUSPECTS = [
     Suspect("leak", leaks, "where one prompt is shown the answer", "take that field out", True),
-    Suspect(
-        "cut-off", cut_off, "with a reply that was cut off", "raise --max-tokens", accident=True
-    ),
-    Suspect("empty", empty, "with an empty reply", "check the server and run again", accident=True),
+    Suspect("cut-off", cut_off, "with a reply that was cut off", "raise --max-tokens"),
+    Suspect("empty", empty, "with an empty reply", "check the server and run again"),
     Suspect("missed", missed, "with an answer that the pattern missed", "widen --extract"),
-    Suspect(
-        "stock-text", stock_text, "with stock text for a reply", "if it is an outage, run again"
-    ),
+    Suspect("stock-text", stock, "with stock text for a reply", "if it is an outage, run again"),
     Suspect("served", served_apart, "that two models answered", "run both afresh on one model"),
     Suspect("picked", picked_cases, "picked for the baseline's failure", "run all the cases"),
     Suspect("copy", copies, "that repeat a case", "remove the copies", True),

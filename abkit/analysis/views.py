@@ -54,8 +54,7 @@ def case_input(case: Case, column: str) -> str:
 
 def case_view(card: Scorecard, n: int, *only: str) -> CaseView:
     case, column = card.cases[n], card.marking.expected
-    columns = {name: card.outcomes[name] for name in sorted(only, key=card.spec.names.index)}
-    columns = columns or card.outcomes
+    columns = {name: made for name, made in card.outcomes.items() if name in only or not only}
     reached = {name: made[n] for name, made in columns.items() if n < len(made) and made[n]}
     replies: dict[str, list[ReplyView]] = {name: [] for name in reached}
     for name, outcomes in reached.items():

@@ -107,6 +107,7 @@ def frozen(kind: type[T]) -> type[T]:
 
     mypy refuses any change to it. Python's own check would triple the time to load and to make one.
     """
+    kind.__doc__ = kind.__doc__ or kind.__name__  # To make one up takes longer than all the rest.
     return dataclass(eq=False, repr=False)(kind)
 
 

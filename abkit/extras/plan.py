@@ -1,6 +1,6 @@
 """How many cases an experiment needs, what a given number can find, and what that will take."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from abkit.analysis.findings import Findings
 from abkit.analysis.summary import total
@@ -12,7 +12,7 @@ from abkit.base.text import count
 from abkit.cli.command import Command
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of
 from abkit.cli.launch import ASSUMED_DISAGREEMENT, FREE_TIER, Forecast, forecast, forecast_text
-from abkit.reports.document import Block, Text
+from abkit.reports.document import Blocks, Text
 from abkit.reports.result import Result
 from abkit.running.rules import CallOptions, Rules
 
@@ -122,7 +122,7 @@ def scaled_up(
     return scaled("cost"), max(filter(None, times), default=None)
 
 
-def plan_report(plan: Plan) -> Iterator[Block]:
+def plan_report(plan: Plan) -> Blocks:
     cases = count(plan.cases, "unit" if plan.unit else "case")
     size = f"{cases} ({count(plan.forecast.calls, 'call')})"
     if plan.effect is None:

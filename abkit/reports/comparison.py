@@ -1,14 +1,11 @@
 """A comparison in words and tables for people."""
 
-from collections.abc import Iterator
-
 from abkit.analysis.findings import Decision, Findings, Slice
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.views import Example
 from abkit.base.text import as_text, count, listing
 from abkit.reports import phrases as say
-from abkit.reports.document import Block, Cases, Examples, Intervals, PromptTexts, Table, Text
-from abkit.reports.excerpts import told_apart
+from abkit.reports.document import Appendix, Blocks, Examples, Table, Text, told_apart
 from abkit.reports.phrases import SHOWN, figure, percent, point_span, points, rate_span
 from abkit.reports.verdicts import headlines, label_changes
 
@@ -40,57 +37,48 @@ KINDS = {
 }
 
 
-def comparison_report(found: Findings, card: Scorecard, full: bool) -> Iterator[Block]:
+def comparison_report(found: Findings, card: Scorecard, full: bool) -> Blocks:
     """For one screen it leaves out what is zero, unknown or unchanged, and never a warning."""
-    contrasts, rules = [decision.contrast for decision in found.comparisons], found.rules
-    baseline = card.spec.baseline
-    yield from say.recording_notice(found.run)
-    yield from headlines(found)
-    yield from say.gate_texts(found.gates, found.incomplete, contrasts)
-    if not found.run.date and contrasts and not rules.baseline:
+    baseline, decisions = card.spec.baseline, found.comparisons
+    yield from say.opening(found, headlines(found))
+    if not found.run.date and decisions and not found.rules.baseline:
         yield Text(f"The baseline is {baseline}, which came first; see --baseline.", "aside")
-    yield from say.run_notes(found.run)
-    yield from say.race(found.best, found.course, contrasts, rules)
-    yield Intervals(say.bars(found.comparisons), rules.margin / 100)
-    if len(contrasts) > 1:
-        yield Text(
-            f"Intervals and p-values are corrected for {len(contrasts)} variants. Beating the "
-            "baseline does not rank them against each other.",
-            "aside",
-        )
-    yield from say.savings(found.run, rules)
+    yield say.bars(found)
+    if len(decisions) > 1:
+        fact = f"Intervals and p-values are corrected for {len(decisions)} variants."
+        yield Text(f"{fact} Beating the baseline does not rank them against each other.", "aside")
     if not card.relative:  # There, a variant has no score of its own.
         yield rate_table(found) if full else rate_table(found).without_blanks()
-        yield Intervals(say.rate_bars((v.name, v.rate) for v in found.variants))
+        yield say.rate_bars((v.name, v.rate) for v in found.variants)
     yield from odd_replies(found)
     if full:
         yield from usage_table(found)
         yield from label_tables(found, baseline)
-    for decision in (d for d in found.comparisons if d.contrast.stopped != "dropped"):
+    for decision in (d for d in decisions if d.contrast.stopped != "dropped"):
         yield from in_full(decision, found) if full else in_brief(decision, found)
-    if not contrasts:
-        yield from own_rates(found, full)
-    yield say.costs(found.variants, "mean score")
-    yield PromptTexts(
-        sorted((v.settings for v in found.variants), key=lambda v: v.name != baseline)
-    )
-    yield Cases(card)
+    for v in () if decisions else found.variants:
+        for title, rates in (("check", v.checks), (found.rules.by or "", v.groups)):
+            if rows := [[name, percent(rates[name])] for name in rates]:
+                yield Table([title, v.name], rows[:MOST_ROWS], leads_to_cases=True)
+        yield example_cases("Some that failed", found.failed_examples[: None if full else 2])
+    prompts = sorted((v.settings for v in found.variants), key=lambda v: v.name != baseline)
+    spent = [(v.name, v.rate.mean, v.usage) for v in found.variants]
+    yield Appendix(spent, "mean score", prompts, card)
     yield say.footer(found.run, f"scorer {found.scorer}") if full else say.closing(found.run)
 
 
 def rate_table(found: Findings) -> Table:
-    graded = any(variant.passed is None for variant in found.variants)
-    titles = ["scored", "mean"] if graded else ["passed", "rate"]
+    graded, rows = any(variant.passed is None for variant in found.variants), []
+    titles = ["", "scored", "mean"] if graded else ["", "passed", "rate"]
     titles += [f"{say.confidence(found.rules.alpha)} Wilson", "errors", "refusals", "cut off"]
-    rows = [
-        [v.name, str(v.scored) if graded else f"{v.passed}/{v.scored}", percent(v.rate.mean)]
-        + [rate_span(v.rate), str(v.errors), str(v.refusals), str(v.cut_off)]
-        for v in found.variants
-    ]
-    return Table(["", *titles], rows)
+    for v in found.variants:
+        scored = str(v.scored) if graded else f"{v.passed}/{v.scored}"
+        faults = map(str, (v.errors, v.refusals, v.cut_off))
+        rows.append([v.name, scored, percent(v.rate.mean), rate_span(v.rate), *faults])
+    return Table(titles, rows)
 
 
-def usage_table(found: Findings) -> Iterator[Block]:
+def usage_table(found: Findings) -> Blocks:
     used = [(v.name, v.usage) for v in found.variants]
     used += [("(judge)", found.judge.usage)] if found.judge else []
     if any({u.latency_median, u.tokens, u.cost} != {None} for _, u in used):
@@ -104,7 +92,7 @@ def usage_table(found: Findings) -> Iterator[Block]:
         yield Text(f"The judge was {judge.model}, in {count(judge.calls, 'call')}.")
 
 
-def odd_replies(found: Findings) -> Iterator[Block]:
+def odd_replies(found: Findings) -> Blocks:
     for v in found.variants:
         kinds = [f"{v.kinds[kind]:,} {words}" for kind, words in KINDS.items() if kind in v.kinds]
         if v.unstable:
@@ -116,7 +104,7 @@ def odd_replies(found: Findings) -> Iterator[Block]:
         yield Text(f"The judge failed on {judge.errors} of {count(judge.calls, 'call')}.")
 
 
-def label_tables(found: Findings, baseline: str) -> Iterator[Block]:
+def label_tables(found: Findings, baseline: str) -> Blocks:
     tables = {v.name: v.confusion for v in found.variants if v.confusion}
     if not (labels := label_changes(found, baseline, *(tables.keys() - {baseline}))):
         return
@@ -135,15 +123,7 @@ def label_tables(found: Findings, baseline: str) -> Iterator[Block]:
             yield Text(f"Commonest confusions of {name}: {said}.")
 
 
-def own_rates(found: Findings, full: bool) -> Iterator[Block]:
-    v = found.variants[0]
-    for title, rates in (("check", v.checks), (found.rules.by or "", v.groups)):
-        if rows := [[name, percent(rates[name])] for name in rates]:
-            yield Table([title, v.name], rows[:MOST_ROWS], leads_to_cases=True)
-    yield example_cases("Some that failed", found.failed_examples[: None if full else 2])
-
-
-def in_brief(decision: Decision, found: Findings) -> Iterator[Block]:
+def in_brief(decision: Decision, found: Findings) -> Blocks:
     c, changes = decision.contrast, decision.guardrails.items()
     real = ((name, v) for name, v in changes if v and (v.low or 0) * (v.high or 0) > 0)
     moved = [f"{name} {v.relative:+.0%}" for name, v in real if abs(v.relative or 0) >= 0.05]
@@ -158,7 +138,7 @@ def in_brief(decision: Decision, found: Findings) -> Iterator[Block]:
         yield example_cases(title, decision.broken_examples[:1])
 
 
-def in_full(decision: Decision, found: Findings) -> Iterator[Block]:
+def in_full(decision: Decision, found: Findings) -> Blocks:
     c, rows = decision.contrast, []
     if c.win_share:
         t_test = "" if c.t_p is None else f" (t-test {say.p_value(c.t_p)}, which decides nothing)"
@@ -176,27 +156,22 @@ def in_full(decision: Decision, found: Findings) -> Iterator[Block]:
         yield Table(["", "change", interval, "relative"], rows)
     yield from slice_table("check", decision.checks, len(decision.checks))
     yield from slice_table(found.rules.by or "", decision.groups, len(decision.groups))
-    for kind, ids, examples in (
-        ("Broken", decision.broken, decision.broken_examples[:SHOWN]),
-        ("Fixed", decision.fixed, decision.fixed_examples[:SHOWN]),
-    ):
-        yield example_cases(f"{kind} by {c.variant} ({len(examples)} of {len(ids):,})", examples)
+    for kind in ("broken", "fixed"):
+        some, ids = getattr(decision, f"{kind}_examples")[:SHOWN], getattr(decision, kind)
+        yield example_cases(f"{kind.title()} by {c.variant} ({len(some)} of {len(ids):,})", some)
 
 
-def slice_table(title: str, parts: list[Slice], among: int) -> Iterator[Block]:
-    shown = sorted(parts, key=lambda part: part.contrast.verdict != "worse")[:MOST_ROWS]
-    if not shown:
-        return
-    names = (shown[0].contrast.baseline, shown[0].contrast.variant)
-    rows = [
-        [part.name, c.verdict, str(c.pairs), percent(c.baseline_mean), percent(c.variant_mean)]
-        + [points(c.difference), point_span(c)]
-        for part in shown
-        for c in [part.contrast]
-    ]
-    yield Table([title, "verdict", "pairs", *names, "points", "interval"], rows, 2, True)
-    if among > 1:
-        some = f" Shown: {len(shown)}, any that are worse first." if among > len(shown) else ""
+def slice_table(title: str, parts: list[Slice], among: int) -> Blocks:
+    rows = []
+    for part in sorted(parts, key=lambda part: part.contrast.verdict != "worse")[:MOST_ROWS]:
+        c = part.contrast
+        rates = [str(c.pairs), percent(c.baseline_mean), percent(c.variant_mean)]
+        rows.append([part.name, c.verdict, *rates, points(c.difference), point_span(c)])
+    if rows:
+        header = [title, "verdict", "pairs", c.baseline, c.variant, "points", "interval"]
+        yield Table(header, rows, words=2, leads_to_cases=True)
+    if rows and among > 1:
+        some = f" Shown: {len(rows)}, any that are worse first." if among > len(rows) else ""
         yield Text(f"These intervals are widened for {among} comparisons.{some}", "aside")
 
 

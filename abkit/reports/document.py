@@ -1,9 +1,12 @@
 """The parts that every report is made of, whatever its format."""
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from abkit.analysis.scorecard import Scorecard
-from abkit.base.records import frozen
+from abkit.base.records import Json, children, frozen, unpacked
 from abkit.inputs.variants import Variant
 
 VERDICT_TONES = ("good", "bad", "undecided")
@@ -79,25 +82,41 @@ class Chart:
 
 
 @frozen
-class Costs:
-    """Each variant's name, mean, calls, cost and tokens."""
+class Appendix:
+    """What only a page has room for: cost against quality, the prompts, and every case."""
 
-    spent: Sequence[tuple[str, float, int, float | None, float | None]]
+    spent: Sequence[tuple[str, float, Any]]  # Each variant's name, mean and usage.
     quality: str
+    prompts: Sequence[Variant]  # The others are marked against the first.
+    card: Scorecard | None = None
 
 
-@frozen
-class PromptTexts:
-    """The first is the one that the others are marked against."""
-
-    variants: Sequence[Variant]
+Block = Text | Table | Intervals | Examples | Chart | Appendix
 
 
-@frozen
-class Cases:
-    """Every case. Only a page has room for them."""
+def leaves(value: Any, path: str = "") -> Json:
+    if not value or not isinstance(value, dict | list):
+        return {path.lstrip("."): json.dumps(value, ensure_ascii=False)}
+    steps = (f".{k}" if isinstance(value, dict) else f"[{n}]" for n, k in enumerate(value))
+    inner = zip(steps, children(value), strict=True)
+    return {at: leaf for step, child in inner for at, leaf in leaves(child, path + step).items()}
 
-    card: Scorecard
+
+def told_apart(texts: dict[str, str]) -> list[tuple[str, str]]:
+    """Texts that are too long to show whole, narrowed to where the last two differ."""
+    if len(texts) < 2 or max(map(len, texts.values())) <= 60:
+        return list(texts.items())
+    flat = {name: leaves(unpacked(text)) for name, text in texts.items()}
+    *_, old, new = flat.values()
+    paths = [path for path in old | new if old.get(path) != new.get(path)]
+    paths.sort(key=lambda path: sum(path not in fields for fields in flat.values()))
+    if paths and "" not in old | new:
+        more = f" (and {len(paths) - 1} more)" if paths[1:] else ""
+        said = {n: f"{paths[0]} = {f.get(paths[0], '(absent)')}{more}" for n, f in flat.items()}
+        return [(name, texts[name] if "" in flat[name] else said[name]) for name in texts]
+    start = os.path.commonprefix(list(texts.values())[-2:])[:-15]
+    alike = {name for name, text in texts.items() if len(start) > 10 and text.startswith(start)}
+    return [(n, "..." + text[len(start) :] if n in alike else text) for n, text in texts.items()]
 
 
-Block = Text | Table | Intervals | Examples | Chart | Costs | PromptTexts | Cases
+Blocks = Iterator[Block]

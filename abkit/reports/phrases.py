@@ -1,29 +1,20 @@
 """The figures, sentences and small parts that all reports share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from abkit.analysis.contest import Contrast, Rate
-from abkit.analysis.doubt import Ruling
-from abkit.analysis.gates import Gate
-from abkit.analysis.summary import RunSummary, VariantSummary
+from abkit.analysis.findings import Findings
+from abkit.analysis.sensitivity import Sensitivity
+from abkit.analysis.summary import RunSummary
 from abkit.base.records import known
 from abkit.base.stats import TIE
 from abkit.base.text import count
-from abkit.reports.document import Bar, Block, Chart, Costs, Table, Text
-from abkit.running.rules import Rules
+from abkit.reports.document import Bar, Block, Blocks, Chart, Intervals, Table, Text
 
 TONES = {"better": "good", "worse": "bad"}
+FATES = {"dropped": "dropped", "futility": "gave up", "verdict": "decided"}
 SHOWN = 3  # Examples of each kind.
-
-
-class Estimate(Protocol):
-    @property
-    def difference(self) -> float: ...
-    @property
-    def low(self) -> float: ...
-    @property
-    def high(self) -> float: ...
 
 
 def percent(value: float | None) -> str:
@@ -50,7 +41,7 @@ def rate_span(rate: Rate) -> str:
     return f"{rate.low * 100:.1f} to {rate.high * 100:.1f}" if known(rate.low) else "-"
 
 
-def point_span(c: Estimate) -> str:
+def point_span(c: Any) -> str:
     return f"{points(c.low)} to {points(c.high)}" if known(c.low) else "-"
 
 
@@ -70,7 +61,7 @@ def confidence(alpha: float) -> str:
     return f"{100 - alpha * 100:g}%"
 
 
-def estimate(c: Estimate, p: float, alpha: float) -> str:
+def estimate(c: Any, p: float, alpha: float) -> str:
     interval = f"{confidence(alpha)} interval {point_span(c)}"
     return f"{points(c.difference)} points ({interval}, {p_value(p)})"
 
@@ -99,12 +90,11 @@ def advised(text: str, keep: str, verdict: str, holds: Sequence[str], undecided:
     return Text(text, TONES.get(verdict, "undecided"), advice)
 
 
-def bars(rulings: Iterable[Ruling]) -> list[Bar]:
-    return [
-        Bar(c.variant, c.difference, c.low, c.high, "held" if ruling.holds else c.verdict)
-        for ruling in rulings
-        if (c := ruling.contrast).verdict != "incomplete" and c.stopped != "dropped"
-    ]
+def bars(found: Findings | Sensitivity) -> Intervals:
+    both = [(r.contrast, "held" if r.holds else r.contrast.verdict) for r in found.comparisons]
+    kept = [(c, tone) for c, tone in both if c.verdict != "incomplete" and c.stopped != "dropped"]
+    drawn = [Bar(c.variant, c.difference, c.low, c.high, tone) for c, tone in kept]
+    return Intervals(drawn, found.rules.margin / 100)
 
 
 def tally(c: Contrast) -> str:
@@ -112,92 +102,64 @@ def tally(c: Contrast) -> str:
     return f"{c.variant} fixed {c.wins:,}, broke {c.losses:,}, tied {c.ties:,}; paired t {t}"
 
 
-def rate_bars(rates: Iterable[tuple[str, Rate]]) -> list[Bar]:
-    return [Bar(name, rate.mean, rate.low, rate.high) for name, rate in rates if known(rate.mean)]
-
-
 def how_to_finish(run: RunSummary) -> str:
     return f"To finish it, repeat the run with --log {run.log}" if run.log else ""
 
 
-def recording_notice(run: RunSummary) -> Iterator[Block]:
-    if run.recorded:
-        model = ", ".join(run.models) or "a real model"
-        yield Text(f"Replaying a recording of {model}, made on {run.recorded[:10]}.", "aside")
-
-
-def gate_texts(gates: list[Gate], incomplete: bool, contrasts: list[Contrast]) -> Iterator[Block]:
-    for gate in gates:
+def gate_texts(found: Any) -> Blocks:
+    for gate in found.gates:
         name = f"Gate ({gate.condition})"
-        if incomplete:
+        if found.incomplete:
             yield Text(f"{name} not passed: the run is incomplete.", "undecided")
         elif gate.failing:
             yield Text(f"{name} failed for {', '.join(gate.failing)}.", "bad")
+        elif gate.condition != "worse":
+            yield Text(f"{name} passed.", "good")
+        elif (drop := -min(ruling.contrast.worst_low for ruling in found.comparisons)) > 0:
+            missed = f"A drop of up to {drop * 100:.1f} points could have been missed."
+            yield Text(f"{name} passed. {missed}", "good")
         else:
-            text = f"{name} passed."
-            if gate.condition == "worse":
-                drop = -min(contrast.worst_low for contrast in contrasts)
-                missed = f" A drop of up to {drop * 100:.1f} points could have been missed."
-                text += " The data rule out any drop." if drop <= 0 else missed
-            yield Text(text, "good")
+            yield Text(f"{name} passed. The data rule out any drop.", "good")
 
 
-def run_notes(run: RunSummary) -> Iterator[Block]:
-    """What went wrong in the run, or weakens it."""
+def race(found: Findings | Sensitivity) -> Blocks:
+    if not (best := found.best):
+        return
+    unit = "unit" if found.rules.unit else "case"
+    ends = {name: line[-1] for name, line in found.course.items() if line}
+    fates = dict.fromkeys(ends, "baseline")
+    for c in (ruling.contrast for ruling in found.comparisons):
+        ended = c.stopped and f"{FATES[c.stopped]} after {c.pairs + c.left_out:,}"
+        fates[c.variant] = ended or "finished"
+    ranks = enumerate(sorted(ends, key=lambda name: (name == best, ends[name]), reverse=True), 1)
+    rows = [[v, fates[v], str(n), f"{ends[v][0]:,.0f}", percent(ends[v][1])] for n, v in ranks]
+    yield Text("The race", "heading")
+    yield Table(["", "ended", "rank", f"{unit}s", found.rules.race_on or "score"], rows, words=2)
+    lead = f"{best} led at the end. That does not show that it beats the runner-up"
+    yield Text(f"{lead}, and a winner's own score runs a little high.", "aside")
+    yield Chart("The course of the race", f"{unit}s run", "mean so far", list(found.course.items()))
+
+
+def opening(found: Findings | Sensitivity, headlines: Iterable[Block]) -> Blocks:
+    """The verdicts and gates, what went wrong in the run or weakens it, and what a stop saved."""
+    run, rules = found.run, found.rules
+    if run.recorded:
+        model = ", ".join(run.models) or "a real model"
+        yield Text(f"Replaying a recording of {model}, made on {run.recorded[:10]}.", "aside")
+    yield from headlines
+    yield from gate_texts(found)
     if run.stopped:
         yield Text(f"The run stopped: {run.stopped}.", "warning")
     for failure in run.failures[:SHOWN]:
         where = f"first at {failure.title}, {failure.variant}"
         yield Text(f"{count(failure.count, 'error')} ({where}): {failure.message}", "warning")
-    for warning in run.warnings:
-        yield Text(warning, "warning")
-
-
-def savings(run: RunSummary, rules: Rules) -> Iterator[Block]:
+    yield from (Text(warning, "warning") for warning in run.warnings)
+    yield from race(found)
     if rules.adaptive:
         how = "The race" if rules.pick_best else "Stopping early"
-        saved = "would have saved" if run.calls.saved_in_replay else "saved"
+        how += " would have saved" if run.calls.saved_in_replay else " saved"
         price = " The interval is widened to pay for it." if rules.stop_early else ""
-        yield Text(
-            f"{how} {saved} {run.calls.saved:,} of {count(run.calls.planned, 'call')}.{price}"
-        )
-
-
-def race(
-    best: str | None,
-    course: Mapping[str, list[tuple[float, float]]],
-    contrasts: list[Contrast],
-    rules: Rules,
-) -> Iterator[Block]:
-    if not best:
-        return
-    unit = "unit" if rules.unit else "case"
-    ends = {name: line[-1] for name, line in course.items() if line}
-    fates = {"dropped": "dropped", "futility": "gave up", "verdict": "decided"}
-    stopped = (c for c in contrasts if c.stopped)
-    fate = {c.variant: f"{fates[str(c.stopped)]} after {c.pairs + c.left_out:,}" for c in stopped}
-    ranking = sorted(ends, key=lambda name: (name == best, ends[name]), reverse=True)
-    yield Text("The race", "heading")
-    yield Table(
-        ["", "ended", "rank", f"{unit}s", rules.race_on or "score"],
-        [
-            [
-                name,
-                fate.get(
-                    name, "finished" if name in {c.variant for c in contrasts} else "baseline"
-                ),
-            ]
-            + [str(rank), f"{ends[name][0]:,.0f}", percent(ends[name][1])]
-            for rank, name in enumerate(ranking, 1)
-        ],
-        words=2,
-    )
-    yield Text(
-        f"{best} led at the end. That does not show that it beats the runner-up, and a winner's "
-        "own score runs a little high.",
-        "aside",
-    )
-    yield Chart("The course of the race", f"{unit}s run", "mean so far", list(course.items()))
+        yield Text(f"{how} {run.calls.saved:,} of {count(run.calls.planned, 'call')}.{price}")
 
 
 def calls_made(run: RunSummary) -> str:
@@ -214,16 +176,13 @@ def closing(run: RunSummary) -> Text:
 
 
 def footer(run: RunSummary, *facts: str) -> Text:
-    parts = [
-        count(run.cases, "case") + (f" in {run.units:,} units" if run.units < run.cases else "")
-    ]
-    parts[0] += f" from {run.source}" if run.source else ""
-    parts += [*facts, count(run.repeats, "repeat")] if run.repeats > 1 else facts
+    size = count(run.cases, "case") + (f" in {run.units:,} units" if run.units < run.cases else "")
+    parts = [f"{size} from {run.source}" if run.source else size, *facts]
+    parts += [count(run.repeats, "repeat")] if run.repeats > 1 else []
     if run.date:  # Another tool's results have no calls to speak of.
         parts += [*run.models, run.date[:10], f"seed {run.seed}", calls_made(run)]
     return Text("; ".join(parts) + (f". Log: {run.log}" if run.log else "."), "aside")
 
 
-def costs(variants: Iterable[VariantSummary], quality: str) -> Costs:
-    spent = [(v.name, v.rate.mean, v.usage.served, v.usage.cost, v.usage.tokens) for v in variants]
-    return Costs(spent, quality)
+def rate_bars(rates: Iterable[tuple[str, Rate]]) -> Intervals:
+    return Intervals([Bar(name, r.mean, r.low, r.high) for name, r in rates if known(r.mean)])

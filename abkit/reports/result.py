@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TypeVar
 
 from abkit.analysis.scorecard import Scorecard
 from abkit.base.console import visible, write_safely
@@ -55,34 +55,23 @@ class Result:
         texts = (text for text in paragraphs if text.tone not in ("aside", "title"))
         return next((visible(f"{text.text} {text.advice}".strip()) for text in texts), "")
 
-    def print_report(
-        self, format: str = "text", file: TextIO | None = None, details: bool = False
-    ) -> None:
+    def print_report(self, format: str = "text", file: Any = None, details: bool = False) -> None:
         file = file or sys.stdout
-        colour = (
-            file.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        )
-        for text in self._render(format, colour, details):
+        is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        texts: Iterable[str]
+        if format == "json":
+            texts = [json.dumps(self.to_dict(), indent=2, default=str), "\n"]
+        elif format == "text":
+            texts = as_terminal(self._blocks(details), colour=file.isatty() and not is_plain)
+        else:
+            texts = writer(format)(self if format == "csv" else self._blocks(True))
+        for text in texts:
             write_safely(text, file)
         file.flush()
 
-    def _render(self, format: str, colour: bool, details: bool) -> Iterable[str]:
-        if format == "json":
-            return [json.dumps(self.to_dict(), indent=2, default=str), "\n"]
-        if format == "text":
-            return as_terminal(self._blocks(details), colour)
-        lines: Iterable[str] = writer(format)(self if format == "csv" else self._blocks(True))
-        return lines
 
-
-EXTENSIONS = {
-    ".html": "html",
-    ".htm": "html",
-    ".md": "markdown",
-    ".json": "json",
-    ".csv": "csv",
-    ".txt": "text",
-}
+EXTENSIONS = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".csv": "csv"}
+EXTENSIONS[".txt"] = "text"
 R = TypeVar("R", bound=Result)
 
 

@@ -17,9 +17,8 @@ BREAK = re.compile("(?<![<=]) (?![<=])")  # Not inside "p < 0.001".
 def width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
-    )
+    shown = (c for c in text if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)
 
 
 def head(text: str, room: int) -> str:
@@ -43,9 +42,7 @@ def wrap(text: str, indent: str = "", room: int = WIDTH) -> list[str]:
     while width(text) > room:
         line = head(text, room)
         breaks = [gap.start() for gap in BREAK.finditer(text, 0, len(line) + 2)]
-        path = room == WIDTH and re.match(
-            r"[!-~]*/[!-~]*", text
-        )  # Whole, so that it can be copied.
+        path = room == WIDTH and re.match(r"[!-~]*/[!-~]*", text)  # Whole, to be copied.
         last = max(len(line), path.end() if path else 0)
         line = text[: max((at for at in breaks if at <= len(line)), default=last)]
         lines.append(indent + line)
@@ -120,10 +117,8 @@ def as_terminal(blocks: Iterable[Block], colour: bool) -> Iterator[str]:
                 for title, texts in items:
                     room = min(20, max(width(label) for label, _ in texts) + 1)
                     lines += wrap(one_line(title, 150), "  ")
-                    for label, text in texts:
-                        lines.append(
-                            f"    {fit(label + ':', room)} {fit(text, 75 - room)}".rstrip()
-                        )
+                    fitted = (f"    {fit(f'{a}:', room)} {fit(b, 75 - room)}" for a, b in texts)
+                    lines += map(str.rstrip, fitted)
             case _:
                 continue
         yield gap + "\n".join(lines) + "\n"

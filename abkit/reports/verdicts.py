@@ -8,18 +8,17 @@ from abkit.analysis.findings import Decision, Findings, chosen_among
 from abkit.analysis.switching import Saving, is_safe
 from abkit.base.text import count, listing
 from abkit.reports import phrases as say
-from abkit.reports.document import Block, Text
+from abkit.reports.document import Blocks, Text
 from abkit.running.rules import Rules
 from abkit.running.spec import RELATIVE
 
 
-def headlines(found: Findings) -> Iterator[Block]:
+def headlines(found: Findings) -> Blocks:
     if not found.comparisons:
         yield alone(found)
     chosen = chosen_among(found.comparisons, found.best)
-    decisions = sorted(
-        found.comparisons, key=lambda d: (d.contrast.variant != found.best, d is not chosen)
-    )
+    decisions = sorted(found.comparisons, key=lambda d: d is not chosen)
+    decisions.sort(key=lambda d: d.contrast.variant != found.best)
     if found.best and all(d.contrast.variant != found.best for d in decisions):
         yield Text(f"The baseline, {found.best}, led the race.", "undecided", f"Keep {found.best}.")
     for decision in decisions:
@@ -27,9 +26,8 @@ def headlines(found: Findings) -> Iterator[Block]:
             yield verdict_text(decision, found)
             if text := " ".join(caveats(decision, found)):
                 yield Text(text)
-    if found.best and (
-        held := [d for d in decisions if d.holds and d.contrast.stopped == "dropped"]
-    ):
+    held = [d for d in decisions if d.holds and d.contrast.stopped == "dropped"]
+    if found.best and held:
         names = listing((d.contrast.variant for d in held), 5)
         reason = held[0].holds[0].reason
         yield Text(f"Perhaps dropped unfairly: {names}. For the first, {reason}.", "warning")
@@ -37,7 +35,8 @@ def headlines(found: Findings) -> Iterator[Block]:
 
 def alone(found: Findings) -> Text:
     v, calls = found.variants[0], found.run.calls
-    if found.holds and found.scorer in RELATIVE:
+    holds = "; ".join(hold.as_json() for hold in found.holds)
+    if holds and found.scorer in RELATIVE:
         return Text(f"{v.name} has no score.", "undecided", f"Hold: {found.holds[0].as_json()}.")
     if found.incomplete:
         share = f"{calls.missing:,} of {count(calls.needed, 'score')}"
@@ -45,10 +44,8 @@ def alone(found: Findings) -> Text:
         return Text(text, "undecided", say.how_to_finish(found.run))
     interval = f"{say.confidence(found.rules.alpha)} interval {say.rate_span(v.rate)}"
     text = f"{v.name} {'scores' if v.passed is None else 'passes'} {v.rate.mean:.1%} ({interval})."
-    holds = "; ".join(hold.as_json() for hold in found.holds)
-    return Text(
-        text, "undecided", f"Hold: {holds}." if holds else "To compare, add a second prompt."
-    )
+    step = "To compare, add a second prompt."
+    return Text(text, "undecided", f"Hold: {holds}." if holds else step)
 
 
 def verdict_text(decision: Decision, found: Findings) -> Text:
@@ -86,10 +83,8 @@ def no_verdict(decision: Decision, found: Findings) -> Text:
         text = f"No verdict on {c.variant} against {c.baseline} yet. {opinion.closing}"
         text += f" Another {count(c.left_out, 'pair')} lack a reply." if c.left_out else ""
         return Text(text, "undecided", " ".join([*steps, opinion.next_step]))
-    gaps = f"{c.left_out:,} of {count(c.pairs + c.left_out, 'pair')} lack a score"
-    text = (
-        f"Incomplete: no verdict on {c.variant} against {c.baseline}. {gaps}, and could change it."
-    )
+    text = f"Incomplete: no verdict on {c.variant} against {c.baseline}. {c.left_out:,} of "
+    text += f"{count(c.pairs + c.left_out, 'pair')} lack a score, and could change it."
     return Text(text, "undecided", " ".join([*steps, say.how_to_finish(found.run)]))
 
 
@@ -138,18 +133,16 @@ def switch_text(decision: Decision, found: Findings) -> Text:
     if decision.holds:
         return say.advised(text, keep, c.verdict, [h.as_json() for h in decision.holds], "")
     if not saving or saving.relative < rules.ship_at / 100:
-        return Text(
-            text, "undecided", f"{keep}: it takes a saving of {rules.ship_at:g}% (--ship-at)."
-        )
-    if safe:
-        return Text(text, "undecided", f"{keep} for now: that saving could be noise. Add cases.")
-    if not decision.cases_to_prove:
+        advice = f"{keep}: it takes a saving of {rules.ship_at:g}% (--ship-at)."
+    elif safe:
+        advice = f"{keep} for now: that saving could be noise. Add cases."
+    elif decision.cases_to_prove:
+        more = f"about {decision.cases_to_prove:,} would show it within {rules.margin:g} points"
+        advice = f"{keep} for now: the cases are too few; if the estimate holds, {more}."
+    else:
         why = f"the loss looks larger than the margin of {rules.margin:g} points"
         return Text(text, "bad", f"{keep}: {why}.")
-    more = f"about {decision.cases_to_prove:,} would show it within {rules.margin:g} points"
-    return Text(
-        text, "undecided", f"{keep} for now: the cases are too few; if the estimate holds, {more}."
-    )
+    return Text(text, "undecided", advice)
 
 
 def label_changes(found: Findings, *names: str) -> list[tuple[str, int, float, float]]:
@@ -174,10 +167,8 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
         saves = f"saves {saving.low:.1%} to {saving.high:.1%}"
         yield f"Against {c.baseline} it scores {say.estimate(c, c.p, rules.alpha)}, and {saves}."
     elif c.verdict == "inconclusive" and max(-c.low, c.high) < 0.9995:
-        yield (
-            f"The data rule out a loss of more than {-c.low * 100:.1f} points and a gain of "
-            f"more than {c.high * 100:.1f}."
-        )
+        loss = f"a loss of more than {-c.low * 100:.1f} points"
+        yield f"The data rule out {loss} and a gain of more than {c.high * 100:.1f}."
         is_open = not is_settled(decision, rules) and not decision.in_doubt
         if c.cases_to_settle and is_open:
             yield f"If the estimate holds, about {c.cases_to_settle:,} new {unit}s would settle it."

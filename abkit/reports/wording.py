@@ -1,7 +1,7 @@
 """The sensitivity tester's result in words and tables for people."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from abkit.analysis.contest import Contrast, Rate
 from abkit.analysis.scorecard import Scorecard
@@ -10,16 +10,7 @@ from abkit.analysis.summary import VariantSummary
 from abkit.base.text import count, listing, one_line
 from abkit.inputs.variants import Variant
 from abkit.reports import phrases as say
-from abkit.reports.document import (
-    Block,
-    Cases,
-    Chart,
-    Examples,
-    Intervals,
-    PromptTexts,
-    Table,
-    Text,
-)
+from abkit.reports.document import Appendix, Blocks, Chart, Examples, Table, Text
 from abkit.reports.phrases import SHOWN, percent
 
 FEW_LABELS = 6
@@ -35,33 +26,25 @@ CURES = {
     "unasked_json": "in JSON, where a bare label is read (give --json-key)",
     "cut_off": "cut off (raise --max-tokens, or ask for less)",
 }
+Rates = Sequence[Rate | None]  # One for each row.
 
 
-def wording_report(found: Sensitivity, card: Scorecard, full: bool) -> Iterator[Block]:
-    run, contrasts = found.run, [ruling.contrast for ruling in found.comparisons]
-    yield from say.recording_notice(run)
-    yield from headlines(found)
-    yield from say.gate_texts(found.gates, found.incomplete, contrasts)
-    yield from say.run_notes(run)
-    yield from say.race(found.best, found.course, contrasts, found.rules)
-    yield from say.savings(run, found.rules)
-    if run.cases <= FEW_CASES:
-        yield Text(f"With {count(run.cases, 'case')} this is a hint, not a result.", "warning")
+def wording_report(found: Sensitivity, card: Scorecard, full: bool) -> Blocks:
+    yield from say.opening(found, headlines(found))
+    if (cases := found.run.cases) <= FEW_CASES:
+        yield Text(f"With {count(cases, 'case')} this is a hint, not a result.", "warning")
     yield from all_counts(found, card) if full else one_screen(found)
 
 
-def one_screen(found: Sensitivity) -> Iterator[Block]:
+def one_screen(found: Sensitivity) -> Blocks:
     if (len(found.comparisons) == 1 or found.best) and (changes := list(changes_shown(found))):
         yield Text(". ".join(changes) + ".")
-    yield Intervals(say.bars(found.comparisons), found.rules.margin / 100)
-    wilson = f"{say.confidence(found.rules.alpha)} Wilson"
-    rows = [
-        [v.name, f"{v.passed}/{v.scored}", percent(v.rate.mean), say.rate_span(v.rate)]
-        + [percent(rate.mean if rate else None) for rate in (row.json_rate, row.accuracy)]
-        + [str(v.errors)]
-        for row in found.rows
-        for v in [row.summary]
-    ]
+    yield say.bars(found)
+    wilson, rows = f"{say.confidence(found.rules.alpha)} Wilson", []
+    for row in found.rows:
+        v, others = row.summary, (row.json_rate or Rate(), row.accuracy or Rate())
+        valid = [f"{v.passed}/{v.scored}", percent(v.rate.mean), say.rate_span(v.rate)]
+        rows.append([v.name, *valid, *(percent(rate.mean) for rate in others), str(v.errors)])
     header = ["", "valid", "rate", wilson, "JSON parses", "right", "call errors"]
     yield Table(header, rows).without_blanks()
     yield from first_failures(found.rows)
@@ -69,13 +52,13 @@ def one_screen(found: Sensitivity) -> Iterator[Block]:
     if tallies and not found.spread:
         yield Text(". ".join(tallies) + ".")
     worst = min(found.rows, key=lambda row: row.summary.rate.mean)
-    for miss in worst.misses.commonest_invalid[:1]:
+    for miss in worst.commonest_invalid[:1]:
         title = f"The commonest invalid reply ({count(miss.count, 'time')})"
         yield Examples(title, [(one_line(miss.example, 75), [(worst.summary.name, miss.reply)])])
     yield say.closing(found.run)
 
 
-def all_counts(found: Sensitivity, card: Scorecard) -> Iterator[Block]:
+def all_counts(found: Sensitivity, card: Scorecard) -> Blocks:
     rows, run, variants = found.rows, found.run, [row.summary for row in found.rows]
     contrasts = [ruling.contrast for ruling in found.comparisons]
     yield from (Text(f"{sentence}.") for sentence in changes_shown(found))
@@ -92,23 +75,26 @@ def all_counts(found: Sensitivity, card: Scorecard) -> Iterator[Block]:
     if edits := [[row.summary.name, row.condition.edit] for row in rows if row.condition.edit]:
         yield Table(["", "edit"], edits, words=2)
     yield from rate_blocks(found, "Valid labels", [v.rate for v in variants], contrasts)
-    yield Intervals(say.bars(found.comparisons), found.rules.margin / 100)
+    yield say.bars(found)
     yield from rate_blocks(found, "JSON that parses", [row.json_rate for row in rows], [])
     accuracy = [row.accuracy for row in rows]
     yield from rate_blocks(found, "Accuracy", accuracy, found.accuracy_comparisons)
     if (changes := len(contrasts)) > 1:
         yield Text(f"Changes are from the first prompt, corrected for {changes} of them.", "aside")
-    failing = [row for row in rows if invalid(row.summary)]
-    for row in sorted(failing, key=lambda row: row.summary.rate.mean)[:SHOWN]:
-        yield from invalid_blocks(row)
+    for row in (failing := failing_rows(found))[:SHOWN]:
+        commonest, near = row.commonest_invalid[:SHOWN], row.near_misses
+        yield Text(f"Invalid replies of {row.summary.name} ({invalid(row.summary):,})", "heading")
+        table = [[one_line(m.reply, 70), one_line(m.example, 70), str(m.count)] for m in commonest]
+        yield Table(["reply", "example input", "times"], table, words=2)
+        cures = "; ".join(f"{near[kind]:,} {cure}" for kind, cure in CURES.items() if kind in near)
+        yield Text(f"Near misses: {cures or 'none'}.")
     if (more := len(failing) - SHOWN) > 0:
         yield Text(f"Left out: the invalid replies of {count(more, 'more wording')}.", "aside")
-    yield say.costs(variants, "valid rate")
     prompts: dict[str, Variant] = {}
     for row in rows:
         prompts.setdefault(row.condition.prompt, row.summary.settings)
-    yield PromptTexts(list(prompts.values()))
-    yield Cases(card)
+    spent = [(v.name, v.rate.mean, v.usage) for v in variants]
+    yield Appendix(spent, "valid rate", list(prompts.values()), card)
     source = "the tools on offer" if variants[0].settings.tools else "the distinct expected answers"
     labels = count(len(found.labels), "label") + ("" if found.labels_given else f" ({source})")
     keys = [f"{name} read as JSON at {v.json_key!r}" for name, v in prompts.items() if v.json_key]
@@ -119,7 +105,11 @@ def invalid(variant: VariantSummary) -> int:
     return variant.scored - (variant.passed or 0)
 
 
-def headlines(found: Sensitivity) -> Iterator[Block]:
+def failing_rows(found: Sensitivity) -> list[Row]:
+    return sorted((r for r in found.rows if invalid(r.summary)), key=lambda r: r.summary.rate.mean)
+
+
+def headlines(found: Sensitivity) -> Blocks:
     if found.incomplete:
         missing = count(found.run.calls.missing, "reply")
         text = f"Incomplete: {missing} missing, which could change the result."
@@ -128,11 +118,11 @@ def headlines(found: Sensitivity) -> Iterator[Block]:
     held = {h.name: (c.contrast.variant, h) for c in found.comparisons[::-1] for h in c.holds}
     for name, hold in held.values():
         yield Text(f"Hold: for {name}, {hold.as_json()}.", "undecided")
-    failing = sorted(
-        (r for r in found.rows if invalid(r.summary)), key=lambda r: r.summary.rate.mean
-    )
-    if failing:
-        v, steps = failing[0].summary, list(map(cure, failing[:2]))
+    if failing := failing_rows(found):
+        v, steps = failing[0].summary, []
+        for row in failing[:2]:
+            near = (f"{n:,} came {CURES[k]}" for k, n in Counter(row.near_misses).most_common(1))
+            steps.append(f"Mend {row.summary.name}: {next(near, 'name the labels in it')}.")
         steps += [f"{len(failing) - 2} more fail too."] if failing[2:] else []
         text = f"{v.name} breaks the parser on {invalid(v):,} of {count(v.scored, 'reply')}."
         yield Text(text, "bad", " ".join(steps))
@@ -141,12 +131,6 @@ def headlines(found: Sensitivity) -> Iterator[Block]:
         text = f"Every reply was valid. The true rate could be as low as {floor}."
         yield Text(text, "undecided" if held else "good")
     yield from (Text(spread.sentence) for spread in (found.spread, found.accuracy_spread) if spread)
-
-
-def cure(row: Row) -> str:
-    for kind, times in Counter(row.misses.near_misses).most_common(1):
-        return f"Mend {row.summary.name}: {times:,} came {CURES[kind]}."
-    return f"Mend {row.summary.name}: name the labels in it."
 
 
 def changes_shown(found: Sensitivity) -> Iterator[str]:
@@ -159,7 +143,7 @@ def changes_shown(found: Sensitivity) -> Iterator[str]:
                 yield f"In {measure}, {c.variant} is {side} {c.baseline}: {figures}"
 
 
-def first_failures(rows: list[Row]) -> Iterator[Block]:
+def first_failures(rows: list[Row]) -> Blocks:
     """For each prompt of a sweep, the temperature at which each kind of failure starts."""
     sweeps: dict[str, list[tuple[float, VariantSummary]]] = {}
     for row in rows:
@@ -177,9 +161,7 @@ def first_failures(rows: list[Row]) -> Iterator[Block]:
     yield Chart("Valid replies as the temperature rises", "temperature", "valid rate", series)
 
 
-def rate_blocks(
-    found: Sensitivity, title: str, rates: list[Rate | None], changes: list[Contrast]
-) -> Iterator[Block]:
+def rate_blocks(found: Sensitivity, title: str, rates: Rates, changes: list[Contrast]) -> Blocks:
     named = [(row.summary.name, rate) for row, rate in zip(found.rows, rates, strict=True) if rate]
     if not named:
         return
@@ -193,13 +175,4 @@ def rate_blocks(
             cells += [say.points(c.difference), say.point_span(c)] if c else ["", ""]
     yield Text(title, "heading")
     yield Table(header, table)
-    yield Intervals(say.rate_bars(named))
-
-
-def invalid_blocks(row: Row) -> Iterator[Block]:
-    commonest, near = row.misses.commonest_invalid[:SHOWN], row.misses.near_misses
-    yield Text(f"Invalid replies of {row.summary.name} ({invalid(row.summary):,})", "heading")
-    table = [[one_line(m.reply, 70), one_line(m.example, 70), str(m.count)] for m in commonest]
-    yield Table(["reply", "example input", "times"], table, words=2)
-    cures = "; ".join(f"{near[kind]:,} {cure}" for kind, cure in CURES.items() if kind in near)
-    yield Text(f"Near misses: {cures or 'none'}.")
+    yield say.rate_bars(named)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from abkit.analysis.contest import Contrast
+from abkit.analysis.doubt import Gate
 from abkit.analysis.findings import Decision, Findings
-from abkit.analysis.gates import Gate
 from abkit.analysis.scorecard import Scorecard, known_mean, primary
 from abkit.analysis.summary import VariantSummary
 from abkit.base.records import Json, as_json, frozen, picked
@@ -15,7 +15,7 @@ from abkit.base.stats import Level, Sums, paired_side
 from abkit.inputs.cases import content_id
 from abkit.inputs.variants import text_of
 from abkit.reports import phrases as say
-from abkit.reports.document import Block, Table, Text
+from abkit.reports.document import Blocks, Table, Text
 from abkit.reports.result import Result
 from abkit.running.log import RunLog
 
@@ -128,7 +128,7 @@ def entries_of(nights: list[Night]) -> list[Entry]:
     return entries
 
 
-def history_report(history: History) -> Iterator[Block]:
+def history_report(history: History) -> Blocks:
     news, runs = list[Text](), history.runs
     for run in runs:
         if run.flipped_from and run.decision:
@@ -143,8 +143,7 @@ def history_report(history: History) -> Iterator[Block]:
     if len({run.experiment for run in runs}) == len(runs) > 1:
         calm = "No verdict flipped, since no two of these runs are of one experiment."
     yield from news[::-1][:5] or [Text(calm)]
-    contrasts = [decision.contrast for decision in history.comparisons]
-    yield from say.gate_texts(history.gates, history.incomplete, contrasts)
+    yield from say.gate_texts(history)
     yield from (Text(warning, "warning") for warning in history.warnings)
     for experiment in dict.fromkeys(run.experiment for run in runs):
         own = [run for run in runs if run.experiment == experiment]

@@ -8,10 +8,9 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from abkit.analysis.findings import JudgeUse
 from abkit.analysis.scorecard import Scorecard
-from abkit.analysis.summary import usage
-from abkit.base.records import UNAMBIGUOUS, Json, frozen, json_at
+from abkit.analysis.summary import Usage, usage
+from abkit.base.records import UNAMBIGUOUS, Inline, Json, frozen, json_at
 from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
 from abkit.calls.model import NO_REPLY, CallError, Reply
 from abkit.extras.judge.differences import draws_from_all, gist, vote_on
@@ -243,6 +242,14 @@ def read_vote(shown_first: bool, judged: str, text: str) -> list[float]:
     if (vote := VOTES.get(fold(as_text(read_verdict(text, ["winner"], judged)[0])))) is None:
         raise ValueError("the winner is not first, second or tie")
     return [vote if shown_first else 1 - vote]
+
+
+@frozen
+class JudgeUse:
+    model: str | None
+    calls: int
+    errors: int
+    usage: Inline[Usage]
 
 
 def judge_use(card: Scorecard) -> JudgeUse | None:

@@ -1,7 +1,6 @@
 """Where two variants' replies differ. Where they agree, the right answer does not matter."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 from abkit.analysis.doubt import EVERY_GATE, Doubt, Doubts
 from abkit.analysis.scorecard import Scorecard, mean
@@ -10,8 +9,7 @@ from abkit.base.records import frozen
 from abkit.base.stats import wilson
 from abkit.base.text import count, digest, fold, one_line
 from abkit.calls.model import NO_REPLY
-from abkit.reports.document import Block, Examples, Table, Text
-from abkit.reports.excerpts import told_apart
+from abkit.reports.document import Blocks, Examples, Table, Text, told_apart
 from abkit.running.log import RunLog
 from abkit.scoring.outcome import Attempt
 from abkit.scoring.reading import calls_as_text, readable
@@ -104,7 +102,7 @@ def hollow_agreement(changes: Changes) -> Doubts:
             yield Doubt("chance" if old else "empty", f"{reason}: {fix}", EVERY_GATE)
 
 
-def change_blocks(card: Scorecard, changes: Changes, *names: str) -> Iterator[Block]:
+def change_blocks(card: Scorecard, changes: Changes, *names: str) -> Blocks:
     """The moves between labels, the noise, and some pairs."""
     moved = [(*move, times) for move, times in changes.moves.most_common() if move[0] != move[1]]
     labels = {text for move in changes.moves for text in move}

@@ -1,6 +1,5 @@
 """The judge's and people's view of a comparison: its contrast, its doubts and its sentences."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
@@ -30,7 +29,7 @@ from abkit.extras.judge.preference import (
     tally_of_differences,
     unrated_contrast,
 )
-from abkit.reports.document import Block, Table, Text
+from abkit.reports.document import Blocks, Table, Text
 from abkit.reports.phrases import confidence, point_span, points
 from abkit.running.rules import Rules
 
@@ -194,7 +193,7 @@ def differ_text(differ: Differ, changes: Changes, rules: Rules) -> str:
     )
 
 
-def preference_blocks(c: Contrast, liking: Preference) -> Iterator[Block]:
+def preference_blocks(c: Contrast, liking: Preference) -> Blocks:
     rows = [["people", c.verdict, points(c.difference), point_span(c)]]
     if (judge := liking.judge) and liking.rated and not liking.to_rate:
         rows.append(["the judge alone", judge.verdict, points(judge.difference), point_span(judge)])

@@ -1,6 +1,5 @@
 """A live experiment's result in words and tables for people."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from abkit.base.errors import InputError
@@ -9,7 +8,7 @@ from abkit.base.text import listing
 from abkit.extras.live.store import Traffic
 from abkit.extras.live.verdict import LiveContrast, LiveFindings, weigh_users
 from abkit.reports import phrases as say
-from abkit.reports.document import Bar, Block, Costs, Intervals, PromptTexts, Table, Text
+from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Table, Text
 from abkit.reports.result import Result
 from abkit.running.rules import Rules
 
@@ -57,7 +56,7 @@ def verdict_text(c: LiveContrast, found: LiveFindings, rules: Rules) -> Text:
     return say.advised(text, f"Keep {c.baseline}", c.verdict, c.holds, "Keep it running.")
 
 
-def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
+def live_report(found: LiveFindings, rules: Rules) -> Blocks:
     variants, comparisons = found.variants, found.comparisons
     yield Text(f"Experiment {found.experiment}", "title")
     if len(comparisons) > 1:
@@ -95,7 +94,7 @@ def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
             for v in variants
         ],
     )
-    yield Intervals(say.rate_bars((v.name, v.rate) for v in variants))
+    yield say.rate_bars((v.name, v.rate) for v in variants)
     yield Table(
         ["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"],
         [
@@ -107,9 +106,7 @@ def live_report(found: LiveFindings, rules: Rules) -> Iterator[Block]:
     for c in comparisons:
         if c.t is not None:
             yield Text(f"{c.variant}: Welch t = {c.t:.2f} on {c.df:.0f} degrees of freedom.")
-    yield Costs(
-        [(v.name, v.rate.mean, v.served, v.cost, v.tokens) for v in variants], "mean outcome"
-    )
-    yield PromptTexts([variant.settings for variant in variants])
+    spent = [(v.name, v.rate.mean, v) for v in variants]
+    yield Appendix(spent, "mean outcome", [v.settings for v in variants])
     looks = "allows any number of looks; t and the Wilson intervals do not"
     yield Text(f"The interval on the difference {looks}.", "aside")

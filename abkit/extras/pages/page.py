@@ -3,23 +3,14 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from abkit.base.text import as_text
 from abkit.extras.pages.cases import cases_html
 from abkit.extras.pages.markup import asset, document, escape
 from abkit.extras.pages.plots import chart_html, costs_html, intervals_html
 from abkit.inputs.variants import Variant
-from abkit.reports.document import (
-    VERDICT_TONES,
-    Block,
-    Cases,
-    Chart,
-    Costs,
-    Intervals,
-    PromptTexts,
-    Table,
-    Text,
-)
+from abkit.reports.document import VERDICT_TONES, Appendix, Block, Chart, Intervals, Table, Text
 
 
 def as_html(blocks: Iterable[Block]) -> Iterator[str]:
@@ -52,12 +43,10 @@ def block_html(block: Block) -> Iterable[str]:
             return [intervals_html(block)]
         case Chart(series=series) if any(points for _, points in series):
             return [chart_html(block)]
-        case Costs():
-            return [costs_html(block)]
-        case PromptTexts(variants) if any(variant.template or variant.code for variant in variants):
-            return prompts_html(variants)
-        case Cases(card):
-            return cases_html(card)
+        case Appendix(prompts=prompts, card=card):
+            return chain(
+                [costs_html(block)], prompts_html(prompts), cases_html(card) if card else ()
+            )
     return []
 
 
@@ -96,6 +85,8 @@ def whole_prompt(variant: Variant) -> str:
 
 
 def prompts_html(variants: Sequence[Variant]) -> Iterator[str]:
+    if not any(variant.template or variant.code for variant in variants):
+        return
     (first, original), *others = [(variant.name, whole_prompt(variant)) for variant in variants]
     yield f"<h2>Prompts</h2><b>{escape(first)}</b><pre>\n{escape(original)}</pre>"
     for name, text in others:

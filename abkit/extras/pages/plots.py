@@ -4,7 +4,7 @@ import math
 
 from abkit.base.records import known
 from abkit.extras.pages.markup import escape
-from abkit.reports.document import Chart, Costs, Intervals
+from abkit.reports.document import Appendix, Chart, Intervals
 
 DASHES = ("none", "9 5", "2 5", "12 4 2 4", "5 3")
 SHAPES = (
@@ -92,14 +92,14 @@ def chart_html(chart: Chart) -> str:
     )
 
 
-def costs_html(costs: Costs) -> str:
+def costs_html(block: Appendix) -> str:
     """Tokens stand in where there is no price."""
-    for at, unit, scale in ((0, "cost of 1,000 calls", 1000), (1, "tokens a call", 1)):
+    for key, unit, scale in (("cost", "cost of 1,000 calls", 1000), ("tokens", "tokens a call", 1)):
         series = [
-            (name, [(amount / calls * scale, mean)])
-            for name, mean, calls, *amounts in costs.spent
-            if (amount := amounts[at]) is not None and known(mean) and calls
+            (name, [(amount / used.served * scale, mean)])
+            for name, mean, used in block.spent
+            if (amount := getattr(used, key)) is not None and known(mean) and used.served
         ]
-        if len(series) == len(costs.spent) > 1:
-            return chart_html(Chart("Cost against quality", unit, costs.quality, series))
+        if len(series) == len(block.spent) > 1:
+            return chart_html(Chart("Cost against quality", unit, block.quality, series))
     return ""
