@@ -63,8 +63,8 @@ def compare(
     """
     # 1. Read. Everything that can be wrong with the input is found before the first paid call.
     options |= {"model": model, "score": score}
-    cases, variants, options, output = arguments_of(cases, variants, options, HARNESS_FLAGS)
-    given = read_options(options, HARNESS_FLAGS)
+    cases, variants, options = arguments_of(cases, variants, options, HARNESS_FLAGS)
+    output, given = options.pop("output"), read_options(options, HARNESS_FLAGS)
     spec, models = read_run(cases, variants, given)
 
     # 2. Shuffle, so that wherever the run stops, the cases so far are a fair sample.
@@ -161,9 +161,8 @@ class Comparison(Result):
 
 
 def run_command(command: Command) -> Result:
-    common = (
-        "model base_url expected score check max_tokens limit stop_early output details dry_run"
-    )
+    common = "model base_url expected score check max_tokens limit stop_early output details"
+    common += " dry_run"
     parser = Parser("run CASES PROMPT... [flags]", __doc__, HARNESS_FLAGS, common)
     own_files = command.argv[:1] == ["run"]
     files, flags = command.parse(parser, skip=own_files)
@@ -171,9 +170,8 @@ def run_command(command: Command) -> Result:
         parser.error(f"unknown command {files[0]!r}: start with run, report, rate, plan or bundle")
     if own_files and not files:
         parser.error("run takes a case file and the prompts, or an experiment file")
-    cases, prompts, options = command.experiment(
-        parser, files or [str(example_file("classifier.toml"))], flags, "harness"
-    )
+    files = files or [str(example_file("classifier.toml"))]
+    cases, prompts, options = command.experiment(parser, files, flags, "harness")
     return compare(cases, prompts, **options)
 
 
@@ -186,9 +184,7 @@ def main(argv: list[str] | None = None) -> int:
             return extra("plan.plan", name)(report, command)
         if name == "bundle":
             return extra("bundle.bundle", name)(command)
-        if name == "report":
-            return report_command(report, command)
-        return run_command(command)
+        return report_command(report, command) if name == "report" else run_command(command)
 
     return Command(argv).run(chosen)
 

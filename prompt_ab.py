@@ -19,6 +19,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from abkit.analysis.scorecard import mean
 from abkit.analysis.sensitivity import Condition, sensitivity
 from abkit.analysis.stopping import Weighing
 from abkit.base.errors import InputError, extra
-from abkit.base.options import check_options, comma_list, option, take
+from abkit.base.options import comma_list, option, take
 from abkit.base.records import frozen
 from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, example_file
@@ -55,21 +56,12 @@ __all__ = ["main", "measure"]
 class Sweep:
     """What to vary, and what a valid reply is."""
 
-    labels: str | Path | Sequence[str] | None = option(
-        "A,B,C", "the valid labels, or a file of them (the expected answers)"
-    )
+    labels: Any = option("A,B,C", "the valid labels, or a file of them (the expected answers)")
     temperatures: str | Sequence[float] | None = option("T,T", "run each prompt at each of these")
     reword: int | None = option("N", "add N rewordings of the one prompt", 1)
-
     json_key: str | None = option("KEY", "the field of a JSON reply that holds the label")
-    min_valid: float | None = option(
-        "PCT", "exit with 1 if a prompt's valid rate is lower", 0.0, 100
-    )
+    min_valid: float | None = option("PCT", "exit with 1 if a valid rate is lower", 0.0, 100)
     fail_if: str | None = option(("worse", "unproven"), "exit with 1 if a valid rate is so")
-
-    def __post_init__(self) -> None:
-        check_options(self)
-        check_floor("--min-valid", self.min_valid)
 
 
 TESTER_FLAGS = {
@@ -91,8 +83,9 @@ def measure(
     """Count how often each prompt's reply is one of the labels. The options are the flags."""
     # 1. Read the cases, settle what a valid reply is, and vary the wording and the temperature.
     options |= {"labels": labels, "model": model}
-    cases, prompts, options, output = arguments_of(cases, prompts, options, TESTER_FLAGS)
-    sweep = take(Sweep, options)
+    cases, prompts, options = arguments_of(cases, prompts, options, TESTER_FLAGS)
+    output, sweep = options.pop("output"), take(Sweep, options)
+    check_floor("--min-valid", sweep.min_valid)
     given = read_options(options, TESTER_FLAGS)
     spec, models = read_prompts(cases, prompts, given)
     spec, conditions = swept(spec, cases_for(cases, spec, given.calls.encoding), sweep)
@@ -102,9 +95,7 @@ def measure(
     spec, answering = paired(spec, order, models)
 
     # 3. Call, and score each reply as strictly as a program would read it.
-    keys = {c.prompt: c.variant.json_key for c in conditions if c.variant.json_key}
-    remark = "".join(f"; {name} is read as JSON at {key!r}" for name, key in keys.items())
-    with launch(spec, [answering], given.calls, remark) as run:
+    with launch(spec, [answering], given.calls) as run:
         scorer = Scorer(spec)
         weighing = Weighing(run, scorer)
         for unit in run.units():
@@ -137,8 +128,11 @@ def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list
         cases[0].need(column, "name the column of answers with --expected")
     labels, warnings = choose_labels(sweep.labels, replace(spec, cases=cases), sweep.json_key)
     variants = with_json_keys(spec.variants, labels, sweep.json_key)
-    conditions = make_conditions(variants, labels, sweep, spec.seed)
-    pairs = pairs_of(conditions)
+    conditions = varied(variants, labels, sweep, spec.seed)
+    # Each wording is compared with the first one, at the same temperature.
+    firsts = [c.variant.name for c in conditions if c.prompt == conditions[0].prompt]
+    pairs = list(zip(cycle(firsts), (c.variant.name for c in conditions[len(firsts) :])))
+    keys = {c.prompt: c.variant.json_key for c in conditions if c.variant.json_key}
     if not pairs and (sweep.fail_if or rules.pick_best):
         raise InputError("--fail-if and --pick-best take two prompts, or --reword; see --min-valid")
     if rules.pick_best and sweep.temperatures is not None:
@@ -153,13 +147,12 @@ def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list
         scoring=Marking([(1.0, LABEL)], column, chosen=True, labels=labels),
         warnings=[*spec.warnings, *warnings, *confounds(variants[0], variants)],
         chosen_pairs=pairs,
+        remark="".join(f"; {name} is read as JSON at {key!r}" for name, key in keys.items()),
     )
     return spec, conditions
 
 
-def make_conditions(
-    variants: list[Variant], labels: list[str], sweep: Sweep, seed: int
-) -> list[Condition]:
+def varied(variants: list[Variant], labels: list[str], sweep: Sweep, seed: int) -> list[Condition]:
     wordings = [Condition(variant.name, variant) for variant in variants]
     if sweep.reword:
         if len(variants) > 1 or sweep.temperatures is not None:
@@ -169,30 +162,19 @@ def make_conditions(
         for n, (text, edit) in enumerate(rewordings(original.template, labels, sweep.reword, seed)):
             name = f"{original.name}.{n + 1}"
             wordings.append(Condition(name, replace(original, name=name, template=text), edit))
-    if sweep.temperatures is None:
+    given = sweep.temperatures
+    if given is None:
         return wordings
+    try:
+        heats = sorted(set(map(float, comma_list(given))))
+    except ValueError:
+        heats = []
+    if not heats or not all(0 <= heat < 100 for heat in heats):
+        raise InputError(f"--temperatures takes numbers such as 0,0.7,1.2, not {given!r}")
     return [
         replace(c, variant=replace(c.variant, name=f"{c.prompt} at {t:g}", temperature=t))
-        for c in wordings
-        for t in parse_temperatures(sweep.temperatures)
+        for c, t in product(wordings, heats)
     ]
-
-
-def parse_temperatures(given: str | Sequence[float]) -> list[float]:
-    try:
-        values = set(map(float, comma_list(given)))
-    except ValueError:
-        values = set()
-    if not values or not all(0 <= value < 100 for value in values):
-        raise InputError(f"--temperatures takes numbers such as 0,0.7,1.2, not {given!r}")
-    return sorted(values)
-
-
-def pairs_of(conditions: list[Condition]) -> list[tuple[str, str]]:
-    """Each wording is compared with the first one, at the same temperature."""
-    firsts = [c.variant.name for c in conditions if c.prompt == conditions[0].prompt]
-    others = [c.variant.name for c in conditions[len(firsts) :]]
-    return [(firsts[i % len(firsts)], name) for i, name in enumerate(others)]
 
 
 # The command line
@@ -204,9 +186,8 @@ def measure_command(command: Command) -> Result:
     files, flags = command.parse(parser)
     if files and files[0] in ("run", "report", "plan"):
         parser.error(f"leave out {files[0]!r}; to report again, repeat the command with its --log")
-    cases, prompts, options = command.experiment(
-        parser, files or [str(example_file("wording.toml"))], flags, "wording"
-    )
+    given = files or [str(example_file("wording.toml"))]
+    cases, prompts, options = command.experiment(parser, given, flags, "wording")
     # The built-in example rewords its first prompt.
     return measure(cases, prompts[:1] if "reword" in flags and not files else prompts, **options)
 

@@ -18,7 +18,7 @@ from abkit.base.options import own
 from abkit.base.records import Json
 from abkit.base.secrets import environment_secrets, public_url, redact
 from abkit.calls.model import CallError
-from abkit.cli.experiment import read_experiment, replayed
+from abkit.cli.experiment import Experiment, read_experiment, replayed
 from abkit.cli.flags import Output, Parser
 from abkit.cli.launch import DryRun
 from abkit.reports.result import Result, target_of, writer, written
@@ -50,15 +50,6 @@ def as_typed(argv: list[str], flag: str, value: str) -> str:
     return redact(shell_words(program + words), keys)
 
 
-def expanded(files: list[str]) -> list[str]:
-    """cmd on Windows leaves a pattern such as runs/*.jsonl to the program."""
-    if all(map(os.path.exists, files)):
-        return files
-    import glob
-
-    return [n for f in files for n in ([] if os.path.exists(f) else sorted(glob.glob(f))) or [f]]
-
-
 class Command:
     """Runs a command, and turns each way that it can end into a line and an exit status."""
 
@@ -70,12 +61,13 @@ class Command:
         self.target: Path | None = None
         self.interrupted = self.ending = False
 
-    def parse(
-        self, parser: Parser, skip: int = 0, patterns: bool = False
-    ) -> tuple[list[str], Json]:
+    def parse(self, parser: Parser, skip: int = 0, globs: bool = False) -> tuple[list[str], Json]:
         with redirect_stdout(self.stdout):
             files, options = parser.options(self.argv[skip:])
-        files = expanded(files) if patterns else files
+        if globs and not all(map(os.path.exists, files)):  # Windows leaves runs/*.jsonl to us.
+            from glob import glob
+
+            files = [n for f in files for n in (not os.path.exists(f) and sorted(glob(f))) or [f]]
         return files, self.for_work(options, files)
 
     def for_work(self, options: Json, inputs: list[Any]) -> Json:
@@ -85,9 +77,7 @@ class Command:
         writer(self.wishes.get("format", "text"))
         return options
 
-    def experiment(
-        self, parser: Parser, files: list[str], flags: Json, tool: str
-    ) -> tuple[Any, Any, Json]:
+    def experiment(self, parser: Parser, files: list[str], flags: Json, tool: str) -> Experiment:
         """The cases, prompts and options of a run, from its arguments or its experiment file."""
         prompts: Any = files[1:]
         cases, options = files[0], flags

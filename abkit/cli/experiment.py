@@ -13,7 +13,7 @@ from abkit.base.records import Json, children, picked
 from abkit.base.secrets import variable
 from abkit.base.text import nearest, plain_name
 from abkit.calls.request import FAMILIES, is_configured
-from abkit.cli.flags import Flags
+from abkit.cli.flags import Flags, Groups, all_flags
 from abkit.inputs.tables import read_toml
 from abkit.inputs.variants import Prompt, Prompts, located, make_variant
 from abkit.reports.result import target_of
@@ -23,9 +23,10 @@ from abkit.running.log import RunLog
 OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"
 PATHS = ("cases", "log", "reuse", "output", "recording")
 PATHS_OR_TEXT = ("rubric", "labels", "tools", "schema")
+Experiment = tuple[Any, Any, Json]  # The cases, the prompts and the options.
 
 
-def read_experiment(path: Path, declared: Flags, flags: Json) -> tuple[Any, Prompts, Json]:
+def read_experiment(path: Path, declared: Flags, flags: Json) -> Experiment:
     """The flags win over the file."""
     options: Json = {}
     known = [*declared, *OTHER_KEYS.split(), *(["checks"] if "check" in declared else [])]
@@ -49,16 +50,12 @@ def read_experiment(path: Path, declared: Flags, flags: Json) -> tuple[Any, Prom
     for key, value in given.items():
         bad.attempt(read, plain_name(key), value)
     if not bad.lines and not (isinstance(options.get("cases"), str) and options.get("prompts")):
-        bad.add(
-            f'{path}: an experiment needs cases = "cases.csv" and prompts = ["old.txt", "new.txt"]'
-        )
+        bad.add(f'{path}: an experiment needs cases = "cases.csv" and prompts = ["a.txt", "b.txt"]')
     bad.raise_any()
     options = {key: beside(path.parent, key, value) for key, value in options.items()}
     flags = {"check" if key == "checks" else key: value for key, value in flags.items()}
     if "check" in flags and "check" in options:
-        flags = flags | {
-            "check": options["check"] | named_values("--check", flags["check"], "NAME=HOW")
-        }
+        flags["check"] = options["check"] | named_values("--check", flags["check"], "NAME=HOW")
     return options.pop("cases"), prompts_in(path, options.pop("prompts")), options | flags
 
 
@@ -107,17 +104,14 @@ def replayed(options: Json) -> Json:
     return options | picked(variant, "model base_url") | {"recording": recording}
 
 
-def arguments_of(
-    cases: Any, prompts: Prompts | None, options: Json, groups: Mapping[str, Flags]
-) -> tuple[Any, Prompts, Json, Path | None]:
-    """A Python call's cases, prompts, options and output, which an experiment file may give."""
+def arguments_of(cases: Any, prompts: Prompts | None, options: Json, groups: Groups) -> Experiment:
+    """A Python call's cases, prompts and options, which an experiment file may give."""
     inputs = [cases if isinstance(cases, str | Path) else None, prompts]
     options = {key: value for key, value in options.items() if value is not None}
     if prompts is None:
         if not str(cases).lower().endswith(".toml"):
             raise InputError("give the cases and the prompts, or an experiment file")
-        declared = {name: o for flags in groups.values() for name, o in flags.items()}
-        cases, prompts, options = read_experiment(Path(cases), declared, options)
+        cases, prompts, options = read_experiment(Path(cases), all_flags(groups), options)
         options = replayed(options)
     options = {key: value for key, value in options.items() if key not in ("format", "details")}
-    return cases, prompts, options, target_of(options, inputs)
+    return cases, prompts, options | {"output": target_of(options, inputs)}

@@ -19,6 +19,7 @@ from abkit.running.rules import CallOptions, Rules
 from abkit.scoring.marking import JudgeOptions, ScoreOptions
 
 Flags = Mapping[str, Option]
+Groups = Mapping[str, Flags]  # Under their titles in --help.
 
 EXIT_STATUSES = """exit status: 0 done, 1 a gate failed, 2 bad usage, input or settings,
 3 incomplete, 130 interrupted"""
@@ -35,14 +36,15 @@ class Output:
 
 def flags_of(*records: Any, only: str = "", without: str = "") -> dict[str, Option]:
     declared = {name: o for record in records for name, o in options_of(record).items()}
-    return {
-        name: declared[name] for name in only.split() or declared if name not in without.split()
-    }
+    return {key: declared[key] for key in only.split() or declared if key not in without.split()}
+
+
+def all_flags(groups: Groups) -> dict[str, Option]:
+    return {name: declared for flags in groups.values() for name, declared in flags.items()}
 
 
 MODEL_FLAGS = flags_of(Variant, without="template system reasoning_effort replace_system")
-
-
+PAIR = Option("", "compare the variants of all these logs, case by case", default=False)
 HARNESS_FLAGS = {
     "model": MODEL_FLAGS,
     "calls": flags_of(CallOptions),
@@ -52,16 +54,11 @@ HARNESS_FLAGS = {
     "output": flags_of(Output),
 }
 REPORT_FLAGS = {
-    "reading": {
-        "pair": Option("", "compare the variants of all these logs, case by case", default=False)
-    }
-    | flags_of(CallOptions, only="encoding seed"),
+    "reading": {"pair": PAIR} | flags_of(CallOptions, only="encoding seed"),
     "scoring": flags_of(ScoreOptions) | flags_of(Variant, only="json_key price"),
     "deciding": flags_of(Rules, without="split"),
     "judging": flags_of(JudgeOptions) | flags_of(Variant, only="model base_url header"),
-    "the judge's calls": flags_of(
-        CallOptions, only="concurrency timeout retries rpm max_calls log"
-    ),
+    "its calls": flags_of(CallOptions, only="concurrency timeout retries rpm max_calls log"),
     "output": flags_of(Output),
 }
 
@@ -89,7 +86,7 @@ def prices_in(given: Any) -> Json:
     return {model.strip(): read_price(price, "price", Path()) for model, price in named.items()}
 
 
-def read_options(options: Mapping[str, Any], groups: Mapping[str, Flags]) -> Options:
+def read_options(options: Mapping[str, Any], groups: Groups) -> Options:
     known = [*chain(*groups.values()), *SETTINGS, "recording", "prove", "race_on"]
     given = {"check" if k == "checks" else k: v for k, v in options.items() if v is not None}
     for name in given.keys() - known:
@@ -97,24 +94,15 @@ def read_options(options: Mapping[str, Any], groups: Mapping[str, Flags]) -> Opt
     left, prices = dict(given), prices_in(given.get("price", {}))
     left.pop("price", None)
     left |= {"price": prices.pop("")} if "" in prices else {}
-    return Options(
-        calls=take(CallOptions, left),
-        rules=take(Rules, left),
-        scoring=take(ScoreOptions, left),
-        opinions=take(JudgeOptions, left),
-        model=left.pop("model", None),
-        settings=left,
-        prices=prices,
-        given=given,
-    )
+    calls, rules = take(CallOptions, left), take(Rules, left)
+    scoring, opinions = take(ScoreOptions, left), take(JudgeOptions, left)
+    return Options(calls, rules, scoring, opinions, left.pop("model", None), left, prices, given)
 
 
 class Parser(argparse.ArgumentParser):
     """Flags that were not given are left out, so defaults live with the code that uses them."""
 
-    def __init__(
-        self, usage: str, about: str | None, groups: Mapping[str, Flags], common: str = ""
-    ) -> None:
+    def __init__(self, usage: str, about: str | None, groups: Groups, common: str = "") -> None:
         super().__init__(
             usage=f"%(prog)s {usage}",
             description=about,
@@ -124,7 +112,7 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,  # Or --api-key would pass for --api-key-env.
             add_help=False,
         )
-        self.declared = {name: o for flags in groups.values() for name, o in flags.items()}
+        self.declared = all_flags(groups)
         self.add_argument("files", nargs="*", default=[], help=argparse.SUPPRESS)
         left = dict(self.declared)
         for title, names in [("common flags", common.split()), *groups.items()]:
@@ -167,10 +155,8 @@ class Parser(argparse.ArgumentParser):
 def argument(declared: Option) -> Json:
     if not declared.takes:
         return {"action": "store_true", "help": declared.help}
-    default = (
-        f"{declared.default:g}" if isinstance(declared.default, int | float) else declared.default
-    )
-    how: Json = {"action": "append", "help": declared.help + (f" ({default})" if default else "")}
+    default = f" ({declared.default})".replace(".0)", ")") if declared.default else ""
+    how: Json = {"action": "append", "help": declared.help + default}
     if isinstance(declared.takes, tuple):
         return how | {"choices": declared.takes}
     kind = str if declared.low is None else type(declared.low)

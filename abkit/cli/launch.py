@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from abkit.analysis.scorecard import mean
 from abkit.analysis.suspects import was_picked
 from abkit.base.console import note
 from abkit.base.errors import InputError
@@ -37,23 +38,19 @@ class Forecast:
 
     calls: int
     cost: float | None
-    seconds: float | None
     expected_calls: int
     expected_cost: float | None
     daily_calls: int
     days: int
+    seconds: float | None = None
 
 
-def forecast(
-    calls: int, cost: float | None, seconds: float | None, prompts: int, rules: Rules, quota: int
-) -> Forecast:
+def forecast(calls: int, cost: float | None, prompts: int, rules: Rules, quota: int) -> Forecast:
     share = RUN_IF_STOPPING if rules.stop_early else 1.0
     if rules.pick_best:
         share *= (2 + RUN_IF_RACING * (prompts - 2)) / prompts
-    expected = math.ceil(calls * share)
-    return Forecast(
-        calls, cost, seconds, expected, cost and cost * share, quota, math.ceil(expected / quota)
-    )
+    likely = math.ceil(calls * share)
+    return Forecast(calls, cost, likely, cost and cost * share, quota, math.ceil(likely / quota))
 
 
 def outlook(spec: RunSpec) -> str:
@@ -76,9 +73,7 @@ class DryRun(Exception):
 
 
 @contextmanager
-def launch(
-    spec: RunSpec, sources: list[Source], options: CallOptions, remark: str = ""
-) -> Iterator[Run]:
+def launch(spec: RunSpec, sources: list[Source], options: CallOptions) -> Iterator[Run]:
     """Check what can be checked, say what is about to happen, and start the calls."""
     per_case = sum(source.most(spec.trial(0, spec.keys)) for source in sources)
     if options.max_calls and options.max_calls < per_case:
@@ -86,17 +81,27 @@ def launch(
     for model in (model for source in sources for model in source.models):
         if model.variant.model or not options.dry_run:
             model.check()
-    log = open_log(options)
+    lenders = [RunLog(path, write=False) for path in options.reused]
+    path = Path(options.log) if options.log else None
+    if options.dry_run:
+        log = RunLog(path, write=False) if path and path.is_file() else RunLog(None)
+    else:
+        log = RunLog(path)
     try:
+        log.lenders = lenders
         recent = [] if options.recording else earlier.recent_logs(log)
         spec = with_past(spec, log, recent)
         to_make = sum(not log.is_done(key) for key in spec.all_keys())
         if options.recording and not options.dry_run:
-            spec = replay(spec, log, RunLog(options.recording, write=False), len(sources))
+            log.lenders.append(recording := RunLog(options.recording, write=False))
+            if not all(map(recording.is_done, spec.all_keys())) or sources[1:]:
+                fix = "drop the flags that change the calls, or give --model and --base-url"
+                raise InputError(f"the recording has no replies for these settings; {fix}")
+            spec = replace(spec, recorded=recording.sittings[-1].header["date"])
         else:
             more = "".join(f", and {source.about}" for source in sources[1:])
             hint = earlier.reuse_hint(log, spec, recent) if options.log and to_make else ""
-            announce(spec, log, to_make, f"{more}; {outlook(spec)}{remark}.{hint}")
+            announce(spec, log, to_make, f"{more}; {outlook(spec)}{spec.remark}.{hint}")
         if options.dry_run:
             raise DryRun(preview(spec, to_make, per_case, options.max_calls or FREE_TIER))
         log.begin(spec)
@@ -123,28 +128,6 @@ def with_past(spec: RunSpec, log: RunLog, recent: list[tuple[float, str]]) -> Ru
     return replace(spec, warnings=warnings, tried=sorted(tried), picked=picked)
 
 
-def open_log(options: CallOptions) -> RunLog:
-    lenders = [RunLog(path, write=False) for path in options.reused]
-    path = Path(options.log) if options.log else None
-    if options.dry_run:
-        log = RunLog(path, write=False) if path and path.is_file() else RunLog(None)
-    else:
-        log = RunLog(path)
-    log.lenders = lenders
-    return log
-
-
-def replay(spec: RunSpec, log: RunLog, recording: RunLog, rounds: int) -> RunSpec:
-    """The recording lends its replies, so that the run finds nothing left to call."""
-    if not all(map(recording.is_done, spec.all_keys())) or rounds > 1:
-        raise InputError(
-            "the recording has no replies for these settings; drop the flags that change the "
-            "calls, or call a model with --model and --base-url"
-        )
-    log.lenders.append(recording)
-    return replace(spec, recorded=recording.sittings[-1].header["date"])
-
-
 def announce(spec: RunSpec, log: RunLog, to_make: int, more: str) -> None:
     for warning in spec.warnings:
         note(f"Warning: {warning}")
@@ -157,29 +140,22 @@ def announce(spec: RunSpec, log: RunLog, to_make: int, more: str) -> None:
 
 
 def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
-
-    case, sections, costs = spec.cases[0], [], []
-    for variant in spec.variants:
-        turns = [
-            {"role": "your code is given", "content": case.without(spec.scoring.answer_columns)}
-        ]
-        turns = turns if variant.code else messages_for(variant, case)
-        said = (as_text(turn.get("content") or turn.get("tool_calls") or turn) for turn in turns)
-        lines = [f"[{t.get('role', 'item')}]\n{text}" for t, text in zip(turns, said, strict=True)]
-        sections.append("\n".join([f"--- {variant.name}, case {case.title}", *lines]))
-        if variant.price and not variant.code:  # About four characters make a token.
-            sizes = [len(as_text(request_body(variant, other))) / 4 for other in spec.cases[:200]]
-            tokens = (sum(sizes) / len(sizes), variant.max_tokens or 200)
-            costs.append(
-                sum(n * price for n, price in zip(tokens, variant.price, strict=True)) / 1e6
-            )
+    case, lines, costs = spec.cases[0], [], []
+    for v in spec.variants:
+        lines.append(f"\n--- {v.name}, case {case.title}")
+        given = {"role": "your code is given", "content": case.without(spec.scoring.answer_columns)}
+        for turn in [given] if v.code else messages_for(v, case):
+            said = turn.get("content") or turn.get("tool_calls") or turn
+            lines += [f"[{turn.get('role', 'item')}]", as_text(said)]
+        if v.price and not v.code:  # About four characters make a token.
+            sent = mean([len(as_text(request_body(v, other))) / 4 for other in spec.cases[:200]])
+            costs.append((sent * v.price[0] + (v.max_tokens or 200) * v.price[1]) / 1e6)
     replies = len(spec.variants)
-    cost = sum(costs) / replies * to_make if len(costs) == replies else None
+    cost = mean(costs) * to_make if len(costs) == replies else None
     calls = to_make + (per_case - replies * spec.repeats) * len(spec.cases)
-    text = forecast_text(forecast(calls, cost, None, replies, spec.rules, quota), "--price")
+    text = forecast_text(forecast(calls, cost, replies, spec.rules, quota), "--price")
     basis = " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
-    basis = "" if cost is None else basis
-    return "\n\n".join([*sections, text + basis])
+    return "\n".join([*lines, "", text if cost is None else text + basis]).lstrip()
 
 
 def forecast_text(forecast: Forecast, pricing: str) -> str:

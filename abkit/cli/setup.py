@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from abkit.base.errors import InputError, extra
 from abkit.base.options import comma_list, own
@@ -40,17 +40,14 @@ def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tupl
     """A run that has no cases yet, and what will answer for its variants."""
     models = Models(options.model, options.settings, options.calls.timeout)
     variants, warnings = on_models(load_variants(prompts), options.calls.models), []
-    variants = list(
-        map(models.complete, priced(variants, options.prices, models.defaults.get("model")))
-    )
+    variants = priced(variants, options.prices, models.defaults.get("model"))
+    variants = list(map(models.complete, variants))
     if any(variant.code for variant in variants):
         logs = [options.calls.log or "", *options.calls.reused]
         variants, warnings = extra("code.resumed", "your own code")(variants, logs)
     shared = options.settings.get("price")
     if shared and len({variant.model for variant in variants if variant.price == shared}) > 1:
-        warnings.append(
-            "Several models have one price; give each its own, as --price MODEL=IN,OUT."
-        )
+        warnings.append("Several models have one price; give each its own: --price MODEL=IN,OUT.")
     spec = RunSpec(
         variants=variants,
         warnings=warnings,
@@ -104,33 +101,27 @@ def priced(variants: list[Variant], prices: Json, usual: str | None = None) -> l
 
 
 def are_logs(paths: Sequence[Path]) -> bool:
-    kinds = [logfile.log_kind(path) for path in paths]
-    if "live" in kinds:
-        raise InputError(
-            f"{paths[kinds.index('live')]} holds a live experiment; report on it with ab_live.py"
-        )
-    for path, kind in zip(paths, kinds, strict=True) if "run" in kinds else ():
-        if kind is None or not path.exists():
-            raise InputError(
-                f"{path} is not a run log, and the other files are; report on it alone"
-            )
-    return "run" in kinds
+    kinds = {path: logfile.log_kind(path) for path in paths}
+    for path, kind in kinds.items():
+        if kind == "live":
+            raise InputError(f"{path} holds a live experiment; report on it with ab_live.py")
+        if "run" in kinds.values() and (kind is None or not path.exists()):
+            raise InputError(f"{path} is not a run log, and the others are; report on it alone")
+    return "run" in kinds.values()
 
 
 def open_results(paths: Sequence[Path], pair: bool, given: Json) -> Run:
-    run: Run
     if not are_logs(paths):
-        run = extra("imports.results", f"{paths[0]} is no run log, and so")(paths, given)
-    elif pair:
-        run = extra("imports.paired", "--pair")(paths)
-    elif "log" in given:
+        return cast(Run, extra("imports.results", f"{paths[0]} is no log, and so")(paths, given))
+    if pair:
+        return cast(Run, extra("imports.paired", "--pair")(paths))
+    if "log" in given:
         raise InputError("a judge's replies are kept in the log that they judge; drop --log")
-    else:
-        run = Run((log := RunLog(paths[0], write=False)).spec(), log)
-        past = earlier.earlier_runs([log], run.spec)
-        run.tried = sorted(set().union(*(earlier.tries_in(*both, run.spec) for both in past)))
-        if given.get("seed", run.spec.seed) != run.spec.seed:
-            raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
+    run = Run((log := RunLog(paths[0], write=False)).spec(), log)
+    past = earlier.earlier_runs([log], run.spec)
+    run.tried = sorted(set().union(*(earlier.tries_in(*both, run.spec) for both in past)))
+    if given.get("seed", run.spec.seed) != run.spec.seed:
+        raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
     return run
 
 
@@ -139,11 +130,9 @@ def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
     rules = replace(replace(spec.rules, fail_if=None, min_score=None), **own(Rules, options.given))
     settings = checked_settings(options.settings)
     shared = {key: settings[key] for key in ("price", "json_key") if key in settings}
-    repriced = priced([replace(v, price=None) for v in spec.variants], options.prices)
+    repriced = iter(priced([replace(v, price=None) for v in spec.variants], options.prices))
     variants = [replace(v, **shared) for v in spec.variants]
-    variants = [
-        replace(v, price=new.price or v.price) for v, new in zip(variants, repriced, strict=True)
-    ]
+    variants = [replace(v, price=next(repriced).price or v.price) for v in variants]
     spec = replace(spec, variants=variants).under(rules)
     marking = marking_for(options.scoring, spec.scoring)
     other_answers = options.scoring.expected or shared.get("json_key")
@@ -191,10 +180,9 @@ expected. A log's own settings, bar its gates, hold unless a flag replaces them.
 def report_command(report: Callable[..., Result], command: Command) -> Result:
     common = "output baseline score check pair"
     parser = Parser("report FILE... [flags]", ABOUT_REPORT, REPORT_FLAGS, common)
-    files, options = command.parse(parser, skip=1, patterns=True)
+    files, options = command.parse(parser, skip=1, globs=True)
     if not files:
         parser.error("report takes a run log or another tool's results")
     if len(files) == 1 or options.get("pair") or not are_logs(list(map(Path, files))):
         return report(files, **options)
-    history: Result = extra("imports.history", "a report on several logs")(files, report, options)
-    return history
+    return cast(Result, extra("imports.history", "a history of logs")(files, report, options))

@@ -1,6 +1,7 @@
 """How many cases an experiment needs, what a given number can find, and what that will take."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from abkit.analysis.findings import Findings
 from abkit.analysis.summary import total
@@ -91,7 +92,7 @@ def plan(
     return Plan(
         cases,
         effect,
-        forecast(calls, cost, seconds, variants + 1, rules, question.max_calls),
+        replace(forecast(calls, cost, variants + 1, rules, question.max_calls), seconds=seconds),
         question.power,
         variants,
         spread if graded else max(spread, effect or 0),

@@ -130,6 +130,7 @@ class RunSpec:
     picked: bool = False  # Its cases were chosen because the baseline failed them.
     ran_in_full: bool = False  # Its calls were made before any rule to stop was chosen.
     chosen_pairs: Private[list[tuple[str, str]] | None] = field(default=None, compare=False)
+    remark: Private[str] = field(default="", compare=False)  # For the line before the run.
 
     @cached_property
     def names(self) -> list[str]:

@@ -29,9 +29,7 @@ def report_command(command: Command) -> Result:
     deciding = flags_of(Rules, only="alpha margin ship_at")
     files_flags = flags_of(Choice, Output, without="details")
     groups = {"reading and writing": files_flags, "deciding": deciding}
-    files, options = command.parse(
-        parser := Parser("LOG... [flags]", __doc__, groups), patterns=True
-    )
+    files, options = command.parse(parser := Parser("LOG... [flags]", __doc__, groups), globs=True)
     if not files:
         parser.error("give at least one log")
     name = options.pop("experiment", None)
