@@ -1,7 +1,7 @@
 """Mistakes that the user can put right. To use an extra that has been deleted is one."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NoReturn
 
@@ -35,6 +35,11 @@ class Problems:
             self.add(error)
             return error
         return None
+
+    def each(self, read: Callable[[Any], object], rows: Iterable[Any]) -> None:
+        for row in rows:
+            if isinstance(self.attempt(read, row), MissingColumn):
+                break
 
     def raise_any(self, more: str = "") -> None:
         if self.lines:

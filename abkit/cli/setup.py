@@ -8,14 +8,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
-from abkit.base.errors import InputError, extra
+from abkit.base.errors import InputError, Problems, extra
 from abkit.base.options import comma_list, own
 from abkit.base.records import Json, dig
 from abkit.base.text import digest, nearest
 from abkit.calls.client import Models
 from abkit.cli.command import Command
 from abkit.cli.flags import HARNESS_FLAGS, REPORT_FLAGS, Options, Parser, read_options
-from abkit.inputs.cases import CaseSource, check_cases
+from abkit.inputs.cases import CaseSource
 from abkit.inputs.variants import Prompts, Variant, checked_settings, confounds, load_variants
 from abkit.reports.result import Result
 from abkit.running import earlier, logfile
@@ -139,7 +139,10 @@ def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
     if not marking.labels or other_answers or spec.scoring.name == LABEL:
         marking = with_labels(marking, spec.cases, spec.variants)
     checks = answer_checks(marking, spec.variants, dig((log.lenders or [log])[-1].headers, 0))
-    check_cases(spec.cases, [*checks, *rule_checks(rules)])
+    bad = Problems()
+    for check in [*checks, *rule_checks(rules)]:
+        bad.each(check, spec.cases)
+    bad.raise_any()
     return replace(spec, scoring=marking)
 
 

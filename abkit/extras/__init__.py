@@ -23,7 +23,7 @@ PARTS = {
     "tools.mark": "tools.marks:mark_calls",
     "tools.mark_validity": "tools.marks:mark_validity",
     "tools.answer_fault": "tools.marks:call_fault",
-    "code.mark": "code.calling:own",
+    "code.mark": "code.calling:own_score",
     # What the user named to a thing.
     "imports.results": "imports.results:read_results",
     "judge.reopened": "judge.setup:reopened",

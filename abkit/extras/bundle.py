@@ -35,11 +35,10 @@ def bundle_command(command: Command) -> None:
     if files or HOME.is_file():
         parser.error("bundle takes no arguments, and runs from a clone or an install")
     clutter = shutil.ignore_patterns("__pycache__", ".*", "runs")
+    fixtures = example_file("classifier.toml").parent
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(HOME / "abkit", Path(folder, "abkit"), ignore=clutter)
-        shutil.copytree(
-            example_file("classifier.toml").parent, Path(folder, "fixtures"), ignore=clutter
-        )
+        shutil.copytree(fixtures, Path(folder, "fixtures"), ignore=clutter)
         for module in MODULES.split():
             shutil.copy(HOME / f"{module}.py", folder)
         Path(folder, "__main__.py").write_text(MAIN, encoding="utf-8")

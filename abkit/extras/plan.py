@@ -6,13 +6,14 @@ from dataclasses import replace
 from abkit.analysis.findings import Findings
 from abkit.analysis.summary import total
 from abkit.base.errors import InputError
-from abkit.base.options import check_options, option, take
-from abkit.base.records import Inline, as_json, frozen
+from abkit.base.options import option, take
+from abkit.base.records import Inline, as_json, frozen, picked
 from abkit.base.stats import cases_needed, smallest_effect
 from abkit.base.text import count
 from abkit.cli.command import Command
-from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of
+from abkit.cli.flags import Output, Parser, flags_of
 from abkit.cli.launch import ASSUMED_DISAGREEMENT, FREE_TIER, Forecast, forecast, forecast_text
+from abkit.inputs.variants import Variant
 from abkit.reports.document import Blocks, Text
 from abkit.reports.result import Result
 from abkit.running.rules import CallOptions, Rules
@@ -20,23 +21,15 @@ from abkit.running.rules import CallOptions, Rules
 
 @frozen
 class Question:
-    """What `plan` is asked."""
+    """What `plan` is asked. For a chance or a share, 80 and 0.8 both mean 80%."""
 
     effect: float | None = option("POINTS", "the difference to detect", 0.0, 100)
     cases: int | None = option("N", "or the reverse: what this many cases can detect", 1)
     power: float = option("P", "the chance of detecting it", 0.5, 0.999, default=0.8)
     variants: int | None = option("N", "prompts besides the baseline (1)", 1, 1000)
-    disagreement: float | None = option(
-        "SHARE", "cases that one prompt passes and the other fails (0.2)", 0.0, 1
-    )
+    disagreement: float | None = option("SHARE", "cases that only one prompt passes (0.2)", 0.0, 1)
     pilot: str | None = option("LOG", "take disagreement, cost and time from this run")
     max_calls: int = option("N", "the daily quota", 1, default=FREE_TIER)
-
-    def __post_init__(self) -> None:
-        for name in ("power", "disagreement"):  # 80 and 0.8 both mean 80%.
-            if 1 < (getattr(self, name) or 0) <= 100:
-                object.__setattr__(self, name, getattr(self, name) / 100)
-        check_options(self)
 
 
 @frozen
@@ -57,70 +50,54 @@ class Plan:
     unit: str | None
 
 
-def plan(
-    question: Question, rules: Rules, pace: CallOptions, pilot: Findings | None = None
-) -> Plan:
+def plan(question: Question, rules: Rules, pace: CallOptions, pilot: Findings | None) -> Plan:
     """With a pilot's report, its disagreement, cost and latency replace the assumptions."""
     gate = rules.margin / 100 if rules.prove else 0.0
-    effect = None if question.effect is None else question.effect / 100
-    if effect is None and question.cases is None and gate:
-        effect = 0.0
-    if (effect is None) == (question.cases is None) or (
-        effect is not None and effect + gate < 1e-5
-    ):
+    effect = (question.effect or 0) / 100
+    asks_both = question.cases and question.effect is not None
+    if asks_both or (not question.cases and effect + gate < 1e-5):
         raise InputError("give either --effect POINTS (above 0) or --cases N, as in --effect 10")
     compared = [d.contrast for d in pilot.comparisons if d.contrast.pairs] if pilot else []
     if pilot and not compared:
         raise InputError("the pilot has no whole pair; finish it first")
-    variants = question.variants or len(compared) or 1
-    graded = any(c.graded for c in compared)
-    spread = question.disagreement
-    if spread is None:
+    variants, graded = question.variants or len(compared) or 1, any(c.graded for c in compared)
+    if (spread := question.disagreement) is None:
         spread = max((c.mean_square for c in compared), default=ASSUMED_DISAGREEMENT)
-    elif not graded and spread < (effect or 0):
+    elif not graded and spread < effect:
         raise InputError("a gain needs that many cases to differ; raise --disagreement")
     critical = rules.level(variants, 1).critical(1)
 
     def needed(size: float) -> int:
         return cases_needed(size, spread, critical, question.power, graded, gate)
 
-    cases = question.cases or needed(effect or 0)
-    effect = smallest_effect(needed, cases) if effect is None else effect
+    cases = question.cases or needed(effect)
+    found = smallest_effect(needed, cases) if question.cases else effect
     each = pilot.run.repeats * pilot.run.cases / pilot.run.units if pilot else 1
     calls = round(cases * (variants + 1) * each)
-    cost, seconds = scaled_up(calls, pace, pilot)
+    cost, busy, requests = (scaled_up(calls, pilot, key) for key in ("cost", "seconds", "served"))
+    times = [busy and busy / pace.concurrency, pace.rpm and (requests or calls) / pace.rpm * 60]
+    ahead = forecast(calls, cost, variants + 1, rules, question.max_calls)
     return Plan(
-        cases,
-        effect,
-        replace(forecast(calls, cost, variants + 1, rules, question.max_calls), seconds=seconds),
-        question.power,
-        variants,
-        spread if graded else max(spread, effect or 0),
-        graded,
-        gate or None,
-        rules.stop_early,
-        rules.alpha,
-        min((c.pairs for c in compared), default=None),
-        pilot.rules.unit if pilot else None,
+        cases=cases,
+        effect=found,
+        forecast=replace(ahead, seconds=max(filter(None, times), default=None)),
+        variants=variants,
+        disagreement=spread if graded else max(spread, found or 0),
+        graded=graded,
+        gate_margin=gate or None,
+        pilot_pairs=min((c.pairs for c in compared), default=None),
+        unit=pilot.rules.unit if pilot else None,
+        **picked(question, "power") | picked(rules, "stop_early alpha"),
     )
 
 
-def scaled_up(
-    calls: int, pace: CallOptions, pilot: Findings | None
-) -> tuple[float | None, float | None]:
-    """A pilot's cost and time for each reply, its judging included, scaled to the full run."""
+def scaled_up(calls: int, pilot: Findings | None, figure: str) -> float | None:
+    """A pilot's figure for each reply, its judging included, scaled to the full run."""
     sources = [variant.usage for variant in pilot.variants] if pilot else []
     replies = sum(source.served for source in sources)
     sources += [pilot.judge.usage] if pilot and pilot.judge else []
-
-    def scaled(figure: str) -> float | None:
-        whole = total(getattr(source, figure) for source in sources)
-        return None if not replies or whole is None else whole / replies * calls
-
-    busy = scaled("seconds")
-    paced = pace.rpm and (scaled("served") or calls) / pace.rpm * 60
-    times = [busy and busy / pace.concurrency, paced]
-    return scaled("cost"), max(filter(None, times), default=None)
+    whole = total(getattr(source, figure) for source in sources)
+    return None if not replies or whole is None else whole / replies * calls
 
 
 def plan_report(plan: Plan) -> Blocks:
@@ -154,23 +131,17 @@ PLAN = """How many cases does it take, and how many calls and days?
 
 
 def plan_command(report: Callable[..., Result], command: Command) -> Result:
-    groups = {
-        "the question": flags_of(Question),
-        "the run": flags_of(
-            Rules,
-            CallOptions,
-            only="alpha stop_early pick_best fail_if goal margin unit concurrency rpm",
-        )
-        | {"price": MODEL_FLAGS["price"]},
-        "output": flags_of(Output, without="details"),
-    }
+    weighed = "alpha stop_early pick_best fail_if goal margin unit concurrency rpm price"
+    run = flags_of(Rules, CallOptions, Variant, only=weighed)
+    output = flags_of(Output, without="details")
+    groups = {"the question": flags_of(Question), "the run": run, "output": output}
     files, options = command.parse(parser := Parser("plan [flags]", PLAN, groups), skip=1)
     if len(files) + ("pilot" in options) > 1:
         parser.error("plan takes one pilot log")
+    for name in ("power", "disagreement"):
+        options |= {name: options[name] / 100} if 1 < options.get(name, 0) <= 100 else {}
     question, rules = take(Question, options), take(Rules, options)
-    pace = take(CallOptions, options)
-    log = question.pilot or next(iter(files), None)
-    found = plan(
-        question, rules, pace, report(log, unit=rules.unit, **options)._found if log else None
-    )
+    pace, log = take(CallOptions, options), question.pilot or next(iter(files), None)
+    pilot = report(log, unit=rules.unit, **options)._found if log else None
+    found = plan(question, rules, pace, pilot)
     return Result(found, lambda full: plan_report(found), lambda: [as_json(found)])

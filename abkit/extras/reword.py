@@ -1,10 +1,11 @@
 """Rewordings of a prompt that keep its meaning, made by rule, and how much they matter."""
 
-import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby, product
 
 from abkit.analysis.scorecard import Scorecard, check, known_mean
 from abkit.base.errors import InputError
@@ -24,27 +25,21 @@ POINTS_AT_LABEL = r"(?i)\b(respectively|first|second|last|former|latter|order)\b
 POINTS_AT_INPUT = r"(?i)\b(above|below|following|follows|preceding|previous|next)\b"
 
 
-@frozen
-class Edit:
-    name: str
-    apply: Callable[[str], str]
+Edit = Callable[[str], str]
 
 
-def swap(name: str, pattern: str, new: str | Callable[[re.Match[str]], str]) -> Edit:
-    return Edit(name, lambda text: re.sub(pattern, new, text))
+def swap(pattern: str, new: str | Callable[[re.Match[str]], str]) -> Edit:
+    return partial(re.sub, pattern, new)
 
 
-def reorder_labels(name: str, arrange: Callable[[list[str]], list[str]]) -> Edit:
+def reorder_labels(arrange: Callable[[list[str]], list[str]], text: str) -> str:
     def rearranged(listing: re.Match[str]) -> str:
         labels = iter(arrange(re.findall(LABEL, listing[0])))
         return re.sub(LABEL, lambda _: next(labels), listing[0])
 
-    def apply(text: str) -> str:
-        # Only a list that ends its sentence: whatever follows it may belong to the last label.
-        whole = rf"""(?m)(?<!not ){LISTING}(?=["'`]?(?:[.?!]|$|: ?["']?{FIELD}))"""
-        return text if re.search(POINTS_AT_LABEL, text) else re.sub(whole, rearranged, text)
-
-    return Edit(name, apply)
+    # Only a list that ends its sentence: whatever follows it may belong to the last label.
+    whole = rf"""(?m)(?<!not ){LISTING}(?=["'`]?(?:[.?!]|$|: ?["']?{FIELD}))"""
+    return text if re.search(POINTS_AT_LABEL, text) else re.sub(whole, rearranged, text)
 
 
 def move_input(text: str) -> str:
@@ -66,33 +61,23 @@ def move_input(text: str) -> str:
     return "\n".join(["\n\n".join(parts), *cue])
 
 
-# A rewording takes at most one edit from each group. They are applied in this order.
-GROUPS = [
-    [Edit("instruction and input swapped", move_input)],
-    [
-        reorder_labels("labels reversed", lambda labels: labels[::-1]),
-        reorder_labels("first label last", lambda labels: labels[1:] + labels[:1]),
-        reorder_labels("last label first", lambda labels: labels[-1:] + labels[:-1]),
-    ],
-    [
-        swap("headings in capitals", HEADING, lambda heading: heading[0].upper()),
-        swap("headings in lower case", HEADING, lambda heading: heading[0].lower()),
-    ],
-    [
-        swap("no full stop at line ends", r"(?m)(?<![.\d])\.$", ""),
-        swap("no comma before and/or", r",(?= (?:and|or) )", ""),
-    ],
-    [
-        swap("blank lines removed", r"\n\n+", "\n"),
-        swap("an extra blank line", r"\n+", r"\g<0>\n"),
-        swap("a line for each sentence", r"(?<=[^\W\d_]{2}[.?!]) (?=[A-Z])", "\n"),
-    ],
-    [
-        swap("a dash before the input", SEPARATOR, " - "),
-        swap("the input on its own line", SEPARATOR, ":\n"),
-        swap("a space before the colon", SEPARATOR, " : "),
-    ],
-]
+# Each edit with its group. A rewording takes at most one from each, and applies them in this order.
+EDITS: dict[str, tuple[str, Edit]] = {
+    "instruction and input swapped": ("order", move_input),
+    "labels reversed": ("labels", partial(reorder_labels, lambda some: some[::-1])),
+    "first label last": ("labels", partial(reorder_labels, lambda some: some[1:] + some[:1])),
+    "last label first": ("labels", partial(reorder_labels, lambda some: some[-1:] + some[:-1])),
+    "headings in capitals": ("case", swap(HEADING, lambda heading: heading[0].upper())),
+    "headings in lower case": ("case", swap(HEADING, lambda heading: heading[0].lower())),
+    "no full stop at line ends": ("marks", swap(r"(?m)(?<![.\d])\.$", "")),
+    "no comma before and/or": ("marks", swap(r",(?= (?:and|or) )", "")),
+    "blank lines removed": ("lines", swap(r"\n\n+", "\n")),
+    "an extra blank line": ("lines", swap(r"\n+", r"\g<0>\n")),
+    "a line for each sentence": ("lines", swap(r"(?<=[^\W\d_]{2}[.?!]) (?=[A-Z])", "\n")),
+    "a dash before the input": ("separator", swap(SEPARATOR, " - ")),
+    "the input on its own line": ("separator", swap(SEPARATOR, ":\n")),
+    "a space before the colon": ("separator", swap(SEPARATOR, " : ")),
+}
 
 
 def protect(template: str, labels: list[str]) -> tuple[str, dict[int, str]]:
@@ -114,22 +99,19 @@ def protect(template: str, labels: list[str]) -> tuple[str, dict[int, str]]:
 
 def rewordings(template: str, labels: list[str], wanted: int, seed: int) -> list[tuple[str, str]]:
     """Distinct rewordings with the edits that made them. Single edits come first: they explain."""
-    text, originals = protect(template, labels)
-    choices = itertools.product(*([None, *group] for group in GROUPS))
-    recipes = [[edit for edit in choice if edit] for choice in choices]
-    recipes.sort(key=lambda edits: (len(edits), digest([seed, [edit.name for edit in edits]])))
-    found = {template: ""}
-    for edits in recipes:
+    (text, originals), found = protect(template, labels), {template: ""}
+    groups = [[None, *names] for _, names in groupby(EDITS, lambda name: EDITS[name][0])]
+    recipes = (list(filter(None, choice)) for choice in product(*groups))
+    for names in sorted(recipes, key=lambda names: (len(names), digest([seed, names]))):
         edited = text
-        for edit in edits:
-            edited = edit.apply(edited)
-        found.setdefault(edited.translate(originals), ", ".join(edit.name for edit in edits))
+        for name in names:
+            edited = EDITS[name][1](edited)
+        found.setdefault(edited.translate(originals), ", ".join(names))
         if len(found) > wanted:
             return list(found.items())[1:]
-    raise InputError(
-        f"this prompt gives only {len(found) - 1} distinct rewordings; lower --reword, or give "
-        "it more to vary, such as a heading, a list of the labels or a second line"
-    )
+    problem = f"this prompt gives only {len(found) - 1} distinct rewordings; lower --reword"
+    more = "a heading, a list of the labels or a second line"
+    raise InputError(f"{problem}, or give it more to vary, such as {more}")
 
 
 @frozen
@@ -166,28 +148,24 @@ def wording_spread(rows: Sequence[Sequence[float]], names: Sequence[str]) -> Spr
 
 def expected_range(draws: int) -> float:
     """The mean of largest minus smallest among standard normal draws."""
-    step = 0.05
-    points = (i * step for i in range(-200, 201))
-    return step * sum(1 - normal_sf(x) ** draws - normal_sf(-x) ** draws for x in points)
+    points = (i / 20 for i in range(-200, 201))
+    return sum(1 - normal_sf(x) ** draws - normal_sf(-x) ** draws for x in points) / 20
 
 
 def spread_of(card: Scorecard, name: str | None, edits: Mapping[str, str | None]) -> Spread | None:
     """Of the valid rate or a check, on the units that every wording answered."""
     names, measure = card.spec.names, check(name)
-    means = (
-        [known_mean(s for n in unit for s in measure(card.outcomes[v][n])) for v in names]
-        for unit in card.units(*names)
-    )
-    whole = [[mean or 0.0 for mean in row] for row in means if None not in row]
+    whole = []
+    for unit in card.units(*names):
+        row = [known_mean(s for n in unit for s in measure(card.outcomes[v][n])) for v in names]
+        whole += [] if None in row else [[mean or 0.0 for mean in row]]
     if len(whole) < 2:
         return None
     spread = wording_spread(whole, names)
     real = spread.p < card.rules.alpha
-    text = (
-        f"Wording {'moves' if real else 'is not shown to move'} the {name or 'valid rate'}: the "
-        f"spread is {spread.observed * 100:.1f} points, where noise alone gives "
-        f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
-    )
+    text = f"Wording {'moves' if real else 'is not shown to move'} the {name or 'valid rate'}: "
+    text += f"the spread is {spread.observed * 100:.1f} points, where noise alone gives "
+    text += f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
     if spread.observed and not card.rules.pick_best:  # A race names its own leader.
         best, worst = (f"{v} ({edits[v] or 'the original'})" for v in (spread.best, spread.worst))
         text += f" Best: {best}. Worst: {worst}."

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -97,14 +97,6 @@ def load_cases(
     if not cases:
         raise InputError(f"{name} has no cases; it needs column names and one row for each case")
     return list(cases.values())
-
-
-def check_cases(cases: Iterable[Case], checks: Sequence[Check]) -> None:
-    bad = Problems()
-    for case in cases:
-        if any(isinstance(bad.attempt(check, case), MissingColumn) for check in checks):
-            break
-    bad.raise_any()
 
 
 def given_rows(source: Iterable[Mapping[str, Any]]) -> Rows:

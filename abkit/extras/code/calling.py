@@ -83,10 +83,9 @@ class CodeModel(Model):
 
     def check(self) -> None:
         if self.variant.command and not self.program():
-            raise InputError(
-                f"prompt {self.variant.name}: cannot run {self.variant.command[0]!r}; check the "
-                "first word of its command, and give each word its own quotes"
-            )
+            problem = f"prompt {self.variant.name}: cannot run {self.variant.command[0]!r}"
+            fix = "check the first word of its command, and give each word its own quotes"
+            raise InputError(f"{problem}; {fix}")
 
     def ask(self, case: Case) -> Reply:
         fields = Fields(copy.deepcopy(case.without(self.hidden)))
@@ -175,7 +174,7 @@ def reply_of(function: Callable[[Any], Any], argument: Any) -> Reply:
     return Reply(text, "ok", None, latency, sent, received, cost, tool_calls=calls)
 
 
-def own(name: str, function: Function | None, attempt: Attempt) -> Mark:
+def own_score(name: str, function: Function | None, attempt: Attempt) -> Mark:
     """The user's function. Its results go in the log, so that `report` need not run it."""
     if attempt.answer is None:
         return Mark(0.0, "no_answer", checks={OTHERS: 0.0})

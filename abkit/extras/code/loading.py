@@ -1,7 +1,6 @@
 """Loading the user's code, and fingerprinting it, so that a log lends no replies of older code."""
 
 import ast
-import contextlib
 import dis
 import hashlib
 import inspect
@@ -11,7 +10,7 @@ import runpy
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import chdir, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, product
@@ -37,12 +36,11 @@ class Fingerprint(str):
     whole = True  # It covers all of the user's code that makes the reply.
 
 
-def fingerprint(
-    parts: Any, modules: Iterable[Path], older: Iterable[Any], whole: bool
-) -> Fingerprint:
-    imported = sorted(content(path, b"\n") for path in modules)
+def fingerprint(parts: Any, modules: Iterable[Path] | None, older: Iterable[Any]) -> Fingerprint:
+    """There are no `modules` for a command, whose imports cannot be seen."""
+    imported = sorted(content(path, b"\n") for path in modules or ())
     mark = Fingerprint(digest([parts, imported] if imported else parts))
-    mark.older, mark.whole = list(map(digest, older)), whole
+    mark.older, mark.whole = list(map(digest, older)), modules is not None
     return mark
 
 
@@ -52,15 +50,14 @@ def of_files(words: Sequence[str], folder: Path, modules: Iterable[Path] | None)
     def parts(line_end: bytes | None) -> list[str]:
         return [content(folder / w, line_end) if os.path.isfile(folder / w) else w for w in words]
 
-    older = map(parts, (None, b"\n", b"\r\n"))
-    return fingerprint(parts(b"\n"), modules or (), older, whole=modules is not None)
+    return fingerprint(parts(b"\n"), modules, map(parts, (None, b"\n", b"\r\n")))
 
 
 def of_function(function: Any) -> Fingerprint:
     used: set[Path] = set()
     parts = essence(function, used, portable=True)
-    modules = used.union(*map(imported_by, used))
-    return fingerprint(parts, modules, [essence(function, set(), portable=False)], whole=True)
+    older = [essence(function, set(), portable=False)]
+    return fingerprint(parts, used.union(*map(imported_by, used)), older)
 
 
 def content(path: Path, line_end: bytes | None) -> str:
@@ -72,10 +69,8 @@ def content(path: Path, line_end: bytes | None) -> str:
 
 def roots_of(path: Path) -> list[Path]:
     """Where a file's imports are found: beside it, above its package, and in the current folder."""
-    above = next(
-        folder for folder in path.absolute().parents if not (folder / "__init__.py").exists()
-    )
-    return [path.absolute().parent, above, Path.cwd()]
+    folders = path.absolute().parents
+    return [folders[0], next(f for f in folders if not (f / "__init__.py").exists()), Path.cwd()]
 
 
 def imported_by(path: Path) -> set[Path]:
@@ -104,9 +99,8 @@ def modules_named(tree: ast.AST, file: Path, roots: list[Path]) -> set[Path]:
 
 
 def is_users(path: Path) -> bool:
-    libraries = [sysconfig.get_path("stdlib"), "site-packages", "dist-packages"]
-    libraries.append(str(HOME / "abkit"))
-    return os.path.isfile(path) and not any(part in str(path.resolve()) for part in libraries)
+    others = [sysconfig.get_path("stdlib"), "site-packages", "dist-packages", str(HOME / "abkit")]
+    return os.path.isfile(path) and not any(part in str(path.resolve()) for part in others)
 
 
 def source_of(code: CodeType) -> Any:
@@ -132,11 +126,9 @@ def resumed(variants: list[Variant], logs: list[Any]) -> tuple[list[Variant], li
         code = next((mark for mark in marks if as_text([mark, v.version]) in known), None)
         found.append(replace(v, code=code) if code else v)
         blind += [v.name] if code and not getattr(code, "whole", False) else []
-    warning = (
-        f"The logged replies of {listing(blind)} are reused, and the kit cannot see all that they "
-        "depend on. If any of it has changed, raise version in the prompt's or experiment's file."
-    )
-    return found, [warning] if blind else []
+    fact = f"The logged replies of {listing(blind)} are reused, and the kit cannot see all that"
+    fix = "If any of it has changed, raise version in the prompt's or experiment's file."
+    return found, [f"{fact} they depend on. {fix}"] if blind else []
 
 
 def essence(value: Any, used: set[Path], portable: bool, seen: frozenset[int] = frozenset()) -> Any:
@@ -170,12 +162,9 @@ def essence(value: Any, used: set[Path], portable: bool, seen: frozenset[int] = 
     modules = (inspect.getmodule(outer[name]) for name in names)
     files = {getattr(module, "__file__", None) for module in modules} - {outer.get("__file__")}
     used.update(Path(file).resolve() for file in files if file and is_users(Path(file)))
-    local = tuple(
-        outer[name]
-        for name in names
-        if name in value.__code__.co_freevars
-        or getattr(outer[name], "__globals__", value.__globals__) is value.__globals__
-    )
+    home, enclosed = value.__globals__, value.__code__.co_freevars
+    own = (n for n in names if n in enclosed or getattr(outer[n], "__globals__", home) is home)
+    local = tuple(outer[name] for name in own)
     defaults = (value.__defaults__, tuple((value.__kwdefaults__ or {}).items()))
     return inner((value.__code__, defaults, local))
 
@@ -212,7 +201,7 @@ def load_function(spec: str, arguments: str) -> Callable[..., Any]:
     import_from(roots)
     module = ".".join([*beside.relative_to(above).parts, "<run_path>"])
     try:
-        with contextlib.chdir(os.curdir):  # Our own paths must keep their meaning.
+        with chdir(os.curdir):  # Our own paths must keep their meaning.
             function = runpy.run_path(os.path.abspath(path), run_name=module).get(name)
             folder = os.getcwd()
     except KeyboardInterrupt:

@@ -9,7 +9,7 @@ from abkit.analysis.doubt import Doubt
 from abkit.analysis.recount import LUCKY
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.errors import InputError
-from abkit.base.records import compact, frozen
+from abkit.base.records import compact, frozen, picked
 from abkit.base.text import digest, find_name, listing, one_line, plain_name
 from abkit.calls.model import NO_REPLY, Reply
 from abkit.inputs.cases import Case, in_units, shuffled
@@ -18,7 +18,7 @@ from abkit.running.log import RunLog
 from abkit.running.logfile import reply_record
 from abkit.running.rules import Rules
 from abkit.running.run import Run
-from abkit.running.spec import PREFERENCE, Keys, Marking, RunSpec
+from abkit.running.spec import PREFERENCE, Marking, RunSpec
 from abkit.scoring.outcome import Attempt, Mark, Part
 from abkit.scoring.parts import compare_text
 
@@ -91,21 +91,13 @@ def usable_scores(rows: list[Row], where: str, chosen: str | None) -> list[str]:
     return list(dict.fromkeys([primary, *usable]))
 
 
-def score_notes(rows: list[Row], scores: list[str]) -> Iterator[str]:
-    if scores and scores[0] != "score" and len(names := score_names(rows)) > 1:
+def warnings_about(rows: list[Row], scores: list[str], variants: list[str]) -> Iterator[str]:
+    names, first = score_names(rows) if scores else [], dict[str, str]()
+    if len(names) > 1 and scores[0] != "score":
         yield f"Of {listing(names)}, {scores[0]} decides; --score takes another of them."
-    if scores and (left := [name for name in score_names(rows) if name not in scores]):
+    if left := [name for name in names if name not in scores]:
         yield f"Left out, as not from 0 to 1: {listing(left)}."
-
-
-def doubts_about(rows: list[Row]) -> list[str]:
-    doubts = Counter(row.doubt.as_json() for row in rows if row.doubt)
-    return [doubt for doubt, times in doubts.items() if times > LUCKY * len(rows)]
-
-
-def lookalikes(names: list[str]) -> Iterator[str]:
-    first: dict[str, str] = {}
-    for name in names:
+    for name in variants:
         if (other := first.setdefault(plain_name(name).rstrip("."), name)) != name:
             yield f"The variants {other!r} and {name!r} look alike. If they are one, spell them so."
 
@@ -134,29 +126,21 @@ def spared(cases: list[Case], exported: Exported, where: str) -> Iterable[Case]:
 
 
 def build(
-    rows: list[Row],
-    where: str,
-    marking: Marking,
-    seed: int,
-    exported: Exported | None,
-    chosen: str | None,
+    rows: list[Row], where: str, marking: Marking, seed: int, exported: Exported, chosen: str | None
 ) -> Run:
     names = names_of(list(dict.fromkeys(row.traits for row in rows)))
-    if len(names) < (1 if exported else 2):
-        raise InputError(
-            f"{where} has rows for fewer than two variants; give a file for each variant, or a "
-            "table with a variant column"
-        )
+    if len(names) < (1 if exported.cases else 2):
+        fix = "give a file for each variant, or a table with a variant column"
+        raise InputError(f"{where} has rows for fewer than two variants; {fix}")
     scores = [] if marking.name in ("exact", "people") else usable_scores(rows, where, chosen)
     store, firsts = RunLog(None), dict[str, Row]()
     calls: dict[str, dict[str, list[str]]] = {name: {} for name in names.values()}
     for row in sorted(rows, key=lambda row: row.same is None):
         first = firsts.setdefault(row.case.id, row)
         if row.same and first.same != row.same:
-            raise InputError(
-                f"{row.case.place}: case {row.case.id} has another {row.same[0]} at "
-                f"{first.case.place}; compare results on the same cases, each with its own id"
-            )
+            problem = f"case {row.case.id} has another {row.same[0]} at {first.case.place}"
+            fix = "compare results on the same cases, each with its own id"
+            raise InputError(f"{row.case.place}: {problem}; {fix}")
         name, reply = names[row.traits], reply_of(row, scores, marking.name == PREFERENCE)
         keys = calls[name].setdefault(row.case.id, [])
         # The content is in the key, so that nothing is kept of a row that has since been edited.
@@ -167,33 +151,29 @@ def build(
             store.ratings[frozenset(pair)] = pair[row.rating > 0] if row.rating else None
 
     cases = shuffled((row.case for row in firsts.values()), seed)
-    if exported:
+    if exported.cases:
         cases.sort(key=lambda case: firsts[case.id].order)
         cases += spared(list(cases), exported, where)
-    exported = exported or Exported()
     variants = [name for name in dict.fromkeys([*exported.variants, *calls]) if name in calls]
-    columns: dict[str, list[Keys]] = {
-        name: [calls[name].get(case.id, ("absent",)) for case in cases] for name in variants
-    }
+    columns = {name: [calls[name].get(c.id, ["absent"]) for c in cases] for name in variants}
+    doubts = Counter(row.doubt.as_json() for row in rows if row.doubt)
+    common = [doubt for doubt, times in doubts.items() if times > LUCKY * len(rows)]
     spec = RunSpec(
-        [Variant(name, "") for name in variants],
-        cases,
-        columns,
-        exported.rules,
-        marking,
+        variants=[Variant(name, "") for name in variants],
+        cases=cases,
+        keys=columns,
+        scoring=marking,
         seed=seed,
         repeats=max(len(keys) for column in columns.values() for keys in column),
-        recorded=exported.recorded,
-        holds=exported.holds or dict.fromkeys(variants, doubts_about(rows) if scores else []),
-        tried=exported.tried,
-        warnings=[*score_notes(rows, scores), *lookalikes(variants)],
+        holds=exported.holds or dict.fromkeys(variants, common if scores else []),
+        warnings=list(warnings_about(rows, scores, variants)),
+        **picked(exported, "rules recorded tried"),
     )
     return Run(spec, store)
 
 
 def given(attempt: Attempt) -> Mark:
-    reply = attempt.reply
-    if reply.score is None:
+    if (reply := attempt.reply).score is None:
         return Mark(None, "judge_error", "the table has no preference")
     return Mark(reply.score, checks=reply.checks)
 
@@ -203,9 +183,6 @@ def stand_in(card: Scorecard, names: Sequence[str]) -> Part | None:
     sample = range(min(100, card.reached(*names)))
     made = [(a, o) for name in names for n in sample for a, o in card.attempts(name, n)]
     made = [(a, o) for a, o in made if o.score is not None and a.answer and a.expected is not None]
-    for part in (
-        partial(compare_text, name, ()) for name in ("exact", "loose", "contains", "number")
-    ):
-        if made and mean([part(attempt).score == o.score for attempt, o in made]) >= 0.9:
-            return part
-    return None
+    parts = (partial(compare_text, name, ()) for name in ("exact", "loose", "contains", "number"))
+    alike = (p for p in parts if made and mean([p(a).score == o.score for a, o in made]) >= 0.9)
+    return next(alike, None)

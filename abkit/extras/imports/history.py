@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from abkit.analysis.contest import Contrast
 from abkit.analysis.doubt import Gate
@@ -65,8 +66,7 @@ class History:
 
 
 def night_of(result: Result) -> Night:
-    card = result._rows
-    assert isinstance(card, Scorecard)
+    card = cast(Scorecard, result._rows)
     dates = (h.get("date") for h in card.store.headers if h.get("plan") == card.spec.plan)
     marks = [content_id(case.fields) for case in card.cases]
     scores = {}
@@ -79,20 +79,17 @@ def night_of(result: Result) -> Night:
 def is_same_prompt(a: VariantSummary, b: VariantSummary) -> bool:
     """It may have been renamed or edited, but not both. A letter is only a position."""
     texts = [(text_of(v.settings), v.settings.code, v.settings.model) for v in (a, b)]
-    return texts[0] == texts[1] or (
-        a.name == b.name and (len(a.name) > 1 or texts[0][:2] == texts[1][:2])
-    )
+    is_edited = a.name == b.name and (len(a.name) > 1 or texts[0][:2] == texts[1][:2])
+    return is_edited or texts[0] == texts[1]
 
 
 def continues(earlier: Entry, entry: Entry) -> bool:
+    a, b = earlier.night, entry.night
+    if a is b or a.found.scorer != b.found.scorer or len(earlier.variants) != len(entry.variants):
+        return False
     old, new = (e.night.scores[e.variants[0].name].keys() for e in (earlier, entry))
     same_cases = 2 * len(old & new) >= min(len(old), len(new))
-    alike = (
-        earlier.night.found.scorer == entry.night.found.scorer and earlier.night is not entry.night
-    )
-    same_size = len(earlier.variants) == len(entry.variants)
-    same_prompts = same_size and all(map(is_same_prompt, earlier.variants, entry.variants))
-    return same_cases and alike and same_prompts
+    return same_cases and all(map(is_same_prompt, earlier.variants, entry.variants))
 
 
 def falls(earlier: Entry, entry: Entry) -> Iterator[str]:
@@ -133,10 +130,8 @@ def history_report(history: History) -> Blocks:
     for run in runs:
         if run.flipped_from and run.decision:
             c, held = run.decision.contrast, run.action == "hold"
-            change = f"from {run.flipped_from} to {c.verdict} on {run.night.date[:10]}"
-            text = (
-                f"The verdict on {c.variant} flipped {change}{', but it is held' if held else ''}."
-            )
+            text = f"The verdict on {c.variant} flipped from {run.flipped_from} to {c.verdict}"
+            text += f" on {run.night.date[:10]}{', but it is held' if held else ''}."
             news.append(Text(text, "undecided" if held else say.TONES.get(c.verdict, "undecided")))
         news += (Text(sentence, "bad") for sentence in run.fallen)
     calm = "No verdict flipped and no score is shown to have fallen between these runs."

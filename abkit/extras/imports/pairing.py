@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from abkit.analysis.doubt import Doubt
 from abkit.base.errors import InputError
-from abkit.base.records import Json, frozen
+from abkit.base.records import frozen
 from abkit.base.text import digest, plain_name
 from abkit.calls.model import NOT_CALLED, Reply
 from abkit.inputs.cases import Case, shuffled
@@ -52,22 +51,18 @@ class Column:
     variant: Variant
     keys: dict[str, Keys]
 
-    @cached_property
-    def settings(self) -> Json:
-        return replace(self.variant, price=None).settings()
-
 
 def same_replies(store: Paired, a: Column, b: Column) -> bool:
     """Whether the two are one variant that was resumed, extended or reused."""
 
     def differ(one: str, other: str) -> bool:
         done = store.is_done(one) and store.is_done(other)
-        return own_key(one) != own_key(other) or (
-            done and store.reply(one).origin != store.reply(other).origin
-        )
+        made_twice = done and store.reply(one).origin != store.reply(other).origin
+        return made_twice or own_key(one) != own_key(other)
 
     shared = (zip(a.keys[c], b.keys[c], strict=False) for c in a.keys if c in b.keys)
-    return a.settings == b.settings and not any(differ(*pair) for pairs in shared for pair in pairs)
+    old, new = (replace(column.variant, price=None).settings() for column in (a, b))
+    return old == new and not any(differ(*pair) for pairs in shared for pair in pairs)
 
 
 def add_column(store: Paired, columns: dict[str, Column], new: Column) -> str:
@@ -100,10 +95,8 @@ def shared_columns(specs: list[RunSpec]) -> list[str]:
     for spec in specs:
         used = set(map(plain_name, columns_used(spec.variants, spec.cases[0])))
         if not shared & (used or shared - {"id"}):
-            raise InputError(
-                f"the cases of {spec.source or 'one run'} share no input column with the others, "
-                "so they cannot be paired; run the variants on one case file"
-            )
+            problem = f"the cases of {spec.source or 'one run'} share no input column"
+            raise InputError(f"{problem} with the others; run the variants on one case file")
     return sorted(shared)
 
 
@@ -150,14 +143,13 @@ def paired_logs(paths: Sequence[Path]) -> Run:
     # Where the data chose the end of a run, the interval must be one that holds at any moment.
     stop_early = any(spec.rules.adaptive for _, _, spec in runs)
     split = next((spec.rules.split for _, _, spec in runs if spec.rules.split == "dev"), None)
+    rules = replace(last.rules, baseline=None, stop_early=stop_early, pick_best=False, split=split)
     spec = replace(
         last,
         variants=[column.variant for column in columns.values()],
         cases=list(cases.values()),
         keys={name: [c.keys.get(mark, ()) for mark in cases] for name, c in columns.items()},
-        rules=replace(
-            last.rules, baseline=None, stop_early=stop_early, pick_best=False, split=split
-        ),
+        rules=rules,
         tried=sorted(tried - set(latest.values())),  # The variants here pay for themselves.
         holds=holds,
         picked=all(spec.picked for _, _, spec in runs),

@@ -80,10 +80,6 @@ def reply_with(text: Any, error: Any, *figures: Any) -> Reply:
     return Reply(said, kind, as_text(error) if error else None, *map(amount, figures))
 
 
-def test_name(row: Any) -> str:
-    return as_text(dig(row, "repeatGroupId") or f"test-{dig(row, 'testIdx')}")
-
-
 def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
     def place(item: tuple[int, Any]) -> list[float]:
         return [amount(dig(item[1], key)) or 0 for key in ("promptIdx", "testIdx")]
@@ -95,20 +91,19 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
     marks_apart = any(dig(row, "success") not in (None, dig(row, primary)) for row in records)
     tests, names, first_prompts = dict[str, Case](), dict[str, str](), dict[str, Any]()
     ordered, prompts = sorted(enumerate(records, 1), key=place), dict[str, set[str]]()
-    for _, row in ordered:  # Without the ids and times that a template may add.
-        sent = SERIAL.sub("#", as_text(dig(row, "prompt", "raw")))
-        prompts.setdefault(test_name(row), set()).add(sent)
-    for number, row in ordered:
-        name = test_name(row)
+    groups = [as_text(dig(r, "repeatGroupId") or f"test-{dig(r, 'testIdx')}") for _, r in ordered]
+    for name, (_, row) in zip(groups, ordered, strict=True):
+        sent = as_text(dig(row, "prompt", "raw"))  # A template may add ids and times to it.
+        prompts.setdefault(name, set()).add(SERIAL.sub("#", sent))
+    for name, (number, row) in zip(groups, ordered, strict=True):
         test, prompt = table(dig(row, "testCase")), prompts[name]
         given = table(dig(row, "vars") or test.get("vars"))
         if name not in tests:
             fields, check = given | table(test.get("metadata")), dig(test, "assert", 0)
             if re.fullmatch("equals|i?contains", str(dig(check, "type"))):
                 answer = dig(row, "gradingResult", "componentResults", 0, "metadata")
-                fields.setdefault(
-                    "expected", dig(answer, "renderedAssertionValue") or check.get("value")
-                )
+                rendered = dig(answer, "renderedAssertionValue")
+                fields.setdefault("expected", rendered or check.get("value"))
             # The turns of different conversations can have the same variables.
             if first_prompts.setdefault(digest(given), prompt) != prompt:
                 fields["prompt"] = max(prompt - first_prompts[digest(given)] or prompt)
@@ -117,25 +112,16 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
             # The same test again is a repeat, whatever its number.
             same = names.setdefault(digest([fields, test.get("assert")]), name) if given else name
             tests[name] = Case(same, fields, f"{path}, result", number)
-        traits = {
-            "prompt": dig(row, "prompt", "label"),
-            "provider": dig(row, "provider", "label") or dig(row, "provider", "id"),
-            "file": path.stem,
-            "folder": path.parent,
-            "index": dig(row, "promptIdx"),
-        }
+        provider = dig(row, "provider", "label") or dig(row, "provider", "id")
+        traits = {"prompt": dig(row, "prompt", "label"), "provider": provider, "file": path.stem}
+        traits |= {"folder": path.parent, "index": dig(row, "promptIdx")}
         # `error` is also set on a wrong answer, and a failed call has a score of 0.
         failed = dig(row, "failureReason") == 2 or dig(row, "response", "error")
         failed = failed or grader_failed(dig(row, "gradingResult"))
         usage, time = dig(row, "response", "tokenUsage"), amount(dig(row, "latencyMs"))
-        reply = reply_with(
-            dig(row, "response", "output"),
-            failed and (dig(row, "error") or "the call failed"),
-            time and time / 1000,
-            dig(usage, "prompt"),
-            dig(usage, "completion"),
-            dig(row, "cost"),
-        )
+        error = failed and (dig(row, "error") or "the call failed")
+        used = (time and time / 1000, dig(usage, "prompt"), dig(usage, "completion"))
+        reply = reply_with(dig(row, "response", "output"), error, *used, dig(row, "cost"))
         scores = scores_in({primary: dig(row, primary)})
         passed = scores_in({"success": dig(row, "success")} if marks_apart else {})
         scores = scores | passed | scores_in(dig(row, "namedScores")) | scores
@@ -173,9 +159,7 @@ def unzipped(path: Path) -> Json:
     except InputError:
         raise
     except Exception:  # Each kind of compression has errors of its own.
-        raise InputError(
-            f"{path} is damaged, or is not Inspect's log; if it is, {CONVERT}"
-        ) from None
+        raise InputError(f"{path} is damaged, or not Inspect's; if it is, {CONVERT}") from None
 
 
 def inspect_rows(path: Path, log: Any) -> list[Row]:
@@ -188,10 +172,8 @@ def inspect_rows(path: Path, log: Any) -> list[Row]:
     reducer = dig(about, "config", "epochs_reducer")
     reducer = dig(reducer, 0) if isinstance(reducer, list) else reducer
     if reducer not in (None, "mean") and dig(about, "config", "epochs") != 1:
-        fix = "report on a table of the reduced scores"
-        doubt = Doubt(
-            "reading", f"Inspect reduces epochs by {reducer}, and this averages them: {fix}"
-        )
+        fact = f"Inspect reduces epochs by {reducer}, and this averages them"
+        doubt = Doubt("reading", f"{fact}: report on a table of the reduced scores")
     for number, sample in enumerate(children(dig(log, "samples")), 1):
         output, target = dig(sample, "output"), dig(sample, "target")
         text = dig(output, "completion") or dig(output, "choices", 0, "message", "content") or ""
@@ -206,8 +188,8 @@ def inspect_rows(path: Path, log: Any) -> list[Row]:
         case = Case(as_text(dig(sample, "id")), fields, f"{path}, sample", number)
         values = {name: dig(s, "value") for name, s in table(dig(sample, "scores")).items()}
         time = str(dig(sample, "started_at") or about.get("created") or "")
-        row = Row(case, variant, reply, scores_in(values), ("target", target))
-        rows.append(replace(row, time=time, doubt=doubt))
+        same = ("target", target)
+        rows.append(Row(case, variant, reply, scores_in(values), same, time=time, doubt=doubt))
     if not rows:
         raise InputError(f"{path} holds no samples; run Inspect without --no-log-samples")
     # The samples that a cancelled run never reached are missing: they may be the slow, hard ones.

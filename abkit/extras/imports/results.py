@@ -1,14 +1,16 @@
 """Files and folders of results that are not our logs, recognised by their content."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from abkit.base.errors import InputError, Problems
 from abkit.base.records import Json
-from abkit.base.text import find_name, listing
+from abkit.base.text import find_name, listing, plain_name
 from abkit.extras.imports import sheets
 from abkit.extras.imports.builder import Exported, Row, build, score_names
 from abkit.extras.imports.peers import peer_rows
+from abkit.inputs.cases import Case
 from abkit.running.logfile import log_kind
 from abkit.running.run import Run
 from abkit.running.spec import GIVEN, PREFERENCE, Marking
@@ -38,8 +40,11 @@ def read_results(paths: Sequence[Path], options: Json) -> Run:
     chosen = options.pop("score") if options.get("score") in own else None
     rescore = any(name in options for name in ("score", "extract", "json_key"))
     stems = [path.stem for path, _ in files]
-    rows, bad, scorers = list[Row](), Problems(), set[str]()
-    exported: Exported | None = None
+    rows, bad, scorers, exported = list[Row](), Problems(), set[str](), Exported()
+
+    def add(read: Callable[[Case], list[Row]], row: Case) -> None:
+        rows.extend(read(row))
+
     for path, found in files:
         scorer = "exact" if rescore else GIVEN
         if found is None:
@@ -50,11 +55,14 @@ def read_results(paths: Sequence[Path], options: Json) -> Run:
             exported = sheets.exported_in(table) or exported
             if not find_name(table[0].fields, "score"):
                 scorer = "exact"
-            if sheets.is_preference(table) or (exported and exported.relative and not rescore):
-                scorer = "people" if exported and exported.people else PREFERENCE
+            columns = set(map(plain_name, table[0].fields))
+            paired = "preference" in columns and not columns & {"variant", "score", "output"}
+            if paired or (exported.relative and not rescore):
+                scorer = "people" if exported.people else PREFERENCE
             name = path.stem if stems.count(path.stem) == 1 else str(path)
-            found = sheets.result_rows(table, name, scorer in (GIVEN, PREFERENCE), expected, bad)
-        rows += found
+            scored = partial(sheets.score_rows, name, scorer in (GIVEN, PREFERENCE), expected)
+            bad.each(partial(add, sheets.preference_rows if paired else scored), table)
+        rows += found or []
         scorers.add(scorer)
     bad.raise_any()
     where = listing(map(str, paths), 3) if len(paths) > 1 else str(paths[0])

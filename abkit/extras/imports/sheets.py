@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from abkit.analysis.doubt import Doubt
 from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import cost
 from abkit.analysis.switching import TIMING, timed_apart
 from abkit.base.console import visible
-from abkit.base.errors import InputError, MissingColumn, Problems
-from abkit.base.records import Json, as_json, dig, from_json, unpacked
+from abkit.base.errors import InputError, Problems
+from abkit.base.records import Json, as_json, dig, from_json, picked, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, plain_name
 from abkit.calls.model import PROMPT_FAULTS, Reply
 from abkit.extras.imports.builder import Exported, Row
@@ -22,7 +22,6 @@ from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
 from abkit.inputs.variants import slots_of
 from abkit.reports.result import Result
-from abkit.running.log import RunLog
 from abkit.scoring.reading import calls_as_text
 
 FIGURES = ("latency", "input_tokens", "output_tokens", "cost")
@@ -30,25 +29,19 @@ COLUMNS = ("order", "id", "variant", "repeat", "score", "status", "output", "err
 CHECK_COLUMN = "check:"  # And the check's name.
 SETTINGS_COLUMN = "prompt_ab_settings"  # Filled on one row: what it takes to decide the same way.
 FORMULA = r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|\t)"
+GUARDED = re.compile(f"'{FORMULA}")
+Table = Iterator[Case]
 VERDICTS = {"true": 1, "pass": 1, "yes": 1, "false": 0, "fail": 0, "no": 0}
-NEEDS = (
-    "a results table needs id, variant, and either score or output and expected (from promptfoo, "
-    "export JSON with -o results.json)"
-)
+NEEDS = "a results table needs id, variant, and either score or output and expected"
+NEEDS += " (from promptfoo, export JSON with -o results.json)"
 LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
 
 
-def unguarded_rows(
-    path: Path, wanted: Iterable[str], encoding: str | None, bad: Problems
-) -> Iterator[Case]:
+def unguarded_rows(path: Path, wanted: Sequence[str], encoding: str | None, bad: Problems) -> Table:
     """The rows of a table, without the apostrophes that kept text from running as formulas."""
-
-    def unguard(value: Any) -> Any:
-        guarded = isinstance(value, str) and value[:1] == "'" and re.match(FORMULA, value)
-        return value[1:] if guarded else value
-
-    for place, number, row in read_rows(path, list(wanted), encoding, bad, NEEDS):
-        yield Case("", {name: unguard(value) for name, value in row.items()}, place, number)
+    for place, number, row in read_rows(path, wanted, encoding, bad, NEEDS):
+        guarded = {k: v[1:] for k, v in row.items() if isinstance(v, str) and GUARDED.match(v)}
+        yield Case("", row | guarded, place, number)
 
 
 def number_in(value: Any) -> float | None:
@@ -66,10 +59,9 @@ def score_in(row: Case, column: str = "score", low: int = 0) -> float | None:
         return None
     score = VERDICTS.get(fold(as_text(value)), number_in(value)) if not low else number_in(value)
     if score is None or not low <= score <= 1:
-        raise InputError(
-            f"{row.place}: the {column} {value!r:.40} is not from {low} to 1"
-            f"{'' if low else ', or true or false'}; rescale it, or leave it empty if there is none"
-        )
+        problem = f"the {column} {value!r:.40} is not from {low} to 1"
+        problem += "" if low else ", or true or false"
+        raise InputError(f"{row.place}: {problem}; rescale it, or leave it empty if there is none")
     return float(score)
 
 
@@ -79,10 +71,9 @@ def exported_in(table: list[Case]) -> Exported | None:
             if dig(settings := unpacked(cell), "experiment"):
                 raise InputError(f"{row.place}: a live experiment; report on it with ab_live.py")
             try:
-                exported: Exported = from_json(Exported, settings)
+                return cast(Exported, from_json(Exported, settings))
             except ValueError:
                 raise InputError(f"{row.place}: {SETTINGS_COLUMN} was edited; empty it") from None
-            return exported
     return None
 
 
@@ -107,7 +98,7 @@ def reply_in(row: Case, scored: bool) -> Reply:
     return Reply("" if output is None else as_text(output), kind, error, *figures)
 
 
-def result_row(row: Case, file_name: str, scored: bool, expected: str) -> Row:
+def score_rows(file_name: str, scored: bool, expected: str, row: Case) -> list[Row]:
     """In a table with no variant column, the file is the variant."""
     name = row.fields.get(find_name(row.fields, "variant") or "", file_name)
     if is_blank(name):
@@ -119,12 +110,7 @@ def result_row(row: Case, file_name: str, scored: bool, expected: str) -> Row:
             scores.setdefault(column.removeprefix(CHECK_COLUMN), score_in(row, column))
     same = ("expected answer", None if scored else row.get(expected))
     traits = (("variant", as_text(name).strip()),)
-    return Row(case_in(row), traits, reply, scores, same, figure_in(row, "order") or 0)
-
-
-def is_preference(table: list[Case]) -> bool:
-    columns = set(map(plain_name, table[0].fields))
-    return "preference" in columns and not columns & {"variant", "score", "output"}
+    return [Row(case_in(row), traits, reply, scores, same, figure_in(row, "order") or 0)]
 
 
 def preference_rows(row: Case) -> list[Row]:
@@ -135,39 +121,21 @@ def preference_rows(row: Case) -> list[Row]:
         raise InputError(f"{row.place}: the rating {rating:g} is not -1, 0 or 1; correct it")
     first = Row(case, (("variant", "A"),), Reply(kind="scored"), {"score": 0.5})
     share = None if liking is None else (liking + 1) / 2
-    second = replace(first, traits=(("variant", "B"),), scores={"score": share}, rating=rating)
-    return [first, second]
-
-
-def result_rows(
-    table: list[Case], file_name: str, scored: bool, expected: str, bad: Problems
-) -> list[Row]:
-    rows, paired = list[Row](), is_preference(table)
-    for row in table:
-        try:
-            rows += (
-                preference_rows(row) if paired else [result_row(row, file_name, scored, expected)]
-            )
-        except InputError as error:
-            bad.add(error)
-            if isinstance(error, MissingColumn):
-                break
-    return rows
+    return [first, Row(case, (("variant", "B"),), first.reply, {"score": share}, rating=rating)]
 
 
 def as_csv(result: Result) -> Iterator[str]:
     if not isinstance(card := result._rows, Scorecard):
         return csv_lines(card())
     holds = {d.contrast.variant: d.holds for d in result._found.comparisons}
-    return csv_lines(exported_rows(card, card.store, holds))
+    return csv_lines(exported_rows(card, holds))
 
 
 def csv_lines(rows: Iterable[Json]) -> Iterator[str]:
     """CSV in which no text can run as a formula. The first row names the columns."""
 
     def line(values: Iterable[Any]) -> str:
-        buffer = io.StringIO()
-        csv.writer(buffer).writerow(map(cell, values))
+        csv.writer(buffer := io.StringIO()).writerow(map(cell, values))
         return buffer.getvalue()
 
     def cell(value: Any) -> Any:
@@ -202,20 +170,16 @@ def lasting(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> dict[str, 
     return reasons
 
 
-def exported_rows(
-    card: Scorecard, store: RunLog, holds: Mapping[str, Sequence[Doubt]]
-) -> Iterator[Json]:
+def exported_rows(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> Iterator[Json]:
     spec, checks = card.spec, card.check_names(*card.outcomes)
     names = dict.fromkeys(name for case in card.cases[: card.length] for name in case.fields)
     taken = (*COLUMNS, SETTINGS_COLUMN)
     columns = {name: f"case_{name}" if plain_name(name) in taken else name for name in names}
     columns.pop(find_name(names, "id") or "", None)
-    by, unit = (
-        n and columns.get(find_name(names, n) or "") for n in (spec.rules.by, spec.rules.unit)
-    )
-    rules = replace(spec.rules, by=by, unit=unit)
+    named = picked(spec.rules, "by unit").items()
+    renamed: Json = {rule: columns.get(find_name(names, n) or "") for rule, n in named if n}
     exported = Exported(
-        rules=rules,
+        rules=replace(spec.rules, **renamed),
         cases=len(spec.cases),
         variants=spec.names,
         recorded=spec.recorded,
@@ -231,7 +195,7 @@ def exported_rows(
         for variant in (v for v in spec.variants if n < len(card.outcomes[v.name])):
             made = zip(spec.keys[variant.name][n], card.outcomes[variant.name][n], strict=True)
             for repeat, (key, o) in enumerate(made, 1):
-                text = (reply := store.reply(key)).text or calls_as_text(reply)
+                text = (reply := card.store.reply(key)).text or calls_as_text(reply)
                 values = [n + 1, case.id, variant.name, repeat, o.score, o.status, text, o.error]
                 values += [o.latency, o.input_tokens, o.output_tokens, cost(o, variant.price)]
                 marks = {CHECK_COLUMN + name: next(iter(check(name)([o])), None) for name in checks}
