@@ -4,8 +4,8 @@
 from abkit.base.errors import exit_without
 
 try:
-    from abkit.extras.live.command import main
     from abkit.extras.live.experiment import LiveReply, PromptExperiment
+    from abkit.extras.live.report import main
 except ModuleNotFoundError:
     exit_without("live", __name__)
 

@@ -243,7 +243,8 @@ class Failures(KitTest):
         for errors, will_pass in ((2, True), (60, False)):
             pairs = ((group(50, 50), group(n, 100 - n, errors)) for n in range(60, 80))
             found = (
-                compare_groups(("a", "b"), *pair, (200, 200, 1), Rules(), None) for pair in pairs
+                compare_groups("ab", {"a": a, "b": b}, (200, 200, 1), Rules(), None)
+                for a, b in pairs
             )
             withheld = next(c for c in found if c.withheld)
             self.assertEqual(

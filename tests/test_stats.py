@@ -166,7 +166,9 @@ class Properties(unittest.TestCase):
                 for _ in range(40):
                     a.add(rng.random() < 0.5, 1, 0)
                     b.add(rng.random() < 0.5 + gain, 1, 0)
-                found = compare_groups("ab", a, b, (2 * a.users, 2000, 1), Rules(), None).verdict
+                found = compare_groups(
+                    "ab", {"a": a, "b": b}, (2 * a.users, 2000, 1), Rules(), None
+                ).verdict
                 if found in ("better", "worse"):
                     return found
             return None

@@ -70,12 +70,8 @@ def judge_variant(settings: Json, criteria: list[str], pairwise: bool) -> Varian
     properties: Json = dict.fromkeys(criteria, {"type": "integer", "enum": list(range(1, 11))})
     if pairwise:
         properties = {"winner": {"type": "string", "enum": ["first", "second", "tie"]}}
-    schema = {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    schema: Json = {"type": "object", "properties": properties, "required": list(properties)}
+    schema["additionalProperties"] = False
     return replace(Variant("the judge", PREFER if pairwise else RATE, schema=schema), **settings)
 
 
@@ -113,16 +109,12 @@ class Judge:
 
     def questions(self, attempt: Attempt) -> list[Question]:
         """None for an empty reply, or for a pair that agrees."""
-        marking, answer, sees = self.marking, attempt.answer, self.marking.sees
-        shown = (
-            attempt.case.without(["id"]) if sees is None else {n: attempt.case.get(n) for n in sees}
-        )
-        shown = {plain_name(name): value for name, value in shown.items()}
+        marking, answer, case = self.marking, attempt.answer, attempt.case
+        columns = case.without(["id"]) if marking.sees is None else marking.sees
+        shown = {plain_name(name): case.get(name) for name in columns}
+        fields = {"case": "\n".join(f"{name}: {as_text(value)}" for name, value in shown.items())}
+        fields["rubric"] = f"Rubric:\n{marking.rubric}\n\n" if marking.rubric else ""
         criteria = ", ".join(marking.criteria)
-        fields = {
-            "case": "\n".join(f"{name}: {as_text(value)}" for name, value in shown.items()),
-            "rubric": f"Rubric:\n{marking.rubric}\n\n" if marking.rubric else "",
-        }
         if not marking.uses("prefer"):
             shape = "{" + ", ".join(f'"{name}": N' for name in marking.criteria) + "}"
             # A reply cannot contain its own digest, so it cannot close its fence.
@@ -152,19 +144,8 @@ class Judge:
                 seen = attempt if self.scorer.relative else self.scorer.seen_by(check, attempt)
                 for question in self.questions(seen):
                     case = Case(trial.case.id, question.fields)
-                    validate = partial(self.validate, question)
+                    validate = partial(check_usable, question, self.model.variant.max_tokens)
                     yield Call(question.key, self.model, case, name, repeat, "judge", validate)
-
-    def validate(self, question: Question, reply: Reply) -> None:
-        try:
-            question.read(reply.text)
-        except ValueError as error:
-            cause, fix = f"unusable judge reply: {error}", "use a stronger judge"
-            if reply.kind == "cut_off" and self.model:
-                cap = self.model.variant.max_tokens
-                cause = f"the judge was cut off at {cap or 'its own limit of'} tokens"
-                fix = "raise --judge-max-tokens"
-            raise CallError("unusable", cause, fix) from None
 
     def rated(self, attempt: Attempt) -> Mark:
         """The share of its pair that a reply won. The baseline's is a half, as the reference."""
@@ -202,6 +183,17 @@ class Judge:
         if attempt.rival and not scores:  # An empty reply loses to any other.
             return Mark((1 + bool(attempt.answer) - bool(attempt.rival.answer)) / 2)
         return Mark(sum(scores) / len(scores) if scores else 0.5, calls=calls)
+
+
+def check_usable(question: Question, cap: int | None, reply: Reply) -> None:
+    try:
+        question.read(reply.text)
+    except ValueError as error:
+        cause, fix = f"unusable judge reply: {error}", "use a stronger judge"
+        if reply.kind == "cut_off":
+            cause = f"the judge was cut off at {cap or 'its own limit of'} tokens"
+            fix = "raise --judge-max-tokens"
+        raise CallError("unusable", cause, fix) from None
 
 
 def read_verdict(text: str, keys: list[str], judged: str) -> list[Any]:

@@ -115,10 +115,9 @@ def change_blocks(card: Scorecard, changes: Changes, *names: str) -> Blocks:
         made = (card.attempts(names[0], n) for n in range(card.length))
         said = [[gist(a) for a, o in repeats if o.kind not in NO_REPLY] for repeats in made]
         if varied := [len(set(texts)) > 1 for texts in said if len(texts) > 1]:
-            yield Text(
-                f"{names[0]} differs from itself across repeats in {sum(varied):,} of "
-                f"{count(len(varied), 'case')} ({mean(varied):.1%}), so that much is noise."
-            )
+            share = f"{sum(varied):,} of {count(len(varied), 'case')} ({mean(varied):.1%})"
+            fact = f"{names[0]} differs from itself across repeats in {share}"
+            yield Text(f"{fact}, so that much is noise.")
     items = []
     for d in changes.differences[:2]:
         case, texts = card.cases[d.position], (readable(card.store.reply(key)) for key in d.keys)

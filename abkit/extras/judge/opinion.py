@@ -8,76 +8,19 @@ from abkit.analysis.findings import SecondOpinion
 from abkit.analysis.holds import passes
 from abkit.analysis.scorecard import Leads, Scorecard, known_mean, mean
 from abkit.base.console import HOME, shell_words
-from abkit.base.records import picked
 from abkit.base.stats import wilson
 from abkit.base.text import count
-from abkit.extras.judge.differences import (
-    Changes,
-    Differ,
-    change_blocks,
-    changes_between,
-    draws_from_all,
-    hollow_agreement,
-    vote_on,
-)
-from abkit.extras.judge.preference import (
-    Opinion,
-    Preference,
-    rated_contrast,
-    ratings_to_settle,
-    tally_of_all,
-    tally_of_differences,
-    unrated_contrast,
-)
+from abkit.extras.judge import differences, preference
+from abkit.extras.judge.differences import Changes, draws_from_all, vote_on
+from abkit.extras.judge.preference import Preference, longer_wins
 from abkit.reports.document import Blocks, Table, Text
-from abkit.reports.phrases import confidence, point_span, points
-from abkit.running.rules import Rules
+from abkit.reports.phrases import confidence, point_span, points, rate_span
 
 SHARES = {
     "agreement": "The judge agreed with them in {:.0%} of those.",
     "order_changes": "The order of the replies changed the judge's verdict in {:.0%} of pairs.",
     "longer_won": "It preferred the longer reply in {:.0%} of the pairs that it decided.",
 }
-
-
-def longer_wins(card: Scorecard, *names: str) -> tuple[int, int]:
-    """Judges are known to favour long replies: how often the longer won, of how many pairs."""
-    won = []
-    for n, lead in enumerate(card.leads((names[0], names[1]))):
-        a, b = (sum(outcome.length for outcome in card.outcomes[name][n]) for name in names)
-        if a != b and lead:
-            won.append((lead > 0) == (b > a))
-    return sum(won), len(won)
-
-
-def with_preference(
-    card: Scorecard, contest: Contest, judged: Contrast, changes: Changes
-) -> tuple[Contrast, Preference]:
-    """The contrast that decides: people's, once there are enough ratings."""
-    names = contest.names
-    has_judge = card.relative and card.marking.name != "people" and judged.pairs > 0
-    count_up = tally_of_all if draws_from_all(card.store) else tally_of_differences
-    tally = count_up(card, names, changes, has_judge)
-    orders = [o.calls for o in card.all(names[1]) if len(o.calls) == 2 and o.score is not None]
-    wins, untied = longer_wins(card, *names) if has_judge else (0, 0)
-    alike = [float((j > 0) - (j < 0) == (y > 0) - (y < 0)) for j, y in tally.rated]
-    preference = Preference(
-        judge=Opinion(**picked(judged, "difference low high verdict")) if has_judge else None,
-        rated=tally.ratings,
-        to_rate=tally.to_rate,
-        agreement=known_mean(alike) if has_judge and not tally.to_rate else None,
-        order_changes=known_mean(float(a.score != b.score) for a, b in orders)
-        if has_judge
-        else None,
-        longer_won=wins / untied if untied else None,
-    )
-    if tally.to_rate:
-        waiting = card.relative and not has_judge
-        return unrated_contrast(tally, contest) if waiting else judged, preference
-    contrast, worth = rated_contrast(tally, contest)
-    is_open = contrast.verdict == "inconclusive" and tally.unrated
-    to_settle = ratings_to_settle(tally, contest) if is_open else None
-    return contrast, replace(preference, worth=worth, to_settle=to_settle)
 
 
 def peoples_leads(card: Scorecard, changes: Changes, unrated: float | None) -> Leads:
@@ -112,13 +55,13 @@ def judge_doubts(card: Scorecard, *names: str) -> Doubts:
 
 def second_opinion(contest: Contest, judged: Contrast) -> SecondOpinion:
     card, names, rules = contest.card, contest.names, contest.rules
-    changes = changes_between(card, *names)
-    c, liking = with_preference(card, contest, judged, changes)
+    changes = differences.changes_between(card, *names)
+    c, liking = preference.decided(contest, judged, changes)
     has_text = all(outcome.kind != "scored" for outcome in card.all(names[0]))
     differ = changes.differ(rules.alpha) if has_text else None
     blocks = list(preference_blocks(c, liking))
-    blocks += change_blocks(card, changes, *names) if differ else ()
-    doubts = list(hollow_agreement(changes)) if differ else []
+    blocks += differences.change_blocks(card, changes, *names) if differ else ()
+    doubts = list(differences.hollow_agreement(changes)) if differ else []
     opinion = SecondOpinion(c, doubts=doubts, blocks=blocks, preference=liking, differ=differ)
     if liking.rated and not liking.to_rate:
         return by_people(card, opinion, changes)
@@ -126,10 +69,8 @@ def second_opinion(contest: Contest, judged: Contrast) -> SecondOpinion:
         return before_ratings(card, opinion, changes)
     votes = sum(vote_on(card.store, *d.keys) or 0 for d in changes.differences)
     if votes < 0 and not draws_from_all(card.store):
-        fix = f"rate {liking.to_rate} more with {rating_command(card)}"
-        doubts.append(
-            Doubt("ratings", f"the ratings so far are against it: {fix}", REGRESSION_GATES)
-        )
+        fact, fix = "the ratings so far are against it", f"rate {liking.to_rate} more with"
+        doubts.append(Doubt("ratings", f"{fact}: {fix} {rating_command(card)}", REGRESSION_GATES))
     return by_the_judge(card, opinion) if liking.judge else opinion
 
 
@@ -143,14 +84,16 @@ def rating_command(card: Scorecard) -> str:
 
 def before_ratings(card: Scorecard, opinion: SecondOpinion, changes: Changes) -> SecondOpinion:
     verdict, to_rate = opinion.contrast.verdict, opinion.preference.to_rate
-    if opinion.differ:
-        opinion = replace(opinion, closing=differ_text(opinion.differ, changes, card.rules))
+    if differ := opinion.differ:
+        text = f"The replies differ in {differ.count:,} of {count(len(changes.pairs), 'pair')} "
+        text += f"({differ.share:.1%}; {confidence(card.rules.alpha)} interval {rate_span(differ)})"
+        text += f", so the change is at most {differ.high * 100:.1f} points."
+        opinion = replace(opinion, closing=text)
     if verdict == "incomplete":
         step = f"Rate {count(to_rate, 'pair')} with {rating_command(card)}" if to_rate else ""
         return replace(opinion, next_step=step)
-    step = (
-        "Or change: that is safe, whatever a rating would say." if verdict == "equivalent" else ""
-    )
+    step = "Or change: that is safe, whatever a rating would say."
+    step = step if verdict == "equivalent" else ""
     return replace(opinion, leads=peoples_leads(card, changes, -1), next_step=step)
 
 
@@ -185,14 +128,6 @@ def by_the_judge(card: Scorecard, opinion: SecondOpinion) -> SecondOpinion:
     return replace(opinion, doubts=doubts, opening=opening, closing=closing, next_step=step)
 
 
-def differ_text(differ: Differ, changes: Changes, rules: Rules) -> str:
-    return (
-        f"The replies differ in {differ.count:,} of {count(len(changes.pairs), 'pair')} "
-        f"({differ.share:.1%}; {confidence(rules.alpha)} interval {differ.low * 100:.1f} to "
-        f"{differ.high * 100:.1f}), so the change is at most {differ.high * 100:.1f} points."
-    )
-
-
 def preference_blocks(c: Contrast, liking: Preference) -> Blocks:
     rows = [["people", c.verdict, points(c.difference), point_span(c)]]
     if (judge := liking.judge) and liking.rated and not liking.to_rate:
@@ -200,9 +135,7 @@ def preference_blocks(c: Contrast, liking: Preference) -> Blocks:
         yield Table([f"preference for {c.variant}", "verdict", "points", "interval"], rows, words=2)
     facts = []
     if liking.rated and liking.to_rate:
-        facts.append(
-            f"People have rated {liking.rated:,}, which count after {liking.to_rate:,} more."
-        )
+        facts += [f"People have rated {liking.rated:,}, which count after {liking.to_rate:,} more."]
     elif liking.rated:
         facts.append(f"People chose {c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}.")
     for name, words in SHARES.items():

@@ -17,6 +17,8 @@ class Pair:
     id: str
     task: Mapping[str, str]
     replies: tuple[str, str]
+    keys: tuple[str, str]  # Of the replies, in the order in which they are shown.
+    title: str  # Of its case.
 
 
 def aligned(one: str, two: str) -> list[tuple[str, str]]:
@@ -58,26 +60,19 @@ def rating_page(pairs: Sequence[Pair], sample: str) -> Iterator[str]:
         yield '<p class="aside" role="status"><span id="count"></span> <b id="made"></b></p>'
         for pair in pairs:
             runs = aligned(*pair.replies)
-            task = (
-                f'<dt>{escape(k)}</dt><dd><pre dir="auto">\n{escape(v)}</pre></dd>'
-                for k, v in pair.task.items()
-            )
-            sides = (
-                f'<div><b>Reply {side + 1}</b><pre dir="auto">\n{marked(runs, side)}</pre></div>'
-                for side in (0, 1)
-            )
-            yield f'<article data-item="{pair.id}" hidden><dl>{"".join(task)}</dl>'
-            yield f'<div class="side">{"".join(sides)}</div></article>\n'
-        yield (
-            '<p id="done" class="verdict good" hidden>That was the last. Download the ratings, and '
-            'send the file to whoever gave you this page.</p><div class="choices">'
-            '<button data-choice="1">1 is better</button><button data-choice="2">2 is '
-            "better</button>"
-            '<button data-choice="t">Tie</button><button id="undo">Undo</button>'
-            '<button id="download">Download</button>'
-            '<div class="aside">Keys: 1, 2, T for a tie, U to undo.</div></div>'
-        )
+            yield f'<article data-item="{pair.id}" hidden><dl>'
+            for name, text in pair.task.items():
+                yield f'<dt>{escape(name)}</dt><dd><pre dir="auto">\n{escape(text)}</pre></dd>'
+            yield '</dl><div class="side">'
+            for n in (0, 1):
+                yield f'<div><b>Reply {n + 1}</b><pre dir="auto">\n{marked(runs, n)}</pre></div>'
+            yield "</div></article>\n"
+        yield '<p id="done" class="verdict good" hidden>That was the last. Download the ratings, '
+        yield 'and send the file to whoever gave you this page.</p><div class="choices">'
+        yield from (f'<button data-choice="{n}">{n} is better</button>' for n in (1, 2))
+        yield '<button data-choice="t">Tie</button><button id="undo">Undo</button>'
+        yield '<button id="download">Download</button>'
+        yield '<div class="aside">Keys: 1, 2, T for a tie, U to undo.</div></div>'
 
-    yield from markup.document(
-        "Which reply is better?", body(), markup.asset(__package__, "rate.js")
-    )
+    title = "Which reply is better?"
+    yield from markup.document(title, body(), markup.asset(__package__, "rate.js"))

@@ -4,48 +4,37 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle, islice, takewhile
+from itertools import cycle, islice
 
 from abkit.analysis.contest import Contest, Contrast, agreed, classify
-from abkit.analysis.scorecard import Lead, Names, Scorecard, Unit, known_mean, mean
-from abkit.base.records import Private, frozen
-from abkit.base.stats import (
-    Sums,
-    anytime,
-    boundary,
-    normal_isf,
-    normal_sf,
-    paired_interval,
-    tango_z,
-)
-from abkit.extras.judge.differences import Changes, vote_on
+from abkit.analysis.scorecard import Lead, Scorecard, known_mean, mean
+from abkit.base import stats
+from abkit.base.records import Json, frozen, picked
+from abkit.base.stats import Sums, anytime, boundary, normal_isf, normal_sf, paired_interval
+from abkit.extras.judge.differences import Changes, draws_from_all, vote_on
 
 DAMPING = 4  # Imaginary cases in which judge and rater are unrelated.
 RATINGS = 30
-
-
-@frozen
-class Opinion:
-    """The judge's own result."""
-
-    difference: float
-    low: float
-    high: float
-    verdict: str
+Rated = Sequence[tuple[float, float]]  # The judge's value, and the person's.
 
 
 @frozen
 class Preference:
     """`agreement` and `order_changes` are shares of the rated and of the judged pairs."""
 
-    judge: Opinion | None
+    judge: Contrast | None  # The judge's own result.
     rated: int
     to_rate: int  # Before the ratings are used: looking sooner would spoil their interval.
     agreement: float | None
     order_changes: float | None
     longer_won: float | None
     worth: float | None = None  # The ratings that would be as good, without a judge.
-    to_settle: Private[int | None] = None  # Further ratings, or 0 if all of them would not do.
+    to_settle: int | None = None  # Further ratings, or 0 if all of them would not do.
+
+    def as_json(self) -> Json:
+        judge = self.judge and picked(self.judge, "difference low high verdict")
+        figures = "rated to_rate agreement order_changes longer_won worth"
+        return {"judge": judge} | picked(self, figures)
 
 
 @frozen
@@ -61,16 +50,9 @@ class Corrected:
 
 
 def corrected(
-    rated: Sequence[tuple[float, float]],
-    unrated: Sequence[float],
-    alpha: float,
-    first_look: int | None,
-    share: float = 1.0,
+    rated: Rated, unrated: Sequence[float], alpha: float, first_look: int | None, share: float = 1.0
 ) -> Corrected:
-    """`rated` holds the judge's value and the person's; `unrated` the judge's other values.
-
-    Together they are this `share` of all the cases, and the others tie.
-    """
+    """The judge's other values are `unrated`. All are this `share` of the cases; the rest tie."""
     n, (judge, people) = len(rated), zip(*rated, strict=True)
     judge_mean, people_mean = mean(judge), mean(people)
     together = max(0.0, sum((j - judge_mean) * (y - people_mean) for j, y in rated))
@@ -81,10 +63,10 @@ def corrected(
     decided = share * max(mean([abs(y) for y in people]), abs(estimate))
     estimate *= share
 
+    wins, losses = (decided + estimate) / 2, (decided - estimate) / 2
+
     def z(truth: float) -> float:
-        return abs(
-            tango_z((decided + estimate) / 2, (decided - estimate) / 2, truth, worth / share)
-        )
+        return abs(stats.tango_z(wins, losses, truth, worth / share))
 
     critical, p = normal_isf(alpha / 2), 2 * normal_sf(z(0))
     if first_look and n > first_look:
@@ -97,7 +79,7 @@ def corrected(
 class Tally:
     """Each unit that could be rated has the judge's value, which is 0 without a judge."""
 
-    rated: list[tuple[float, float]]  # And people's.
+    rated: Rated
     unrated: list[float]
     agreeing: int  # Units that tie without a rating.
     unreplied: int
@@ -107,59 +89,38 @@ class Tally:
     census: bool = False  # Every difference has been rated.
 
 
-def judged_value(card: Scorecard, names: Names, unit: Unit, has_judge: bool) -> float:
-    lead = card.lead(names, unit) if has_judge else None
-    return (lead.worst + lead.best) / 2 if lead else 0.0
-
-
-def first_look_of(card: Scorecard, most: int, otherwise: int = RATINGS) -> int:
-    sizes = (sample.size for sample in card.store.samples if sample.plan == card.spec.plan)
-    return min(most, next(sizes, otherwise))
-
-
-def tally_of_all(card: Scorecard, names: Names, changes: Changes, has_judge: bool) -> Tally:
-    rated, unrated, keys = [], [], [card.spec.keys[name] for name in names]
-    for unit in card.units(*names):
-        pairs = (pair for n in unit for pair in zip(keys[0][n], keys[1][n], strict=False))
-        vote = known_mean(vote_on(card.store, *pair) for pair in pairs)
-        if vote is not None:
-            rated.append((judged_value(card, names, unit, has_judge), vote))
-        elif unit[0] in changes.pairs:
-            unrated.append(judged_value(card, names, unit, has_judge))
-    size = RATINGS if card.store.samples else len(rated) or RATINGS
-    first = max(1, first_look_of(card, len(rated) + len(unrated), size))
-    return Tally(
-        rated, unrated, 0, changes.unreplied, len(rated), first, max(0, first - len(rated))
-    )
-
-
-def tally_of_differences(card: Scorecard, names: Names, changes: Changes, has_judge: bool) -> Tally:
-    """Ratings count up to the first gap in the random order, so nobody can choose the sample."""
-    votes = [vote_on(card.store, *d.keys) for d in changes.differences]
-    counted: dict[int, list[float]] = {}
-    for d, vote in zip(
-        changes.differences, takewhile(lambda v: v is not None, votes), strict=False
-    ):
-        counted.setdefault(d.unit, []).append(vote or 0)
-    rated, unrated, sizes = [], [], Counter(d.unit for d in changes.differences)
-    for unit in (unit for unit in card.units(*names) if unit[0] in sizes):
-        value = judged_value(card, names, unit, has_judge)
-        share = sizes[unit[0]] / changes.pairs[unit[0]]
-        if unit[0] in counted:
-            rated.append((value, share * mean(counted[unit[0]])))
-        else:
-            unrated.append(value)
-    first = first_look_of(card, len(votes))
-    return Tally(
-        rated=rated,
-        unrated=unrated,
-        agreeing=len(changes.pairs) - len(sizes),
-        unreplied=changes.unreplied,
-        ratings=len(votes) - votes.count(None),
-        first_look=first,
-        to_rate=votes[:first].count(None),
-        census=None not in votes,
-    )
+def tally_of(contest: Contest, changes: Changes, has_judge: bool) -> Tally:
+    card, store = contest.card, contest.card.store
+    units = {unit[0]: unit for unit in card.units(*contest.names)}
+    size = next((sample.size for sample in store.samples if sample.plan == card.spec.plan), None)
+    if draws_from_all(store):
+        keys = [card.spec.keys[name] for name in contest.names]
+        pairs = {
+            u: [p for n in units[u] for p in zip(keys[0][n], keys[1][n], strict=False)]
+            for u in units
+        }
+        means = {u: known_mean(vote_on(store, *pair) for pair in pairs[u]) for u in units}
+        people = {u: vote for u, vote in means.items() if vote is not None}
+        eligible = [u for u in units if u in people or u in changes.pairs]
+        size = size or (RATINGS if store.samples else len(people) or RATINGS)
+        first = max(1, min(size, len(eligible)))
+        counts = (0, changes.unreplied, len(people), first, max(0, first - len(people)), False)
+    else:
+        # Ratings count up to the first gap in the random order, so nobody can choose the sample.
+        votes = [vote_on(store, *d.keys) for d in changes.differences]
+        counted, sizes = dict[int, list[float]](), Counter(d.unit for d in changes.differences)
+        for d, vote in zip(changes.differences, [*votes, None], strict=False):
+            if vote is None:
+                break
+            counted.setdefault(d.unit, []).append(vote)
+        people = {u: sizes[u] / changes.pairs[u] * mean(counted[u]) for u in counted}
+        eligible, first = [u for u in units if u in sizes], min(len(votes), size or RATINGS)
+        waiting = (len(votes) - votes.count(None), first, votes[:first].count(None))
+        counts = (len(changes.pairs) - len(sizes), changes.unreplied, *waiting, None not in votes)
+    leads = {u: card.lead(contest.names, units[u]) if has_judge else None for u in eligible}
+    judge = {u: (lead.worst + lead.best) / 2 if lead else 0.0 for u, lead in leads.items()}
+    rated = [(judge[u], people[u]) for u in eligible if u in people]
+    return Tally(rated, [judge[u] for u in eligible if u not in people], *counts)
 
 
 def filled_in(tally: Tally, contest: Contest, known: list[float], unknown: int) -> Contest:
@@ -181,10 +142,8 @@ def unrated_contrast(tally: Tally, contest: Contest) -> Contrast:
     waiting = Contrast(*contest.names, "incomplete", left_out=tally.unreplied)
     if not tally.agreeing or classify(low, high, contest.rules.margin / 100) != "equivalent":
         return waiting
-    counted = replace(waiting, verdict="equivalent", pairs=tally.agreeing + differing)
-    return replace(
-        counted, ties=tally.agreeing, difference=0, p=1, low=low, high=high, worst_low=low
-    )
+    counted = replace(waiting, pairs=tally.agreeing + differing, ties=tally.agreeing, difference=0)
+    return replace(counted, verdict="equivalent", p=1, low=low, high=high, worst_low=low)
 
 
 def rated_contrast(tally: Tally, contest: Contest) -> tuple[Contrast, float]:
@@ -198,22 +157,17 @@ def rated_contrast(tally: Tally, contest: Contest) -> tuple[Contrast, float]:
     # A pair that lacks a reply cannot be rated, and might have gone either way.
     gap = tally.unreplied / (tally.unreplied + pairs)
     ends = [(result.low * (1 - gap) + fill, result.high * (1 - gap) + fill) for fill in (-gap, gap)]
-    contrast = Contrast(
-        contest.baseline,
-        contest.variant,
-        agreed([(result.low, result.high), *ends], contest.rules.margin / 100),
-        pairs=pairs,
-        left_out=tally.unreplied,
-        wins=sum(y > 0 for y in people),
-        losses=sum(y < 0 for y in people),
-        ties=people.count(0),
-        stopped=contest.stopped,
+    verdict = agreed([(result.low, result.high), *ends], contest.rules.margin / 100)
+    votes = Sums.of(people)
+    counts = (pairs, tally.unreplied, votes.wins, votes.losses, people.count(0))
+    contrast = replace(
+        Contrast(*contest.names, verdict, *counts, contest.stopped),
         difference=result.estimate,
         low=result.low,
         high=result.high,
         p=min(1.0, result.p * level.comparisons),
         worst_low=min(result.low, ends[0][0]),
-        mean_square=share * mean([y * y for y in people]),
+        mean_square=share * votes.squares / votes.n,
     )
     return contrast, result.worth
 
@@ -229,3 +183,38 @@ def ratings_to_settle(tally: Tally, contest: Contest) -> int:
         if rated_contrast(later, contest)[0].verdict != "inconclusive":
             return more
     return 0
+
+
+def longer_wins(card: Scorecard, *names: str) -> tuple[int, int]:
+    """Judges are known to favour long replies: how often the longer won, of how many pairs."""
+    won = []
+    for n, lead in enumerate(card.leads((names[0], names[1]))):
+        a, b = (sum(outcome.length for outcome in card.outcomes[name][n]) for name in names)
+        if a != b and lead:
+            won.append((lead > 0) == (b > a))
+    return sum(won), len(won)
+
+
+def decided(contest: Contest, judged: Contrast, found: Changes) -> tuple[Contrast, Preference]:
+    """The contrast that decides: people's, once there are enough ratings."""
+    card = contest.card
+    has_judge = card.relative and card.marking.name != "people" and judged.pairs > 0
+    tally, made = tally_of(contest, found, has_judge), card.all(contest.variant)
+    orders = [o.calls for o in made if has_judge and len(o.calls) == 2 and o.score is not None]
+    wins, untied = longer_wins(card, *contest.names) if has_judge else (0, 0)
+    alike = [float((j > 0) - (j < 0) == (y > 0) - (y < 0)) for j, y in tally.rated]
+    liking = Preference(
+        judge=judged if has_judge else None,
+        rated=tally.ratings,
+        to_rate=tally.to_rate,
+        agreement=known_mean(alike) if has_judge and not tally.to_rate else None,
+        order_changes=known_mean(float(a.score != b.score) for a, b in orders),
+        longer_won=wins / untied if untied else None,
+    )
+    if tally.to_rate:
+        waiting = card.relative and not has_judge
+        return unrated_contrast(tally, contest) if waiting else judged, liking
+    contrast, worth = rated_contrast(tally, contest)
+    is_open = contrast.verdict == "inconclusive" and tally.unrated
+    to_settle = ratings_to_settle(tally, contest) if is_open else None
+    return contrast, replace(liking, worth=worth, to_settle=to_settle)

@@ -11,9 +11,8 @@ from abkit.analysis.stopping import Weighing
 from abkit.base.console import note, write_safely
 from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
-from abkit.base.records import as_json, frozen
+from abkit.base.records import as_json
 from abkit.base.text import as_text, count, digest, fold, listing
-from abkit.calls.model import Reply
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
 from abkit.cli.setup import are_logs, reread
@@ -33,20 +32,8 @@ from abkit.scoring.reading import calls_as_text, without_thinking
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
 
 
-@frozen
-class Item:
-    """A pair to rate, with the keys of its replies in the order in which they are shown."""
-
-    pair: Pair
-    keys: tuple[str, str]
-    title: str
-
-    def chosen(self, choice: str) -> str | None:
-        return None if (side := CHOICES[choice]) is None else self.keys[side]
-
-
-def in_full(reply: Reply) -> str:
-    return "\n".join(filter(None, [without_thinking(reply.text), calls_as_text(reply)]))
+def chosen(pair: Pair, choice: str) -> str | None:
+    return None if (side := CHOICES[choice]) is None else pair.keys[side]
 
 
 def choices_in(path: str) -> list[tuple[int, str, str]]:
@@ -66,22 +53,20 @@ def choices_in(path: str) -> list[tuple[int, str, str]]:
 class Ratings:
     def __init__(self, weighing: Weighing, sees: list[str] | None) -> None:
         self.card, log, spec = weighing.card, weighing.card.store, weighing.card.spec
-        self.log = log
-        self.contests = [contest for contest in weighing.contests if contest.stopped != "dropped"]
-        if not self.contests:
+        self.log, self.differing = log, not draws_from_all(log)
+        if not (contests := [c for c in weighing.contests if c.stopped != "dropped"]):
             raise InputError("there is no pair to rate; it takes two prompts")
         for column in sees or []:
             spec.cases[0].need(column, "name some of them with --judge-sees")
         self.columns = sees or spec.scoring.sees or task_columns(spec)
         self.salt = log.samples[0].salt if log.samples else os.urandom(10).hex()
         self.size = max((s.size for s in log.samples if s.plan == spec.plan), default=0)
-        self.differing = not draws_from_all(log)
-        self.order = [list(self.pairs(contest)) for contest in self.contests]
+        self.order = [list(self.pairs(contest)) for contest in contests]
 
-    def sample(self, size: int | None) -> list[Item]:
+    def sample(self, size: int | None) -> list[Pair]:
         """So many pairs of each comparison."""
         items = [self.item(*pair) for pairs in self.order for pair in pairs[:size]]
-        return sorted(items, key=lambda item: item.pair.id) if len(self.order) > 1 else items
+        return sorted(items, key=lambda item: item.id) if len(self.order) > 1 else items
 
     def pairs(self, contest: Contest) -> Iterator[tuple[int, Sequence[str]]]:
         """The positions and keys of the pairs to rate, in their random order."""
@@ -92,25 +77,21 @@ class Ratings:
         firsts = sorted(changes.pairs, key=lambda n: digest([spec.seed, "rate", spec.cases[n].id]))
         return ((n, [spec.keys[name][n][0] for name in names]) for n in firsts)
 
-    def item(self, n: int, keys: Sequence[str]) -> Item:
+    def item(self, n: int, keys: Sequence[str]) -> Pair:
         a, b = sorted(keys, key=lambda key: digest([self.salt, key]))
-        first, second = self.log.reply(a), self.log.reply(b)
-        if "scored" in (first.kind, second.kind):
-            raise InputError(
-                "these results have scores but no replies, so there is nothing to rate"
-            )
-        task = {column: as_text(self.card.cases[n].get(column)) for column in self.columns}
+        case, replies = self.card.cases[n], [self.log.reply(a), self.log.reply(b)]
+        if any(reply.kind == "scored" for reply in replies):
+            raise InputError("these results have scores and no replies, so nothing can be rated")
+        task = {column: as_text(case.get(column)) for column in self.columns}
         if rubric := self.card.marking.rubric:
             task["Rubric"] = rubric
-        texts = (in_full(first), in_full(second))
-        return Item(
-            Pair("r" + digest([self.salt, a, b]), task, texts), (a, b), self.card.cases[n].title
-        )
+        one, two = (f"{without_thinking(r.text)}\n{calls_as_text(r)}".strip() for r in replies)
+        return Pair("r" + digest([self.salt, a, b]), task, (one, two), (a, b), case.title)
 
-    def waiting(self, size: int) -> list[Item]:
+    def waiting(self, size: int) -> list[Pair]:
         return [item for item in self.sample(size) if frozenset(item.keys) not in self.log.ratings]
 
-    def fix_sample(self, wanted: int | None) -> list[Item]:
+    def fix_sample(self, wanted: int | None) -> list[Pair]:
         """The number is fixed before anyone rates. Once those are done, more can be asked for."""
         more = RATINGS * (not self.waiting(self.size))
         if (size := wanted or self.size + more) > self.size:
@@ -118,17 +99,17 @@ class Ratings:
             sample = Sample(self.card.spec.plan, size, self.salt, self.differing)
             self.log.append({"type": "sample", **as_json(sample)})
         for item in self.waiting(self.size):
-            if item.pair.replies[0] == item.pair.replies[1]:
+            if item.replies[0] == item.replies[1]:
                 self.keep(item, "t")
         return self.waiting(self.size)
 
-    def keep(self, item: Item, choice: str) -> None:
-        self.log.append({"type": "rating", "pair": list(item.keys), "better": item.chosen(choice)})
+    def keep(self, item: Pair, choice: str) -> None:
+        self.log.append({"type": "rating", "pair": list(item.keys), "better": chosen(item, choice)})
 
     def ask(self, wanted: int | None, screen: TextIO) -> None:
         items, total = self.fix_sample(wanted), len(self.sample(self.size))
         for number, item in enumerate(items, total - len(items) + 1):
-            write_safely(pair_text(item.pair, number, total), screen)
+            write_safely(pair_text(item, number, total), screen)
             choice = ""
             while choice not in CHOICES:
                 screen.write("Which is better? 1, 2, t for a tie, q to quit: ")
@@ -139,10 +120,8 @@ class Ratings:
 
     def write_page(self, wanted: int | None, path: str) -> None:
         if not (items := self.fix_sample(wanted)):
-            raise InputError(
-                "every pair that differs has been rated; there is nothing to put on a page"
-            )
-        page = rating_page([item.pair for item in items], digest([self.salt, "page"]))
+            raise InputError("every pair that differs has been rated; a page would be empty")
+        page = rating_page(items, digest([self.salt, "page"]))
         with replacing(path) as draft:
             draft.write_text("".join(page), encoding="utf-8")
         step = "Read its download back with --from ratings.csv."
@@ -150,7 +129,7 @@ class Ratings:
 
     def read_download(self, path: str) -> None:
         """Nothing is kept unless the whole file is sound."""
-        items, choices = {item.pair.id: item for item in self.sample(None)}, choices_in(path)
+        items, choices = {item.id: item for item in self.sample(None)}, choices_in(path)
         if choices and not any(name in items for _, name, _ in choices):
             raise InputError(f"{path} holds ratings of another run; use the log that made its page")
         before, conflicts, stale = len(self.log.ratings), [], 0
@@ -159,7 +138,7 @@ class Ratings:
                 stale += 1
             elif (pair := frozenset(item.keys)) not in self.log.ratings:
                 self.keep(item, choice)
-            elif self.log.ratings[pair] != item.chosen(choice):
+            elif self.log.ratings[pair] != chosen(item, choice):
                 conflicts.append(f"line {line} ({item.title})")
         added = len(self.log.ratings) - before
         note(f"Kept {count(added, 'rating')} from {path}.")
@@ -196,7 +175,6 @@ RATING = {
 
 
 def rate_command(weigh: Callable[[Run], Weighing], command: Command) -> None:
-
     pairs = flags_of(Rules, CallOptions, only="baseline unit encoding")
     groups = {"rating": RATING, "the pairs": pairs}
     files, options = command.parse(parser := Parser("rate LOG [flags]", RATE, groups), skip=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.options import comma_list
-from abkit.base.records import as_json
+from abkit.base.records import as_json, picked
 from abkit.base.text import digest, find_name, plain_name
 from abkit.calls.client import Models
 from abkit.calls.request import is_configured, public
@@ -57,7 +57,11 @@ def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     for column in sees or []:
         case.need(column, "name some of them with --judge-sees")
     if marking.name == "people":
-        return for_people(replace(spec, scoring=replace(marking, rubric=guide, sees=sees)))
+        warning = "People rate after the run, so it has no scores to stop by, and makes every call."
+        if spec.rules.adaptive:
+            rules = replace(spec.rules, stop_early=False, pick_best=False)
+            spec = replace(spec, rules=rules, warnings=[*spec.warnings, warning])
+        return replace(spec, scoring=replace(marking, rubric=guide, sees=sees))
     if sees is None and pairwise:
         sees = task_columns(spec)
 
@@ -69,28 +73,17 @@ def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     judge = models.complete(judge, endpoint_only=True)
     unpriced = public(replace(judge, price=None, api_key_env=None, header=None))
     marking = replace(marking, criteria=criteria, rubric=guide, sees=sees)
-    marking = replace(
-        marking, judge=digest([unpriced.settings(), guide]), judge_variant=public(judge)
-    )
-    model = models.connect(judge, prefix="--judge-")
-    return replace(spec, scoring=replace(marking, judge_model=model))
-
-
-def for_people(spec: RunSpec) -> RunSpec:
-    if not spec.rules.adaptive:
-        return spec
-    warning = "People rate after the run, so it has no scores to stop by, and makes every call."
-    rules = replace(spec.rules, stop_early=False, pick_best=False)
-    return replace(spec, rules=rules, warnings=[*spec.warnings, warning])
+    marking = replace(marking, judge_model=models.connect(judge, prefix="--judge-"))
+    mark = digest([unpriced.settings(), guide])
+    return replace(spec, scoring=replace(marking, judge=mark, judge_variant=public(judge)))
 
 
 def task_columns(spec: RunSpec) -> list[str]:
     """What the variants were asked, without answers and notes that could sway a judge or rater."""
     variants, case = spec.variants, spec.cases[0]
     if all(columns_used([variant], case) for variant in variants):
-        return (
-            input_columns(spec) if spec.scoring.name == "people" else columns_used(variants, case)
-        )
+        for_people = spec.scoring.name == "people"
+        return input_columns(spec) if for_people else columns_used(variants, case)
     if not any(v.code for v in variants) and (column := find_name(case.fields, "input")):
         return [column]
     return list(case.without(["id", *spec.scoring.answer_columns]))
@@ -115,10 +108,8 @@ def keeping(run: Run, path: Path) -> RunLog:
         if not log.latest or log.latest.header["plan"] != run.spec.plan:
             log.begin(replace(run.spec, tool="report", date=logfile.now()))
         for key in run.spec.all_keys():
-            if run.store.holds(key) and log.reply(key).kind != run.store.reply(key).kind:
-                log.append(
-                    {"type": "reply", "key": key, **logfile.reply_record(run.store.reply(key))}
-                )
+            if run.store.holds(key) and (reply := run.store.reply(key)).kind != log.reply(key).kind:
+                log.append({"type": "reply", "key": key, **logfile.reply_record(reply)})
     return log
 
 
@@ -132,8 +123,7 @@ def logged_marking(spec: RunSpec, judgings: list[Marking], score: object, rated:
         marking = replace(marking, blend=[(1.0, score)]) if score else marking
     for judged in (m for m in reversed([spec.scoring, *judgings]) if m.judge and score is not None):
         if judged.uses("prefer") == (score == "prefer"):
-            same = ("criteria", "rubric", "sees", "judge", "judge_variant")
-            return replace(marking, **{key: getattr(judged, key) for key in same})
+            return replace(marking, **picked(judged, "criteria rubric sees judge judge_variant"))
     if score is None or score == spec.scoring.name == "people":
         return marking
     return replace(marking, criteria=[], rubric=None, sees=None, judge=None)

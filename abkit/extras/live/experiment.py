@@ -68,11 +68,8 @@ class PromptExperiment:
         self._variants = {v.name: self._models.complete(v) for v in load_variants(variants)}
         self._shares = shares_of(list(self._variants), weights)
         self._connected: dict[str, Model] = {}
-        design = {
-            "variants": [public(variant).as_json() for variant in self._variants.values()],
-            "weights": self._shares,
-            "planned_users": planned_users,
-        }
+        shown = [public(variant).as_json() for variant in self._variants.values()]
+        design = {"variants": shown, "weights": self._shares, "planned_users": planned_users}
         self._setup = digest(design)
         self._header = {"experiment": name, "setup": self._setup, **design}
         self._size: int | None = None  # Of the log, when this process last wrote to it.
@@ -103,13 +100,10 @@ class PromptExperiment:
         if isinstance(text, Mapping):
             fields = dict(text) | fields
         else:
-            left = [field for field in variant.inputs() if not find_name(fields, field)] or [
-                "input"
-            ]
-            fields = {"input" if "input" in left else left[0]: text} | fields
-        messages_for(
-            variant, case := Case("", fields, "run()")
-        )  # A missing field is no call error.
+            left = [field for field in variant.inputs() if not find_name(fields, field)]
+            fields = {"input" if "input" in left or not left else left[0]: text} | fields
+        case = Case("", fields, "run()")
+        messages_for(variant, case)  # A missing field is no call error.
         if name not in self._connected:
             (model := self._models.connect(variant)).check()
             self._connected[name] = model

@@ -1,16 +1,27 @@
-"""A live experiment's result in words and tables for people."""
+"""A live experiment's result in words and tables for people, and the command that prints it."""
 
 from pathlib import Path
 
 from abkit.base.errors import InputError
+from abkit.base.options import Option
 from abkit.base.records import Json
 from abkit.base.text import listing
+from abkit.cli.command import Command
+from abkit.cli.flags import Output, Parser, flags_of
 from abkit.extras.live.store import Traffic
 from abkit.extras.live.verdict import LiveContrast, LiveFindings, weigh_users
 from abkit.reports import phrases as say
 from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Table, Text
 from abkit.reports.result import Result
 from abkit.running.rules import Rules
+
+ABOUT = """Does the prompt that won offline also win with real users?
+
+  python ab_live.py runs/live-greeting.jsonl
+  python ab_live.py host1.jsonl host2.jsonl -o report.html
+
+Reports on the logs that ab_live.PromptExperiment writes. Logs of several hosts
+merge. The verdict is per user, and stays valid however often you look."""
 
 
 def live_result(
@@ -63,46 +74,27 @@ def live_report(found: LiveFindings, rules: Rules) -> Blocks:
         yield overall(found)
     for c in comparisons:
         block = verdict_text(c, found, rules)
-        yield (
-            block if len(comparisons) == 1 else Text(block.text, "", "" if c.ship else block.advice)
-        )
+        yield Text(block.text, "", "" if c.ship else block.advice) if comparisons[1:] else block
     users = sum(variant.users_with_outcome for variant in variants)
     dates = f"From {found.first_request} to {found.last_request} (UTC): "
     dates = dates if found.first_request else ""
-    share = f"{users / found.planned_users:.0%}"
-    yield Text(
-        f"{dates}{users:,} of the {found.planned_users:,} planned users ({share}) have an outcome."
-    )
-    decided = [
-        Bar(c.variant, c.difference, c.low, c.high, "held" if c.holds else c.verdict)
-        for c in comparisons
-        if not c.withheld
-    ]
-    yield Intervals(decided, rules.margin / 100)
-    for warning in found.warnings:
-        yield Text(warning, "warning")
-    yield Table(
-        ["", "users", "with outcome", "mean", f"{say.confidence(rules.alpha)} Wilson"],
-        [
-            [
-                v.name,
-                f"{v.users:,}",
-                f"{v.users_with_outcome:,}",
-                say.percent(v.rate.mean),
-                say.rate_span(v.rate),
-            ]
-            for v in variants
-        ],
-    )
+    planned = f"{found.planned_users:,} planned users ({users / found.planned_users:.0%})"
+    yield Text(f"{dates}{users:,} of the {planned} have an outcome.")
+    tones = ((c, "held" if c.holds else c.verdict) for c in comparisons if not c.withheld)
+    bars = [Bar(c.variant, c.difference, c.low, c.high, tone) for c, tone in tones]
+    yield Intervals(bars, rules.margin / 100)
+    yield from (Text(warning, "warning") for warning in found.warnings)
+    rates, usage = [], []
+    for v in variants:
+        rate = [say.percent(v.rate.mean), say.rate_span(v.rate)]
+        rates.append([v.name, f"{v.users:,}", f"{v.users_with_outcome:,}", *rate])
+        used = [say.figure(v.latency_mean, ".2f"), say.figure(v.tokens), say.money(v.cost)]
+        counts = [f"{v.requests:,}", say.percent(v.outcome_share), f"{v.errors:,}"]
+        usage.append([v.name, *counts, *used])
+    wilson = f"{say.confidence(rules.alpha)} Wilson"
+    yield Table(["", "users", "with outcome", "mean", wilson], rates)
     yield say.rate_bars((v.name, v.rate) for v in variants)
-    yield Table(
-        ["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"],
-        [
-            [v.name, f"{v.requests:,}", say.percent(v.outcome_share), f"{v.errors:,}"]
-            + [say.figure(v.latency_mean, ".2f"), say.figure(v.tokens), say.money(v.cost)]
-            for v in variants
-        ],
-    )
+    yield Table(["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"], usage)
     for c in comparisons:
         if c.t is not None:
             yield Text(f"{c.variant}: Welch t = {c.t:.2f} on {c.df:.0f} degrees of freedom.")
@@ -110,3 +102,18 @@ def live_report(found: LiveFindings, rules: Rules) -> Blocks:
     yield Appendix(spent, "mean outcome", [v.settings for v in variants])
     looks = "allows any number of looks; t and the Wilson intervals do not"
     yield Text(f"The interval on the difference {looks}.", "aside")
+
+
+def report_command(command: Command) -> Result:
+    files_flags = {"experiment": Option("NAME", "which one, if the logs hold several")}
+    groups = {"reading and writing": files_flags | flags_of(Output, without="details")}
+    groups["deciding"] = flags_of(Rules, only="alpha margin ship_at")
+    files, options = command.parse(parser := Parser("LOG... [flags]", ABOUT, groups), globs=True)
+    if not files:
+        parser.error("give at least one log")
+    name = options.pop("experiment", None)
+    return live_result([Path(file) for file in files], name, Rules(**options))
+
+
+def main(argv: list[str] | None = None) -> int:
+    return Command(argv).run(report_command)

@@ -1,13 +1,13 @@
 """Live traffic to a verdict. The user is the unit: a hundred requests are still one opinion."""
 
 import math
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from abkit.analysis.contest import Rate, agreed, classify
 from abkit.analysis.holds import too_small
-from abkit.base.records import UNKNOWN, Inline, Private, frozen
+from abkit.analysis.scorecard import Names
+from abkit.base.records import UNKNOWN, Inline, Json, Private, frozen, picked
 from abkit.base.stats import PRIOR, TIE, anytime, chi2_sf, wilson
 from abkit.base.text import count
 from abkit.extras.live.store import Setup, Traffic
@@ -17,9 +17,12 @@ from abkit.running.rules import Rules
 MINIMUM_USERS = 30  # With an outcome, in each arm: the method is a large-sample one.
 MISMATCH_P = 0.001
 # Hosts may reach the same model by different addresses, keys and prices.
-LOCAL_SETTINGS = (*ENDPOINT_SETTINGS, "price")
+LOCAL = (*ENDPOINT_SETTINGS, "price")
 PER_USER = """SELECT variant, total(score), count(score), total(kind = 'error' AND score IS NULL)
 FROM joined WHERE experiment = ? GROUP BY variant, user, CASE WHEN user IS NULL THEN id END"""
+DATES = """SELECT date(min(min(time), 8e9), 'unixepoch'), date(min(max(time), 8e9), 'unixepoch')
+FROM request WHERE experiment = ?"""
+Looks = tuple[int, int, int]  # The users so far, those planned, and the comparisons.
 PER_VARIANT = """SELECT count(*), total(kind = 'error'), avg(latency),
 total(input_tokens + output_tokens), count(input_tokens + output_tokens), total(cost), count(cost),
 total(kind IN ('ok', 'cut_off', 'refusal')) FROM request WHERE experiment = ? AND variant = ?"""
@@ -153,35 +156,25 @@ def weigh_users(traffic: Traffic, name: str, setups: list[Setup], rules: Rules) 
 
     baseline, *others = settings
     looks = (sum(group.seen.n for group in groups.values()), planned, len(others))
-    query = "SELECT min(time), max(time) FROM request WHERE experiment = ?"
-    first, last = (
-        None if stamp is None else time.strftime("%Y-%m-%d", time.gmtime(min(stamp, 2**33)))
-        for stamp in traffic.db.execute(query, [name]).fetchone()
-    )
+    first, last = traffic.db.execute(DATES, [name]).fetchone()
+    pairs = [(baseline, variant) for variant in others]
     return LiveFindings(
-        name,
-        [variant_figures(traffic, name, settings[v], groups[v], rules.alpha) for v in settings],
-        [
-            compare_groups((baseline, v), groups[baseline], groups[v], looks, rules, withheld)
-            for v in others
-        ],
-        planned,
-        ratio_p,
-        {"alpha": rules.alpha, "margin": rules.margin, "ship_at": rules.ship_at},
-        list(warnings_about(traffic, list(groups.values()))),
-        first,
-        last,
+        experiment=name,
+        variants=[variant_figures(traffic, name, settings[v], groups[v], rules) for v in settings],
+        comparisons=[compare_groups(pair, groups, looks, rules, withheld) for pair in pairs],
+        planned_users=planned,
+        sample_ratio_p=ratio_p,
+        rules=picked(rules, "alpha margin ship_at"),
+        warnings=list(warnings_about(traffic, list(groups.values()))),
+        first_request=first,
+        last_request=last,
     )
 
 
 def changed_settings(setups: list[Setup]) -> list[str]:
-    def flat(setup: Setup) -> dict[str, object]:
-        settings = {
-            f"{key} of {variant.name}": value
-            for variant in setup.variants
-            for key, value in variant.as_json().items()
-            if key not in LOCAL_SETTINGS
-        }
+    def flat(setup: Setup) -> Json:
+        given = ((key, v) for v in setup.variants for key in v.settings() if key not in LOCAL)
+        settings = {f"{key} of {v.name}": getattr(v, key) for key, v in given}
         return settings | {"weights": setup.weights, "planned users": setup.planned_users}
 
     first, *later = map(flat, setups)
@@ -189,14 +182,9 @@ def changed_settings(setups: list[Setup]) -> list[str]:
 
 
 def compare_groups(
-    names: tuple[str, str],
-    a: Group,
-    b: Group,
-    looks: tuple[int, int, int],
-    rules: Rules,
-    withheld: str | None,
+    names: Names, groups: Mapping[str, Group], looks: Looks, rules: Rules, withheld: str | None
 ) -> LiveContrast:
-    users, planned, comparisons = looks
+    (a, b), (users, planned, comparisons) = (groups[name] for name in names), looks
     if too_few := not withheld and min(a.seen.n, b.seen.n) < MINIMUM_USERS:
         so_far = f"{a.seen.n} and {b.seen.n} so far"
         withheld = f"each variant needs {MINIMUM_USERS} users with an outcome ({so_far})"
@@ -225,9 +213,7 @@ def compare_groups(
         small = too_small(rules, difference, b.worst.mean - a.best.mean)
         holds = [hold.reason for hold in small]
         if answer_unevenly([a, b]):
-            holds.append(
-                "its users give an outcome more or less often: record one for every request"
-            )
+            holds += ["its users give an outcome more or less often: record one for every request"]
     low, high, p = readings[0]
     ship = verdict == "better" and not holds
     figures = replace(contrast, low=low, high=high, p=min(1.0, p * comparisons))
@@ -235,7 +221,7 @@ def compare_groups(
 
 
 def variant_figures(
-    traffic: Traffic, name: str, variant: Variant, group: Group, alpha: float
+    traffic: Traffic, name: str, variant: Variant, group: Group, rules: Rules
 ) -> LiveVariant:
     row, arm = traffic.db.execute(PER_VARIANT, [name, variant.name]).fetchone(), group.seen
     requests, errors, latency, tokens, with_tokens, cost, with_cost, served = row
@@ -247,7 +233,7 @@ def variant_figures(
         group.outcomes,
         group.outcomes / requests if requests else None,
         arm.n,
-        Rate(arm.mean, *wilson(arm.mean * arm.n, arm.n, alpha)) if arm.n else Rate(),
+        Rate(arm.mean, *wilson(arm.mean * arm.n, arm.n, rules.alpha)) if arm.n else Rate(),
         latency,
         int(tokens) if with_tokens >= served > 0 else None,
         cost if with_cost >= served > 0 else None,
@@ -263,10 +249,8 @@ def answer_unevenly(groups: list[Group]) -> bool:
 
 def warnings_about(traffic: Traffic, groups: list[Group]) -> Iterator[str]:
     if answer_unevenly(groups):
-        yield (
-            "Users of some variants give an outcome more often than others, so the scores may "
-            "compare different kinds of user."
-        )
+        fact = "Users of some variants give an outcome more often than others"
+        yield f"{fact}, so the scores may compare different kinds of user."
     query = "SELECT count(*) FROM outcome WHERE id NOT IN (SELECT id FROM request)"
     if strays := traffic.db.execute(query).fetchone()[0]:
         yield f"No request found for {count(strays, 'outcome')}; is a host's log missing?"

@@ -24,7 +24,7 @@ def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
         "broken": [name for name, lead in leads.items() if lead < 0],
         "errors": [name for name in made if any(o.missing for o in made[name])],
         "fixed": [name for name, lead in leads.items() if lead > 0],
-        "failed": [name for name in made if any(map(has_failed, made[name]))],
+        "failed": [name for name in made if any(o.missing or 0 in marks(o) for o in made[name])],
     }
     return {kind: names for kind, names in found.items() if names}
 
@@ -33,8 +33,8 @@ def leads_at(card: Scorecard, n: int) -> dict[str, float]:
     return {pair[1]: sum(filter(None, card.leads(pair)[n : n + 1])) for pair in card.spec.pairs}
 
 
-def has_failed(outcome: Outcome) -> bool:
-    return outcome.missing or outcome.score == 0 or 0 in (outcome.checks or {}).values()
+def marks(outcome: Outcome) -> list[float | None]:
+    return [outcome.score, *(outcome.checks or {}).values()]
 
 
 def rank(card: Scorecard, n: int) -> tuple[int, float]:
@@ -69,66 +69,48 @@ def reply_html(reply: ReplyView, card: Scorecard) -> str:
     facts += "" if reply.status in ("ok", "scored") else f", {reply.status.replace('_', ' ')}"
     tone = "undecided" if failed and tone == "good" else tone
     error = f'<p class="aside">{escape(reply.error)}</p>' if reply.error else ""
-    return (
-        f"<small>{escape(facts)}</small>{users_text(reply.text, tone) if reply.text else ''}{error}"
-    )
+    text = users_text(reply.text, tone) if reply.text else ""
+    return f"<small>{escape(facts)}</small>{text}{error}"
 
 
 def tags_of(card: Scorecard, view: CaseView, n: int) -> list[str]:
     """What a case is looked up by: its title, its label, its group and the checks that it fails."""
-    marking, by = card.marking, card.rules.by
-    case, answers = card.cases[n], card.answers_by_case(card.spec.variants[0].json_key)
-    tags = answers[n] if marking.labels else []
+    tags = [*card.answers_by_case(card.spec.variants[0].json_key)[n]] if card.marking.labels else []
+    tags += [as_text(card.cases[n].get(card.rules.by))] if card.rules.by else []
     checks = (r.checks.items() for replies in view.replies.values() for r in replies)
     failed = (name for marks in checks for name, score in marks if score is not None and score < 1)
-    return list(
-        dict.fromkeys([view.title, *tags, *([as_text(case.get(by))] if by else []), *failed])
-    )
+    return list(dict.fromkeys([view.title, *tags, *failed]))
 
 
-def case_html(card: Scorecard, n: int, hidden: bool) -> str:
-    view, under = case_view(card, n), standing(card, n)
-    answers = plain_name(card.marking.expected)
-    fields = "".join(
-        f"<dt>{escape(name)}</dt><dd>{users_text(view.fields[name])}</dd>"
-        for name in sorted(view.fields, key=lambda name: plain_name(name) == answers)
-        if plain_name(name) != "id" and not is_blank(view.fields[name])
-    )
-    panes = "".join(
-        f"<div><b>{escape(name)}</b> {''.join(reply_html(r, card) for r in replies)}</div>"
-        for name, replies in view.replies.items()
-    )
-    whose = "".join(
-        f' data-{kind}="{" ".join(str(card.spec.names.index(name)) for name in names)}"'
-        for kind, names in under.items()
-    )
+def case_html(card: Scorecard, n: int, hidden: bool) -> Iterator[str]:
+    view, under, answers = case_view(card, n), standing(card, n), plain_name(card.marking.expected)
+    yield f'<article class="{" ".join(under)}"'
+    for kind, names in under.items():
+        yield f' data-{kind}="{" ".join(str(card.spec.names.index(name)) for name in names)}"'
+    tags = escape(json.dumps(tags_of(card, view, n)))
+    yield f' data-tags="{tags}" tabindex="-1"{" hidden" if hidden else ""}>'
     title = f'<span class="text">{escape(view.title)}</span>'
-    whose += f' data-tags="{escape(json.dumps(tags_of(card, view, n)))}"'
     moves = [f"{k} by {', '.join(under[k])}" for k in ("broken", "fixed") if k in under]
-    return (
-        f'<article class="{" ".join(under)}"{whose} tabindex="-1"{" hidden" * hidden}>'
-        f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small>"
-        f'<dl>{fields}</dl><div class="side">{panes}</div></article>\n'
-    )
+    yield f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small><dl>"
+    for name in sorted(view.fields, key=lambda name: plain_name(name) == answers):
+        if plain_name(name) != "id" and not is_blank(view.fields[name]):
+            yield f"<dt>{escape(name)}</dt><dd>{users_text(view.fields[name])}</dd>"
+    yield '</dl><div class="side">'
+    for name, replies in view.replies.items():
+        yield f"<div><b>{escape(name)}</b> {''.join(reply_html(r, card) for r in replies)}</div>"
+    yield "</div></article>\n"
 
 
 def cases_html(card: Scorecard) -> Iterator[str]:
-    yield (
-        '<h2>Cases</h2><p class="aside">Regressions come first. Broken and fixed are against the '
-        "baseline; failed means that a reply or one of its checks scored 0 or has no score; errors "
-        'have no score.</p><div class="controls">'
-    )
+    yield '<h2>Cases</h2><p class="aside">Regressions come first. Broken and fixed are against the '
+    yield "baseline; failed means that a reply or one of its checks scored 0 or has no score; "
+    yield 'errors have no score.</p><div class="controls">'
     yield from (f'<button data-filter="{name}">{name}</button>' for name in ("all", *STANDINGS))
-    options = "".join(
-        f'<option value="{n}">{escape(name)}</option>' for n, name in enumerate(card.spec.names)
-    )
-    yield (
-        '<select id="variant" autocomplete="off" aria-label="Variant"><option value="">any '
-        f"variant</option>{options}</select>"
-        '<input id="search" type="search" placeholder="Search" aria-label="Search the cases" '
-        'autocomplete="off">'
-        '<p id="shown" class="aside" role="status"></p></div>'
-    )
+    yield '<select id="variant" autocomplete="off" aria-label="Variant">'
+    for n, name in [("", "any variant"), *enumerate(card.spec.names)]:
+        yield f'<option value="{n}">{escape(name)}</option>'
+    yield '</select><input id="search" type="search" placeholder="Search" aria-label="Search the '
+    yield 'cases" autocomplete="off"><p id="shown" class="aside" role="status"></p></div>'
     for number, n in enumerate(sorted(range(card.length), key=partial(rank, card))):
-        yield case_html(card, n, hidden=number >= PAGE)
+        yield "".join(case_html(card, n, hidden=number >= PAGE))
     yield f'<button id="more" data-page="{PAGE}">Show more</button>'

@@ -12,6 +12,8 @@ from abkit.extras.pages.plots import chart_html, costs_html, intervals_html
 from abkit.inputs.variants import Variant
 from abkit.reports.document import VERDICT_TONES, Appendix, Block, Chart, Intervals, Table, Text
 
+UNBROKEN = r"\bp (&lt;|=) \d\.\d+|(?<= )--[a-z-]{2,22}\b"  # A p-value, or a flag.
+
 
 def as_html(blocks: Iterable[Block]) -> Iterator[str]:
     parts = list(blocks)
@@ -30,17 +32,13 @@ def block_html(block: Block) -> Iterable[str]:
             if held:  # Only the action is bold.
                 reasons = f"Hold: {escape(why)}<br>{escape(advice)}"
                 words = f'{escape(action)}.<br><span class="why">{reasons}</span>'
-            words = re.sub(
-                r"\bp (&lt;|=) \d\.\d+|(?<= )--[a-z-]{2,22}\b",
-                r'<span class="p">\g<0></span>',
-                words,
-            )
+            words = re.sub(UNBROKEN, r'<span class="p">\g<0></span>', words)
             kind = f"verdict {tone}" if tone in VERDICT_TONES else tone
             return [f'<p class="{kind}">{words}</p>']
         case Table():
-            return [table_html(block)]
+            return table_html(block)
         case Intervals(bars) if bars:
-            return [intervals_html(block)]
+            return intervals_html(block)
         case Chart(series=series) if any(points for _, points in series):
             return [chart_html(block)]
         case Appendix(prompts=prompts, card=card):
@@ -50,32 +48,30 @@ def block_html(block: Block) -> Iterable[str]:
     return []
 
 
-def table_html(table: Table) -> str:
+def table_html(table: Table) -> Iterator[str]:
     """Each cell carries its column's name, since on a phone a row becomes a card."""
-
-    def row(tag: str, cells: list[str]) -> str:
-        parts = (
-            f'<{tag} class="{"figure" * (n >= table.words)}" '
-            f'data-name="{escape(name)}">{escape(cell)}</{tag}>'
-            for n, (name, cell) in enumerate(zip(table.header, cells, strict=True))
-        )
-        return f"<tr>{''.join(parts)}</tr>"
-
-    body = "".join(row("td", cells) for cells in table.rows)
-    kind, head = "scroll leads" if table.leads_to_cases else "scroll", row("th", table.header)
-    return f'<div class="{kind}"><table><thead>{head}</thead>{body}</table></div>'
+    yield f'<div class="{"scroll leads" if table.leads_to_cases else "scroll"}"><table><thead>'
+    for tag, cells in [("th", table.header), *(("td", row) for row in table.rows)]:
+        yield "<tr>"
+        for n, (name, cell) in enumerate(zip(table.header, cells, strict=True)):
+            kind = "figure" if n >= table.words else ""
+            yield f'<{tag} class="{kind}" data-name="{escape(name)}">{escape(cell)}</{tag}>'
+        yield "</tr></thead>" if tag == "th" else "</tr>"
+    yield "</table></div>"
 
 
-def changed_line(sign: str, line: str, other: str) -> str:
+def changes(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], list[str]]]:
+    """Runs of lines or words: whether each is the same, and what each side has."""
+    for change, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        yield change == "equal", old[a:b], new[c:d]
+
+
+def changed_line(sign: str, line: str, other: list[str]) -> str:
     """A line of a diff, with the words marked that the other side lacks."""
-    tag, words = "del" if sign == "-" else "ins", re.findall(r"\w+|\W", line)
-    matcher = difflib.SequenceMatcher(
-        None, words, re.findall(r"\w+|\W", other)[:5000], autojunk=False
-    )
-    parts = ((change, escape("".join(words[a:b]))) for change, a, b, _, _ in matcher.get_opcodes())
-    marked = "".join(
-        t if change == "equal" or not t else f"<{tag}>{t}</{tag}>" for change, t in parts
-    )
+    tag, others = "del" if sign == "-" else "ins", re.findall(r"\w+|\W", "\n".join(other))[:5000]
+    runs = changes(re.findall(r"\w+|\W", line), others)
+    parts = ((same, escape("".join(words))) for same, words, _ in runs if words)
+    marked = "".join(text if same else f"<{tag}>{text}</{tag}>" for same, text in parts)
     return f'<span class="{tag}" data-sign="{sign}">{marked or f"<{tag}>&#182;</{tag}>"}\n</span>'
 
 
@@ -90,14 +86,11 @@ def prompts_html(variants: Sequence[Variant]) -> Iterator[str]:
     (first, original), *others = [(variant.name, whole_prompt(variant)) for variant in variants]
     yield f"<h2>Prompts</h2><b>{escape(first)}</b><pre>\n{escape(original)}</pre>"
     for name, text in others:
-        old, new = original.split("\n"), text.split("\n")
         yield f'<b>{escape(name)}</b> <small>changes from {escape(first)}</small><pre class="diff">'
-        for change, a, b, c, d in difflib.SequenceMatcher(
-            None, old, new, autojunk=False
-        ).get_opcodes():
-            if change == "equal":
-                yield from (f'<span data-sign=" ">{escape(line)}\n</span>' for line in old[a:b])
+        for same, old, new in changes(original.split("\n"), text.split("\n")):
+            if same:
+                yield from (f'<span data-sign=" ">{escape(line)}\n</span>' for line in old)
             else:
-                yield from (changed_line("-", line, "\n".join(new[c:d])) for line in old[a:b])
-                yield from (changed_line("+", line, "\n".join(old[a:b])) for line in new[c:d])
+                yield from (changed_line("-", line, new) for line in old)
+                yield from (changed_line("+", line, old) for line in new)
         yield "</pre>"

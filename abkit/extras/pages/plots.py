@@ -1,18 +1,18 @@
 """Intervals and charts as SVG. They use percentages, so that they stretch and stay legible."""
 
 import math
+from collections.abc import Iterator
 
 from abkit.base.records import known
 from abkit.extras.pages.markup import escape
 from abkit.reports.document import Appendix, Chart, Intervals
+from abkit.reports.phrases import TONES
 
 DASHES = ("none", "9 5", "2 5", "12 4 2 4", "5 3")
-SHAPES = (
-    '<circle r="4"/>',
-    '<rect x="-4" y="-4" width="8" height="8"/>',
-    '<path d="M0-5 5 4H-5z"/>',
-    '<path d="M0-6 6 0 0 6-6 0z"/>',
-)
+SHAPES = ['<circle r="4"/>', '<rect x="-4" y="-4" width="8" height="8"/>']
+
+
+SHAPES += ['<path d="M0-5 5 4H-5z"/>', '<path d="M0-6 6 0 0 6-6 0z"/>']
 
 
 def line(kind: str, x1: float, y1: float, x2: float, y2: float) -> str:
@@ -27,8 +27,8 @@ def label(text: str, x: float, y: float, shift: str = 'dy="16" text-anchor="midd
     return f'<text x="{x:.2%}" y="{y:.2%}" {shift}>{escape(text)}</text>'
 
 
-def intervals_html(intervals: Intervals) -> str:
-    margin, parts = intervals.margin, []
+def intervals_html(intervals: Intervals) -> Iterator[str]:
+    margin = intervals.margin
     start, end = (0.0, 1.0) if margin is None else (-intervals.reach, intervals.reach)
 
     def x(value: float) -> float:
@@ -39,26 +39,21 @@ def intervals_html(intervals: Intervals) -> str:
     if margin is not None:
         span = f'x="{x(-margin):.2%}" width="{margin / end:.2%}"'
         backdrop += f'<rect class="band" {span} height="100%"/>' + line("zero", 0.5, 0, 0.5, 1)
+    yield '<figure><div class="plot">'
     for bar in intervals.bars:
-        tone = {"better": "good", "worse": "bad"}.get(bar.verdict, "")
         band = f'<rect class="band" y="20%" height="60%" width="{bar.value:.2%}"/>'
-        band = band if margin is None else ""
-        title = (
-            f"{bar.label}: {bar.value * 100:.1f}, from {bar.low * 100:.1f} to {bar.high * 100:.1f}"
-        )
-        parts.append(
-            f'<span>{escape(bar.label)}</span><svg height="34" class="{tone}" role="img">'
-            f"<title>{escape(title)}</title>{backdrop}{band}"
-            f"{line('mark', x(bar.low), 0.5, x(bar.high), 0.5)}{dot(x(bar.value), 0.5)}</svg>"
-        )
+        figures = f"{bar.value * 100:.1f}, from {bar.low * 100:.1f} to {bar.high * 100:.1f}"
+        tone = TONES.get(bar.verdict, "")
+        yield f'<span>{escape(bar.label)}</span><svg height="34" class="{tone}"'
+        yield f' role="img"><title>{escape(bar.label)}: {figures}</title>{backdrop}'
+        yield band if margin is None else ""
+        yield f"{line('mark', x(bar.low), 0.5, x(bar.high), 0.5)}{dot(x(bar.value), 0.5)}</svg>"
     scale = "".join(label(f"{round(tick * 100, 1) + 0:g}", x(tick), 0) for tick in ticks)
     caption = "Rates in percent, with Wilson intervals."
     if margin is not None:
         caption = f"Differences in points. The band is the margin of {margin * 100:g} points."
-    return (
-        f'<figure><div class="plot">{"".join(parts)}<span></span><svg height="24">{scale}</svg>'
-        f"</div><figcaption>{caption}</figcaption></figure>"
-    )
+    yield f'<span></span><svg height="24">{scale}</svg></div>'
+    yield f"<figcaption>{caption}</figcaption></figure>"
 
 
 def chart_html(chart: Chart) -> str:
@@ -83,13 +78,11 @@ def chart_html(chart: Chart) -> str:
         path += [dot(*spot, shape) for spot in (spots if few or not joined else spots[-1:])]
         marks.append(f"<g {look}><title>{escape(name)}</title>{''.join(path)}</g>")
         sample = line("mark", 0, 0.5, 1, 0.5) * joined + dot(0.5, 0.5, shape)
-        keys.append(
-            f'<span class="key"><svg height="12" {look}>{sample}</svg> {escape(name)}</span>'
-        )
-    return (
-        f"<h2>{escape(chart.title)}</h2><figure><small>{escape(chart.y_label)}</small><div class="
-        f'"chart"><svg height="200" role="img">{"".join(marks)}</svg></div>{"".join(keys)}</figure>'
-    )
+        key = f'<svg height="12" {look}>{sample}</svg> {escape(name)}'
+        keys.append(f'<span class="key">{key}</span>')
+    plot = f'<div class="chart"><svg height="200" role="img">{"".join(marks)}</svg></div>'
+    heading = f"<h2>{escape(chart.title)}</h2><figure><small>{escape(chart.y_label)}</small>"
+    return f"{heading}{plot}{''.join(keys)}</figure>"
 
 
 def costs_html(block: Appendix) -> str:

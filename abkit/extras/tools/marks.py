@@ -132,6 +132,5 @@ def mark_validity(labels: Mapping[str, str], attempt: Attempt) -> Mark:
     right = mark_calls(attempt).score == 1
     if right and not attempt.reply.tool_calls:  # No call was wanted.
         mark = replace(mark, score=1.0, problem=None)
-    return replace(
-        mark, checks={**(mark.checks or {}), "accuracy": float(right and mark.score == 1)}
-    )
+    accuracy = {"accuracy": float(right and mark.score == 1)}
+    return replace(mark, checks={**(mark.checks or {}), **accuracy})

@@ -62,7 +62,6 @@ def names_offered(variants: list[Variant], cases: list[Case]) -> list[str]:
 def name_warnings(variant: Variant, cases: list[Case]) -> Iterator[str]:
     names = names_offered([variant], cases)
     if odd := [name for name in names if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name)]:
-        yield (
-            f"OpenAI refuses a tool named {listing(odd, 3)}: it takes up to 64 letters, digits, _ "
-            "and -. If your server does too, rename it before paying for the other calls."
-        )
+        rule = "it takes up to 64 letters, digits, _ and -"
+        fix = "If your server does too, rename it before paying for the other calls."
+        yield f"OpenAI refuses a tool named {listing(odd, 3)}: {rule}. {fix}"
