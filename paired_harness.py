@@ -27,7 +27,7 @@ from typing import Any
 from abkit.analysis.contest import Rate
 from abkit.analysis.findings import Findings, chosen_among, conclude
 from abkit.analysis.scorecard import Scorecard, mean
-from abkit.analysis.stopping import Weighing
+from abkit.analysis.stopping import Weighing, weigh
 from abkit.analysis.views import case_view
 from abkit.base.errors import extra
 from abkit.base.records import Json, as_json
@@ -42,7 +42,6 @@ from abkit.inputs.variants import Prompts, Variant
 from abkit.reports.comparison import comparison_report
 from abkit.reports.result import Result, target_of, written
 from abkit.running.prepare import paired
-from abkit.running.run import Run
 from abkit.scoring.scorer import Scorer
 
 __all__ = ["Comparison", "compare", "main", "report"]
@@ -74,19 +73,9 @@ def compare(
     spec, answering = paired(spec, order, models)
 
     # 4. Call. The calls go on in other threads, and each reply goes to the log.
+    # 5. Weigh. Each reply is scored, and each case's difference is added to the sums.
     with launch(spec, [answering, *Scorer(spec).sources], given.calls) as run:
         return written(decide(weigh(run)), output)
-
-
-def weigh(run: Run) -> Weighing:
-    # 5. Score each reply, and add each case's difference to the sums.
-    scorer = Scorer(run.spec)
-    weighing = Weighing(run, scorer)
-    for unit in run.units():
-        if not weighing.add(scorer.outcomes(run.store, trial) for trial in unit):
-            break  # An early stop or a race has left no question open.
-    run.finish()
-    return weighing
 
 
 def decide(weighing: Weighing) -> "Comparison":
@@ -179,7 +168,7 @@ def main(argv: list[str] | None = None) -> int:
     def chosen(command: Command) -> Any:
         name = "".join(command.argv[:1])
         if name == "rate":
-            return extra("judge.rate", name)(weigh, command)
+            return extra("judge.rate", name)(command)
         if name == "plan":
             return extra("plan.plan", name)(report, command)
         if name == "bundle":

@@ -27,7 +27,7 @@ from abkit.analysis.contest import Rate
 from abkit.analysis.findings import conclude
 from abkit.analysis.scorecard import mean
 from abkit.analysis.sensitivity import Condition, sensitivity
-from abkit.analysis.stopping import Weighing
+from abkit.analysis.stopping import weigh
 from abkit.base.errors import InputError, extra
 from abkit.base.options import comma_list, option, take
 from abkit.base.records import frozen
@@ -47,7 +47,6 @@ from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.labels import choose_labels, with_json_keys
 from abkit.scoring.marking import ScoreOptions
 from abkit.scoring.parts import LABEL
-from abkit.scoring.scorer import Scorer
 
 __all__ = ["main", "measure"]
 
@@ -96,12 +95,7 @@ def measure(
 
     # 3. Call, and score each reply as strictly as a program would read it.
     with launch(spec, [answering], given.calls) as run:
-        scorer = Scorer(spec)
-        weighing = Weighing(run, scorer)
-        for unit in run.units():
-            if not weighing.add(scorer.outcomes(run.store, trial) for trial in unit):
-                break
-        run.finish()
+        weighing = weigh(run)
 
     # 4. Each condition's valid rate, with Wilson's interval.
     card, rates, contrasts = weighing.card, {}, []

@@ -10,7 +10,7 @@ from abkit.analysis.scorecard import Lead
 from abkit.analysis.stopping import reason_to_stop
 from abkit.base import stats
 from abkit.base.stats import Level, Sums
-from abkit.extras.live.verdict import Arm, Group, compare_groups, sample_ratio_p, welch
+from abkit.extras.live.verdict import Group, compare_groups, sample_ratio_p, welch
 from abkit.extras.reword import expected_range, wording_spread
 from abkit.running.rules import Rules
 from tests import simulations
@@ -32,7 +32,7 @@ def paired(sums, level):
 
 
 def arm(values):
-    result = Arm()
+    result = Sums()
     for value in values:
         result.add(value)
     return result

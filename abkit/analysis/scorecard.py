@@ -1,12 +1,13 @@
 """The outcomes of a run so far, and a variant's lead on each unit of it."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import chain, groupby
 
 from abkit.base.records import compact
 from abkit.base.stats import Sums
 from abkit.running.run import Run
+from abkit.running.spec import RELATIVE, Trial
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import OTHERS, Attempt, Outcome
 from abkit.scoring.scorer import Scorer
@@ -59,19 +60,19 @@ class Lead:
 class Scorecard:
     """A list of outcomes for each variant, beside the cases. A stopped variant's list is short."""
 
-    def __init__(self, run: Run, scorer: Scorer) -> None:
+    def __init__(self, run: Run) -> None:
         self.run, self.spec, self.store, self.cases = run, run.spec, run.store, run.spec.cases
         self.rules, self.marking = run.spec.rules, run.spec.scoring
-        self.scorer, self.relative = scorer, scorer.relative
+        self.scorer, self.relative = Scorer(run.spec), self.marking.uses(*RELATIVE)
         self.outcomes: dict[str, list[tuple[Outcome, ...]]] = {name: [] for name in run.spec.names}
         self.listed: dict[str | None, list[Sequence[str]]] = {}
         self.known_leads: dict[object, Leads] = {}
 
-    def add(self, unit: Iterable[Mapping[str, tuple[Outcome, ...]]]) -> Unit:
+    def add(self, unit: Iterable[Trial]) -> Unit:
         start = self.length
-        for outcomes in unit:
-            for name, repeats in outcomes.items():
-                self.outcomes[name].append(repeats)
+        for trial in unit:
+            for name, attempts in self.scorer.attempts(self.store, trial).items():
+                self.outcomes[name].append(tuple(map(self.scorer.outcome, attempts)))
         return range(start, self.length)
 
     @property

@@ -1,16 +1,14 @@
 """When to stop calling a variant: never, once its verdict is clear, or when it loses a race."""
 
 import math
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import accumulate
 
 from abkit.analysis.contest import Contest
 from abkit.analysis.scorecard import Scorecard, Unit, check
+from abkit.base.records import frozen
 from abkit.base.stats import PRIOR, Sums, futile, paired_side, paired_z
 from abkit.running.run import Run
-from abkit.scoring.outcome import Outcome
-from abkit.scoring.scorer import Scorer
 
 FIRST_HEAT, HEAT = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
 
@@ -107,31 +105,32 @@ class Race:
         return gaps.gained - gaps.lost > 2 * left * math.sqrt(gaps.squares + PRIOR)
 
 
+@frozen
 class Weighing:
-    """Takes the units in their shuffled order, until they or the open questions run out.
+    card: Scorecard
+    contests: list[Contest]
+
+
+def weigh(run: Run) -> Weighing:
+    """Score the units in their shuffled order, until they or the open questions run out.
 
     Both scripts, a run being made and a log being read all pass through here.
     """
-
-    def __init__(self, run: Run, scorer: Scorer) -> None:
-        rules, pairs = run.spec.rules, run.spec.pairs
-        level = rules.level(len(pairs), run.spec.units)
-        self.card = Scorecard(run, scorer)
-        self.contests = [Contest(self.card, *names, level, rules) for names in pairs]
-        self.running = list(self.contests)
-        self.race = Race(self.card) if rules.pick_best else None
-
-    def add(self, outcomes: Iterable[Mapping[str, tuple[Outcome, ...]]]) -> bool:
-        """Whether more units are wanted."""
-        unit = self.card.add(outcomes)
+    spec, card = run.spec, Scorecard(run)
+    level, race = spec.rules.level(len(spec.pairs), spec.units), Race(card)
+    running = contests = [Contest(card, *names, level, spec.rules) for names in spec.pairs]
+    for trials in run.units():
+        unit = card.add(trials)
         # The pairing: on one case, whatever makes it hard cancels out of the difference.
-        for contest in self.running:
-            contest.add(self.card.lead(contest.names, unit))
-        ended = self.race(self.running, unit) if self.race else stop_early(self.running)
-        for contest in [contest for contest in self.running if contest.variant in ended]:
+        for contest in running:
+            contest.add(card.lead(contest.names, unit))
+        ended = race(running, unit) if spec.rules.pick_best else stop_early(running)
+        for contest in (contest for contest in running if contest.variant in ended):
             contest.stopped = ended[contest.variant]
             # The data chose this moment, so the interval must be one that holds at any moment.
-            contest.level = replace(contest.level, planned=self.card.spec.units)
-            self.running.remove(contest)
-            self.card.run.drop(contest.variant)  # The others go on without it.
-        return bool(self.running or not self.contests)
+            contest.level = replace(contest.level, planned=spec.units)
+            run.drop(contest.variant)  # The others go on without it.
+        if ended and not (running := [contest for contest in running if not contest.stopped]):
+            break
+    run.finish()
+    return Weighing(card, contests)

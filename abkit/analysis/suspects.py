@@ -10,7 +10,7 @@ from itertools import pairwise, product
 from typing import Any
 
 from abkit.analysis.contest import rate
-from abkit.analysis.scorecard import Names, Scorecard, known_mean, mean, primary
+from abkit.analysis.scorecard import Names, Scorecard, known_mean, mean
 from abkit.base.records import frozen, unpacked
 from abkit.base.text import as_text, listing
 from abkit.calls.model import PROMPT_FAULTS
@@ -284,8 +284,8 @@ def was_picked(spec: RunSpec, log: RunLog, other: RunSpec) -> bool:
         scorer, rates = Scorer(other), []
         for side in (True, False):
             sample = [n for n, chosen in enumerate(inside) if chosen == side][:200]
-            trials = (other.trial(n, {other.baseline, name}) for n in sample)
-            scores = (known_mean(primary(scorer.outcomes(log, t)[name])) for t in trials)
+            made = (scorer.attempts(log, other.trial(n, {other.baseline, name})) for n in sample)
+            scores = (known_mean(scorer.outcome(a).score for a in each[name]) for each in made)
             rates.append(rate([score for score in scores if score is not None], 0.05))
         return rates[0].mean < 0.5 and rates[0].high < rates[1].low
     return False

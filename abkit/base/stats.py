@@ -115,6 +115,11 @@ class Sums:
         return (self.gained - self.lost) / self.n
 
     @property
+    def spread(self) -> float:
+        """The sum of the squared deviations from the mean."""
+        return max(0.0, self.squares - self.n * self.mean**2)
+
+    @property
     def step(self) -> float:
         """The typical size of a disagreement; 1 for pass/fail."""
         return (self.squares + PRIOR) / (self.gained + self.lost + PRIOR)
@@ -212,10 +217,9 @@ class TTest:
 def paired_t(sums: Sums, alpha: float = 0.05) -> TTest:
     if sums.n < 2:
         return TTest()
-    spread = sums.squares - sums.n * sums.mean**2
-    if spread <= 1e-10 * sums.squares or not sums.wins + sums.losses:
+    if sums.spread <= 1e-10 * sums.squares or not sums.wins + sums.losses:
         return TTest(low=sums.mean, high=sums.mean)
-    error, df = math.sqrt(spread / (sums.n - 1) / sums.n), sums.n - 1
+    error, df = math.sqrt(sums.spread / (sums.n - 1) / sums.n), sums.n - 1
     t, reach = sums.mean / error, t_isf(alpha / 2, df) * error
     return TTest(t, 2 * t_sf(abs(t), df), sums.mean - reach, sums.mean + reach)
 

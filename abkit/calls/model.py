@@ -2,13 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.records import Json, compact
+from abkit.base.records import Json, compact, dig
 from abkit.base.secrets import TELLING, redact
-from abkit.base.text import digest, one_line
+from abkit.base.text import as_text, digest, one_line
 from abkit.calls.request import fitted, request_body
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Price, Variant
@@ -156,3 +157,8 @@ class Model(ABC):
             calls = [ToolCall(redact(c.name, keys), redact(c.arguments, keys)) for c in calls]
             clean |= {"text": redact(reply.text, keys), "tool_calls": calls or None}
         return replace(reply, **clean) if clean else reply
+
+
+def tool_calls(calls: Iterable[Any]) -> list[ToolCall] | None:
+    made = ((dig(call, "name") or "", dig(call, "arguments") or {}) for call in calls)
+    return [ToolCall(as_text(name), as_text(arguments)) for name, arguments in made] or None

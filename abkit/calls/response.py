@@ -8,7 +8,7 @@ from typing import Any
 
 from abkit.base.records import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text
-from abkit.calls.model import CallError, Reply, Response, Tokens, ToolCall
+from abkit.calls.model import CallError, Reply, Response, Tokens, tool_calls
 
 LONGEST_WAIT = 120  # Seconds. A longer hint means "come back another time".
 
@@ -175,11 +175,6 @@ def read_response(response: Response, max_tokens: Tokens, asked: Any = None) -> 
     model, mark = (as_text(data.get(key) or "") or None for key in ("model", "system_fingerprint"))
     figures = (response.latency, sent, received, cost)
     return Reply(text, kind, None, *figures, model, mark, tool_calls(calls), cached_tokens=cached)
-
-
-def tool_calls(calls: list[Any]) -> list[ToolCall] | None:
-    made = [(as_text(dig(call, "name") or ""), dig(call, "arguments") or {}) for call in calls]
-    return [ToolCall(name, as_text(arguments)) for name, arguments in made] or None
 
 
 def parts_of(message: Any) -> list[Any]:

@@ -10,9 +10,9 @@ from typing import IO, Any
 
 from abkit.base import VERSION
 from abkit.base.errors import InputError
-from abkit.base.records import Json, amount, as_json, children, dig
+from abkit.base.records import Json, amount, as_json, children
 from abkit.base.text import as_text
-from abkit.calls.model import Reply, ToolCall
+from abkit.calls.model import Reply, tool_calls
 
 FORMAT = 1
 OPENING = b'{"kit":"prompt-ab"'  # How every log starts.
@@ -70,16 +70,11 @@ def share_in(value: Any) -> float | None:
     return value if amount(value) is not None and value <= 1 else None
 
 
-def calls_in(calls: Any) -> list[ToolCall] | None:
-    named = ((dig(call, "name"), dig(call, "arguments")) for call in children(calls))
-    return [ToolCall(as_text(name), as_text(arguments)) for name, arguments in named] or None
-
-
 FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("error", "model", "fingerprint", "origin"), as_text),
     **dict.fromkeys(("latency", "wasted", "cost"), amount),
     **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), amount),
-    "tool_calls": calls_in,
+    "tool_calls": lambda calls: tool_calls(children(calls)),
     "score": share_in,
     "checks": lambda c: {name: share_in(c[name]) for name in c} if isinstance(c, dict) else None,
 }

@@ -95,10 +95,6 @@ class Scorer:
             made[name] = [replace(a, rival=rival) for a, rival in zip(made[name], cycle(rivals))]
         return made
 
-    def outcomes(self, store: RunLog, trial: Trial) -> dict[str, tuple[Outcome, ...]]:
-        attempts = self.attempts(store, trial)
-        return {name: tuple(map(self.outcome, made)) for name, made in attempts.items()}
-
     def outcome(self, attempt: Attempt) -> Outcome:
         reply = attempt.reply
         if reply.kind in NO_REPLY:

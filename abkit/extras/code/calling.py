@@ -21,8 +21,7 @@ from abkit.base.records import Json, amount, as_json, children, dig, unpacked
 from abkit.base.secrets import redact
 from abkit.base.text import as_text, digest, find_name, one_line, plain_name
 from abkit.calls.client import Models
-from abkit.calls.model import MAX_REPLY_BYTES, CallError, Model, Reply
-from abkit.calls.response import tool_calls
+from abkit.calls.model import MAX_REPLY_BYTES, CallError, Model, Reply, tool_calls
 from abkit.extras.code.loading import describe_error
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant, messages_for

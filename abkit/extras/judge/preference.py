@@ -90,37 +90,38 @@ class Tally:
 
 
 def tally_of(contest: Contest, changes: Changes, has_judge: bool) -> Tally:
-    card, store = contest.card, contest.card.store
-    units = {unit[0]: unit for unit in card.units(*contest.names)}
-    size = next((sample.size for sample in store.samples if sample.plan == card.spec.plan), None)
-    if draws_from_all(store):
-        keys = [card.spec.keys[name] for name in contest.names]
-        pairs = {
-            u: [p for n in units[u] for p in zip(keys[0][n], keys[1][n], strict=False)]
-            for u in units
-        }
+    """`people` has their view of each unit, and `votes` their ratings in the order that counts."""
+    card, store, names = contest.card, contest.card.store, contest.names
+    units, votes = {unit[0]: unit for unit in card.units(*names)}, list[float | None]()
+    size = next((sample.size for sample in store.samples if sample.plan == card.spec.plan), 0)
+    if of_all := draws_from_all(store):
+        old, new = (card.spec.keys[name] for name in names)
+        pairs = {u: [p for n in units[u] for p in zip(old[n], new[n], strict=False)] for u in units}
         means = {u: known_mean(vote_on(store, *pair) for pair in pairs[u]) for u in units}
-        people = {u: vote for u, vote in means.items() if vote is not None}
-        eligible = [u for u in units if u in people or u in changes.pairs]
-        size = size or (RATINGS if store.samples else len(people) or RATINGS)
-        first = max(1, min(size, len(eligible)))
-        counts = (0, changes.unreplied, len(people), first, max(0, first - len(people)), False)
+        people = {u: vote for u, vote in means.items() if vote is not None or u in changes.pairs}
+        votes += sorted(people.values(), key=lambda vote: vote is None) or [None]
+        size = size if store.samples else len(votes) - votes.count(None)
     else:
         # Ratings count up to the first gap in the random order, so nobody can choose the sample.
-        votes = [vote_on(store, *d.keys) for d in changes.differences]
+        votes += (vote_on(store, *d.keys) for d in changes.differences)
         counted, sizes = dict[int, list[float]](), Counter(d.unit for d in changes.differences)
-        for d, vote in zip(changes.differences, [*votes, None], strict=False):
+        for d, vote in zip(changes.differences, votes, strict=True):
             if vote is None:
                 break
-            counted.setdefault(d.unit, []).append(vote)
-        people = {u: sizes[u] / changes.pairs[u] * mean(counted[u]) for u in counted}
-        eligible, first = [u for u in units if u in sizes], min(len(votes), size or RATINGS)
-        waiting = (len(votes) - votes.count(None), first, votes[:first].count(None))
-        counts = (len(changes.pairs) - len(sizes), changes.unreplied, *waiting, None not in votes)
-    leads = {u: card.lead(contest.names, units[u]) if has_judge else None for u in eligible}
+            counted.setdefault(d.unit, []).append(vote * sizes[d.unit] / changes.pairs[d.unit])
+        people = {u: known_mean(counted.get(u, [])) for u in units if u in sizes}
+    leads = {u: card.lead(names, units[u]) if has_judge else None for u in people}
     judge = {u: (lead.worst + lead.best) / 2 if lead else 0.0 for u, lead in leads.items()}
-    rated = [(judge[u], people[u]) for u in eligible if u in people]
-    return Tally(rated, [judge[u] for u in eligible if u not in people], *counts)
+    return Tally(
+        rated=[(judge[u], vote) for u, vote in people.items() if vote is not None],
+        unrated=[judge[u] for u, vote in people.items() if vote is None],
+        agreeing=0 if of_all else len(changes.pairs) - len(people),
+        unreplied=changes.unreplied,
+        ratings=len(votes) - votes.count(None),
+        first_look=len(votes[: size or RATINGS]),
+        to_rate=votes[: size or RATINGS].count(None),
+        census=not of_all and None not in votes,
+    )
 
 
 def filled_in(tally: Tally, contest: Contest, known: list[float], unknown: int) -> Contest:

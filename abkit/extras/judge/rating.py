@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from abkit.analysis.contest import Contest
-from abkit.analysis.stopping import Weighing
+from abkit.analysis.stopping import Weighing, weigh
 from abkit.base.console import note, write_safely
 from abkit.base.errors import InputError, Problems
 from abkit.base.options import Option, check_number, comma_list
@@ -26,7 +26,6 @@ from abkit.inputs.tables import read_rows
 from abkit.reports.result import check_target, replacing
 from abkit.running.log import Sample
 from abkit.running.rules import CallOptions, Rules
-from abkit.running.run import Run
 from abkit.scoring.reading import calls_as_text, without_thinking
 
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
@@ -174,7 +173,7 @@ RATING = {
 }
 
 
-def rate_command(weigh: Callable[[Run], Weighing], command: Command) -> None:
+def rate_command(command: Command) -> None:
     pairs = flags_of(Rules, CallOptions, only="baseline unit encoding")
     groups = {"rating": RATING, "the pairs": pairs}
     files, options = command.parse(parser := Parser("rate LOG [flags]", RATE, groups), skip=1)

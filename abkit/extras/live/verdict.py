@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from abkit.analysis.contest import Rate, agreed, classify
 from abkit.analysis.holds import too_small
 from abkit.analysis.scorecard import Names
 from abkit.base.records import UNKNOWN, Inline, Json, Private, frozen, picked
-from abkit.base.stats import PRIOR, TIE, anytime, chi2_sf, wilson
+from abkit.base.stats import PRIOR, Sums, anytime, chi2_sf, wilson
 from abkit.base.text import count
 from abkit.extras.live.store import Setup, Traffic
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
@@ -28,34 +29,19 @@ total(input_tokens + output_tokens), count(input_tokens + output_tokens), total(
 total(kind IN ('ok', 'cut_off', 'refusal')) FROM request WHERE experiment = ? AND variant = ?"""
 
 
-@dataclass(slots=True)
-class Arm:
-    """A running mean and sum of squared deviations (Welford)."""
-
-    n: int = 0
-    mean: float = 0.0
-    squares: float = 0.0
-
-    def add(self, value: float) -> None:
-        self.n += 1
-        gap = value - self.mean
-        self.mean += gap / self.n
-        self.squares += gap * (value - self.mean)
-
-
-def welch(a: Arm, b: Arm) -> tuple[float, float] | None:
+def welch(a: Sums, b: Sums) -> tuple[float, float] | None:
     """Welch's t for b minus a and its degrees of freedom, if the values vary at all."""
-    if min(a.n, b.n) < 2 or a.squares + b.squares < TIE:
+    if min(a.n, b.n) < 2 or a.spread + b.spread <= 1e-10 * (a.squares + b.squares):
         return None
-    va, vb = (arm.squares / (arm.n * (arm.n - 1)) for arm in (a, b))
+    va, vb = (arm.spread / (arm.n * (arm.n - 1)) for arm in (a, b))
     df = (va + vb) ** 2 / (va**2 / (a.n - 1) + vb**2 / (b.n - 1))
     return (b.mean - a.mean) / math.sqrt(va + vb), df
 
 
-def guarded_error(a: Arm, b: Arm) -> float:
+def guarded_error(a: Sums, b: Sums) -> float:
     """A standard error that does not trust a small arm which has seen no failure yet."""
-    separate = sum((arm.squares + PRIOR) / (arm.n * (arm.n - 1)) for arm in (a, b))
-    pooled = (a.squares + b.squares) / (a.n + b.n - 2) * (1 / a.n + 1 / b.n)
+    separate = sum((arm.spread + PRIOR) / (arm.n * (arm.n - 1)) for arm in (a, b))
+    pooled = (a.spread + b.spread) / (a.n + b.n - 2) * (1 / a.n + 1 / b.n)
     return math.sqrt(max(separate, pooled))
 
 
@@ -70,9 +56,9 @@ def sample_ratio_p(users: Sequence[int], weights: Sequence[float]) -> float:
 class Group:
     """A variant's users: as seen, and with each failed call as the worst and the best outcome."""
 
-    seen: Arm = field(default_factory=Arm)
-    worst: Arm = field(default_factory=Arm)
-    best: Arm = field(default_factory=Arm)
+    seen: Sums = field(default_factory=Sums)
+    worst: Sums = field(default_factory=Sums)
+    best: Sums = field(default_factory=Sums)
     users: int = 0
     outcomes: int = 0
 
@@ -157,11 +143,11 @@ def weigh_users(traffic: Traffic, name: str, setups: list[Setup], rules: Rules) 
     baseline, *others = settings
     looks = (sum(group.seen.n for group in groups.values()), planned, len(others))
     first, last = traffic.db.execute(DATES, [name]).fetchone()
-    pairs = [(baseline, variant) for variant in others]
+    totals = {v: traffic.db.execute(PER_VARIANT, [name, v]).fetchone() for v in settings}
     return LiveFindings(
         experiment=name,
-        variants=[variant_figures(traffic, name, settings[v], groups[v], rules) for v in settings],
-        comparisons=[compare_groups(pair, groups, looks, rules, withheld) for pair in pairs],
+        variants=[summary_of(settings[v], groups[v], totals[v], rules.alpha) for v in settings],
+        comparisons=[compare_groups((baseline, v), groups, looks, rules, withheld) for v in others],
         planned_users=planned,
         sample_ratio_p=ratio_p,
         rules=picked(rules, "alpha margin ship_at"),
@@ -194,7 +180,7 @@ def compare_groups(
     if withheld:
         return contrast
 
-    def interval(old: Arm, new: Arm) -> tuple[float, float, float]:
+    def interval(old: Sums, new: Sums) -> tuple[float, float, float]:
         gap, error = new.mean - old.mean, guarded_error(old, new)
         multiplier, p = anytime(gap / error, users, planned, rules.alpha / comparisons)
         return max(-1.0, gap - multiplier * error), min(1.0, gap + multiplier * error), p
@@ -220,25 +206,22 @@ def compare_groups(
     return replace(figures, ship=ship, verdict=verdict, holds=holds)
 
 
-def variant_figures(
-    traffic: Traffic, name: str, variant: Variant, group: Group, rules: Rules
-) -> LiveVariant:
-    row, arm = traffic.db.execute(PER_VARIANT, [name, variant.name]).fetchone(), group.seen
-    requests, errors, latency, tokens, with_tokens, cost, with_cost, served = row
+def summary_of(variant: Variant, group: Group, totals: Sequence[Any], alpha: float) -> LiveVariant:
+    requests, errors, latency, tokens, with_tokens, cost, with_cost, served = totals
+    seen = group.seen
     return LiveVariant(
-        variant.name,
-        requests,
-        int(errors),
-        int(served),
-        group.outcomes,
-        group.outcomes / requests if requests else None,
-        arm.n,
-        Rate(arm.mean, *wilson(arm.mean * arm.n, arm.n, rules.alpha)) if arm.n else Rate(),
-        latency,
-        int(tokens) if with_tokens >= served > 0 else None,
-        cost if with_cost >= served > 0 else None,
-        variant,
-        group.users,
+        name=variant.name,
+        requests=requests,
+        errors=int(errors),
+        served=int(served),
+        outcome_share=group.outcomes / requests if requests else None,
+        users_with_outcome=seen.n,
+        rate=Rate(seen.mean, *wilson(seen.gained, seen.n, alpha)) if seen.n else Rate(),
+        latency_mean=latency,
+        tokens=int(tokens) if with_tokens >= served > 0 else None,
+        cost=cost if with_cost >= served > 0 else None,
+        settings=variant,
+        **picked(group, "users outcomes"),
     )
 
 
