@@ -16,9 +16,13 @@ USES = {
     "imports": [("paired_harness", "report", "scores.csv"), (*RUN, *PROMPTS, "-o", "out.csv")],
     "judge": [(*RUN, *PROMPTS, "--score", "judge"), ("paired_harness", "report", RATED)],
     "live": [("ab_live", ROOT / "tests/samples/live-format-1.jsonl")],
-    "pages": [(*RUN, *PROMPTS, "-o", "out.html"), (*RUN, *PROMPTS, "--format", "markdown")],
+    "pages": [
+        (*RUN, *PROMPTS, *flags)
+        for flags in (["-o", "out.html"], ["--format", "markdown"], ["--details"], ["-o", "a.txt"])
+    ],
     "plan": [("paired_harness", "plan", "--effect", "10")],
     "reword": [("prompt_ab", "--reword", "2")],
+    "switch": [(*RUN, *PROMPTS, "--goal", "tokens")],
     "tools": [("paired_harness", "run", ROOT / "fixtures/tools.toml")],
 }
 

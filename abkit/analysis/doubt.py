@@ -13,6 +13,7 @@ FLOOR = "floor"  # The gates of --min-score and --min-valid.
 MISSING = "missing"  # The name of a doubt that only more calls can settle. It cannot be accepted.
 REGRESSION_GATES = ("worse", "unproven")
 EVERY_GATE = (*REGRESSION_GATES, FLOOR)
+TIMING = ""  # In place of a variant's name: an export's holds on every saving of time.
 
 
 @frozen
@@ -119,3 +120,7 @@ def floor_gate(card: Scorecard, holds: dict[str, list[Doubt]], percent: float, w
     failing = [n for n in holds if is_below(n, 1) or any(FLOOR in h.gates for h in holds[n])]
     undecided = not failing and any(is_below(name, 0) for name in holds)
     return Gate(f"{percent:g}% {what}", failing, undecided)
+
+
+def is_safe(contrast: Contrast, rules: Rules) -> bool:
+    return contrast.verdict != "incomplete" and not fails("unproven", contrast, rules)

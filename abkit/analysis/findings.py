@@ -1,12 +1,12 @@
 """All that the harness concludes. As JSON, this is its report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 from abkit.analysis import summary
 from abkit.analysis.contest import Contest, Contrast, Rate
-from abkit.analysis.doubt import Doubt, Gate, Ruling, fail_if, floor_gate, ruling, sifted
+from abkit.analysis.doubt import Doubt, Gate, Ruling, fail_if, floor_gate, is_safe, ruling, sifted
 from abkit.analysis.holds import (
     guardrails,
     holds_for,
@@ -19,9 +19,8 @@ from abkit.analysis.holds import (
 from abkit.analysis.scorecard import Leads, Scorecard, check, primary
 from abkit.analysis.stopping import Weighing, best_of, course_of
 from abkit.analysis.summary import FIGURES, Change, RunSummary, VariantSummary, change, groups_of
-from abkit.analysis.switching import Saving, cases_to_prove, is_safe, saving_of, switch_doubts
 from abkit.analysis.views import Example, example
-from abkit.base.errors import extra
+from abkit.base.errors import InputError, extra
 from abkit.base.records import Inline, Json, Private, as_json, frozen, picked
 from abkit.base.text import listing
 from abkit.running.rules import Rules
@@ -68,9 +67,8 @@ class Decision(Ruling):
     ship: bool
     ship_proven: bool
     goal: str
-    saving: Saving | None
-    could_save: Private[tuple[str, Saving] | None]  # Under a goal that the user did not name.
-    cases_to_prove: Private[int | None]
+    saving: Any  # Under --goal.
+    could_save: Private[str]  # A sentence, if it would ship under a goal that nobody named.
     tries: int
     broken: list[str]
     broken_examples: list[Example]
@@ -153,14 +151,15 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
         opinion = extra("judge.opinion", "a preference")(contest, contrast)
     contrast, doubts = opinion.contrast, list(opinion.doubts)
     changes = {name: change(contest, figure) for name, figure in FIGURES.items()}
-    saving = saving_of(contest, rules.goal) if rules.saves else None
+    switch = extra("switch", "--goal") if rules.saves else None
+    saving = switch and switch.saving_of(contest, rules.goal)
     parts = groups_of(card, card.reached(contest.variant))
     within = {name: contest.over(among=part, of=len(parts)) for name, part in parts.items()}
     groups = [Slice("group", name, part.contrast()) for name, part in within.items()]
     groups.sort(key=lambda group: (group.contrast.pairs and group.contrast.difference, group.name))
     doubts += holds_for(contest, contrast, floor, opinion.leads)
     doubts += [] if opinion.leads else judge_doubts(card, *names)
-    doubts += switch_doubts(contest, saving) if rules.saves else ()
+    doubts += switch.switch_doubts(contest, saving) if switch else ()
     if enough := passes(contrast, rules):
         least = contrast.difference if opinion.leads else contest.worst.mean
         doubts += () if rules.saves else too_small(rules, contrast.difference, least)
@@ -174,7 +173,10 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
     if rules.saves:
         ship = ship and saving is not None and saving.is_enough(rules)
         proven = saving is not None and saving.low > rules.ship_at / 100
-    is_open = not (ship or rules.saves or ruled.in_doubt)
+    could_save = ""
+    if is_safe(contrast, rules) and not (ship or rules.saves or ruled.in_doubt):
+        with suppress(InputError):  # It is only a hint.
+            could_save = extra("switch", "--goal").would_qualify(contest, opinion)
     moved = [(lead, n) for n, lead in enumerate(card.leads(names)) if lead]
     moved.sort(key=lambda item: -abs(item[0]))
     broken, fixed = ([n for lead, n in moved if lead * sign > 0] for sign in (-1, 1))
@@ -188,8 +190,7 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
         ship_proven=ship and proven,
         goal=rules.goal,
         saving=saving,
-        could_save=would_qualify(contest, opinion) if is_open else None,
-        cases_to_prove=cases_to_prove(contrast, contest.level, rules) if rules.saves else None,
+        could_save=could_save,
         tries=len(card.run.tried) + 1,
         broken=[card.cases[n].id for n in broken],
         broken_examples=[example(card, n, *names[::-1]) for n in broken[:EXAMPLES]],
@@ -200,18 +201,6 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
         checks=[Slice("name", name, c.contrast()) for name, c in checks.items()],
         opinion=opinion,
     )
-
-
-def would_qualify(contest: Contest, opinion: SecondOpinion) -> tuple[str, Saving] | None:
-    """A goal under which this variant would ship, where the user has named none."""
-    contrast, is_judged = opinion.contrast, contest.card.relative and not opinion.leads
-    for goal in FIGURES if is_safe(contrast, contest.rules) and not is_judged else ():
-        if (saving := saving_of(contest, goal)) and saving.is_enough(contest.rules):
-            aimed = replace(contest, rules=replace(contest.rules, goal=goal, pick_best=False))
-            doubts = holds_for(aimed, contrast, None, opinion.leads)
-            if not sifted([*doubts, *switch_doubts(aimed, saving)], aimed.rules)[0]:
-                return goal, saving
-    return None
 
 
 def chosen_among(decisions: list[Decision], best: str | None) -> Decision | None:

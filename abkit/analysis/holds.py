@@ -13,12 +13,12 @@ from abkit.analysis.doubt import (
     Doubts,
     carried,
     fails,
+    is_safe,
     remark,
 )
 from abkit.analysis.recount import LUCKY, Claim, recount, swap
 from abkit.analysis.scorecard import Leads, Scorecard, Scores
 from abkit.analysis.summary import Change, VariantSummary
-from abkit.analysis.switching import is_safe
 from abkit.base.stats import TIE, Level, paired_side
 from abkit.base.text import count, fold, listing, one_line
 from abkit.running.rules import Rules

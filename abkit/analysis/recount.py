@@ -180,3 +180,9 @@ def swap(claim: Claim, name: str | None = None) -> Doubts:
         reason = f"its replies depend too little on the case, for {proof}, as at {shown}"
         fix = "add cases with the rarer answers, or score more strictly"
         yield Doubt("chance", f"{reason}: {fix}", gates)
+
+
+def timed_apart(card: Scorecard, *names: str) -> int:
+    """The pairs whose replies come from different runs, unless they are very few."""
+    apart = [a.served_by[2] != b.served_by[2] for a, b in zip(*map(card.all, names), strict=False)]
+    return sum(apart) if sum(apart) > LUCKY * len(apart) else 0

@@ -74,7 +74,7 @@ class Command:
         """Take the options that are about the report, and leave the rest."""
         self.wishes = {name: options.pop(name) for name in own(Output, options)} | self.wishes
         self.target = target_of(options | self.wishes, inputs)
-        writer(self.wishes.get("format", "text"))
+        writer(self.wishes.get("format", "text"), self.wishes.get("details"))
         return options
 
     def experiment(self, parser: Parser, files: list[str], flags: Json, tool: str) -> Experiment:

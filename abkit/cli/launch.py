@@ -11,7 +11,7 @@ from pathlib import Path
 from abkit.analysis.scorecard import mean
 from abkit.analysis.suspects import was_picked
 from abkit.base.console import note
-from abkit.base.errors import InputError
+from abkit.base.errors import InputError, extra
 from abkit.base.records import dig, frozen
 from abkit.base.stats import cases_needed, smallest_effect
 from abkit.base.text import as_text, count, duration
@@ -59,10 +59,8 @@ def outlook(spec: RunSpec) -> str:
         return size
     critical = spec.rules.level(len(spec.pairs), 1).critical(1)
     needed = partial(cases_needed, mean_square=ASSUMED_DISAGREEMENT, critical=critical)
-    if spec.rules.saves and (margin := spec.rules.margin / 100):
-        proof = f"to show an equal variant within {spec.rules.margin:g} points takes about"
-        often, seldom = (needed(0, mean_square=share, margin=margin) for share in (0.2, 0.05))
-        return f"{size}; {proof} {often:,} if the two disagree on 20%, or {seldom:,} on 5%"
+    if spec.rules.saves and (proof := extra("switch", "--goal").outlook(needed, spec.rules)):
+        return f"{size}; {proof}"
     if (effect := smallest_effect(needed, spec.units)) is None:
         return f"{size} cannot detect any difference"
     return f"{size} can detect a difference of about {effect * 100:.0f} points"

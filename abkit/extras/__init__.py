@@ -13,6 +13,7 @@ PARTS = {
     "imports.csv": "imports.sheets:as_csv",
     "pages.html": "pages.page:as_html",
     "pages.markdown": "pages.markdown:as_markdown",
+    "pages.details": "pages.details",
     "pages.markup": "pages.markup",
     # A scorer's name to its part and its calls.
     "imports.given": "imports.builder:given",
@@ -40,5 +41,6 @@ PARTS = {
     "code.model": "code.calling:own_model",
     # A second opinion on a contrast.
     "judge.opinion": "judge.opinion:second_opinion",
+    "switch": "switch",
     "judge.doubts": "judge.opinion:judge_doubts",
 }

@@ -3,19 +3,14 @@
 from abkit.analysis.findings import Decision, Findings, Slice
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.views import Example
+from abkit.base.errors import extra
 from abkit.base.text import as_text, count, listing
 from abkit.reports import phrases as say
-from abkit.reports.document import Appendix, Blocks, Examples, Table, Text, told_apart
-from abkit.reports.phrases import SHOWN, figure, percent, point_span, points, rate_span
-from abkit.reports.verdicts import headlines, label_changes
+from abkit.reports.document import Blocks, Examples, Table, Text, told_apart
+from abkit.reports.phrases import SHOWN, percent, point_span, points, rate_span
+from abkit.reports.verdicts import headlines
 
 MOST_ROWS = 40
-MOST_LABELS = 12
-GUARDRAIL_UNITS = {
-    "cost": ("cost of 1,000 calls", 1000, "+.4f"),
-    "tokens": ("tokens a call", 1, "+.1f"),
-    "latency": ("seconds a call", 1, "+.3f"),
-}
 KINDS = {
     "empty": "empty",
     "no_answer": "with nothing to extract",
@@ -52,19 +47,12 @@ def comparison_report(found: Findings, card: Scorecard, full: bool) -> Blocks:
         yield say.rate_bars((v.name, v.rate) for v in found.variants)
     yield from odd_replies(found)
     if full:
-        yield from usage_table(found)
-        yield from label_tables(found, baseline)
+        yield from extra("pages.details", "--details").comparison_details(found, card)
+        return
     for decision in (d for d in decisions if d.contrast.stopped != "dropped"):
-        yield from in_full(decision, found) if full else in_brief(decision, found)
-    for v in () if decisions else found.variants:
-        for title, rates in (("check", v.checks), (found.rules.by or "", v.groups)):
-            if rows := [[name, percent(rates[name])] for name in rates]:
-                yield Table([title, v.name], rows[:MOST_ROWS], leads_to_cases=True)
-        yield example_cases("Some that failed", found.failed_examples[: None if full else 2])
-    prompts = sorted((v.settings for v in found.variants), key=lambda v: v.name != baseline)
-    spent = [(v.name, v.rate.mean, v.usage) for v in found.variants]
-    yield Appendix(spent, "mean score", prompts, card)
-    yield say.footer(found.run, f"scorer {found.scorer}") if full else say.closing(found.run)
+        yield from in_brief(decision, found)
+    yield from own_rates(found, 2)
+    yield say.closing(found.run)
 
 
 def rate_table(found: Findings) -> Table:
@@ -76,20 +64,6 @@ def rate_table(found: Findings) -> Table:
         faults = map(str, (v.errors, v.refusals, v.cut_off))
         rows.append([v.name, scored, percent(v.rate.mean), rate_span(v.rate), *faults])
     return Table(titles, rows)
-
-
-def usage_table(found: Findings) -> Blocks:
-    used = [(v.name, v.usage) for v in found.variants]
-    used += [("(judge)", found.judge.usage)] if found.judge else []
-    if any({u.latency_median, u.tokens, u.cost} != {None} for _, u in used):
-        rows = [
-            [name, figure(u.latency_median, ".2f"), figure(u.latency_p95, ".2f")]
-            + [figure(u.input_tokens), figure(u.output_tokens), say.money(u.cost)]
-            for name, u in used
-        ]
-        yield Table(["", "median s", "p95 s", "tokens in", "tokens out", "cost"], rows)
-    if judge := found.judge:
-        yield Text(f"The judge was {judge.model}, in {count(judge.calls, 'call')}.")
 
 
 def odd_replies(found: Findings) -> Blocks:
@@ -104,23 +78,12 @@ def odd_replies(found: Findings) -> Blocks:
         yield Text(f"The judge failed on {judge.errors} of {count(judge.calls, 'call')}.")
 
 
-def label_tables(found: Findings, baseline: str) -> Blocks:
-    tables = {v.name: v.confusion for v in found.variants if v.confusion}
-    if not (labels := label_changes(found, baseline, *(tables.keys() - {baseline}))):
-        return
-    part = f" ({MOST_LABELS} of {len(labels)})" if len(labels) > MOST_LABELS else ""
-    yield Text(f"Right answers for each label, the worst first{part}", "heading")
-    rows = []
-    for label, replies, *_ in labels[:MOST_LABELS]:
-        counts = (table.get(label, {}) for table in tables.values())
-        shares = (row.get(label, 0) / sum(row.values()) if row else None for row in counts)
-        rows.append([label, f"{replies:,}", *map(percent, shares)])
-    yield Table(["expected", "replies", *tables], rows, leads_to_cases=True)
-    for name, table in tables.items():
-        mistakes = [(n, a, b) for a, row in table.items() for b, n in row.items() if a != b]
-        commonest = sorted(mistakes, key=lambda mistake: -mistake[0])[:SHOWN]
-        if said := "; ".join(f"{wanted} as {given} ({n:,})" for n, wanted, given in commonest):
-            yield Text(f"Commonest confusions of {name}: {said}.")
+def own_rates(found: Findings, examples: int | None) -> Blocks:
+    for v in () if found.comparisons else found.variants:
+        for title, rates in (("check", v.checks), (found.rules.by or "", v.groups)):
+            if rows := [[name, percent(rates[name])] for name in rates]:
+                yield Table([title, v.name], rows[:MOST_ROWS], leads_to_cases=True)
+        yield example_cases("Some that failed", found.failed_examples[:examples])
 
 
 def in_brief(decision: Decision, found: Findings) -> Blocks:
@@ -136,29 +99,6 @@ def in_brief(decision: Decision, found: Findings) -> Blocks:
     if not decision.opinion.differ:
         title = f"Broken by {c.variant} (1 of {len(decision.broken):,})"
         yield example_cases(title, decision.broken_examples[:1])
-
-
-def in_full(decision: Decision, found: Findings) -> Blocks:
-    c, rows = decision.contrast, []
-    if c.win_share:
-        t_test = "" if c.t_p is None else f" (t-test {say.p_value(c.t_p)}, which decides nothing)"
-        share = f"win share {percent(c.win_share.mean)} (Wilson {rate_span(c.win_share)})"
-        yield Text(f"{say.tally(c)}{t_test}; {share}.")
-    yield from decision.opinion.blocks
-    for name, (title, scale, form) in GUARDRAIL_UNITS.items():
-        if change := decision.guardrails[name]:
-            ends = [format(e * scale, form) for e in (change.low, change.high) if e is not None]
-            relative = "-" if change.relative is None else f"{change.relative:+.0%}"
-            difference = format(change.difference * scale, form)
-            rows.append([title, difference, " to ".join(ends) or "-", relative])
-    if rows:
-        interval = f"{say.confidence(found.rules.alpha)} t interval"
-        yield Table(["", "change", interval, "relative"], rows)
-    yield from slice_table("check", decision.checks, len(decision.checks))
-    yield from slice_table(found.rules.by or "", decision.groups, len(decision.groups))
-    for kind in ("broken", "fixed"):
-        some, ids = getattr(decision, f"{kind}_examples")[:SHOWN], getattr(decision, kind)
-        yield example_cases(f"{kind.title()} by {c.variant} ({len(some)} of {len(ids):,})", some)
 
 
 def slice_table(title: str, parts: list[Slice], among: int) -> Blocks:

@@ -175,14 +175,5 @@ def closing(run: RunSummary) -> Text:
     return Text(f"{text}. Add --details for the full report.{log}", "aside")
 
 
-def footer(run: RunSummary, *facts: str) -> Text:
-    size = count(run.cases, "case") + (f" in {run.units:,} units" if run.units < run.cases else "")
-    parts = [f"{size} from {run.source}" if run.source else size, *facts]
-    parts += [count(run.repeats, "repeat")] if run.repeats > 1 else []
-    if run.date:  # Another tool's results have no calls to speak of.
-        parts += [*run.models, run.date[:10], f"seed {run.seed}", calls_made(run)]
-    return Text("; ".join(parts) + (f". Log: {run.log}" if run.log else "."), "aside")
-
-
 def rate_bars(rates: Iterable[tuple[str, Rate]]) -> Intervals:
     return Intervals([Bar(name, r.mean, r.low, r.high) for name, r in rates if known(r.mean)])

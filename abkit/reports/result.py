@@ -24,10 +24,12 @@ FORMATS = ("text", "json", "markdown", "html", "csv")
 WRITERS = {"markdown": "pages.markdown", "html": "pages.html", "csv": "imports.csv"}
 
 
-def writer(format: str) -> Any:
+def writer(format: str, details: object = False) -> Any:
     """None for a format that the core writes itself."""
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}; use {', '.join(FORMATS)}")
+    if format == "text" and details:
+        extra("pages.details", "the full report")
     return extra(WRITERS[format], f"the {format} format") if format in WRITERS else None
 
 
@@ -136,5 +138,5 @@ def target_of(options: Json, inputs: list[Any]) -> Path | None:
     if not (output := options.pop("output", None)):
         return None
     check_target(output, EXTENSIONS, [*inputs, *options.values()])
-    writer(EXTENSIONS[Path(output).suffix.lower()])
+    writer(EXTENSIONS[Path(output).suffix.lower()], details=True)
     return Path(output).absolute()

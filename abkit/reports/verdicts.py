@@ -1,11 +1,11 @@
 """The head of a comparison's report: each verdict in a sentence, and what to do."""
 
 from collections.abc import Iterator
+from typing import cast
 
-from abkit.analysis.contest import Contrast
 from abkit.analysis.doubt import FLOOR
 from abkit.analysis.findings import Decision, Findings, chosen_among
-from abkit.analysis.switching import Saving, is_safe
+from abkit.base.errors import extra
 from abkit.base.text import count, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Text
@@ -54,7 +54,7 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
     if c.verdict == "incomplete":
         return no_verdict(decision, found)
     if rules.saves:
-        return switch_text(decision, found)
+        return cast(Text, extra("switch", "--goal").switch_text(decision, found))
     keep = refusal(decision, found)
     undecided = f"{keep} for now."
     if is_settled(decision, rules):
@@ -69,10 +69,7 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
         return Text(text, "bad", f"{keep}. Also, {'; '.join(h.reason for h in decision.holds)}.")
     block = say.advised(text, keep, c.verdict, holds, undecided)
     advice = block.advice if holds else f"{block.advice} {opinion.next_step}".strip()
-    if decision.could_save:
-        goal, saving = decision.could_save
-        could = f"{c.variant} {harm(c)}, and {saved(goal, saving)}"
-        advice = f"{could}. If that is the aim, decide with --goal {goal}. Else: {advice}"
+    advice = f"{decision.could_save} Else: {advice}" if decision.could_save else advice
     return Text(block.text, block.tone, instead(decision, found) or advice)
 
 
@@ -109,40 +106,6 @@ def instead(decision: Decision, found: Findings) -> str | None:
         verb = "saves" if chosen.saving else "gains"
         return f"It qualifies, but {chosen.contrast.variant} {verb} more."
     return None
-
-
-def harm(c: Contrast) -> str:
-    loss = -c.worst_low * 100
-    return f"is no more than {loss:.1f} points worse" if loss > 0 else "is no worse"
-
-
-def saved(goal: str, saving: Saving) -> str:
-    share = say.rounded(abs(saving.relative))[0]
-    words = {"cost": "costs {} {}", "tokens": "uses {} {} tokens", "latency": "takes {} {} time"}
-    less = "fewer" if goal == "tokens" else "less"
-    return words[goal].format(share, less if saving.relative >= 0 else "more")
-
-
-def switch_text(decision: Decision, found: Findings) -> Text:
-    c, saving, rules = decision.contrast, decision.saving, found.rules
-    safe, keep = is_safe(c, rules), refusal(decision, found)
-    text = f"{c.variant} {harm(c) if safe else f'could be {-c.worst_low * 100:.1f} points worse'}"
-    text += f", and {saved(rules.goal, saving)}." if saving else "."
-    if decision.ship:
-        return Text(text, "good", instead(decision, found) or "Ship it.")
-    if decision.holds:
-        return say.advised(text, keep, c.verdict, [h.as_json() for h in decision.holds], "")
-    if not saving or saving.relative < rules.ship_at / 100:
-        advice = f"{keep}: it takes a saving of {rules.ship_at:g}% (--ship-at)."
-    elif safe:
-        advice = f"{keep} for now: that saving could be noise. Add cases."
-    elif decision.cases_to_prove:
-        more = f"about {decision.cases_to_prove:,} would show it within {rules.margin:g} points"
-        advice = f"{keep} for now: the cases are too few; if the estimate holds, {more}."
-    else:
-        why = f"the loss looks larger than the margin of {rules.margin:g} points"
-        return Text(text, "bad", f"{keep}: {why}.")
-    return Text(text, "undecided", advice)
 
 
 def label_changes(found: Findings, *names: str) -> list[tuple[str, int, float, float]]:

@@ -1,19 +1,18 @@
 """The sensitivity tester's result in words and tables for people."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from abkit.analysis.contest import Contrast, Rate
+from abkit.analysis.contest import Rate
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
 from abkit.analysis.summary import VariantSummary
-from abkit.base.text import count, listing, one_line
-from abkit.inputs.variants import Variant
+from abkit.base.errors import extra
+from abkit.base.text import count, one_line
 from abkit.reports import phrases as say
-from abkit.reports.document import Appendix, Blocks, Chart, Examples, Table, Text
+from abkit.reports.document import Blocks, Chart, Examples, Table, Text
 from abkit.reports.phrases import SHOWN, percent
 
-FEW_LABELS = 6
 FAILURES = {"json_error": "JSON that does not parse", "invalid_label": "invalid labels"}
 CURES = {
     "punctuation": "with a full stop or other marks (strip them in the parser)",
@@ -26,17 +25,15 @@ CURES = {
     "unasked_json": "in JSON, where a bare label is read (give --json-key)",
     "cut_off": "cut off (raise --max-tokens, or ask for less)",
 }
-Rates = Sequence[Rate | None]  # One for each row.
 
 
 def wording_report(found: Sensitivity, card: Scorecard, full: bool) -> Blocks:
     yield from say.opening(found, headlines(found))
     if (cases := found.run.cases) <= FEW_CASES:
         yield Text(f"With {count(cases, 'case')} this is a hint, not a result.", "warning")
-    yield from all_counts(found, card) if full else one_screen(found)
-
-
-def one_screen(found: Sensitivity) -> Blocks:
+    if full:
+        yield from extra("pages.details", "--details").wording_details(found, card)
+        return
     if (len(found.comparisons) == 1 or found.best) and (changes := list(changes_shown(found))):
         yield Text(". ".join(changes) + ".")
     yield say.bars(found)
@@ -56,49 +53,6 @@ def one_screen(found: Sensitivity) -> Blocks:
         title = f"The commonest invalid reply ({count(miss.count, 'time')})"
         yield Examples(title, [(one_line(miss.example, 75), [(worst.summary.name, miss.reply)])])
     yield say.closing(found.run)
-
-
-def all_counts(found: Sensitivity, card: Scorecard) -> Blocks:
-    rows, run, variants = found.rows, found.run, [row.summary for row in found.rows]
-    contrasts = [ruling.contrast for ruling in found.comparisons]
-    yield from (Text(f"{sentence}.") for sentence in changes_shown(found))
-    header = ["", "replies", "valid", "invalid label", "bad JSON", "call errors"]
-    yield Table(header, [[row.summary.name, *map(str, row.counts.values())] for row in rows])
-    if run.cases <= FEW_CASES:
-        for row, v in zip(rows, variants, strict=True):
-            labels = ", ".join(one_line(label, 24) for label in row.labels or ())
-            yield Text(f"{v.name}: {labels} ({v.passed}/{v.scored} valid)")
-    elif len(found.labels) <= FEW_LABELS:  # A wording can stay valid and yet shift its answers.
-        given = [[row.summary.name, *map(str, row.label_counts.values())] for row in rows]
-        yield Table(["label given", *found.labels], given)
-    yield from first_failures(rows)
-    if edits := [[row.summary.name, row.condition.edit] for row in rows if row.condition.edit]:
-        yield Table(["", "edit"], edits, words=2)
-    yield from rate_blocks(found, "Valid labels", [v.rate for v in variants], contrasts)
-    yield say.bars(found)
-    yield from rate_blocks(found, "JSON that parses", [row.json_rate for row in rows], [])
-    accuracy = [row.accuracy for row in rows]
-    yield from rate_blocks(found, "Accuracy", accuracy, found.accuracy_comparisons)
-    if (changes := len(contrasts)) > 1:
-        yield Text(f"Changes are from the first prompt, corrected for {changes} of them.", "aside")
-    for row in (failing := failing_rows(found))[:SHOWN]:
-        commonest, near = row.commonest_invalid[:SHOWN], row.near_misses
-        yield Text(f"Invalid replies of {row.summary.name} ({invalid(row.summary):,})", "heading")
-        table = [[one_line(m.reply, 70), one_line(m.example, 70), str(m.count)] for m in commonest]
-        yield Table(["reply", "example input", "times"], table, words=2)
-        cures = "; ".join(f"{near[kind]:,} {cure}" for kind, cure in CURES.items() if kind in near)
-        yield Text(f"Near misses: {cures or 'none'}.")
-    if (more := len(failing) - SHOWN) > 0:
-        yield Text(f"Left out: the invalid replies of {count(more, 'more wording')}.", "aside")
-    prompts: dict[str, Variant] = {}
-    for row in rows:
-        prompts.setdefault(row.condition.prompt, row.summary.settings)
-    spent = [(v.name, v.rate.mean, v.usage) for v in variants]
-    yield Appendix(spent, "valid rate", list(prompts.values()), card)
-    source = "the tools on offer" if variants[0].settings.tools else "the distinct expected answers"
-    labels = count(len(found.labels), "label") + ("" if found.labels_given else f" ({source})")
-    keys = [f"{name} read as JSON at {v.json_key!r}" for name, v in prompts.items() if v.json_key]
-    yield say.footer(run, f"{labels}: {listing(found.labels, FEW_LABELS)}", *keys[:SHOWN])
 
 
 def invalid(variant: VariantSummary) -> int:
@@ -159,20 +113,3 @@ def first_failures(rows: list[Row]) -> Blocks:
         series.append((prompt, [(heat, v.rate.mean) for heat, v in sweep if v.scored]))
     yield Table(["", "first failure", "at temperature"], table, words=2)
     yield Chart("Valid replies as the temperature rises", "temperature", "valid rate", series)
-
-
-def rate_blocks(found: Sensitivity, title: str, rates: Rates, changes: list[Contrast]) -> Blocks:
-    named = [(row.summary.name, rate) for row, rate in zip(found.rows, rates, strict=True) if rate]
-    if not named:
-        return
-    change = {c.variant: c for c in changes if c.verdict != "incomplete"}
-    table = [[name, percent(rate.mean), say.rate_span(rate)] for name, rate in named]
-    header = ["", "rate", f"{say.confidence(found.rules.alpha)} Wilson"]
-    if change:
-        header += ["change", "paired interval"]
-        for cells in table:
-            c = change.get(cells[0])
-            cells += [say.points(c.difference), say.point_span(c)] if c else ["", ""]
-    yield Text(title, "heading")
-    yield Table(header, table)
-    yield say.rate_bars(named)

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from abkit.analysis.doubt import Doubt
+from abkit.analysis.doubt import TIMING, Doubt
+from abkit.analysis.recount import timed_apart
 from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import cost
-from abkit.analysis.switching import TIMING, timed_apart
 from abkit.base.console import visible
 from abkit.base.errors import InputError, Problems
 from abkit.base.records import Json, as_json, dig, from_json, picked, unpacked
