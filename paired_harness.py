@@ -32,8 +32,7 @@ from abkit.analysis.views import case_view
 from abkit.base.errors import extra
 from abkit.base.records import Json, as_json
 from abkit.base.stats import paired_interval, paired_t, wilson
-from abkit.cli.command import Command, example_file
-from abkit.cli.experiment import arguments_of
+from abkit.cli.command import Command, arguments_of, example_file
 from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
 from abkit.cli.launch import launch
 from abkit.cli.setup import read_run, report_command, reread
@@ -170,9 +169,9 @@ def main(argv: list[str] | None = None) -> int:
         if name == "rate":
             return extra("judge.rate", name)(command)
         if name == "plan":
-            return extra("plan.plan", name)(report, command)
+            return extra("plan", name).plan_command(report, command)
         if name == "bundle":
-            return extra("bundle.bundle", name)(command)
+            return extra("bundle", name).bundle_command(command)
         return report_command(report, command) if name == "report" else run_command(command)
 
     return Command(argv).run(chosen)

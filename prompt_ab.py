@@ -32,8 +32,7 @@ from abkit.base.errors import InputError, extra
 from abkit.base.options import comma_list, option, take
 from abkit.base.records import frozen
 from abkit.base.stats import paired_interval, paired_t, wilson
-from abkit.cli.command import Command, example_file
-from abkit.cli.experiment import arguments_of
+from abkit.cli.command import Command, arguments_of, example_file
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
 from abkit.cli.launch import launch
 from abkit.cli.setup import read_prompts
@@ -152,7 +151,7 @@ def varied(variants: list[Variant], labels: list[str], sweep: Sweep, seed: int) 
         if len(variants) > 1 or sweep.temperatures is not None:
             raise InputError("--reword takes one prompt at one temperature; vary one thing")
         original = variants[0]
-        rewordings = extra("reword.rewordings", "--reword")
+        rewordings = extra("reword", "--reword").rewordings
         for n, (text, edit) in enumerate(rewordings(original.template, labels, sweep.reword, seed)):
             name = f"{original.name}.{n + 1}"
             wordings.append(Condition(name, replace(original, name=name, template=text), edit))

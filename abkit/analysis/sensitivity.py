@@ -99,7 +99,7 @@ def sensitivity(
     answered = "accuracy" in card.check_names(*card.outcomes)
     rows = [row_for(card, *both, answered) for both in zip(conditions, found.variants, strict=True)]
     on_accuracy = [c.over(check("accuracy")) for c in weighing.contests if answered]
-    spread = extra("reword.spread", "--reword") if any(edits.values()) else None
+    spread = extra("reword", "--reword").spread_of if any(edits.values()) else None
     rulings = []
     for n, decision in enumerate(found.comparisons):
         # Whether a gain is enough to ship is the harness's question.

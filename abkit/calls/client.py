@@ -64,7 +64,9 @@ class Models:
         A model that the kit prompts for its own ends has flags with a `prefix`.
         """
         if variant.code or (self.function and not variant.base_url):
-            own: Model = extra("code.model", "your own code")(variant, self, hidden, bool(prefix))
+            own: Model = extra("code", "your own code").own_model(
+                variant, self, hidden, bool(prefix)
+            )
             given = secrets_of(with_defaults(Variant(""), self.defaults))
             own.secrets = sorted({*given, *environment_secrets()}, key=len, reverse=True)
             return own

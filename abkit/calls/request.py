@@ -123,7 +123,7 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
     if variant.temperature is not None or "temperature" not in refused:
         body["temperature"] = float(variant.temperature or 0)
     if variant.tools:
-        body["tools"] = extra("tools.offers", "--tools").tools_for(variant.tools, case)
+        body["tools"] = extra("tools", "--tools").tools_for(variant.tools, case)
     schema = variant.schema and {"name": "reply", "schema": variant.schema, "strict": True}
     schema = None if "schema" in refused else schema
     if variant.api == "responses":
@@ -172,7 +172,7 @@ def fitted(body: Json, variant: Variant) -> Json:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
     key = "input" if variant.api == "responses" else "messages"
     if "tools" in body or any(map(uses_tools, children(body[key]))):
-        body = extra("tools.history", "a history of tool calls").with_tools(body, variant.api)
+        body = extra("tools", "a history of tool calls").with_tools(body, variant.api)
     if isinstance(body[key], list):
         body[key] = list(map(input_turn if key == "input" else chat_turn, body[key]))
     return body

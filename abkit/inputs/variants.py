@@ -181,7 +181,7 @@ READERS: dict[str, Callable[[Any, str, Path], Any]] = {
     "price": read_price,
     "schema": read_table,
     "params": read_table,
-    "tools": lambda *given: extra("tools.offers", "--tools").read_tools(*given),
+    "tools": lambda *given: extra("tools", "--tools").read_tools(*given),
     "header": read_headers,
     "command": read_command,
     "version": lambda value, name, folder: str(value),
@@ -249,7 +249,7 @@ def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
     function = given.pop("function", None)
     variant = Variant(name, **checked_settings(given, where, folder))
     if function or variant.command:
-        own = extra("code.variant", f"{where}your own code")
+        own = extra("code", f"{where}your own code").code_variant
         return cast(Variant, own(variant, function, where, folder))
     return replace(variant, code=None)
 
@@ -280,7 +280,7 @@ def check_fills(variant: Variant, case: Case) -> None:
         choices = listing(f"{{{name}}}" for name in case.without(["id", "expected"]))
         raise MissingColumn(f"prompt {variant.name} uses no column; add one of {choices}")
     if variant.tools:
-        extra("tools.offers", "--tools").tools_for(variant.tools, case)
+        extra("tools", "--tools").tools_for(variant.tools, case)
 
 
 def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:

@@ -116,7 +116,7 @@ def prompt_warnings(spec: RunSpec) -> Iterator[str]:
                 fix = "to replace that, set replace_system = true in its file"
                 yield f"Prompt {v.name} sends its system message and then the case's own; {fix}."
         if v.tools:
-            yield from extra("tools.offers", "--tools").name_warnings(v, spec.cases)
+            yield from extra("tools", "--tools").name_warnings(v, spec.cases)
         parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", v.template)]
         if len(parts) > 1 and len(set(parts)) == 1:  # As some tools keep several in one file.
             yield f"Prompt {v.name} looks like several joined by ---, and is sent as one."

@@ -114,7 +114,7 @@ def answer_fault(expected: Any, scorer: str) -> str | None:
         is_object = isinstance(value := unpacked(expected), dict) and value
         return None if is_object else 'is not a JSON object; write it as {"city": "Oslo"}'
     if scorer == "tools":
-        return cast(str | None, extra("tools.answer_fault", "--score tools")(expected))
+        return cast(str | None, extra("tools", "--score tools").call_fault(expected))
     for answer in accepted_answers(expected, scorer) or [""]:
         text = as_text(answer)
         if not text.strip() or (answer is None and scorer != "json"):

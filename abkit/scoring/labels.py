@@ -57,7 +57,7 @@ def choose_labels(given: Any, spec: RunSpec, key: str | None) -> tuple[list[str]
     cells = (expected_in(case, spec.scoring.expected, key) for case in spec.cases)
     answers = sorted({answer for cell in cells for answer in answers_of(cell)})
     if any(variant.tools for variant in spec.variants):
-        answers = extra("tools.offers", "--tools").names_offered(spec.variants, spec.cases)
+        answers = extra("tools", "--tools").names_offered(spec.variants, spec.cases)
     if isinstance(given, str | Path):
         is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
         text = read_text(given).strip() if is_file else str(given)
@@ -94,7 +94,7 @@ def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
 def mark_label(labels: Labels, attempt: Attempt) -> Mark:
     """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
     if attempt.variant.tools:
-        return cast(Mark, extra("tools.mark_validity", "--tools")(labels, attempt))
+        return cast(Mark, extra("tools", "--tools").mark_validity(labels, attempt))
     return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
 
 

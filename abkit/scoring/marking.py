@@ -94,7 +94,7 @@ def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking
             functions[name] = scorer
             return name
         if FUNCTION.fullmatch(name := str(scorer)):
-            functions[name] = extra("code.function", f"the scorer {name}")(name, "reply, case")
+            functions[name] = extra("code", f"the scorer {name}").load_function(name, "reply, case")
         elif name not in (*JUDGED, marking.name) and (name in INTERNAL or not built_in(name, None)):
             hint = nearest(name, NAMES.split(", "))
             raise InputError(f"unknown {flag} {name!r} ({hint}); use {NAMES}, or FILE.py:FUNCTION")

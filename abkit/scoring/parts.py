@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from abkit.base.errors import InputError, extra
 from abkit.base.records import unpacked
@@ -17,7 +18,6 @@ from abkit.scoring.reading import readable
 from abkit.scoring.words import bare, by_spelling, named
 
 LABEL = "valid-label"  # The sensitivity tester's.
-ELSEWHERE = {"tools": "tools.mark", GIVEN: "imports.given", PREFERENCE: "imports.given"}
 FENCED = r"(?s)```(?:\w*\n)?(.*?)```"
 # Each reading is named by what the user would do to get it.
 UNFENCED = f"--extract '{FENCED}'"
@@ -33,8 +33,11 @@ def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
         return partial(mark_label, {fold(label): label for label in labels or ()})
     if test := form_test(name):
         return lambda attempt: PASS if attempt.answer and test(attempt.answer) else FAIL
-    part: Part | None = extra(ELSEWHERE[name], f"--score {name}") if name in ELSEWHERE else None
-    return fields if name == "fields" else part
+    if name == "tools":
+        return cast(Part, extra("tools", "--score tools").mark_calls)
+    if name in (GIVEN, PREFERENCE):
+        return cast(Part, extra("imports.given", f"--score {name}"))
+    return fields if name == "fields" else None
 
 
 def form_test(name: str) -> Callable[[str], object] | None:

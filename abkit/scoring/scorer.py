@@ -59,7 +59,7 @@ class Scorer:
     def part(self, name: str, labels: list[str] | None) -> Part:
         if part := self.judge.mark if name in JUDGED else built_in(name, labels):
             return part
-        own = extra("code.mark", f"the scorer {name}")
+        own = extra("code", f"the scorer {name}").own_score
         return partial(own, name, self.marking.functions.get(name))
 
     @cached_property

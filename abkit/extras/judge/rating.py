@@ -1,24 +1,25 @@
-"""Blind ratings by a person: choosing the sample, asking, and keeping the answers."""
+"""Blind ratings by a person: choosing the sample, showing a pair, and keeping the answers."""
 
 import os
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TextIO
 
 from abkit.analysis.contest import Contest
 from abkit.analysis.stopping import Weighing, weigh
-from abkit.base.console import note, write_safely
-from abkit.base.errors import InputError, Problems
+from abkit.base.console import note, visible, write_safely
+from abkit.base.errors import InputError, Problems, extra
 from abkit.base.options import Option, check_number, comma_list
-from abkit.base.records import as_json
-from abkit.base.text import as_text, count, digest, fold, listing
+from abkit.base.records import as_json, frozen
+from abkit.base.text import as_text, count, digest, fold, listing, one_line
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
 from abkit.cli.setup import are_logs, reread
 from abkit.extras.judge.differences import changes_between, draws_from_all
 from abkit.extras.judge.opinion import kit_command
-from abkit.extras.judge.pairs import Pair, pair_text, rating_page
 from abkit.extras.judge.preference import RATINGS
 from abkit.extras.judge.setup import task_columns
 from abkit.inputs.cases import Case
@@ -29,6 +30,74 @@ from abkit.running.rules import CallOptions, Rules
 from abkit.scoring.reading import calls_as_text, without_thinking
 
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
+
+
+@frozen
+class Pair:
+    """The id and the order come from a secret in the log, so neither tells which side is which."""
+
+    id: str
+    task: Mapping[str, str]
+    replies: tuple[str, str]
+    keys: tuple[str, str]  # Of the replies, in the order in which they are shown.
+    title: str  # Of its case.
+
+
+def aligned(one: str, two: str) -> list[tuple[str, str]]:
+    """Long replies that are much alike, as runs of words that are the same or not."""
+    a, b = (re.findall(r"\w+\s*|\W\s*", text) for text in (one, two))
+    is_long = 200 < len(one + two) // 2 < 50_000
+    if not is_long or (matcher := SequenceMatcher(None, a, b)).ratio() < 0.5:
+        return [(one, two)]
+    return [("".join(a[i:j]), "".join(b[k:m])) for _, i, j, k, m in matcher.get_opcodes()]
+
+
+def pair_text(pair: Pair, number: int, total: int) -> str:
+    parts, runs = list(pair.task.items()), aligned(*pair.replies)
+    places = [
+        f"{runs[n - 1][0][-30:] if n else ''}[1: {one[:200]}] [2: {two[:200]}]"
+        for n, (one, two) in enumerate(runs)
+        if one != two
+    ]
+    if len(runs) > 1:
+        more = [f"and {len(places) - 8} more"] if len(places) > 8 else []
+        parts.append(("Where they differ", "\n".join([*map(one_line, places[:8]), *more])))
+    parts += [("Reply 1", pair.replies[0]), ("Reply 2", pair.replies[1])]
+    # The bar keeps a reply from passing itself off as one of our headings.
+    quoted = (f"{name}:\n  | " + text.replace("\n", "\n  | ") for name, text in parts)
+    return visible("\n\n".join([f"\n=== Pair {number} of {total} ===", *quoted])) + "\n\n"
+
+
+def rating_page(pairs: Sequence[Pair], sample: str) -> Iterator[str]:
+    markup = extra("pages.markup", "--page")
+    escape = markup.escape
+
+    def marked(runs: list[tuple[str, str]], side: int) -> str:
+        texts = ((escape(run[side]), run[0] != run[1] and len(runs) > 1) for run in runs)
+        return "".join(f"<mark>{text}</mark>" if differs else text for text, differs in texts)
+
+    def body() -> Iterator[str]:
+        yield '<noscript><p class="warning">To rate, open this file with scripts on.</p></noscript>'
+        yield f'<progress id="progress" max="{len(pairs)}" data-sample="{sample}"></progress>'
+        yield '<p class="aside" role="status"><span id="count"></span> <b id="made"></b></p>'
+        for pair in pairs:
+            runs = aligned(*pair.replies)
+            yield f'<article data-item="{pair.id}" hidden><dl>'
+            for name, text in pair.task.items():
+                yield f'<dt>{escape(name)}</dt><dd><pre dir="auto">\n{escape(text)}</pre></dd>'
+            yield '</dl><div class="side">'
+            for n in (0, 1):
+                yield f'<div><b>Reply {n + 1}</b><pre dir="auto">\n{marked(runs, n)}</pre></div>'
+            yield "</div></article>\n"
+        yield '<p id="done" class="verdict good" hidden>That was the last. Download the ratings, '
+        yield 'and send the file to whoever gave you this page.</p><div class="choices">'
+        yield from (f'<button data-choice="{n}">{n} is better</button>' for n in (1, 2))
+        yield '<button data-choice="t">Tie</button><button id="undo">Undo</button>'
+        yield '<button id="download">Download</button>'
+        yield '<div class="aside">Keys: 1, 2, T for a tie, U to undo.</div></div>'
+
+    title = "Which reply is better?"
+    yield from markup.document(title, body(), markup.asset(__package__, "rate.js"))
 
 
 def chosen(pair: Pair, choice: str) -> str | None:

@@ -1,1 +1,0 @@
-"""The user's own code, as a variant, a model or a scorer."""

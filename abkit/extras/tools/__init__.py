@@ -1,1 +1,0 @@
-"""Tools that a model is offered, calls in a history, and scoring the calls that it makes."""
