@@ -30,7 +30,7 @@ from abkit.analysis.sensitivity import Condition, sensitivity
 from abkit.analysis.stopping import weigh
 from abkit.base.errors import InputError, extra
 from abkit.base.options import comma_list, option, take
-from abkit.base.records import frozen
+from abkit.base.records import Record
 from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, arguments_of, example_file
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
@@ -50,8 +50,7 @@ from abkit.scoring.parts import LABEL
 __all__ = ["main", "measure"]
 
 
-@frozen
-class Sweep:
+class Sweep(Record):
     """What to vary, and what a valid reply is."""
 
     labels: Any = option("A,B,C", "the valid labels, or a file of them (the expected answers)")

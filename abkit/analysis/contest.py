@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from abkit.analysis.scorecard import Among, Lead, Measure, Names, Scorecard, check, mean, primary
 from abkit.base import stats
-from abkit.base.records import UNKNOWN, frozen
+from abkit.base.records import UNKNOWN, Record
 from abkit.base.stats import TIE, Level, Sums, TTest, paired_interval, paired_t, wilson
 from abkit.running.rules import Rules
 
 
-@frozen
-class Rate:
+class Rate(Record):
     """A mean over units, with its Wilson interval. Repeats of a case are not more cases."""
 
     mean: float = UNKNOWN
@@ -23,8 +22,7 @@ def rate(units: list[float], alpha: float) -> Rate:
     return Rate(mean(units), *wilson(sum(units), len(units), alpha)) if units else Rate()
 
 
-@frozen
-class Contrast:
+class Contrast(Record):
     """The paired figures. With --unit, a pair is a unit."""
 
     baseline: str

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from abkit.analysis.contest import Contrast
 from abkit.analysis.scorecard import Scorecard, known_mean
-from abkit.base.records import Inline, Private, frozen
+from abkit.base.records import Inline, Private, Record
 from abkit.base.stats import TIE
 from abkit.running.rules import Rules
 
@@ -16,8 +16,7 @@ EVERY_GATE = (*REGRESSION_GATES, FLOOR)
 TIMING = ""  # In place of a variant's name: an export's holds on every saving of time.
 
 
-@frozen
-class Doubt:
+class Doubt(Record):
     """One that blocks is a hold, and any other a note. Every hold fails the no-ship gate."""
 
     name: str
@@ -72,8 +71,7 @@ def fails(gate: str, contrast: Contrast, rules: Rules) -> bool:
     return contrast.verdict == "worse" or (dropped and contrast.difference < 0)
 
 
-@frozen
-class Ruling:
+class Ruling(Record):
     """One variant against its baseline, and what holds that result."""
 
     contrast: Inline[Contrast]
@@ -93,8 +91,7 @@ def ruling(contrast: Contrast, doubts: Iterable[Doubt], rules: Rules) -> Ruling:
     return Ruling(contrast, holds, [h.name for h in holds], accepted, [n.reason for n in notes])
 
 
-@frozen
-class Gate:
+class Gate(Record):
     """It is passed if no variant is failing, and the run is complete."""
 
     condition: str

@@ -21,7 +21,7 @@ from abkit.analysis.stopping import Weighing, best_of, course_of
 from abkit.analysis.summary import FIGURES, Change, RunSummary, VariantSummary, change, groups_of
 from abkit.analysis.views import Example, example
 from abkit.base.errors import InputError, extra
-from abkit.base.records import Inline, Json, Private, as_json, frozen, picked
+from abkit.base.records import Inline, Json, Private, Record, as_json, picked
 from abkit.base.text import listing
 from abkit.running.rules import Rules
 
@@ -29,8 +29,7 @@ EXAMPLES = 5
 Floor = tuple[float | None, str] | None
 
 
-@frozen
-class Slice:
+class Slice(Record):
     """The comparison on one check, criterion or group."""
 
     kind: str
@@ -41,8 +40,7 @@ class Slice:
         return {self.kind: self.name, **as_json(self.contrast)}
 
 
-@frozen
-class SecondOpinion:
+class SecondOpinion(Record):
     """A contrast that may stand in for the scores', with its doubts and its sentences."""
 
     contrast: Contrast
@@ -59,7 +57,6 @@ class SecondOpinion:
         return picked(self, "preference differ")
 
 
-@frozen
 class Decision(Ruling):
     """And whether to ship it."""
 
@@ -80,8 +77,7 @@ class Decision(Ruling):
     opinion: Inline[SecondOpinion]
 
 
-@frozen
-class Findings:
+class Findings(Record):
     """With one prompt there are no comparisons, and `failed_examples` shows what it got wrong."""
 
     variants: list[VariantSummary]

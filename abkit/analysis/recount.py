@@ -13,7 +13,7 @@ from abkit.analysis.doubt import EVERY_GATE, FLOOR, Doubt, Doubts
 from abkit.analysis.scorecard import Leads, Measure, Names, Scorecard, check, known_mean, mean
 from abkit.analysis.suspects import SUSPECTS
 from abkit.base.errors import extra
-from abkit.base.records import frozen
+from abkit.base.records import Record
 from abkit.base.stats import Sums, paired_side, paired_z
 from abkit.base.text import as_text, count, one_line
 from abkit.running.spec import GIVEN
@@ -28,8 +28,7 @@ TRIES = 4  # Other answers for each reply, where there are too many to try them 
 Score = Callable[[Attempt], float | None]
 
 
-@frozen
-class Claim:
+class Claim(Record):
     """What is about to be said for a variant. Only that needs a second look."""
 
     contest: Contest

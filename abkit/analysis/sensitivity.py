@@ -13,7 +13,7 @@ from abkit.analysis.stopping import Weighing
 from abkit.analysis.summary import RunSummary, VariantSummary
 from abkit.analysis.views import case_input
 from abkit.base.errors import extra
-from abkit.base.records import Inline, Json, Private, frozen, picked
+from abkit.base.records import Inline, Json, Private, Record, picked
 from abkit.base.text import fold
 from abkit.inputs.variants import Variant
 from abkit.running.rules import Rules
@@ -23,8 +23,7 @@ from abkit.scoring.reading import readable
 FEW_CASES = 10
 
 
-@frozen
-class Invalid:
+class Invalid(Record):
     """One invalid reply, and how often it came."""
 
     reply: str
@@ -33,8 +32,7 @@ class Invalid:
     near_miss: str | None
 
 
-@frozen
-class Condition:
+class Condition(Record):
     """A wording at a temperature."""
 
     prompt: str
@@ -42,8 +40,7 @@ class Condition:
     edit: str | None = None
 
 
-@frozen
-class Row:
+class Row(Record):
     """A condition's replies, counted."""
 
     condition: Condition
@@ -73,8 +70,7 @@ class Row:
         return row | asked | self.counts | own | more
 
 
-@frozen
-class Sensitivity:
+class Sensitivity(Record):
     """The comparisons are of the valid rate, each against the first wording."""
 
     rows: list[Row]

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from abkit.analysis.contest import Contest
 from abkit.analysis.scorecard import Scorecard, Unit, check
-from abkit.base.records import frozen
+from abkit.base.records import Record
 from abkit.base.stats import PRIOR, Sums, futile, paired_side, paired_z
 from abkit.running.run import Run
 
@@ -105,8 +105,7 @@ class Race:
         return gaps.gained - gaps.lost > 2 * left * math.sqrt(gaps.squares + PRIOR)
 
 
-@frozen
-class Weighing:
+class Weighing(Record):
     card: Scorecard
     contests: list[Contest]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from abkit.analysis.contest import Contest, Rate
 from abkit.analysis.scorecard import Scorecard, check, known_mean, primary
-from abkit.base.records import Inline, Private, frozen
+from abkit.base.records import Inline, Private, Record
 from abkit.base.stats import Sums, paired_t
 from abkit.base.text import as_text, count, fold
 from abkit.calls.model import NO_REPLY, cost_of
@@ -20,8 +20,7 @@ REFUSALS = ("refusal", "refusal_in_text", "filtered")
 NO_LABEL = "(other)"
 
 
-@frozen
-class Usage:
+class Usage(Record):
     """Unknown is never zero: one unknown part makes a sum unknown."""
 
     served: int
@@ -34,8 +33,7 @@ class Usage:
     cost: float | None
 
 
-@frozen
-class VariantSummary:
+class VariantSummary(Record):
     """One variant by itself."""
 
     name: str
@@ -56,8 +54,7 @@ class VariantSummary:
     unstable_titles: Private[list[str]]
 
 
-@frozen
-class Change:
+class Change(Record):
     """The paired change for each call in cost, tokens or latency, with its t interval."""
 
     baseline: float
@@ -68,8 +65,7 @@ class Change:
     pairs: int
 
 
-@frozen
-class Calls:
+class Calls(Record):
     """Calls already in flight at a stop were paid for, so they are not counted as saved."""
 
     made: int
@@ -82,8 +78,7 @@ class Calls:
     saved_in_replay: bool
 
 
-@frozen
-class Failure:
+class Failure(Record):
     """One error message, and where it first came."""
 
     message: str
@@ -93,8 +88,7 @@ class Failure:
     title: Private[str]
 
 
-@frozen
-class RunSummary:
+class RunSummary(Record):
     """What both scripts say about the run as a whole."""
 
     date: str | None

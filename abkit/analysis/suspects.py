@@ -11,7 +11,7 @@ from typing import Any
 
 from abkit.analysis.contest import rate
 from abkit.analysis.scorecard import Names, Scorecard, known_mean, mean
-from abkit.base.records import frozen, unpacked
+from abkit.base.records import Record, unpacked
 from abkit.base.text import as_text, listing
 from abkit.calls.model import PROMPT_FAULTS
 from abkit.inputs.templates import conversation
@@ -170,8 +170,7 @@ def stock(card: Scorecard, names: Names, positions: list[int]) -> Marked:
                 yield from ((n, text) for n, _ in group if n in wanted)
 
 
-@frozen
-class Suspect:
+class Suspect(Record):
     """`says` follows "12 pairs" in the hold's sentence."""
 
     name: str

@@ -5,15 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from abkit.analysis.scorecard import Scorecard, known_mean, primary
-from abkit.base.records import Private, frozen
+from abkit.base.records import Private, Record
 from abkit.base.text import as_text, is_blank
 from abkit.inputs.cases import Case
 from abkit.scoring.outcome import OTHERS, Checks
 from abkit.scoring.reading import calls_as_text, without_thinking
 
 
-@frozen
-class ReplyView:
+class ReplyView(Record):
     """A reply as it came, with its scores."""
 
     text: str
@@ -23,8 +22,7 @@ class ReplyView:
     checks: Checks
 
 
-@frozen
-class CaseView:
+class CaseView(Record):
     """A case with every reply to it."""
 
     id: str
@@ -37,8 +35,7 @@ class CaseView:
     title: Private[str]
 
 
-@frozen
-class Example:
+class Example(Record):
     """A case with one reply of each variant."""
 
     id: str

@@ -11,14 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from abkit.base.errors import InputError
-from abkit.base.records import frozen
+from abkit.base.records import Record
 
 T = TypeVar("T")
 TEXT_TYPES = (str, str | None, str | Path | None)
 
 
-@frozen
-class Option:
+class Option(Record):
     """A whole `low` asks for a whole number, any other `low` for a number."""
 
     takes: str | tuple[str, ...]  # A placeholder, the choices, or nothing for a switch.

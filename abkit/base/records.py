@@ -102,18 +102,20 @@ def amount(value: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def frozen(kind: type[T]) -> type[T]:
-    """A record that is never changed, compared or printed.
+class Record:
+    """A dataclass that is never changed, compared or printed.
 
     mypy refuses any change to it. Python's own check would triple the time to load and to make one.
     """
-    kind.__doc__ = kind.__doc__ or kind.__name__  # To make one up takes longer than all the rest.
-    return dataclass(eq=False, repr=False)(kind)
+
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # To make one up takes longer than all the rest.
+        dataclass(eq=False, repr=False)(cls)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def compact(kind: type[T]) -> type[T]:
-    """The same in less memory, for records of which a run has thousands."""
+    """A record in less memory, for those of which a run has thousands."""
     return dataclass(eq=False, repr=False, slots=True)(kind)
 
 

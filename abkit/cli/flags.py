@@ -11,7 +11,7 @@ from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.options import Option, flag, option, options_of, take
-from abkit.base.records import Json, frozen
+from abkit.base.records import Json, Record
 from abkit.base.text import nearest
 from abkit.inputs.variants import SETTINGS, Variant, read_price
 from abkit.reports.result import FORMATS
@@ -25,8 +25,7 @@ EXIT_STATUSES = """exit status: 0 done, 1 a gate failed, 2 bad usage, input or s
 3 incomplete, 130 interrupted"""
 
 
-@frozen
-class Output:
+class Output(Record):
     """Where the report goes."""
 
     output: str | None = option("FILE", "also write the report: .html, .md, .json or .csv")
@@ -63,8 +62,7 @@ REPORT_FLAGS = {
 }
 
 
-@frozen
-class Options:
+class Options(Record):
     """A command's flags, or a function's keywords, sorted and checked."""
 
     calls: CallOptions

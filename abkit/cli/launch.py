@@ -12,7 +12,7 @@ from abkit.analysis.scorecard import mean
 from abkit.analysis.suspects import was_picked
 from abkit.base.console import note
 from abkit.base.errors import InputError, extra
-from abkit.base.records import dig, frozen
+from abkit.base.records import Record, dig
 from abkit.base.stats import cases_needed, smallest_effect
 from abkit.base.text import as_text, count, duration
 from abkit.calls.request import request_body
@@ -32,8 +32,7 @@ RUN_IF_STOPPING = 0.69  # Under --stop-early, when the gain is the one planned f
 RUN_IF_RACING = 0.26  # In a race of equals, for each but the leader and the baseline.
 
 
-@frozen
-class Forecast:
+class Forecast(Record):
     """`calls`, `cost` and `seconds` are those of a run that goes to its end."""
 
     calls: int

@@ -7,7 +7,7 @@ from abkit.analysis.findings import Findings
 from abkit.analysis.summary import total
 from abkit.base.errors import InputError
 from abkit.base.options import option, take
-from abkit.base.records import Inline, as_json, frozen, picked
+from abkit.base.records import Inline, Record, as_json, picked
 from abkit.base.stats import cases_needed, smallest_effect
 from abkit.base.text import count
 from abkit.cli.command import Command
@@ -19,8 +19,7 @@ from abkit.reports.result import Result
 from abkit.running.rules import CallOptions, Rules
 
 
-@frozen
-class Question:
+class Question(Record):
     """What `plan` is asked. For a chance or a share, 80 and 0.8 both mean 80%."""
 
     effect: float | None = option("POINTS", "the difference to detect", 0.0, 100)
@@ -32,8 +31,7 @@ class Question:
     max_calls: int = option("N", "the daily quota", 1, default=FREE_TIER)
 
 
-@frozen
-class Plan:
+class Plan(Record):
     """With a pilot that used --unit, `cases` counts units."""
 
     cases: int

@@ -9,7 +9,7 @@ from itertools import groupby, product
 
 from abkit.analysis.scorecard import Scorecard, check, known_mean
 from abkit.base.errors import InputError
-from abkit.base.records import Private, frozen
+from abkit.base.records import Private, Record
 from abkit.base.stats import TIE, chi2_sf, normal_sf
 from abkit.base.text import digest
 from abkit.reports import phrases as say
@@ -114,8 +114,7 @@ def rewordings(template: str, labels: list[str], wanted: int, seed: int) -> list
     raise InputError(f"{problem}, or give it more to vary, such as {more}")
 
 
-@frozen
-class Spread:
+class Spread(Record):
     """Best minus worst wording, beside what noise alone gives."""
 
     observed: float

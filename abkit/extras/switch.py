@@ -9,7 +9,7 @@ from abkit.analysis.findings import Decision, Findings, SecondOpinion
 from abkit.analysis.holds import holds_for
 from abkit.analysis.recount import ONE_SIDED, skills_of, timed_apart
 from abkit.analysis.summary import FIGURES, change
-from abkit.base.records import frozen
+from abkit.base.records import Record
 from abkit.base.stats import TIE, Sums, cases_needed, paired_z
 from abkit.base.text import count
 from abkit.inputs.variants import Price
@@ -20,8 +20,7 @@ from abkit.running.rules import Rules
 from abkit.scoring.outcome import Outcome
 
 
-@frozen
-class Saving:
+class Saving(Record):
     """Shares of the baseline's figure, with the paired t interval."""
 
     relative: float

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.records import Json, children, dig, frozen, parse_json, unpacked
+from abkit.base.records import Json, Record, children, dig, parse_json, unpacked
 from abkit.base.schemas import fits, schema_fault
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.model import Reply
@@ -161,8 +161,7 @@ def whole_call(call: Json, spare_id: str) -> Json:
     return extras | {"id": call.get("id") or spare_id, "type": "function", "function": function}
 
 
-@frozen
-class Wanted:
+class Wanted(Record):
     """A call that the reply should make."""
 
     name: str

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from abkit.analysis.scorecard import Scorecard
-from abkit.base.records import Json, children, frozen, unpacked
+from abkit.base.records import Json, Record, children, unpacked
 from abkit.inputs.variants import Variant
 
 VERDICT_TONES = ("good", "bad", "undecided")
 
 
-@frozen
-class Text:
+class Text(Record):
     """A paragraph."""
 
     text: str
@@ -21,8 +20,7 @@ class Text:
     advice: str = ""  # What to do about it, or a hold's figures. It gets a line of its own.
 
 
-@frozen
-class Table:
+class Table(Record):
     """The first `words` columns hold words, and the rest figures."""
 
     header: list[str]
@@ -38,8 +36,7 @@ class Table:
         return Table(header, rows, self.words)
 
 
-@frozen
-class Bar:
+class Bar(Record):
     """An estimate with its interval."""
 
     label: str
@@ -49,8 +46,7 @@ class Bar:
     verdict: str = ""
 
 
-@frozen
-class Intervals:
+class Intervals(Record):
     """Differences against a margin; or with no margin, rates, which the tables give in text."""
 
     bars: list[Bar]
@@ -63,16 +59,14 @@ class Intervals:
         return min(1.0, (int(max(self.margin or 0, *ends) * 10) + 1) / 10)
 
 
-@frozen
-class Examples:
+class Examples(Record):
     """A few cases, each with labelled texts about it."""
 
     heading: str
     items: list[tuple[str, list[tuple[str, str]]]]
 
 
-@frozen
-class Chart:
+class Chart(Record):
     """Rates against some figure."""
 
     title: str
@@ -81,8 +75,7 @@ class Chart:
     series: list[tuple[str, list[tuple[float, float]]]]
 
 
-@frozen
-class Appendix:
+class Appendix(Record):
     """What only a page has room for: cost against quality, the prompts, and every case."""
 
     spent: Sequence[tuple[str, float, Any]]  # Each variant's name, mean and usage.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from abkit.base.console import Progress, note
-from abkit.base.records import compact, frozen
+from abkit.base.records import Record, compact
 from abkit.base.text import digest, duration
 from abkit.calls.client import ask_with_retries
 from abkit.calls.model import CallError, Host, Model, Reply
@@ -102,8 +102,7 @@ class Call:
     validate: Callable[[Reply], None] | None = None  # Raises CallError for a reply of no use.
 
 
-@frozen
-class Source:
+class Source(Record):
     """One round of calls for each case. It starts when the round before it has ended."""
 
     models: Sequence[Model]

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from abkit.base.errors import InputError
-from abkit.base.records import Json, as_json, from_json, frozen
+from abkit.base.records import Json, Record, as_json, from_json
 from abkit.calls.model import NOT_CALLED, Reply
 from abkit.running import logfile
 from abkit.running.logfile import log_kind
@@ -21,8 +21,7 @@ from abkit.running.spec import Marking, RunSpec, header_of, identity_of, spec_fr
 MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.
 
 
-@frozen
-class Sample:
+class Sample(Record):
     """A number of pairs to rate, fixed before anyone has looked. The salt shuffles their sides."""
 
     plan: str
@@ -31,8 +30,7 @@ class Sample:
     differing: bool = False  # It is drawn from the pairs that differ, and not from all.
 
 
-@frozen
-class Sitting:
+class Sitting(Record):
     """One start or resume of a run, and the places of its cases."""
 
     header: Json

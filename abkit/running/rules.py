@@ -8,7 +8,7 @@ from typing import Any
 
 from abkit.base.errors import InputError
 from abkit.base.options import check_options, comma_list, option
-from abkit.base.records import frozen
+from abkit.base.records import Record
 from abkit.base.stats import Level
 from abkit.base.text import listing, nearest
 
@@ -26,8 +26,7 @@ def check_floor(name: str, percent: float | None) -> None:
         raise InputError(f"{name} is in percent; write {percent * 100:g}")
 
 
-@frozen
-class CallOptions:
+class CallOptions(Record):
     """How the calls are made."""
 
     models: str | Sequence[str] | None = option("A,B", "run each prompt on each")

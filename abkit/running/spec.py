@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from abkit.base.records import Json, Private, as_json, compact, dig, from_json, frozen
+from abkit.base.records import Json, Private, Record, as_json, compact, dig, from_json
 from abkit.base.text import digest
 from abkit.calls.model import Model
 from abkit.calls.request import public
@@ -109,8 +109,7 @@ class KeyColumn(Sequence[Keys]):
         return self.keys[start : start + self.repeats]
 
 
-@frozen
-class RunSpec:
+class RunSpec(Record):
     """`cases` are in their shuffled order, and each variant's `keys` stand beside them."""
 
     variants: list[Variant]

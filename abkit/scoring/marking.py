@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from abkit.base.errors import InputError, extra
 from abkit.base.options import named_values, option
-from abkit.base.records import as_json, dig, from_json, frozen
+from abkit.base.records import Record, as_json, dig, from_json
 from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
 from abkit.inputs.cases import Case, Check
@@ -42,8 +42,7 @@ HOW = (
 CHECK = "another check: a scorer, valid-json, max-words:N, matches:REGEX or lacks:REGEX"
 
 
-@frozen
-class ScoreOptions:
+class ScoreOptions(Record):
     """What is unset stays as the log has it, or else takes its default."""
 
     score: Any = option("HOW", HOW)

@@ -9,7 +9,7 @@ from abkit.analysis.doubt import Doubt
 from abkit.analysis.recount import LUCKY
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.base.errors import InputError
-from abkit.base.records import compact, frozen, picked
+from abkit.base.records import Record, compact, picked
 from abkit.base.text import digest, find_name, listing, one_line, plain_name
 from abkit.calls.model import NO_REPLY, Reply
 from abkit.inputs.cases import Case, in_units, shuffled
@@ -42,8 +42,7 @@ class Row:
     doubt: Doubt | None = None  # Why its scores are not what they seem.
 
 
-@frozen
-class Exported:
+class Exported(Record):
     """What our own export carries, so that it is decided as its run was."""
 
     rules: Rules = Rules()

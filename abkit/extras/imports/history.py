@@ -11,7 +11,7 @@ from abkit.analysis.doubt import Gate
 from abkit.analysis.findings import Decision, Findings
 from abkit.analysis.scorecard import Scorecard, known_mean, primary
 from abkit.analysis.summary import VariantSummary
-from abkit.base.records import Json, as_json, frozen, picked
+from abkit.base.records import Json, Record, as_json, picked
 from abkit.base.stats import Level, Sums, paired_side
 from abkit.inputs.cases import content_id
 from abkit.inputs.variants import text_of
@@ -21,8 +21,7 @@ from abkit.reports.result import Result
 from abkit.running.log import RunLog
 
 
-@frozen
-class Night:
+class Night(Record):
     """What a history keeps of one run."""
 
     found: Findings
@@ -30,8 +29,7 @@ class Night:
     scores: dict[str, dict[str, float]]  # Each variant's, by what its cases hold.
 
 
-@frozen
-class Entry:
+class Entry(Record):
     """One comparison of one run, or its one prompt."""
 
     night: Night
@@ -54,8 +52,7 @@ class Entry:
         return place | figures | {"flipped_from": self.flipped_from, "ship": self.action == "ship"}
 
 
-@frozen
-class History:
+class History(Record):
     """All but `runs` is of the latest run, and so a gate applies to that."""
 
     runs: list[Entry]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abkit.analysis.doubt import Doubt
 from abkit.base.errors import InputError
-from abkit.base.records import frozen
+from abkit.base.records import Record
 from abkit.base.text import digest, plain_name
 from abkit.calls.model import NOT_CALLED, Reply
 from abkit.inputs.cases import Case, shuffled
@@ -44,8 +44,7 @@ class Paired(RunLog):
         return reply if (reply := super().reply(key)).score is None else NOT_CALLED
 
 
-@frozen
-class Column:
+class Column(Record):
     """One variant's calls, by case."""
 
     variant: Variant

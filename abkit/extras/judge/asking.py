@@ -10,7 +10,7 @@ from typing import Any
 
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.summary import Usage, usage
-from abkit.base.records import UNAMBIGUOUS, Inline, Json, frozen, json_at
+from abkit.base.records import UNAMBIGUOUS, Inline, Json, Record, json_at
 from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
 from abkit.calls.model import NO_REPLY, CallError, Reply
 from abkit.extras.judge.differences import draws_from_all, gist, vote_on
@@ -75,8 +75,7 @@ def judge_variant(settings: Json, criteria: list[str], pairwise: bool) -> Varian
     return replace(Variant("the judge", PREFER if pairwise else RATE, schema=schema), **settings)
 
 
-@frozen
-class Question:
+class Question(Record):
     """One call to the judge."""
 
     key: str
@@ -236,8 +235,7 @@ def read_vote(shown_first: bool, judged: str, text: str) -> list[float]:
     return [vote if shown_first else 1 - vote]
 
 
-@frozen
-class JudgeUse:
+class JudgeUse(Record):
     model: str | None
     calls: int
     errors: int

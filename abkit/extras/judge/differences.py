@@ -5,7 +5,7 @@ from collections import Counter
 from abkit.analysis.doubt import EVERY_GATE, Doubt, Doubts
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.analysis.views import case_input
-from abkit.base.records import frozen
+from abkit.base.records import Record
 from abkit.base.stats import wilson
 from abkit.base.text import count, digest, fold, one_line
 from abkit.calls.model import NO_REPLY
@@ -17,8 +17,7 @@ from abkit.scoring.reading import calls_as_text, readable
 FEW_REPLIES = 12  # So few different replies are labels.
 
 
-@frozen
-class Difference:
+class Difference(Record):
     """A pair of replies that does not tie by itself."""
 
     position: int
@@ -26,8 +25,7 @@ class Difference:
     keys: tuple[str, str]  # The baseline's and the variant's.
 
 
-@frozen
-class Differ:
+class Differ(Record):
     """The units in which any pair differs, with Wilson's interval."""
 
     count: int
@@ -36,8 +34,7 @@ class Differ:
     high: float
 
 
-@frozen
-class Changes:
+class Changes(Record):
     """Two variants side by side."""
 
     differences: list[Difference]  # In the order in which they are to be rated.

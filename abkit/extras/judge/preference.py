@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from abkit.analysis.contest import Contest, Contrast, agreed, classify
 from abkit.analysis.scorecard import Lead, Scorecard, known_mean, mean
 from abkit.base import stats
-from abkit.base.records import Json, frozen, picked
+from abkit.base.records import Json, Record, picked
 from abkit.base.stats import Sums, anytime, boundary, normal_isf, normal_sf, paired_interval
 from abkit.extras.judge.differences import Changes, draws_from_all, vote_on
 
@@ -18,8 +18,7 @@ RATINGS = 30
 Rated = Sequence[tuple[float, float]]  # The judge's value, and the person's.
 
 
-@frozen
-class Preference:
+class Preference(Record):
     """`agreement` and `order_changes` are shares of the rated and of the judged pairs."""
 
     judge: Contrast | None  # The judge's own result.
@@ -37,8 +36,7 @@ class Preference:
         return {"judge": judge} | picked(self, figures)
 
 
-@frozen
-class Corrected:
+class Corrected(Record):
     """Prediction-powered inference, damped for few ratings. docs/statistics.md has the method."""
 
     estimate: float
@@ -75,8 +73,7 @@ def corrected(
     return Corrected(estimate, low, high, p, weight, worth)
 
 
-@frozen
-class Tally:
+class Tally(Record):
     """Each unit that could be rated has the judge's value, which is 0 without a judge."""
 
     rated: Rated

@@ -13,7 +13,7 @@ from abkit.analysis.stopping import Weighing, weigh
 from abkit.base.console import note, visible, write_safely
 from abkit.base.errors import InputError, Problems, extra
 from abkit.base.options import Option, check_number, comma_list
-from abkit.base.records import as_json, frozen
+from abkit.base.records import Record, as_json
 from abkit.base.text import as_text, count, digest, fold, listing, one_line
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser, flags_of
@@ -32,8 +32,7 @@ from abkit.scoring.reading import calls_as_text, without_thinking
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
 
 
-@frozen
-class Pair:
+class Pair(Record):
     """The id and the order come from a secret in the log, so neither tells which side is which."""
 
     id: str

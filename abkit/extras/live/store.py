@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from abkit.base.errors import InputError, Problems, extra
-from abkit.base.records import Json, amount, as_json, children, dig, from_json, frozen, unpacked
+from abkit.base.records import Json, Record, amount, as_json, children, dig, from_json, unpacked
 from abkit.base.text import is_blank
 from abkit.inputs.variants import Variant
 from abkit.running.logfile import decode, log_kind
@@ -26,8 +26,7 @@ ADD_OUTCOME = """INSERT INTO outcome VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
 SET score = excluded.score, time = excluded.time WHERE excluded.time >= time"""
 
 
-@frozen
-class Setup:
+class Setup(Record):
     """An experiment's design, as one process had it. `setup` is its fingerprint."""
 
     experiment: str

@@ -8,7 +8,7 @@ from typing import Any
 from abkit.analysis.contest import Rate, agreed, classify
 from abkit.analysis.holds import too_small
 from abkit.analysis.scorecard import Names
-from abkit.base.records import UNKNOWN, Inline, Json, Private, frozen, picked
+from abkit.base.records import UNKNOWN, Inline, Json, Private, Record, picked
 from abkit.base.stats import PRIOR, Sums, anytime, chi2_sf, wilson
 from abkit.base.text import count
 from abkit.extras.live.store import Setup, Traffic
@@ -71,8 +71,7 @@ class Group:
             self.best.add((total + failed) / (scores + failed))
 
 
-@frozen
-class LiveVariant:
+class LiveVariant(Record):
     """One variant by itself."""
 
     name: str
@@ -90,8 +89,7 @@ class LiveVariant:
     users: int
 
 
-@frozen
-class LiveContrast:
+class LiveContrast(Record):
     """One variant against the baseline. `withheld` says why there is no verdict."""
 
     baseline: str
@@ -109,8 +107,7 @@ class LiveContrast:
     will_pass: Private[bool] = False  # More users can end the withholding.
 
 
-@frozen
-class LiveFindings:
+class LiveFindings(Record):
     """As JSON, this is the report."""
 
     experiment: str
