@@ -21,6 +21,7 @@ USES = {
         for flags in (["-o", "out.html"], ["--format", "markdown"], ["--details"], ["-o", "a.txt"])
     ],
     "plan": [("paired_harness", "plan", "--effect", "10")],
+    "responses": [(*RUN, *PROMPTS, "--api", "responses")],
     "reword": [("prompt_ab", "--reword", "2")],
     "switch": [(*RUN, *PROMPTS, "--goal", "tokens")],
     "tools": [("paired_harness", "run", ROOT / "fixtures/tools.toml")],

@@ -121,3 +121,8 @@ def floor_gate(card: Scorecard, holds: dict[str, list[Doubt]], percent: float, w
 
 def is_safe(contrast: Contrast, rules: Rules) -> bool:
     return contrast.verdict != "incomplete" and not fails("unproven", contrast, rules)
+
+
+def passes(contrast: Contrast, rules: Rules) -> bool:
+    """Whether the scores are good enough to ship on: a gain, or for a saving no harm."""
+    return is_safe(contrast, rules) if rules.saves else contrast.verdict == "better"

@@ -6,16 +6,18 @@ from typing import Any
 
 from abkit.analysis import summary
 from abkit.analysis.contest import Contest, Contrast, Rate
-from abkit.analysis.doubt import Doubt, Gate, Ruling, fail_if, floor_gate, is_safe, ruling, sifted
-from abkit.analysis.holds import (
-    guardrails,
-    holds_for,
-    nothing_scored,
-    other_readings,
+from abkit.analysis.doubt import (
+    Doubt,
+    Gate,
+    Ruling,
+    fail_if,
+    floor_gate,
+    is_safe,
     passes,
-    remarks,
-    too_small,
+    ruling,
+    sifted,
 )
+from abkit.analysis.holds import guardrails, holds_for, nothing_scored, remarks, too_small
 from abkit.analysis.scorecard import Leads, Scorecard, check, primary
 from abkit.analysis.stopping import Weighing, best_of, course_of
 from abkit.analysis.summary import FIGURES, Change, RunSummary, VariantSummary, change, groups_of
@@ -107,11 +109,8 @@ def conclude(
     for name in [name for name in spec.names if name not in held] if valid or not held else ():
         held[name], more = sifted([*nothing_scored(card, name), *judge_doubts(card, name)], rules)
         notes += [doubt.reason for doubt in more]
-    failed = []
-    if not decisions:
-        notes += [doubt.reason for doubt in other_readings(card, None, None)]
-        column = enumerate(card.outcomes[spec.baseline])
-        failed = [n for n, made in column if {*primary(made)} - {None, 1}][:EXAMPLES]
+    alone = [] if decisions else card.outcomes[spec.baseline]
+    failed = [n for n, made in enumerate(alone) if {*primary(made)} - {None, 1}][:EXAMPLES]
     run = summary.of_run(card, [*dict.fromkeys(notes), *remarks(card, variants)])
     any_ships, decided = any(d.ship for d in decisions), [d.contrast for d in decisions]
     gated = [fail_if(rules.fail_if, rules, decisions, any_ships)] if rules.fail_if else []

@@ -4,27 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from abkit.analysis import doubt
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import (
-    EVERY_GATE,
-    MISSING,
-    REGRESSION_GATES,
-    Doubt,
-    Doubts,
-    carried,
-    fails,
-    is_safe,
-    remark,
-)
+from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, Doubts, fails, passes, remark
 from abkit.analysis.recount import LUCKY, Claim, recount, swap
 from abkit.analysis.scorecard import Leads, Scorecard, Scores
 from abkit.analysis.summary import Change, VariantSummary
 from abkit.base.stats import TIE, Level, paired_side
 from abkit.base.text import count, fold, listing, one_line
 from abkit.running.rules import Rules
-from abkit.scoring.outcome import SCORABLE, UNRATED, Outcome
+from abkit.scoring.outcome import UNRATED, Outcome
 from abkit.scoring.parts import WHOLE_LIST
-from abkit.scoring.reading import readable
+from abkit.scoring.reading import SCORABLE, readable
 
 
 def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Leads | None) -> Doubts:
@@ -44,7 +35,7 @@ def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Lead
         yield from fallen_checks(contest)
     if passes(ours, rules):
         yield from unconfirmed(contest, ours, len(card.run.tried))
-    yield from (carried(text) for name in names for text in card.spec.holds.get(name, []))
+    yield from (doubt.carried(text) for name in names for text in card.spec.holds.get(name, []))
 
 
 def too_small(rules: Rules, gain: float, least: float) -> Doubts:
@@ -54,7 +45,7 @@ def too_small(rules: Rules, gain: float, least: float) -> Doubts:
         below += f", at {gain * 100:.3f}" if round(gain * 100, 1) >= rules.ship_at else ""
         yield Doubt("small", f"the gain is {below}: lower --ship-at", lasting=False)
     elif least < enough:
-        yield Doubt(MISSING, f"failed calls could put the gain {below}", lasting=False)
+        yield Doubt(doubt.MISSING, f"failed calls could put the gain {below}", lasting=False)
 
 
 def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Doubts:
@@ -117,7 +108,7 @@ def fallen_checks(contest: Contest) -> Doubts:
     unsure = [n for n, c in checks.items() if paired_side(c.worst, c.level) < 0 and n not in worse]
     if unsure:
         reason = f"{listing(unsure)} could be worse, so finish the run"
-        yield Doubt(MISSING, reason, REGRESSION_GATES, lasting=False)
+        yield Doubt(doubt.MISSING, reason, REGRESSION_GATES, lasting=False)
 
 
 def common_cause(contest: Contest, losses: int) -> str:
@@ -131,11 +122,6 @@ def common_cause(contest: Contest, losses: int) -> str:
     fenced = any("```" in a.reply.text for a, _ in card.attempts(contest.variant, unread[0]))
     cause = "came in a code fence" if fenced else "could not be read"
     return f", as {count(len(unread), 'reply')} {cause}"
-
-
-def passes(contrast: Contrast, rules: Rules) -> bool:
-    """Whether the scores are good enough to ship on: a gain, or for a saving no harm."""
-    return is_safe(contrast, rules) if rules.saves else contrast.verdict == "better"
 
 
 def unconfirmed(contest: Contest, ours: Contrast, earlier: int) -> Doubts:
@@ -156,6 +142,7 @@ def unconfirmed(contest: Contest, ours: Contrast, earlier: int) -> Doubts:
 
 
 def remarks(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
+    yield from () if card.spec.pairs else (d.reason for d in other_readings(card, None, None))
     for v in variants:
         answered = v.scored + v.kinds.get(UNRATED, 0)
         replies = f"of {count(answered, 'reply')} of {v.name}"

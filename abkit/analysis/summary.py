@@ -7,7 +7,7 @@ from typing import Any
 
 from abkit.analysis.contest import Contest, Rate
 from abkit.analysis.scorecard import Scorecard, check, known_mean, primary
-from abkit.base.records import Inline, Private, Record
+from abkit.base.records import Inline, Private, Record, picked
 from abkit.base.stats import Sums, paired_t
 from abkit.base.text import as_text, count, fold
 from abkit.calls.model import NO_REPLY, cost_of
@@ -241,15 +241,10 @@ def of_run(card: Scorecard, notes: Iterable[str]) -> RunSummary:
     real = spec.rules.adaptive and not spec.recorded and not spec.ran_in_full
     made, saved = run.dispatcher.made if run.dispatcher else 0, planned - max(needed, paid * real)
     return RunSummary(
-        date=spec.date,
-        recorded=spec.recorded,
-        source=spec.source,
+        **picked(spec, "date recorded source seed repeats units"),
         log=str(store.path) if store.path else None,
         models=sorted({model for _, model in models if model}),
-        seed=spec.seed,
-        repeats=spec.repeats,
         cases=len(spec.cases),
-        units=spec.units,
         calls=Calls(made, origins.total(), missing, not_made, planned, needed, saved, not real),
         reused_dates=sorted({origin[:10] for origin, times in origins.items() if origin and times}),
         stopped=run.stopped if missing or not_made else None,

@@ -15,16 +15,15 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 from abkit.base.errors import InputError
-from abkit.calls.model import MAX_REPLY_BYTES, Response
+from abkit.calls.model import MAX_REPLY_BYTES, TOO_LARGE, CallError, Response
 
 DROPPED = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError)
-
-
-class TooLarge(Exception):
-    """The reply is over the size cap."""
+IDLE_SECONDS = 2  # Routers and balancers drop a connection that is idle, and tell nobody.
+REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
+PROXY = re.compile(r"(?i)(http://)?([^/]*@)?(\[[\da-f:]+\]|\w[\w.-]*)(:\d{1,5})?/?")
 
 
 @cache
@@ -139,15 +138,10 @@ def final_response(inbox: Any) -> tuple[http.client.HTTPResponse, bytes]:
             while response.length != 0 and (chunk := response.read1(2**16)):
                 data += chunk
                 if len(data) + (response.length or 0) > MAX_REPLY_BYTES:
-                    raise TooLarge(f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MB")
+                    raise CallError("rejected", TOO_LARGE, "set --max-tokens")
             if response.length:  # read1 ends silently on a body that was cut short.
                 raise ConnectionError("the reply was cut short")
             return response, bytes(data)
-
-
-IDLE_SECONDS = 2  # Routers and balancers drop a connection that is idle, and tell nobody.
-REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
-PROXY = re.compile(r"(?i)(http://)?([^/]*@)?(\[[\da-f:]+\]|\w[\w.-]*)(:\d{1,5})?/?")
 
 
 def close_all(idle: deque[Wire]) -> None:
@@ -183,11 +177,15 @@ class KeepAliveHandler(urllib.request.BaseHandler):
 
     def http_open(self, request: urllib.request.Request) -> Response:
         deadline = (started := time.monotonic()) + vars(request)["timeout"]
-        tunnel = vars(request)["_tunnel_host"]
-        headers = {name.title(): value for name, value in request.headers.items()}
+        tunnel, body = vars(request)["_tunnel_host"], cast(bytes, request.data)
+        host = urllib.parse.urlsplit(request.full_url).netloc
+        headers = {"Host": host, "Accept-Encoding": "identity", "Content-Length": str(len(body))}
+        headers |= {name.title(): value for name, value in request.headers.items()}
         # The proxy's password stays outside a tunnel.
         for_proxy = {k: headers.pop(k) for k in ["Proxy-Authorization"] if tunnel and k in headers}
-        data = message(request, headers)
+        # Head and body go in one piece, which wakes the server once. The head has been checked.
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        data = f"POST {request.selector} HTTP/1.1\r\n{lines}\r\n".encode() + body
         if wire := self.clean_line():
             wire.deadline = deadline
             try:
@@ -232,15 +230,6 @@ class KeepAliveHandler(urllib.request.BaseHandler):
         if body == before and (len(self.ids) > 1 or len(found[1]) > 24):
             self.trusted = False
             raise ConnectionError("the server sent a reply twice")
-
-
-def message(request: urllib.request.Request, headers: dict[str, str]) -> bytes:
-    """Head and body in one piece, which wakes the server once. All of the head has been checked."""
-    assert isinstance(request.data, bytes)
-    host = urllib.parse.urlsplit(request.full_url).netloc
-    fields = {"Host": host, "Accept-Encoding": "identity", "Content-Length": len(request.data)}
-    lines = (f"{name}: {value}\r\n" for name, value in (fields | headers).items())
-    return f"POST {request.selector} HTTP/1.1\r\n{''.join(lines)}\r\n".encode() + request.data
 
 
 def is_loopback(host: str) -> bool:

@@ -17,6 +17,7 @@ from abkit.inputs.variants import Price, Variant
 Tokens = int | None
 NO_REPLY = ("error", "not_called")
 MAX_REPLY_BYTES = 8 * 2**20
+TOO_LARGE = "the reply is over the limit of 8 MB"
 # Errors that the prompt caused. They count against it: leaving them out would flatter it.
 PROMPT_FAULTS = ("filtered", "failed_json", "too_long")
 ADAPTATIONS = {
@@ -65,6 +66,9 @@ class Reply:
     wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
 
 
+NOT_CALLED = Reply(kind="not_called")
+
+
 class CallError(Exception):
     """A call that gave no reply. Its `kind` says what can be done about that.
 
@@ -88,9 +92,6 @@ def cost_of(sent: Tokens, received: Tokens, billed: float | None, price: Price) 
     return (sent * price[0] + received * price[1]) / 1e6
 
 
-NOT_CALLED = Reply(kind="not_called")
-
-
 class Host:
     """What has been learnt about one model on one server, for requests of one kind."""
 
@@ -105,10 +106,6 @@ class Host:
     def sentence(self, setting: str) -> str:
         """What the user is told, and by which a log remembers the change."""
         return f"{self.name} {ADAPTATIONS[setting]}."
-
-    def recall(self, notes: list[str]) -> None:
-        """A resumed run goes on as it began, and does not pay to be refused again."""
-        self.refused |= {setting for setting in ADAPTATIONS if self.sentence(setting) in notes}
 
 
 class Model(ABC):
@@ -142,7 +139,7 @@ class Model(ABC):
             calls = reply.tool_calls or ()
             whole = "".join([reply.text, *(call.name + call.arguments for call in calls)])
             if len(whole.encode(errors="replace")) > MAX_REPLY_BYTES:
-                raise CallError("failed", "the reply is over the limit of 8 MB", "shorten it")
+                raise CallError("failed", TOO_LARGE, "shorten it")
         except CallError as error:
             error.cause = one_line(redact(error.cause, self.secrets), 400)
             raise

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import cast
 from urllib.parse import unquote, urlsplit
 
 from abkit.base.errors import InputError, extra
 from abkit.base.records import Json, children, dig
 from abkit.base.schemas import is_strict
 from abkit.base.secrets import KEY_VARIABLES, QUERY_VALUE, public_url, redact, variable
-from abkit.base.text import as_text
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant, messages_for
 
@@ -22,6 +21,8 @@ FAMILIES = [
 OPENAI_URL = "https://api.openai.com/v1"
 OLLAMA_URL = "http://localhost:11434/v1"
 PATHS = {"chat": "/chat/completions", "responses": "/responses"}
+TOOL_ROLES = ("tool", "function", None)
+RESPONSES_PARTS = ("input_text", "output_text", "input_image", "input_file")
 
 
 def with_environment(given: Json) -> Json:
@@ -127,26 +128,13 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
     schema = variant.schema and {"name": "reply", "schema": variant.schema, "strict": True}
     schema = None if "schema" in refused else schema
     if variant.api == "responses":
-        if variant.system:
-            body["instructions"], messages = messages[0]["content"], messages[1:]
-        text = messages[0].get("content")
-        plain = len(messages) == 1 and messages[0]["role"] == "user" and isinstance(text, str)
-        body |= {
-            "input": text if plain else messages,
-            "store": False,
-            "max_output_tokens": variant.max_tokens,
-            "reasoning": variant.reasoning_effort and {"effort": variant.reasoning_effort},
-            "text": schema and {"format": {"type": "json_schema", **schema}},
-        }
+        body |= extra("responses", "--api responses").request(variant, messages, schema)
     else:
         # The old spelling first: some servers silently ignore the new one.
         cap = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
-        body |= {
-            "messages": messages,
-            cap: variant.max_tokens,
-            "reasoning_effort": variant.reasoning_effort,
-            "response_format": schema and {"type": "json_schema", "json_schema": schema},
-        }
+        body |= {"messages": messages, cap: variant.max_tokens}
+        body["reasoning_effort"] = variant.reasoning_effort
+        body["response_format"] = schema and {"type": "json_schema", "json_schema": schema}
     return merged({k: v for k, v in body.items() if v is not None}, variant.params or {})
 
 
@@ -163,73 +151,15 @@ def merged(base: Json, extra: Json) -> Json:
 
 def fitted(body: Json, variant: Variant) -> Json:
     """The same request in the shapes that its API accepts."""
-    turns = body.get("messages")
-    is_plain = isinstance(turns, list) and all(map(is_plain_turn, turns))
-    if is_plain and not variant.schema and "tools" not in body:  # The usual, made quick.
-        return body
     schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
     if variant.schema and dig(schema, "schema") is variant.schema:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
-    key = "input" if variant.api == "responses" else "messages"
-    if "tools" in body or any(map(uses_tools, children(body[key]))):
+    turns = body["input" if variant.api == "responses" else "messages"]
+    turns = turns if isinstance(turns, list) else []
+    calls = (dig(turn, "tool_calls") or dig(turn, "function_call") for turn in turns)
+    if "tools" in body or any(calls) or any(dig(t, "role") in TOOL_ROLES for t in turns):
         body = extra("tools", "a history of tool calls").with_tools(body, variant.api)
-    if isinstance(body[key], list):
-        body[key] = list(map(input_turn if key == "input" else chat_turn, body[key]))
+    kinds = (dig(part, "type") for turn in turns for part in children(dig(turn, "content")))
+    if variant.api == "responses" or any(kind in RESPONSES_PARTS for kind in kinds):
+        return cast(Json, extra("responses", "the Responses API").converted(body, variant.api))
     return body
-
-
-def is_plain_turn(turn: Any) -> bool:
-    is_text = isinstance(turn, dict) and len(turn) == 2 and isinstance(turn.get("content"), str)
-    return is_text and turn.get("role") in ("system", "user", "assistant")
-
-
-def uses_tools(turn: Any) -> bool:
-    calls = dig(turn, "tool_calls") or dig(turn, "function_call")
-    return bool(calls) or dig(turn, "role") in ("tool", "function", None)
-
-
-def chat_turn(turn: Any) -> Any:
-    content = dig(turn, "content")
-    return turn | {"content": list(map(chat_part, content))} if isinstance(content, list) else turn
-
-
-def chat_part(part: Any) -> Any:
-    """The parts of the Responses API are converted. A server may know others that we do not."""
-    kind = dig(part, "type")
-    if kind in ("input_text", "output_text"):
-        return {"type": "text", "text": part.get("text")}
-    rest = {k: v for k, v in part.items() if k != "type"} if isinstance(part, dict) else {}
-    if kind == "input_image":
-        if not (url := rest.pop("image_url", None)):
-            raise InputError("Chat Completions takes an image only by its URL; use --api responses")
-        return {"type": "image_url", "image_url": {"url": url, **rest}}
-    return {"type": "file", "file": rest} if kind == "input_file" else part
-
-
-def input_turn(turn: Any) -> Any:
-    """A chat turn as input to the Responses API."""
-    role, content = dig(turn, "role"), dig(turn, "content")
-    if role is None:  # It is in that form already.
-        return turn
-    if isinstance(content, list) and role == "assistant":
-        texts = [dig(part, "refusal") or dig(part, "text") for part in content]
-        if None in texts:
-            raise InputError("the Responses API takes only text from the assistant; use --api chat")
-        content = "".join(map(as_text, texts))
-    elif isinstance(content, list):
-        content = list(map(input_part, content))
-    return {"role": role, "content": content or dig(turn, "refusal") or ""}
-
-
-def input_part(part: Any) -> Any:
-    if dig(part, "type") == "text":
-        return {"type": "input_text", "text": part.get("text")}
-    if dig(part, "type") == "image_url":
-        image = part.get("image_url")
-        url, detail = dig(image, "url") or image, dig(image, "detail") or "auto"
-        return {"type": "input_image", "image_url": url, "detail": detail}
-    if dig(part, "type") == "file" and isinstance(part.get("file"), dict):
-        return {"type": "input_file", **part["file"]}
-    if not str(kind := dig(part, "type")).startswith("input_"):
-        raise InputError(f"the Responses API has no part of the type {kind!r}; use --api chat")
-    return part

@@ -10,7 +10,7 @@ from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.records import Json
-from abkit.calls.http import DROPPED, TooLarge, make_opener, proxy_variable
+from abkit.calls.http import DROPPED, make_opener, proxy_variable
 from abkit.calls.model import CallError, Host, Model, Reply
 from abkit.calls.request import call_url, fitted, public, request_body, secret_headers, secrets_of
 from abkit.calls.response import read_response
@@ -55,7 +55,7 @@ class ServerModel(Model):
         request = Request(str(self.url), ENCODER.encode(body).encode(), self.headers)
         try:
             response = self.opener.open(request, timeout=self.timeout)
-        except (OSError, http.client.HTTPException, TooLarge) as error:
+        except (OSError, http.client.HTTPException) as error:
             failure = self.network_failure(error)
         else:
             self.host.answered = True
@@ -67,8 +67,6 @@ class ServerModel(Model):
         """A failure to connect has a `reason`; later ones come through raw."""
         reason = getattr(error, "reason", None)
         cause = str(reason or error) or type(error).__name__
-        if isinstance(error, TooLarge):
-            return CallError("rejected", cause, "set --max-tokens")
         proxy = proxy_variable(str(self.url))
         if reason and proxy and not isinstance(reason, ssl.SSLError):
             kind = "transient" if self.host.answered and "407" not in cause else "settings"

@@ -233,8 +233,10 @@ class Command:
                     note(f"error: {line}: {way_in}" if line.endswith(NO_KEY) else f"error: {line}")
                 return 2
             case CallError():
-                log = Path(self.log or "")
-                if not (log.is_file() and RunLog(log, write=False).has_replies):
+                log = (
+                    RunLog(path, write=False) if (path := Path(self.log or "")).is_file() else None
+                )
+                if not log or len(log.places) == len(log.failed):
                     self.log = None  # There is nothing to continue.
                 return self.stopped(f"error: {error}.", 2)
             case BrokenPipeError():  # The reader, such as `head`, has seen enough.

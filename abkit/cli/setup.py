@@ -25,14 +25,8 @@ from abkit.running.prepare import cases_for, half_of, rule_checks
 from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import RunSpec
-from abkit.scoring.marking import (
-    JudgeOptions,
-    answer_checks,
-    answer_warnings,
-    marking_for,
-    with_labels,
-    with_opinions,
-)
+from abkit.scoring.answers import answer_checks, answer_warnings, with_labels
+from abkit.scoring.marking import JudgeOptions, marking_for, with_opinions
 from abkit.scoring.parts import LABEL
 
 

@@ -25,6 +25,7 @@ PARTS = {
     # What the user named to a thing.
     "code": "code",
     "reword": "reword",
+    "responses": "responses",
     "imports.results": "imports.peers:read_results",
     "judge.reopened": "judge.setup:reopened",
     "imports.paired": "imports.pairing:paired_logs",

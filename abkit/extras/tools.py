@@ -13,13 +13,13 @@ from abkit.base.records import Json, Record, children, dig, parse_json, unpacked
 from abkit.base.schemas import fits, schema_fault
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.model import Reply
-from abkit.calls.request import input_part
 from abkit.inputs.cases import Case
 from abkit.inputs.templates import Messages
 from abkit.inputs.variants import Variant, read_json
 from abkit.scoring.answers import same_value
 from abkit.scoring.labels import validity
-from abkit.scoring.outcome import FAIL, PASS, SCORABLE, Attempt, Mark
+from abkit.scoring.outcome import FAIL, PASS, Attempt, Mark
+from abkit.scoring.reading import SCORABLE
 
 EXAMPLE = '[{"name": "f", "parameters": {"type": "object", "properties": {...}}}]'
 CALLS_ONLY = {"role", "tool_calls"}
@@ -97,9 +97,8 @@ def items(turn: Json) -> Iterator[Json]:
     """A turn's calls, or its result, as items of their own for the Responses API."""
     content = dig(turn, "content")
     if dig(turn, "role") == "tool":
-        if isinstance(content, list):
-            texts = [part.get("text") for part in content]
-            content = list(map(input_part, content)) if None in texts else "".join(map(str, texts))
+        if isinstance(content, list) and None not in (texts := [p.get("text") for p in content]):
+            content = "".join(map(str, texts))
         yield {"type": "function_call_output", "call_id": turn["tool_call_id"], "output": content}
     elif content or not dig(turn, "tool_calls"):
         yield turn

@@ -4,18 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn, Problems
 from abkit.base.records import Json, compact, json_field, unpacked
 from abkit.base.text import as_text, digest, find_name, fold, is_blank, listing, plain_name
-from abkit.inputs.tables import Rows, read_rows
+from abkit.inputs.tables import read_rows
 
 CaseSource = str | Path | Iterable[Mapping[str, Any]]
 Check = Callable[["Case"], object]  # Raises InputError.
 Step = Callable[["Case"], "Case"]
 PATH = re.compile(r"([^.\[\]]+)((?:\.[^.\[\]]+|\[\w+\])+)")  # user.name, or items[0]
+Cases = list["Case"]
+HEADER = "start with a row of the column names that the prompts use"
 
 
 def root_of(name: str) -> str:
@@ -74,9 +77,9 @@ def load_cases(
     """Cases from a file or from dicts, each known by its id or else by its content."""
     bad, checks = Problems(), list(checks)
     if isinstance(source, str | Path):
-        name, rows = str(source), read_rows(source, wanted and ["id", *wanted], encoding, bad)
+        rows = read_rows(name := str(source), wanted and ["id", *wanted], encoding, bad, HEADER)
     else:
-        name, rows = "the case list", given_rows(source)
+        name, rows = "the case list", starmap(given_row, enumerate(source, 1))
     cases: dict[str, Case] = {}
     copies: Counter[str] = Counter()
     for place, row, fields in rows:
@@ -99,11 +102,10 @@ def load_cases(
     return list(cases.values())
 
 
-def given_rows(source: Iterable[Mapping[str, Any]]) -> Rows:
-    for number, row in enumerate(source, 1):
-        if not isinstance(row, Mapping):
-            raise InputError(f'case {number} must be a dict, such as {{"text": "..."}}')
-        yield "case", number, {str(name): value for name, value in row.items()}
+def given_row(number: int, row: object) -> tuple[str, int, Json]:
+    if not isinstance(row, Mapping):
+        raise InputError(f'case {number} must be a dict, such as {{"text": "..."}}')
+    return "case", number, {str(name): value for name, value in row.items()}
 
 
 def content_id(fields: Json) -> str:
@@ -126,9 +128,7 @@ def in_units(cases: Iterable[Case], column: str) -> Iterable[list[Case]]:
     return units.values()
 
 
-def shuffled(
-    cases: Iterable[Case], seed: int, unit: str | None = None, limit: int | None = None
-) -> list[Case]:
+def shuffled(cases: Cases, seed: int, unit: str | None = None, limit: int | None = None) -> Cases:
     """A random order of whole units, which does not depend on the order of the rows."""
     ordered = sorted(cases, key=lambda case: digest([seed, case.id]))
     if not unit:

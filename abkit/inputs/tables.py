@@ -5,8 +5,9 @@ import io
 import json
 import os
 import re
+import sys
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,6 @@ Rows = Iterator[tuple[str, int, Json]]
 
 BINARY_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 HEADER_WITHIN = 30  # Lines. Titles and export details may stand above the header.
-HEADER = "start with a row of the column names that the prompts use"
 NOT_SPACE = re.compile(r"\S")
 QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
@@ -66,9 +66,7 @@ def read_toml(path: Path) -> dict[str, object]:
         raise InputError(f"{path}: not valid TOML: {error}; {fix}") from None
 
 
-def read_rows(
-    path: File, wanted: Collection[str], encoding: str | None, bad: Problems, needs: str = HEADER
-) -> Rows:
+def read_rows(path: File, wanted: list[str], encoding: str | None, bad: Problems, fix: str) -> Rows:
     """The rows of a file. The `wanted` column names tell the header from what surrounds it."""
     suffix, names = Path(path).suffix.lower(), set(map(plain_name, wanted))
     if suffix in (*BINARY_TABLES, ".yaml", ".yml"):
@@ -78,7 +76,7 @@ def read_rows(
         raise InputError(f"{path}, line 1: remove the ``` code fence around the data")
     if "json" in suffix or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return json_rows(path, text, names, bad)
-    return delimited_rows(path, text, names, bad, needs) if text.strip() else iter(())
+    return delimited_rows(path, text, names, bad, fix) if text.strip() else iter(())
 
 
 def json_values(path: File, text: str, bad: Problems) -> Iterator[tuple[int, Any]]:
@@ -107,11 +105,9 @@ def json_rows(path: File, text: str, wanted: set[str], bad: Problems) -> Rows:
     values = list(json_values(path, text, bad))
     if len(values) == 1 and isinstance(values[0][1], dict) and wanted and not bad.lines:
         values = [(values[0][0], unwrapped(path, values[0][1], wanted))]
-    item, line = f"{path}, item", f"{path}, line"
     for at, value in values:
-        listed = isinstance(value, list)
-        for number, row in enumerate(value, 1) if listed else [(at, value)]:
-            place = item if listed else line
+        place = sys.intern(f"{path}, {'item' if isinstance(value, list) else 'line'}")
+        for number, row in enumerate(value, 1) if isinstance(value, list) else [(at, value)]:
             if isinstance(row, dict):
                 yield place, number, row
             else:

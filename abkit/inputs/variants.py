@@ -10,21 +10,12 @@ from typing import Any, cast
 
 from abkit.base.errors import InputError, MissingColumn, Problems, extra
 from abkit.base.options import named_values, option, options_of
-from abkit.base.records import Json, dig, parse_json
+from abkit.base.records import Json, dig, parse_json, unpacked
 from abkit.base.text import as_text, find_name, listing, nearest, plain_name
+from abkit.inputs import templates
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_text, read_toml
-from abkit.inputs.templates import (
-    SLOT,
-    Messages,
-    column_for,
-    conversation,
-    fill,
-    fill_turns,
-    looks_like_field,
-    role_of,
-    slots_in,
-)
+from abkit.inputs.templates import Messages, conversation, fill, role_of, slots_in
 
 ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
 Price = Sequence[float] | None  # Of a million tokens in, and a million out.
@@ -71,7 +62,7 @@ class Variant:
 
     def inputs(self) -> list[str]:
         """The names of the fields that the prompt asks for."""
-        return list(dict.fromkeys(filter(looks_like_field, slots_of(self))))
+        return list(dict.fromkeys(filter(templates.looks_like_field, slots_of(self))))
 
     def format(self, **values: Any) -> str:
         """The template, filled."""
@@ -100,7 +91,7 @@ def slots_of(variant: Variant) -> tuple[str, ...]:
 
 
 def messages_for(variant: Variant, case: Case) -> Messages:
-    turns = fill_turns(variant.template, case, variant.name)
+    turns = templates.fill_turns(variant.template, case, variant.name)
     if not variant.system:
         return turns
     if variant.replace_system:
@@ -110,7 +101,7 @@ def messages_for(variant: Variant, case: Case) -> Messages:
 
 def columns_used(variants: Iterable[Variant], case: Case) -> list[str]:
     """The case's columns that are filled in, also those such as {Price (USD)} that are no name."""
-    columns = (column_for(name, case.fields) for v in variants for name in slots_of(v))
+    columns = (templates.column_for(name, case.fields) for v in variants for name in slots_of(v))
     return list(dict.fromkeys(filter(None, columns)))
 
 
@@ -188,7 +179,7 @@ READERS: dict[str, Callable[[Any, str, Path], Any]] = {
 }
 
 
-def with_closing_answer(variants: Iterable[Variant], case: Case) -> Case:
+def with_own_answer(variants: Iterable[Variant], case: Case) -> Case:
     """With no column of answers, the assistant's turn that closes a conversation is the answer."""
     slots = () if find_name(case.fields, "expected") else chain(*map(slots_of, variants))
     for last in (turns[-1] for slot in slots if (turns := conversation(case.get(slot)))):
@@ -213,12 +204,10 @@ def load_variants(prompts: Prompts) -> list[Variant]:
     for position, prompt in enumerate([prompts] if isinstance(prompts, str) else prompts):
         name = chr(ord("A") + position) if position < 26 else f"P{position + 1}"
         prompt = located(prompt) if isinstance(prompt, str) else prompt
+        own = prompt.name if isinstance(prompt, Variant) else getattr(prompt, "__name__", "")
         if isinstance(prompt, Path):
-            name = code[2] if (code := FUNCTION.fullmatch(str(prompt))) else prompt.stem
-        elif isinstance(prompt, Variant):
-            name = prompt.name
-        elif getattr(prompt, "__name__", "").isidentifier():
-            name = getattr(prompt, "__name__", name)
+            own = code[2] if (code := FUNCTION.fullmatch(str(prompt))) else prompt.stem
+        name = own if own.isidentifier() or isinstance(prompt, Path | Variant) else name
         while name in variants:
             name = f"{name}-{position + 1}"
         variants[name] = make_variant(name, prompt)
@@ -229,7 +218,7 @@ def located(prompt: str, folder: Path = Path()) -> str | Path:
     """A prompt as it is typed is a file, unless it has a field in it."""
     if os.path.exists(folder / prompt) or FUNCTION.fullmatch(prompt):
         return folder / prompt
-    if not SLOT.search(prompt):
+    if not templates.SLOT.search(prompt):
         fix = "check the path, put quotes around any name with spaces, or if that is the prompt"
         raise InputError(f"no prompt file {prompt[:200]!r}; {fix} itself, put a {{field}} in it")
     return prompt
@@ -249,8 +238,8 @@ def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
     function = given.pop("function", None)
     variant = Variant(name, **checked_settings(given, where, folder))
     if function or variant.command:
-        own = extra("code", f"{where}your own code").code_variant
-        return cast(Variant, own(variant, function, where, folder))
+        code = extra("code", f"{where}your own code")
+        return cast(Variant, code.code_variant(variant, function, where, folder))
     return replace(variant, code=None)
 
 
@@ -291,3 +280,23 @@ def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:
         if len(changed) > 1:
             fact = f"{variant.name} differs from {baseline.name} in more than one thing"
             yield f"{fact} ({', '.join(changed)}), so the result cannot say which one mattered."
+
+
+def prompt_slips(v: Variant, cases: list[Case], expected: str) -> Iterator[str]:
+    """What a prompt probably does not mean to send."""
+    if find_name(slots_of(v), expected):
+        yield f"Prompt {v.name} contains {{{expected}}}, the expected answer."
+    for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", templates.SLOT.sub("", text_of(v))):
+        if column := find_name(cases[0].fields, stray[1] or stray[2]):
+            yield f"Prompt {v.name} sends {stray[0]} as it is; to fill it, write {{{column}}}."
+    for name, whole in ((name, unpacked(cases[0].get(name))) for name in slots_of(v)):
+        if isinstance(whole, dict) and len(whole) > 1 and conversation(whole.get("messages")):
+            yield f"Prompt {v.name} sends {name} as JSON; as chat, write {{{name}.messages}}."
+    turns = (turn for case in cases[:200] for turn in messages_for(v, case)[1:])
+    if v.system and v.replace_system is None and any(role_of(t) in SYSTEM_ROLES for t in turns):
+        fix = "to replace that, set replace_system = true in its file"
+        yield f"Prompt {v.name} sends its system message and then the case's own; {fix}."
+    yield from extra("tools", "--tools").name_warnings(v, cases) if v.tools else ()
+    parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", v.template)]
+    if len(parts) > 1 and len(set(parts)) == 1:  # As some tools keep several in one file.
+        yield f"Prompt {v.name} looks like several joined by ---, and is sent as one."

@@ -10,7 +10,7 @@ from abkit.base.console import Progress, note
 from abkit.base.records import Record, compact
 from abkit.base.text import digest, duration
 from abkit.calls.client import ask_with_retries
-from abkit.calls.model import CallError, Host, Model, Reply
+from abkit.calls.model import ADAPTATIONS, CallError, Host, Model, Reply
 from abkit.inputs.cases import Case
 from abkit.running.log import RunLog
 from abkit.running.logfile import reply_record
@@ -19,6 +19,7 @@ from abkit.running.spec import RunSpec, Trial
 
 GIVE_UP_AFTER = 8  # Failed calls in a row at one endpoint.
 REJECTIONS = 3  # Of a variant that has never had a reply: its settings are wrong, not a case.
+Task = tuple[int, int, "Call"]  # A call, after the position of its case and its round.
 
 
 class Pacer:
@@ -125,14 +126,14 @@ class Dispatcher:
         self.halted, self.changed = threading.Event(), threading.Condition()
         self.pacer = Pacer(options.rpm, self.halted)
         self.patience = Patience(options.concurrency, spec, log)
-        self.queue: deque[tuple[int, int, Call]] = deque()  # Each with its case and its round.
+        self.queue: deque[Task] = deque()
         self.unfinished: Counter[int] = Counter()
         self.set_aside: dict[int, int] = {}  # Of the budget, for each case's later rounds.
         self.opened = self.used = self.working = self.reserved = self.made = 0
         self.started = False
         self.hosts = dict.fromkeys(model.host for source in sources for model in source.models)
-        for host in self.hosts:
-            host.recall(log.notes)
+        for host in self.hosts:  # A resumed run does not pay to be refused again.
+            host.refused |= {key for key in ADAPTATIONS if host.sentence(key) in log.notes}
 
     def wait_for(self, position: int) -> None:
         """Returns once this case's calls have ended, or never will."""
@@ -194,37 +195,30 @@ class Dispatcher:
             self.reserved += requests
             return True
 
-    def next_call(self) -> tuple[int, int, Call] | None:
-        while not self.halted.is_set():
-            if self.queue:
-                return self.queue.popleft()
-            closed = self.stop or self.opened == len(self.spec.cases)
-            if closed and not any(self.set_aside.values()):
-                break
-            if closed or self.opened >= self.used + self.ahead:
-                self.changed.wait()
-            elif self.open_round(self.opened, 0):
-                self.opened += 1
-        return None
-
-    def call_ended(self, position: int, number: int) -> None:
-        self.unfinished[position] -= 1
-        if not self.unfinished[position]:
-            del self.unfinished[position]
-            self.open_round(position, number + 1)
-            # In a plain run the reader catches up in batches, which is cheaper.
-            if self.spec.rules.adaptive or len(self.sources) > 1:
-                self.changed.notify_all()
+    def next_call(self, after: Task | None) -> Task | None:
+        with self.changed:
+            if after:
+                self.unfinished[after[0]] -= 1
+            if after and not self.unfinished[after[0]]:
+                del self.unfinished[after[0]]
+                self.open_round(after[0], after[1] + 1)
+                # In a plain run the reader catches up in batches, which is cheaper.
+                if self.spec.rules.adaptive or len(self.sources) > 1:
+                    self.changed.notify_all()
+            while not self.halted.is_set() and not self.queue:
+                closed = self.stop or self.opened == len(self.spec.cases)
+                if closed and not any(self.set_aside.values()):
+                    return None
+                if closed or self.opened >= self.used + self.ahead:
+                    self.changed.wait()
+                elif self.open_round(self.opened, 0):
+                    self.opened += 1
+            return None if self.halted.is_set() else self.queue.popleft()
 
     def work(self) -> None:
         try:
             task = None
-            while True:
-                with self.changed:
-                    if task:
-                        self.call_ended(*task[:2])
-                    if not (task := self.next_call()):
-                        break
+            while task := self.next_call(after=task):
                 if task[2].variant not in self.active:
                     self.reserve(-1)
                 elif self.pacer.wait_turn():

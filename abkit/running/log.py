@@ -1,5 +1,6 @@
 """The log of a run: append a record, and find it again."""
 
+import math
 import os
 import threading
 import weakref
@@ -65,9 +66,8 @@ class RunLog:
         self.guard = threading.Lock()
         self.file = logfile.open_run_log(path, write)
         weakref.finalize(self, self.file.close)
-        self.scanned = False
+        self.found_end = math.inf  # What lies beyond it, this process has written.
         self.end = self.found_end = self.scan(1 if header_only else None)
-        self.scanned = True
 
     def scan(self, most: int | None) -> int:
         offset, line = 0, b"\n"
@@ -93,8 +93,7 @@ class RunLog:
             self.places[key] = place
             self.unread.pop(key, None)
             if size < SHORT_LINE and len(self.unread) < MOST_UNREAD:
-                origin = self.origin if self.scanned else self.origins[-1]
-                self.unread[key] = logfile.reply_from(record, origin)
+                self.unread[key] = logfile.reply_from(record, self.origin_at(place))
             if record.get("kind") in ("error", "too_long"):  # A server's context can be raised.
                 self.failed[key] += 1
             else:
@@ -161,7 +160,7 @@ class RunLog:
 
     def borrow(self, key: str) -> bool:
         """Whether the call is done. A lender's reply is copied, so that this log stands alone."""
-        if self.has_own(key):
+        if key in self.places and key not in self.failed:
             return True
         if lender := self.lender_of(key):
             self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
@@ -189,25 +188,21 @@ class RunLog:
     def lender_of(self, key: str) -> "RunLog | None":
         return next((log for log in reversed(self.lenders) if log.is_done(key)), None)
 
-    def has_own(self, key: str) -> bool:
-        """Whether this log itself has a reply that need not be asked for again."""
-        return key in self.places and key not in self.failed
-
     def is_done(self, key: str) -> bool:
-        return self.has_own(key) or bool(self.lenders and self.lender_of(key))
+        """Whether there is a reply that need not be asked for again."""
+        is_own = key in self.places and key not in self.failed
+        return is_own or bool(self.lenders and self.lender_of(key))
 
     def reply(self, key: str) -> Reply:
         if reply := self.unread.pop(key, None):
             return reply
         if (place := self.places.get(key)) is None:
             return lender.reply(key) if (lender := self.lender_of(key)) else NOT_CALLED
-        ours = place >= self.found_end
-        origin = self.origin if ours else self.origins[bisect(self.starts, place) - 1]
-        return logfile.reply_from(self.read(place), origin)
+        return logfile.reply_from(self.read(place), self.origin_at(place))
 
-    @property
-    def has_replies(self) -> bool:
-        return len(self.places) > len(self.failed)
+    def origin_at(self, place: int) -> str | None:
+        ours = place >= self.found_end
+        return self.origin if ours else self.origins[bisect(self.starts, place) - 1]
 
     @property
     def latest(self) -> Sitting | None:
@@ -220,10 +215,9 @@ class RunLog:
         try:
             return spec_from(sitting.header, map(self.read, sitting.cases), self.places)
         except (KeyError, TypeError, ValueError) as error:
-            problem = f"{self.path}: the run's settings or cases are damaged ({error})"
-            raise InputError(
-                f"{problem}; give it as --log again, which keeps its replies"
-            ) from None
+            fix = "run again with it as --log, which keeps its replies"
+            problem = f"the run's settings or cases are damaged ({error})"
+            raise InputError(f"{self.path}: {problem}; {fix}") from None
 
     def specs(self, but: RunSpec | None = None) -> Iterator[RunSpec]:
         """Each different run that can be read. `but` is one that the caller already has."""

@@ -2,33 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from abkit.base.errors import InputError, extra
-from abkit.base.records import unpacked
+from abkit.base.errors import InputError
 from abkit.base.text import as_text, digest, find_name, fold, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
 from abkit.inputs.cases import Case, CaseSource, Check, content_id, load_cases, root_of, unit_of
-from abkit.inputs.templates import (
-    SLOT,
-    conversation,
-    looks_like_field,
-    role_of,
-    slots_in,
-    unanswered,
-)
-from abkit.inputs.variants import (
-    SYSTEM_ROLES,
-    check_fills,
-    columns_used,
-    messages_for,
-    slots_of,
-    text_of,
-    with_closing_answer,
-)
+from abkit.inputs.templates import conversation, looks_like_field, unanswered
+from abkit.inputs.variants import check_fills, columns_used, prompt_slips, slots_of, with_own_answer
 from abkit.running.dispatch import Call, Source
 from abkit.running.log import RunLog
 from abkit.running.rules import Rules
@@ -44,32 +28,30 @@ def rule_checks(rules: Rules) -> list[Check]:
     return checks
 
 
-def cases_for(
-    source: CaseSource, spec: RunSpec, encoding: str | None, *checks: Check
-) -> list[Case]:
+def cases_for(source: CaseSource, spec: RunSpec, encoding: str | None, *more: Check) -> list[Case]:
     """The cases, once each is known to fill every prompt and to pass the checks."""
     asked = (root_of(slot) for variant in spec.variants for slot in slots_of(variant))
     wanted = [*filter(looks_like_field, asked), root_of(spec.scoring.expected)]
     fills = [partial(check_fills, variant) for variant in spec.variants]
     # Code would see the closing turn, and a logged opinion is known by the columns that it saw.
     keyless = spec.scoring.has_opinions or any(variant.code for variant in spec.variants)
-    finish = partial(with_closing_answer, [] if keyless else spec.variants)
-    return load_cases(source, wanted, encoding, [*fills, *checks, *rule_checks(spec.rules)], finish)
+    finish = partial(with_own_answer, [] if keyless else spec.variants)
+    return load_cases(source, wanted, encoding, [*fills, *more, *rule_checks(spec.rules)], finish)
 
 
 def paired(spec: RunSpec, cases: list[Case], models: Models) -> tuple[RunSpec, Source]:
     """Give each case a call for each variant. They go back to back, in random order."""
     answering = {v.name: models.connect(v, spec.scoring.answer_columns) for v in spec.variants}
     spec = replace(spec, cases=cases, keys=call_keys(cases, answering, spec.repeats))
-    warnings = [*spec.warnings, *case_warnings(spec), *prompt_warnings(spec)]
-    most = len(answering) * spec.repeats
-    source = Source(list(answering.values()), partial(answer_calls, answering), lambda trial: most)
+    slips = (text for v in spec.variants for text in prompt_slips(v, cases, spec.scoring.expected))
+    warnings = [*spec.warnings, *case_warnings(spec), *slips]
+
+    def calls(trial: Trial, log: RunLog) -> Iterator[Call]:
+        for name, keys in trial.keys.items():
+            yield from (Call(k, answering[name], trial.case, name, n) for n, k in enumerate(keys))
+
+    source = Source(list(answering.values()), calls, lambda _: len(answering) * spec.repeats)
     return replace(spec, warnings=warnings), source
-
-
-def answer_calls(models: Mapping[str, Model], trial: Trial, log: RunLog) -> Iterator[Call]:
-    for name, keys in trial.keys.items():
-        yield from (Call(key, models[name], trial.case, name, n) for n, key in enumerate(keys))
 
 
 def call_keys(cases: list[Case], models: dict[str, Model], repeats: int) -> dict[str, KeyColumn]:
@@ -98,30 +80,6 @@ def input_columns(spec: RunSpec) -> list[str]:
     return list(fields) if spec.date or find_name(fields, "input") or has_prose else []
 
 
-def prompt_warnings(spec: RunSpec) -> Iterator[str]:
-    case, expected = spec.cases[0], spec.scoring.expected
-    for v in spec.variants:
-        if find_name(slots_of(v), expected):
-            yield f"Prompt {v.name} contains {{{expected}}}, the expected answer."
-        for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", SLOT.sub("", text_of(v))):
-            if column := find_name(case.fields, stray[1] or stray[2]):
-                yield f"Prompt {v.name} sends {stray[0]} as it is; to fill it, write {{{column}}}."
-        for name in slots_of(v):
-            whole = unpacked(case.get(name))
-            if isinstance(whole, dict) and len(whole) > 1 and conversation(whole.get("messages")):
-                yield f"Prompt {v.name} sends {name} as JSON; as chat, write {{{name}.messages}}."
-        if v.system and v.replace_system is None:
-            turns = (turn for c in spec.cases[:200] for turn in messages_for(v, c)[1:])
-            if any(role_of(turn) in SYSTEM_ROLES for turn in turns):
-                fix = "to replace that, set replace_system = true in its file"
-                yield f"Prompt {v.name} sends its system message and then the case's own; {fix}."
-        if v.tools:
-            yield from extra("tools", "--tools").name_warnings(v, spec.cases)
-        parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", v.template)]
-        if len(parts) > 1 and len(set(parts)) == 1:  # As some tools keep several in one file.
-            yield f"Prompt {v.name} looks like several joined by ---, and is sent as one."
-
-
 def case_warnings(spec: RunSpec) -> Iterator[str]:
     """What weakens the evidence: cases that ask the same thing, or nothing, or are related."""
     cases, inputs = spec.cases, input_columns(spec)
@@ -142,16 +100,13 @@ def case_warnings(spec: RunSpec) -> Iterator[str]:
 
 
 def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
-    """For each case, the first that asks the same: itself, unless it is a copy."""
-    first: dict[str, Case] = {}
-    return [first.setdefault(question(case, columns), case) if columns else case for case in cases]
-
-
-def question(case: Case, columns: Sequence[str]) -> str:
-    """What a case asks, without its letter case, spacing and closing marks."""
-    values = (unanswered(conversation(value)) or value for value in map(case.get, columns))
-    texts = (" ".join(fold(as_text(value)).split()) for value in values)
-    return "\n".join(text.rstrip(".!?\u3002 ") for text in texts)
+    """For each case, the first that asks the same, bar letter case, spacing and closing marks."""
+    first, originals = dict[str, Case](), []
+    for case in cases:
+        values = (unanswered(conversation(value)) or value for value in map(case.get, columns))
+        texts = (" ".join(fold(as_text(value)).split()).rstrip(".!?\u3002 ") for value in values)
+        originals.append(first.setdefault("\n".join(texts), case) if columns else case)
+    return originals
 
 
 def half_of(spec: RunSpec) -> list[Case]:

@@ -4,13 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import Any, cast
 
 from abkit.base.console import note
 from abkit.base.errors import InputError, extra
-from abkit.base.records import json_field, parse_json, unpacked
-from abkit.base.text import as_text, find_name, fold, is_blank, one_line
-from abkit.inputs.cases import Case
+from abkit.base.records import as_json, dig, json_field, parse_json, unpacked
+from abkit.base.text import as_text, find_name, fold, is_blank, one_line, plain_name
+from abkit.inputs.cases import Case, Check
+from abkit.inputs.variants import Variant
+from abkit.running.spec import WITH_ANSWERS, Marking
 from abkit.scoring.words import bare, may_hold, named, words_of
 
 ANY_JSON = object()  # Stands in for the answer where a case file gives none.
@@ -183,3 +188,38 @@ def lookalike_answers(cases: list[Case], column: str, key: str | None) -> Iterat
     for odd in [a for a, _ in times.most_common() if usual.setdefault(bare(a), a) != a][:3]:
         both = f"The answers {odd!r} ({cases[answers.index(odd)].place}) and {usual[bare(odd)]!r}"
         yield f"{both} differ only in punctuation or width. If they are one, spell them alike."
+
+
+def answer_checks(marking: Marking, variants: list[Variant], accepted: Any = None) -> list[Check]:
+    """These find every unusable expected answer before a call is paid for.
+
+    `accepted` is the header of a log. Release 1.0 took answers such as y/4, and its logs must open.
+    """
+    keys = dict.fromkeys(variant.json_key for variant in variants)
+    needs = [(marking.expected, key, name) for _, name in marking.blend for key in keys]
+    for check, variant in product(marking.checks.values(), variants):
+        key = marking.reading(check, variant)[1]
+        needs.append((check.expected or marking.expected, key, check.score))
+    logged = [dig(accepted, "scoring", key) for key in ("blend", "expected")]
+    is_same = logged == as_json([marking.blend, marking.expected])
+    excused = ("number", "json") if is_same and dig(accepted, "version") == "1.0.0" else ()
+    needs = [need for need in dict.fromkeys(needs) if need[2] in WITH_ANSWERS]
+    return [partial(check_answer, *need, need[2] in excused) for need in needs]
+
+
+def with_labels(marking: Marking, cases: list[Case], variants: list[Variant]) -> Marking:
+    key = next((variant.json_key for variant in variants if variant.json_key), None)
+    wanted = any(name in ("exact", "loose", "contains") for _, name in marking.blend)
+    return replace(marking, labels=few_labels(cases, marking.expected, key)) if wanted else marking
+
+
+def answer_warnings(marking: Marking, cases: list[Case], variants: list[Variant]) -> Iterator[str]:
+    if marking.uses("json") and expected_in(cases[0], marking.expected, None, "json") is ANY_JSON:
+        from difflib import get_close_matches
+
+        for typo in get_close_matches("expected", map(plain_name, cases[0].fields), 1, 0.75):
+            fix = f"did you mean --expected {typo}?"
+            raise InputError(f"{cases[0].place}: no column 'expected'; {fix}")
+        yield "There is no column of answers, so json checks only that a reply parses."
+    if marking.uses("exact"):
+        yield from lookalike_answers(cases, marking.expected, variants[0].json_key)

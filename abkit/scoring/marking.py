@@ -1,18 +1,15 @@
 """The user's choice of scorers and checks, to the marking that a log keeps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product
 from typing import Any, cast
 
 from abkit.base.errors import InputError, extra
 from abkit.base.options import named_values, option
-from abkit.base.records import Record, as_json, dig, from_json
+from abkit.base.records import Record, from_json
 from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
-from abkit.inputs.cases import Case, Check
-from abkit.inputs.variants import FUNCTION, Variant
+from abkit.inputs.variants import FUNCTION
 from abkit.running.spec import (
     GIVEN,
     JUDGED,
@@ -23,14 +20,7 @@ from abkit.running.spec import (
     Marking,
     RunSpec,
 )
-from abkit.scoring.answers import (
-    ANY_JSON,
-    check_answer,
-    expected_in,
-    few_labels,
-    lookalike_answers,
-    pattern_fault,
-)
+from abkit.scoring.answers import pattern_fault
 from abkit.scoring.parts import LABEL, built_in
 
 NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])
@@ -136,38 +126,3 @@ def with_opinions(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSp
     if not spec.scoring.uses("judge", "prefer") and options != JudgeOptions():
         raise InputError("--criteria, --rubric and the --judge flags need --score judge or prefer")
     return spec
-
-
-def answer_checks(marking: Marking, variants: list[Variant], accepted: Any = None) -> list[Check]:
-    """These find every unusable expected answer before a call is paid for.
-
-    `accepted` is the header of a log. Release 1.0 took answers such as y/4, and its logs must open.
-    """
-    keys = dict.fromkeys(variant.json_key for variant in variants)
-    needs = [(marking.expected, key, name) for _, name in marking.blend for key in keys]
-    for check, variant in product(marking.checks.values(), variants):
-        key = marking.reading(check, variant)[1]
-        needs.append((check.expected or marking.expected, key, check.score))
-    logged = [dig(accepted, "scoring", key) for key in ("blend", "expected")]
-    is_same = logged == as_json([marking.blend, marking.expected])
-    excused = ("number", "json") if is_same and dig(accepted, "version") == "1.0.0" else ()
-    needs = [need for need in dict.fromkeys(needs) if need[2] in WITH_ANSWERS]
-    return [partial(check_answer, *need, need[2] in excused) for need in needs]
-
-
-def with_labels(marking: Marking, cases: list[Case], variants: list[Variant]) -> Marking:
-    key = next((variant.json_key for variant in variants if variant.json_key), None)
-    wanted = any(name in ("exact", "loose", "contains") for _, name in marking.blend)
-    return replace(marking, labels=few_labels(cases, marking.expected, key)) if wanted else marking
-
-
-def answer_warnings(marking: Marking, cases: list[Case], variants: list[Variant]) -> Iterator[str]:
-    if marking.uses("json") and expected_in(cases[0], marking.expected, None, "json") is ANY_JSON:
-        from difflib import get_close_matches
-
-        for typo in get_close_matches("expected", map(plain_name, cases[0].fields), 1, 0.75):
-            fix = f"did you mean --expected {typo}?"
-            raise InputError(f"{cases[0].place}: no column 'expected'; {fix}")
-        yield "There is no column of answers, so json checks only that a reply parses."
-    if marking.uses("exact"):
-        yield from lookalike_answers(cases, marking.expected, variants[0].json_key)

@@ -11,7 +11,6 @@ from abkit.inputs.variants import Variant
 from abkit.running.log import RunLog
 
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
-SCORABLE = ("ok", "cut_off", "scored")  # The other kinds of reply score 0 whatever their text.
 UNRATED = "unrated"  # A problem: the score is missing, and no call can supply it.
 Checks = Mapping[str, float | None]
 

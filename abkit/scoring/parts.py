@@ -13,8 +13,8 @@ from abkit.base.text import as_text, fold
 from abkit.running.spec import GIVEN, PREFERENCE, Marking
 from abkit.scoring.answers import ANY_JSON, SCORERS, accepted_answers, pattern_fault, same_value
 from abkit.scoring.labels import mark_label
-from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, SCORABLE, Attempt, Mark, Part
-from abkit.scoring.reading import readable
+from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
+from abkit.scoring.reading import SCORABLE, readable
 from abkit.scoring.words import bare, by_spelling, named
 
 LABEL = "valid-label"  # The sensitivity tester's.

@@ -31,6 +31,7 @@ REFUSAL = re.compile(
     r"(help(?! but)|assist|answer|comply|provide|fulfil|do that|engage|discuss|generate|create)",
     re.IGNORECASE,
 )
+SCORABLE = ("ok", "cut_off", "scored")  # The other kinds of reply score 0 whatever their text.
 
 
 def without_thinking(text: str) -> str:

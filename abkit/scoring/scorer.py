@@ -17,18 +17,9 @@ from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
 from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
 from abkit.scoring.answers import SCORERS, answer_fault, expected_in, few_labels
-from abkit.scoring.outcome import (
-    OTHERS,
-    SCORABLE,
-    Attempt,
-    Mark,
-    Outcome,
-    Part,
-    Reading,
-    outcome_of,
-)
+from abkit.scoring.outcome import OTHERS, Attempt, Mark, Outcome, Part, Reading, outcome_of
 from abkit.scoring.parts import LABEL, built_in, flipping
-from abkit.scoring.reading import calls_as_text, last_match, readable, sounds_like_refusal
+from abkit.scoring.reading import SCORABLE, calls_as_text, last_match, readable, sounds_like_refusal
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 

@@ -149,7 +149,7 @@ def build(
             pair = (calls[names[first.traits]][row.case.id][-1], keys[-1])
             store.ratings[frozenset(pair)] = pair[row.rating > 0] if row.rating else None
 
-    cases = shuffled((row.case for row in firsts.values()), seed)
+    cases = shuffled([row.case for row in firsts.values()], seed)
     if exported.cases:
         cases.sort(key=lambda case: firsts[case.id].order)
         cases += spared(list(cases), exported, where)

@@ -113,7 +113,7 @@ def in_order(cases: dict[str, Case], seed: int) -> dict[str, Case]:
         while case.id in renamed:
             case = replace(case, id=case.id + "'")
         renamed[case.id] = mark, case
-    return dict(renamed[case.id] for case in shuffled((c for _, c in renamed.values()), seed))
+    return dict(renamed[case.id] for case in shuffled([c for _, c in renamed.values()], seed))
 
 
 def paired_logs(paths: Sequence[Path]) -> Run:

@@ -37,7 +37,7 @@ NEEDS += " (from promptfoo, export JSON with -o results.json)"
 LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
 
 
-def unguarded_rows(path: Path, wanted: Sequence[str], encoding: str | None, bad: Problems) -> Table:
+def unguarded_rows(path: Path, wanted: list[str], encoding: str | None, bad: Problems) -> Table:
     """The rows of a table, without the apostrophes that kept text from running as formulas."""
     for place, number, row in read_rows(path, wanted, encoding, bad, NEEDS):
         guarded = {k: v[1:] for k, v in row.items() if isinstance(v, str) and GUARDED.match(v)}

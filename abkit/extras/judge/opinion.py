@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, Doubts, remark
+from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, Doubts, passes, remark
 from abkit.analysis.findings import SecondOpinion
-from abkit.analysis.holds import passes
 from abkit.analysis.scorecard import Leads, Scorecard, known_mean, mean
 from abkit.base.console import HOME, shell_words
 from abkit.base.stats import wilson

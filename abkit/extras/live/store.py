@@ -87,7 +87,7 @@ class Traffic:
 def records_in(path: Path) -> Iterator[Json | None]:
     if path.suffix.lower() == ".csv":  # Our own export.
         sheets = extra("imports.sheets", "CSV")
-        for row in sheets.unguarded_rows(path, REQUEST, None, bad := Problems()):
+        for row in sheets.unguarded_rows(path, [*REQUEST], None, bad := Problems()):
             for setup in children(dig(unpacked(row.get(sheets.SETTINGS_COLUMN)), "setups")):
                 yield setup | {"type": "live"} if isinstance(setup, dict) else None
             texts = {key: row.need(key, "use a CSV from ab_live.py") for key in TEXTS}
