@@ -84,8 +84,7 @@ def decide(weighing: Weighing) -> "Comparison":
     for name in card.spec.names:
         scores = card.means(name)
         if scores:
-            low, high = wilson(sum(scores), len(scores), card.rules.alpha)
-            rates[name] = Rate(mean(scores), low, high)
+            rates[name] = Rate(mean(scores), *wilson(sum(scores), len(scores), card.rules.alpha))
 
     # 7. Each variant against the baseline: the paired interval of the difference, and t.
     for contest in weighing.contests:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import chdir, redirect_stdout, suppress
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,6 @@ def read_experiment(path: Path, declared: Flags, flags: Json) -> Experiment:
         bad.add(f'{path}: an experiment needs cases = "cases.csv" and prompts = ["a.txt", "b.txt"]')
     bad.raise_any()
     options = {key: beside(path.parent, key, value) for key, value in options.items()}
-    flags = {"check" if key == "checks" else key: value for key, value in flags.items()}
     if "check" in flags and "check" in options:
         flags["check"] = options["check"] | named_values("--check", flags["check"], "NAME=HOW")
     return options.pop("cases"), prompts_in(path, options.pop("prompts")), options | flags
@@ -117,7 +117,7 @@ def replayed(options: Json) -> Json:
 def arguments_of(cases: Any, prompts: Prompts | None, options: Json, groups: Groups) -> Experiment:
     """A Python call's cases, prompts and options, which an experiment file may give."""
     inputs = [cases if isinstance(cases, str | Path) else None, prompts]
-    options = {key: value for key, value in options.items() if value is not None}
+    options = {"check" if k == "checks" else k: v for k, v in options.items() if v is not None}
     if prompts is None:
         if not str(cases).lower().endswith(".toml"):
             raise InputError("give the cases and the prompts, or an experiment file")
@@ -128,14 +128,13 @@ def arguments_of(cases: Any, prompts: Prompts | None, options: Json, groups: Gro
 
 
 def example_file(name: str) -> Path:
+    if HOME.is_file():
+        return Path(extra("bundle", "the example").unpacked_fixtures(), name)
     # An install renames the folder, so that nothing generic lands in site-packages.
-    folders = [HOME / "prompt_ab_fixtures", HOME / "fixtures"]
-    for folder in (
-        [extra("bundle", "the example").unpacked_fixtures()] if HOME.is_file() else folders
-    ):
+    for folder in (HOME / "prompt_ab_fixtures", HOME / "fixtures"):
         if (folder / name).is_file():
-            return Path(folder, name)
-    raise InputError(f"the built-in example needs {folders[1]}; copy it beside the scripts")
+            return folder / name
+    raise InputError(f"the built-in example needs {folder}; copy it beside the scripts")
 
 
 def as_typed(argv: list[str], flag: str, value: str) -> str:
@@ -165,9 +164,7 @@ class Command:
     def parse(self, parser: Parser, skip: int = 0, globs: bool = False) -> tuple[list[str], Json]:
         with redirect_stdout(self.stdout):
             files, options = parser.options(self.argv[skip:])
-        if globs and not all(map(os.path.exists, files)):  # Windows leaves runs/*.jsonl to us.
-            from glob import glob
-
+        if globs:  # Windows leaves runs/*.jsonl to us.
             files = [n for f in files for n in (not os.path.exists(f) and sorted(glob(f))) or [f]]
         return files, self.for_work(options, files)
 
@@ -233,9 +230,8 @@ class Command:
                     note(f"error: {line}: {way_in}" if line.endswith(NO_KEY) else f"error: {line}")
                 return 2
             case CallError():
-                log = (
-                    RunLog(path, write=False) if (path := Path(self.log or "")).is_file() else None
-                )
+                path = Path(self.log or "")
+                log = RunLog(path, write=False) if path.is_file() else None
                 if not log or len(log.places) == len(log.failed):
                     self.log = None  # There is nothing to continue.
                 return self.stopped(f"error: {error}.", 2)

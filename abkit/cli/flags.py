@@ -3,7 +3,6 @@
 import argparse
 import re
 from collections.abc import Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -85,13 +84,12 @@ def prices_in(given: Any) -> Json:
 
 
 def read_options(options: Mapping[str, Any], groups: Groups) -> Options:
-    known = [*chain(*groups.values()), *SETTINGS, "recording", "prove", "race_on"]
+    known = [*all_flags(groups), *SETTINGS, "recording", "prove", "race_on"]
     given = {"check" if k == "checks" else k: v for k, v in options.items() if v is not None}
     for name in given.keys() - known:
         raise InputError(f"unknown option {name!r}; {nearest(name, known)}")
-    left, prices = dict(given), prices_in(given.get("price", {}))
-    left.pop("price", None)
-    left |= {"price": prices.pop("")} if "" in prices else {}
+    prices = prices_in(given.get("price", {}))
+    left = given | {"price": prices.pop("", None)}
     calls, rules = take(CallOptions, left), take(Rules, left)
     scoring, opinions = take(ScoreOptions, left), take(JudgeOptions, left)
     return Options(calls, rules, scoring, opinions, left.pop("model", None), left, prices, given)

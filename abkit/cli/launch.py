@@ -80,11 +80,8 @@ def launch(spec: RunSpec, sources: list[Source], options: CallOptions) -> Iterat
             model.check()
     lenders = [RunLog(path, write=False) for path in options.reused]
     path = Path(options.log) if options.log else None
-    if options.dry_run:
-        log = RunLog(path, write=False) if path and path.is_file() else RunLog(None)
-    else:
-        log = RunLog(path)
-    try:
+    is_unwritten = options.dry_run and not (path and path.is_file())
+    with closing(RunLog(None if is_unwritten else path, write=not options.dry_run)) as log:
         log.lenders = lenders
         recent = [] if options.recording else earlier.recent_logs(log)
         spec = with_past(spec, log, recent)
@@ -94,7 +91,7 @@ def launch(spec: RunSpec, sources: list[Source], options: CallOptions) -> Iterat
             if not all(map(recording.is_done, spec.all_keys())) or sources[1:]:
                 fix = "drop the flags that change the calls, or give --model and --base-url"
                 raise InputError(f"the recording has no replies for these settings; {fix}")
-            spec = replace(spec, recorded=recording.sittings[-1].header["date"])
+            spec = replace(spec, recorded=recording.latest["date"])
         else:
             more = "".join(f", and {source.about}" for source in sources[1:])
             hint = earlier.reuse_hint(log, spec, recent) if options.log and to_make else ""
@@ -105,8 +102,6 @@ def launch(spec: RunSpec, sources: list[Source], options: CallOptions) -> Iterat
         with closing(Dispatcher(spec, log, sources, options)) as calls:
             calls.progress.total = to_make * per_case // (len(spec.keys) * spec.repeats)
             yield Run(spec, log, calls)
-    finally:
-        log.release()
 
 
 def with_past(spec: RunSpec, log: RunLog, recent: list[tuple[float, str]]) -> RunSpec:
@@ -117,7 +112,7 @@ def with_past(spec: RunSpec, log: RunLog, recent: list[tuple[float, str]]) -> Ru
         tried |= earlier.tries_in(source, other, spec)
         with suppress(InputError):  # Its scorer may be an extra that this copy lacks.
             picked = picked or was_picked(spec, source, other)
-    warnings, header = list(spec.warnings), log.latest.header if log.latest else {}
+    warnings, header = list(spec.warnings), log.latest
     if dig(header, "rules", "stop_early") and (then := header.get("cases")) != len(spec.cases):
         fact = f"This log began with --stop-early on {then} cases and now has {len(spec.cases)}."
         risk = "Changing that number after a look makes a false verdict more likely."

@@ -20,7 +20,6 @@ from abkit.inputs.variants import Prompts, Variant, checked_settings, confounds,
 from abkit.reports.result import Result
 from abkit.running import earlier, logfile
 from abkit.running.log import RunLog, first_header
-from abkit.running.logfile import now
 from abkit.running.prepare import cases_for, half_of, rule_checks
 from abkit.running.rules import Rules
 from abkit.running.run import Run
@@ -50,7 +49,7 @@ def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tupl
         rules=options.rules,
         scoring=marking_for(options.scoring),
         source=Path(source).name if isinstance(source, str | Path) else None,
-        date=now(),
+        date=logfile.now(),
         seed=options.calls.seed,
         repeats=options.calls.repeats,
     )
@@ -127,7 +126,7 @@ def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
     repriced = iter(priced([replace(v, price=None) for v in spec.variants], options.prices))
     variants = [replace(v, **shared) for v in spec.variants]
     variants = [replace(v, price=next(repriced).price or v.price) for v in variants]
-    spec = replace(spec, variants=variants).under(rules)
+    spec = replace(spec, variants=variants, ran_in_full=not spec.rules.adaptive).under(rules)
     marking = marking_for(options.scoring, spec.scoring)
     other_answers = options.scoring.expected or shared.get("json_key")
     if not marking.labels or other_answers or spec.scoring.name == LABEL:

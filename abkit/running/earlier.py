@@ -39,12 +39,13 @@ def comparisons(spec: RunSpec) -> dict[str, str]:
 
 def earlier_runs(logs: Iterable[RunLog], spec: RunSpec) -> Iterator[tuple[RunLog, RunSpec]]:
     """Each other run in the logs. A start of this same run comes as this one, with what it knew."""
+    identity = spec.plan, str(spec.rules.baseline)
     for log in logs:
         for header in log.headers:
-            if identity_of(header) == spec.identity:
+            if identity_of(header) == identity:
                 tried = list(map(str, children(header.get("tried"))))
                 yield log, replace(spec, tried=tried, picked=header.get("picked") is True)
-        yield from ((log, other) for other in log.specs(but=spec))
+        yield from ((log, other) for other in log.specs(but=identity))
 
 
 def tries_in(log: RunLog, other: RunSpec, spec: RunSpec) -> set[str]:
@@ -104,8 +105,7 @@ def related_logs(recent: list[tuple[float, str]], spec: RunSpec) -> Iterator[Run
 
 def changes_since(log: RunLog, spec: RunSpec) -> Iterator[str]:
     """Why a resumed run may reuse less than its user expects."""
-    logged = children(log.latest.header.get("variants")) if log.latest else ()
-    before = {str(dig(variant, "name")): variant for variant in logged}
+    before = {str(dig(v, "name")): v for v in children(log.latest.get("variants"))}
     for variant, key in product([public(v) for v in spec.variants if v.name in before], SETTINGS):
         if as_json(getattr(variant, key)) != dig(before[variant.name], key):
             yield f"{key} of {variant.name}"

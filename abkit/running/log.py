@@ -16,7 +16,6 @@ from abkit.base.errors import InputError
 from abkit.base.records import Json, Record, as_json, from_json
 from abkit.calls.model import NOT_CALLED, Reply
 from abkit.running import logfile
-from abkit.running.logfile import log_kind
 from abkit.running.spec import Marking, RunSpec, header_of, identity_of, spec_from
 
 MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.
@@ -29,13 +28,6 @@ class Sample(Record):
     size: int
     salt: str
     differing: bool = False  # It is drawn from the pairs that differ, and not from all.
-
-
-class Sitting(Record):
-    """One start or resume of a run, and the places of its cases."""
-
-    header: Json
-    cases: "array[int]"
 
 
 class RunLog:
@@ -56,12 +48,14 @@ class RunLog:
         self.unread: dict[str, Reply] = {}  # Replies that need not be read from the file.
         self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
         self.headers: list[Json] = []
-        self.sittings: list[Sitting] = []
+        self.runs: dict[tuple[str, str], Json] = {}  # Each run's last header, if its cases are in.
+        self.latest: Json = {}  # The last of those.
+        self.cases: dict[str, array[int]] = {}  # The places of each plan's cases.
         self.judgings: list[Marking] = []
         self.stops: dict[tuple[str, str], int] = {}  # A plan and a variant, to the cases it ran.
         self.starts = [0]  # Where each run's records start,
         self.origins: list[str | None] = [None]  # and its date and mark.
-        self.listing = Sitting({}, array("Q"))  # The latest, which counts once its cases are in.
+        self.listing = array("Q")  # Those of the last header, so far.
         self.broken: OSError | None = None
         self.guard = threading.Lock()
         self.file = logfile.open_run_log(path, write)
@@ -99,16 +93,17 @@ class RunLog:
             else:
                 self.failed.pop(key, None)
         elif kind == "case":
-            self.listing.cases.append(place)
-            if len(self.listing.cases) == self.listing.header.get("cases"):
-                self.sittings.append(self.listing)
+            self.listing.append(place)
+            if self.headers and len(self.listing) == (header := self.headers[-1]).get("cases"):
+                self.cases[str(header.get("plan"))] = self.listing
+                self.latest = self.runs[identity_of(header)] = header
         elif kind == "run":
             self.starts.append(place)
             self.headers.append(record)
             self.origins.append(f"{record.get('date')} {record.get('id', '')}".strip())
-            self.listing = Sitting(record, array("Q"))
-            if self.latest and record["plan"] == self.latest.header.get("plan"):
-                self.sittings.append(Sitting(record, self.latest.cases))
+            self.listing = array("Q")
+            if self.latest and record["plan"] == self.latest.get("plan"):
+                self.latest = self.runs[identity_of(record)] = record
         elif kind == "note":
             self.notes.append(str(record["text"]))
         elif kind == "stop":
@@ -144,7 +139,7 @@ class RunLog:
 
     def begin(self, spec: RunSpec) -> None:
         """Record what this run means to ask. A resumed run does not list the same cases again."""
-        listed = self.latest and self.latest.header.get("plan") == spec.plan
+        listed = self.latest.get("plan") == spec.plan
         self.append(header_of(spec) | {"id": os.urandom(4).hex()})
         self.origin = self.origins[-1]
         for start in () if listed else range(0, len(spec.cases), 100):
@@ -166,7 +161,7 @@ class RunLog:
             self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
         return lender is not None
 
-    def release(self) -> None:
+    def close(self) -> None:
         """Let another run have the file. This one can still read it, even if it was moved."""
         with self.guard:
             if self.path and self.writable:
@@ -204,31 +199,26 @@ class RunLog:
         ours = place >= self.found_end
         return self.origin if ours else self.origins[bisect(self.starts, place) - 1]
 
-    @property
-    def latest(self) -> Sitting | None:
-        return self.sittings[-1] if self.sittings else None
-
-    def spec(self, sitting: Sitting | None = None) -> RunSpec:
+    def spec(self, header: Json | None = None) -> RunSpec:
         """The latest run in the file, unless another is asked for."""
-        if not (sitting := sitting or self.latest):
+        if not (header := header or self.latest):
             raise InputError(f"{self.path} lacks its list of cases; run again with it as --log")
         try:
-            return spec_from(sitting.header, map(self.read, sitting.cases), self.places)
+            return spec_from(header, map(self.read, self.cases[str(header["plan"])]), self.places)
         except (KeyError, TypeError, ValueError) as error:
             fix = "run again with it as --log, which keeps its replies"
             problem = f"the run's settings or cases are damaged ({error})"
             raise InputError(f"{self.path}: {problem}; {fix}") from None
 
-    def specs(self, but: RunSpec | None = None) -> Iterator[RunSpec]:
+    def specs(self, but: tuple[str, str] | None = None) -> Iterator[RunSpec]:
         """Each different run that can be read. `but` is one that the caller already has."""
-        distinct = {identity_of(sitting.header): sitting for sitting in self.sittings}
-        for identity, sitting in distinct.items():
-            if not but or identity != but.identity:
+        for identity, header in self.runs.items():
+            if identity != but:
                 with suppress(InputError):
-                    yield self.spec(sitting)
+                    yield self.spec(header)
 
 
 def first_header(path: str | Path | None) -> Json | None:
-    if not path or log_kind(path) != "run":
+    if not path or logfile.log_kind(path) != "run":
         return None
     return next(iter(RunLog(Path(path), write=False, header_only=True).headers), None)

@@ -50,6 +50,5 @@ class Run:
             # So that calls which a rule spared can be told from those of an unfinished run.
             plan, after = self.spec.plan, self.dispatcher.used + 1
             if self.store.origin != REPORT and self.store.stops.get((plan, variant)) != after:
-                self.store.append(
-                    {"type": "stop", "plan": plan, "variant": variant, "after": after}
-                )
+                stop = {"type": "stop", "plan": plan, "variant": variant, "after": after}
+                self.store.append(stop)

@@ -127,7 +127,8 @@ class RunSpec(Record):
     tried: list[str] = field(default_factory=list)  # Earlier comparisons with this baseline.
     holds: dict[str, list[str]] = field(default_factory=dict)  # Those that an export carries.
     picked: bool = False  # Its cases were chosen because the baseline failed them.
-    ran_in_full: bool = False  # Its calls were made before any rule to stop was chosen.
+    # Its calls were made before any rule to stop was chosen.
+    ran_in_full: Private[bool] = field(default=False, compare=False)
     chosen_pairs: Private[list[tuple[str, str]] | None] = field(default=None, compare=False)
     remark: Private[str] = field(default="", compare=False)  # For the line before the run.
 
@@ -154,11 +155,6 @@ class RunSpec(Record):
         """A fingerprint of the cases and their calls."""
         return digest([digest(self.listed(n)) for n in range(len(self.cases))])
 
-    @property
-    def identity(self) -> tuple[str, str]:
-        """A resumed run has the same."""
-        return self.plan, str(self.rules.baseline)
-
     def listed(self, position: int) -> Json:
         """A case as a log lists it."""
         case = self.cases[position]
@@ -177,13 +173,12 @@ class RunSpec(Record):
     def under(self, rules: Rules) -> "RunSpec":
         """The same calls, weighed by other rules. Related cases move together."""
         rules.baseline_among(self.names)
-        spec = replace(self, rules=rules, ran_in_full=self.ran_in_full or not self.rules.adaptive)
         if not rules.unit:
-            return spec
+            return replace(self, rules=rules)
         cases = list(chain.from_iterable(in_units(self.cases, rules.unit)))
         was_at = {case.id: position for position, case in enumerate(self.cases)}
         keys = {name: [column[was_at[c.id]] for c in cases] for name, column in self.keys.items()}
-        return replace(spec, cases=cases, keys=keys)
+        return replace(self, rules=rules, cases=cases, keys=keys)
 
 
 def own_key(key: str) -> str:
@@ -195,7 +190,7 @@ def header_of(spec: RunSpec) -> Json:
     shown = replace(spec, variants=list(map(public, spec.variants)), cases=[], keys={})
     content = as_json(shown) | {"cases": len(spec.cases), "plan": spec.plan}
     content["judge"] = content["scoring"].pop("judge_variant")
-    del content["keys"], content["ran_in_full"]
+    del content["keys"]
     return new_header("run", **content)
 
 
@@ -221,10 +216,10 @@ def spec_from(header: Json, listed: Iterable[Json], known_keys: Iterable[str]) -
     if len(keys) < len(spec.names) or len(cases) != header["cases"] or prices - {2}:
         raise ValueError("a name comes twice, or a price is out of shape")
     spec = replace(spec, cases=list(cases.values()), keys=keys).under(spec.rules)
-    spec = replace(spec, ran_in_full=False)
     vars(spec)["plan"] = str(header["plan"])  # Known already, and slow to work out again.
     return spec
 
 
 def identity_of(header: Json) -> tuple[str, str]:
+    """A resumed run has the same."""
     return str(header.get("plan")), str(dig(header, "rules", "baseline"))

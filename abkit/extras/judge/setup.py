@@ -103,9 +103,9 @@ def keeping(run: Run, path: Path) -> RunLog:
     log = RunLog(path)
     log.ratings, log.lenders = run.store.ratings | log.ratings, run.store.lenders
     if not (run.store.path and path.samefile(run.store.path)):
-        if log.latest and log.latest.header.get("tool") != "report":
+        if log.latest and log.latest.get("tool") != "report":
             raise InputError(f"{path} is the log of another run; name a new file for --log")
-        if not log.latest or log.latest.header["plan"] != run.spec.plan:
+        if log.latest.get("plan") != run.spec.plan:
             log.begin(replace(run.spec, tool="report", date=logfile.now()))
         for key in run.spec.all_keys():
             if run.store.holds(key) and (reply := run.store.reply(key)).kind != log.reply(key).kind:
@@ -168,4 +168,4 @@ def reopened(found: Run, options: Options, kept: Path, rating: bool) -> Iterator
             log.origin = REPORT
             yield Run(spec, log, calls)
     finally:
-        log.release()
+        log.close()
