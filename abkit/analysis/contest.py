@@ -50,6 +50,19 @@ class Contrast(Record):
     baseline_mean: float = UNKNOWN  # On the whole pairs.
     variant_mean: float = UNKNOWN
 
+    def fails(self, gate: str, rules: Rules) -> bool:
+        if gate == "unproven":
+            return not self.worst_low > -rules.margin / 100
+        dropped = self.stopped == "dropped"  # A race drops a loser before its loss is proven.
+        return self.verdict == "worse" or (dropped and self.difference < 0)
+
+    def is_safe(self, rules: Rules) -> bool:
+        return self.verdict != "incomplete" and not self.fails("unproven", rules)
+
+    def passes(self, rules: Rules) -> bool:
+        """Whether the scores are good enough to ship on: a gain, or for a saving no harm."""
+        return self.is_safe(rules) if rules.saves else self.verdict == "better"
+
 
 def classify(low: float, high: float, margin: float) -> str:
     if low > 0:
@@ -105,8 +118,8 @@ class Contest:
         other.level = Level(self.level.alpha, self.level.comparisons * of, planned)
         return other
 
-    def on_checks(self) -> dict[str, "Contest"]:
-        names = self.card.check_names(*self.names)
+    def on_checks(self, only: list[str] | None = None) -> dict[str, "Contest"]:
+        names = self.card.check_names(*self.names) if only is None else only
         return {name: self.over(check(name), of=len(names)) for name in names}
 
     def side(self) -> int:

@@ -25,11 +25,6 @@ class Doubt(Record):
     lasting: bool = True  # It cannot be worked out again from exported scores.
     blocks: bool = True
 
-    @property
-    def in_doubt(self) -> bool:
-        """Whether it questions the result itself, and not just whether that is enough."""
-        return self.lasting or bool(self.gates)
-
     def as_json(self) -> str:
         if self.name == MISSING:
             return f"{self.reason}: scores are {MISSING}"
@@ -64,13 +59,6 @@ def carried(sentence: str) -> Doubt:
     return Doubt(name, reason, EVERY_GATE) if named else Doubt("exported", sentence, EVERY_GATE)
 
 
-def fails(gate: str, contrast: Contrast, rules: Rules) -> bool:
-    if gate == "unproven":
-        return not contrast.worst_low > -rules.margin / 100
-    dropped = contrast.stopped == "dropped"  # A race drops a loser before its loss is proven.
-    return contrast.verdict == "worse" or (dropped and contrast.difference < 0)
-
-
 class Ruling(Record):
     """One variant against its baseline, and what holds that result."""
 
@@ -82,7 +70,8 @@ class Ruling(Record):
 
     @property
     def in_doubt(self) -> bool:
-        return any(hold.in_doubt for hold in self.holds)
+        """Whether a hold questions the result itself, and not just whether that is enough."""
+        return any(hold.lasting or hold.gates for hold in self.holds)
 
 
 def ruling(contrast: Contrast, doubts: Iterable[Doubt], rules: Rules) -> Ruling:
@@ -103,7 +92,7 @@ def fail_if(gate: str, rules: Rules, rulings: Sequence[Ruling], any_ships: bool)
     failing = [] if any_ships else list(rulings)
     if gate != "no-ship":
         held = (r for r in rulings if any(gate in hold.gates for hold in r.holds))
-        failing = [*(r for r in rulings if fails(gate, r.contrast, rules)), *held]
+        failing = [*(r for r in rulings if r.contrast.fails(gate, rules)), *held]
     return Gate(gate, list(dict.fromkeys(r.contrast.variant for r in failing)))
 
 
@@ -117,12 +106,3 @@ def floor_gate(card: Scorecard, holds: dict[str, list[Doubt]], percent: float, w
     failing = [n for n in holds if is_below(n, 1) or any(FLOOR in h.gates for h in holds[n])]
     undecided = not failing and any(is_below(name, 0) for name in holds)
     return Gate(f"{percent:g}% {what}", failing, undecided)
-
-
-def is_safe(contrast: Contrast, rules: Rules) -> bool:
-    return contrast.verdict != "incomplete" and not fails("unproven", contrast, rules)
-
-
-def passes(contrast: Contrast, rules: Rules) -> bool:
-    """Whether the scores are good enough to ship on: a gain, or for a saving no harm."""
-    return is_safe(contrast, rules) if rules.saves else contrast.verdict == "better"

@@ -6,24 +6,14 @@ from typing import Any
 
 from abkit.analysis import summary
 from abkit.analysis.contest import Contest, Contrast, Rate
-from abkit.analysis.doubt import (
-    Doubt,
-    Gate,
-    Ruling,
-    fail_if,
-    floor_gate,
-    is_safe,
-    passes,
-    ruling,
-    sifted,
-)
+from abkit.analysis.doubt import Doubt, Gate, Ruling, fail_if, floor_gate, ruling, sifted
 from abkit.analysis.holds import guardrails, holds_for, nothing_scored, remarks, too_small
-from abkit.analysis.scorecard import Leads, Scorecard, check, primary
-from abkit.analysis.stopping import Weighing, best_of, course_of
+from abkit.analysis.scorecard import Leads, Scorecard, primary
+from abkit.analysis.stopping import Weighing, course_of
 from abkit.analysis.summary import FIGURES, Change, RunSummary, VariantSummary, change, groups_of
 from abkit.analysis.views import Example, example
 from abkit.base.errors import InputError, extra
-from abkit.base.records import Inline, Json, Private, Record, as_json, picked
+from abkit.base.records import Inline, Private, Record, as_json
 from abkit.base.text import listing
 from abkit.running.rules import Rules
 
@@ -45,18 +35,15 @@ class Slice(Record):
 class SecondOpinion(Record):
     """A contrast that may stand in for the scores', with its doubts and its sentences."""
 
-    contrast: Contrast
-    leads: Leads | None = None  # People's, if the scores decide nothing.
-    doubts: Sequence[Doubt] = ()
-    opening: str = ""
-    closing: str = ""  # In place of the plain rates.
-    next_step: str = ""
-    blocks: Sequence[Any] = ()  # For the body of a report.
+    contrast: Private[Contrast]
+    leads: Private[Leads | None] = None  # People's, if the scores decide nothing.
+    doubts: Private[Sequence[Doubt]] = ()
+    opening: Private[str] = ""
+    closing: Private[str] = ""  # In place of the plain rates.
+    next_step: Private[str] = ""
+    blocks: Private[Sequence[Any]] = ()  # For the body of a report.
     preference: Any = None
     differ: Any = None
-
-    def as_json(self) -> Json:
-        return picked(self, "preference differ")
 
 
 class Decision(Ruling):
@@ -128,7 +115,7 @@ def conclude(
         gates=gated,
         judge=extra("judge.use", "a judged run")(card) if card.scorer.judge else None,
         incomplete=incomplete,
-        best=None if incomplete else best_of(card, weighing.contests),
+        best=None if incomplete else weighing.best,
         failed_examples=[example(card, n, spec.baseline, spec.baseline) for n in failed],
         holds=[] if decisions else held[spec.baseline],
         course=course_of(card),
@@ -155,7 +142,7 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
     doubts += holds_for(contest, contrast, floor, opinion.leads)
     doubts += [] if opinion.leads else judge_doubts(card, *names)
     doubts += switch.switch_doubts(contest, saving) if switch else ()
-    if enough := passes(contrast, rules):
+    if enough := contrast.passes(rules):
         least = contrast.difference if opinion.leads else contest.worst.mean
         doubts += () if rules.saves else too_small(rules, contrast.difference, least)
         doubts += guardrails(rules, changes)
@@ -164,20 +151,18 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
             doubts.append(Doubt("group", reason, lasting=False))
     ruled = ruling(contrast, doubts, rules)
     ship = enough and not ruled.holds and contrast.stopped != "dropped"
-    proven = contrast.worst_low > rules.ship_at / 100
     if rules.saves:
         ship = ship and saving is not None and saving.is_enough(rules)
-        proven = saving is not None and saving.low > rules.ship_at / 100
+    proven = (saving.low if saving else contrast.worst_low) > rules.ship_at / 100
     could_save = ""
-    if is_safe(contrast, rules) and not (ship or rules.saves or ruled.in_doubt):
+    if contrast.is_safe(rules) and not (ship or rules.saves or ruled.in_doubt):
         with suppress(InputError):  # It is only a hint.
             could_save = extra("switch", "--goal").would_qualify(contest, opinion)
     moved = [(lead, n) for n, lead in enumerate(card.leads(names)) if lead]
     moved.sort(key=lambda item: -abs(item[0]))
     broken, fixed = ([n for lead, n in moved if lead * sign > 0] for sign in (-1, 1))
     checks = contest.on_checks()
-    criteria = [name for name in card.marking.criteria if name in checks]
-    on_criteria = {name: contest.over(check(name), of=len(criteria)) for name in criteria}
+    on_criteria = contest.on_checks([name for name in card.marking.criteria if name in checks])
     return Decision(
         **vars(ruled),
         guardrails=changes,

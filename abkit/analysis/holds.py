@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from abkit.analysis import doubt
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, Doubts, fails, passes, remark
+from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, Doubts, remark
 from abkit.analysis.recount import LUCKY, Claim, recount, swap
 from abkit.analysis.scorecard import Leads, Scorecard, Scores
 from abkit.analysis.summary import Change, VariantSummary
@@ -28,12 +28,13 @@ def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Lead
         # A report that would call a change safe says what the unproven gate says.
         safe = rules.saves or (bool(leads) and ours.verdict == "equivalent")
         asked = (g for g in REGRESSION_GATES if g == rules.fail_if or (safe and g == "unproven"))
-        passed = [gate for gate in asked if not fails(gate, ours, rules)]
+        passed = [gate for gate in asked if not ours.fails(gate, rules)]
         claim = Claim(contest, ours.verdict == "better" and not rules.saves, passed, floor)
-        yield from recount(claim, leads or card.leads(names))
-        yield from swap(claim) if leads is None else ()
+        if claim.wins or claim.gated:
+            yield from recount(claim, leads or card.leads(names))
+            yield from swap(claim) if leads is None else ()
         yield from fallen_checks(contest)
-    if passes(ours, rules):
+    if ours.passes(rules):
         yield from unconfirmed(contest, ours, len(card.run.tried))
     yield from (doubt.carried(text) for name in names for text in card.spec.holds.get(name, []))
 
@@ -190,7 +191,7 @@ def other_verdict(contest: Contest, ours: Contrast, reading: str) -> Contrast | 
     theirs = other.contrast()
     # At an early stop our own reading has only just crossed the line; allow a near miss.
     plain = replace(other, level=Level(other.level.alpha, other.level.comparisons)).verdict()
-    failed = [gate in REGRESSION_GATES and fails(gate, c, contest.rules) for c in (ours, theirs)]
+    failed = [gate in REGRESSION_GATES and c.fails(gate, contest.rules) for c in (ours, theirs)]
     newly = failed == [False, True] and not contest.stopped
     return theirs if newly or ours.verdict not in (theirs.verdict, plain, "incomplete") else None
 
@@ -215,7 +216,7 @@ def other_readings(card: Scorecard, contest: Contest | None, ours: Contrast | No
         fact = f"{times:,} of {name}'s fail only by form, such as {shown}"
         effect = f"if those pass, it is {theirs.verdict} ({theirs.difference * 100:+.1f} points)"
         fix = f"use {reading} if they should, and else --score exact"
-        gates = [g for g in REGRESSION_GATES for c in changed.values() if fails(g, c, rules)]
+        gates = [g for g in REGRESSION_GATES for c in changed.values() if c.fails(g, rules)]
         reason = f"the form of the replies decides it. {fact}; {effect}: {fix}"
         yield Doubt("reading", reason, gates)
         return

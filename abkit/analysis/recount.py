@@ -5,12 +5,12 @@ And do the replies depend on the case? For that they are scored against other ca
 
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest
 from abkit.analysis.doubt import EVERY_GATE, FLOOR, Doubt, Doubts
-from abkit.analysis.scorecard import Leads, Measure, Names, Scorecard, check, known_mean, mean
+from abkit.analysis.scorecard import Leads, Names, Scorecard, check, known_mean, mean
 from abkit.analysis.suspects import SUSPECTS
 from abkit.base.errors import extra
 from abkit.base.records import Record
@@ -18,14 +18,13 @@ from abkit.base.stats import Sums, paired_side, paired_z
 from abkit.base.text import as_text, count, one_line
 from abkit.running.spec import GIVEN
 from abkit.scoring.answers import expected_in
-from abkit.scoring.outcome import Attempt
+from abkit.scoring.outcome import Attempt, Part
 from abkit.scoring.reading import readable
 
 ONE_SIDED = 1.645  # The z of a one-sided 5% test.
 LUCKY = 0.05  # So few of the replies or pairs say nothing: a broken pattern can match as many.
 MOST_CASES = 2000  # The first so many in the shuffled order are a sample.
 TRIES = 4  # Other answers for each reply, where there are too many to try them all.
-Score = Callable[[Attempt], float | None]
 
 
 class Claim(Record):
@@ -61,8 +60,6 @@ def leans_on(whole: Sums, rest: Sums, bar: float) -> bool:
 
 
 def recount(claim: Claim, leads: Leads) -> Doubts:
-    if not claim.wins and not claim.gated:
-        return
     card, names, rules = claim.contest.card, claim.contest.names, claim.contest.card.rules
     # A tie adds nothing to a win, but it does help to pass a gate.
     positions = [n for n, lead in enumerate(leads) if lead or (claim.gated and lead == 0)]
@@ -94,8 +91,8 @@ def recount(claim: Claim, leads: Leads) -> Doubts:
 
 
 class Swap:
-    def __init__(self, card: Scorecard, score: Score, measure: Measure, reached: int) -> None:
-        self.card, self.score, self.measure, self.varies = card, score, measure, False
+    def __init__(self, card: Scorecard, part: Part, name: str | None, reached: int) -> None:
+        self.card, self.part, self.check, self.varies = card, part, name, False
         self.column, cases = card.marking.expected, card.cases[: min(reached, MOST_CASES)]
         # Where there is no column of answers, the user's scorer may read any part of a case.
         self.answers = [as_text(case.get(self.column) or case.id) for case in cases]
@@ -110,7 +107,9 @@ class Swap:
         for answer in shares:
             case = self.cases[answer]
             expected = expected_in(case, self.column, attempt.variant.json_key)
-            if (score := self.score(replace(attempt, case=case, expected=expected))) is not None:
+            mark = self.part(replace(attempt, case=case, expected=expected))
+            score = (mark.checks or {}).get(self.check) if self.check else mark.score
+            if score is not None:
                 scores[answer] = score
         self.varies |= len(set(scores.values())) > 1
         weight = sum(shares[answer] for answer in scores)
@@ -119,7 +118,7 @@ class Swap:
     def skills(self, name: str) -> Leads:
         """Each case's score, less what its reply gets by chance."""
         column = self.card.outcomes[name][: len(self.answers)]
-        rng = random.Random(self.card.spec.seed)
+        rng, measure = random.Random(self.card.spec.seed), check(self.check)
         times = Counter(outcome.said for made in column for outcome in made)
         chances: dict[int, float | None] = {}
         skills = []
@@ -128,7 +127,7 @@ class Swap:
                 for attempt, o in self.card.attempts(name, n):
                     scored = o.score is not None
                     chances[o.said] = self.chance(attempt, times[o.said], rng) if scored else None
-            own, luck = known_mean(self.measure(made)), known_mean(chances[o.said] for o in made)
+            own, luck = known_mean(measure(made)), known_mean(chances[o.said] for o in made)
             skills.append(None if own is None or luck is None else own - luck)
         return skills
 
@@ -147,18 +146,14 @@ def skills_of(card: Scorecard, names: Names, name: str | None = None) -> list[Le
     part = stand_in(card, names) if stand_in else card.scorer.blended
     if not part or card.relative or card.scorer.is_opinion:
         return None
-
-    def score(attempt: Attempt) -> float | None:
-        return (part(attempt).checks or {}).get(name) if name else part(attempt).score
-
-    swapped = Swap(card, score, check(name), card.reached(*names))
+    swapped = Swap(card, part, name, card.reached(*names))
     skills = [swapped.skills(one) for one in names] if len(swapped.shares) > 1 else None
     return skills if skills and swapped.reads_the_case(names[1]) else None
 
 
 def swap(claim: Claim, name: str | None = None) -> Doubts:
     card, names = claim.contest.card, claim.contest.names
-    if not (claim.wins or claim.gated) or not (skills := skills_of(card, names, name)):
+    if not (skills := skills_of(card, names, name)):
         return
     gains = [None if a is None or b is None else b - a for a, b in zip(*skills, strict=True)]
     before, skill, gain = map(card.sums, (*skills, gains))

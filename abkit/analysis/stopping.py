@@ -58,16 +58,6 @@ def course_of(card: Scorecard) -> dict[str, list[tuple[float, float]]]:
     return course
 
 
-def best_of(card: Scorecard, contests: list[Contest]) -> str | None:
-    """The leader of those that were in a race at its end. A tie goes to the first."""
-    if not card.rules.pick_best:
-        return None
-    stayed = [card.spec.baseline, *(c.variant for c in contests if c.stopped != "dropped")]
-    names = [name for name in stayed if len(card.outcomes[name]) == card.length]
-    measure, units = check(card.rules.race_on), list(card.units(*names))
-    return max(names, key=lambda name: sum(card.filled(name, u, 0, measure) or 0 for u in units))
-
-
 class Race:
     """Drops a variant once it trails the leader by more than it is likely to make up."""
 
@@ -76,6 +66,7 @@ class Race:
         self.units: list[Unit] = []
         self.totals = dict.fromkeys(card.spec.names, 0.0)
         self.gaps: dict[tuple[str, str], Sums] = {}
+        self.leader: str | None = None  # Of those that ran the last unit. A tie goes to the first.
 
     def __call__(self, running: list[Contest], unit: Unit) -> dict[str, str]:
         """The contests that end after this unit, and why."""
@@ -83,9 +74,9 @@ class Race:
         self.units.append(unit)
         for name in names:
             self.totals[name] += self.card.filled(name, unit, 0, self.measure) or 0
+        self.leader = first = max(names, key=self.totals.__getitem__)
         n, ending = len(self.units), {}
         if FIRST_HEAT <= n < self.card.spec.units and n % HEAT == 0:
-            first = max(names, key=self.totals.__getitem__)
             ending = {name: "dropped" for name in names[1:] if self.is_beaten(name, first)}
         left = [contest for contest in running if contest.variant not in ending]
         decided = stop_early(left)
@@ -108,6 +99,7 @@ class Race:
 class Weighing(Record):
     card: Scorecard
     contests: list[Contest]
+    best: str | None  # The leader, if it was a race.
 
 
 def weigh(run: Run) -> Weighing:
@@ -132,4 +124,4 @@ def weigh(run: Run) -> Weighing:
         if ended and not (running := [contest for contest in running if not contest.stopped]):
             break
     run.finish()
-    return Weighing(card, contests)
+    return Weighing(card, contests, race.leader)

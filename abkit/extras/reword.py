@@ -23,8 +23,6 @@ SEPARATOR = rf"""(?<=\w):\s*(?=["']?{FIELD})"""
 LISTING = rf"{LABEL}(?:{JOINT}{LABEL})+"
 POINTS_AT_LABEL = r"(?i)\b(respectively|first|second|last|former|latter|order)\b"
 POINTS_AT_INPUT = r"(?i)\b(above|below|following|follows|preceding|previous|next)\b"
-
-
 Edit = Callable[[str], str]
 
 

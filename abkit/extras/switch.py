@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import TIMING, Doubt, Doubts, carried, is_safe, remark, sifted
+from abkit.analysis.doubt import TIMING, Doubt, Doubts, carried, remark, sifted
 from abkit.analysis.findings import Decision, Findings, SecondOpinion
 from abkit.analysis.holds import holds_for
 from abkit.analysis.recount import ONE_SIDED, skills_of, timed_apart
@@ -12,12 +12,13 @@ from abkit.analysis.summary import FIGURES, change
 from abkit.base.records import Record
 from abkit.base.stats import TIE, Sums, cases_needed, paired_z
 from abkit.base.text import count
-from abkit.inputs.variants import Price
 from abkit.reports import phrases as say
 from abkit.reports.document import Text
 from abkit.reports.verdicts import instead, refusal
 from abkit.running.rules import Rules
-from abkit.scoring.outcome import Outcome
+
+# Tries that failed take time too, or a variant that often fails would look fast.
+SAVED = FIGURES | {"latency": lambda o, _: (o.latency or 0) + o.wasted if o.wasted else o.latency}
 
 
 class Saving(Record):
@@ -31,14 +32,9 @@ class Saving(Record):
         return self.low > 0 and self.relative >= rules.ship_at / 100 - TIE
 
 
-def time_to_reply(outcome: Outcome, price: Price) -> float | None:
-    """Tries that failed take time too, or a variant that often fails would look fast."""
-    return (outcome.latency or 0) + outcome.wasted if outcome.wasted else outcome.latency
-
-
 def saving_of(contest: Contest, goal: str) -> Saving | None:
     """None unless the figure is known for nearly every pair."""
-    moved = change(contest, time_to_reply if goal == "latency" else FIGURES[goal])
+    moved = change(contest, SAVED[goal])
     if not moved or not moved.baseline or moved.low is None or moved.high is None:
         return None
     shares = (-value / moved.baseline + 0 for value in (moved.difference, moved.high, moved.low))
@@ -106,7 +102,7 @@ def saved(goal: str, saving: Saving) -> str:
 
 def switch_text(decision: Decision, found: Findings) -> Text:
     c, saving, rules = decision.contrast, decision.saving, found.rules
-    safe, keep = is_safe(c, rules), refusal(decision, found)
+    safe, keep = c.is_safe(rules), refusal(decision, found)
     text = f"{c.variant} {harm(c) if safe else f'could be {-c.worst_low * 100:.1f} points worse'}"
     text += f", and {saved(rules.goal, saving)}." if saving else "."
     if decision.ship:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, Doubts, passes, remark
+from abkit.analysis.doubt import EVERY_GATE, FLOOR, REGRESSION_GATES, Doubt, Doubts, remark
 from abkit.analysis.findings import SecondOpinion
 from abkit.analysis.scorecard import Leads, Scorecard, known_mean, mean
 from abkit.base.console import HOME, shell_words
@@ -118,7 +118,7 @@ def by_the_judge(card: Scorecard, opinion: SecondOpinion) -> SecondOpinion:
         fault = f"the order of the replies changed the judge's verdict in {flips:.0%} of pairs"
         fix = "so it goes by position: use another judge, or rate them yourself"
         doubts.append(Doubt("opinion", f"{fault}, {fix}", REGRESSION_GATES))
-    elif passes(c, card.rules):
+    elif c.passes(card.rules):
         fix, step = f"rate {liking.to_rate} pairs with {rating_command(card)}", ""
         doubts.append(Doubt("opinion", f"people often disagree with a judge: {fix}", lasting=False))
     tally = f"{c.variant} in {c.wins:,} and {c.baseline} in {c.losses:,}"
