@@ -14,7 +14,7 @@ from abkit.base.stats import TIE, Sums, cases_needed, paired_z
 from abkit.base.text import count
 from abkit.reports import phrases as say
 from abkit.reports.document import Text
-from abkit.reports.verdicts import instead, refusal
+from abkit.reports.verdicts import refusal
 from abkit.running.rules import Rules
 
 # Tries that failed take time too, or a variant that often fails would look fast.
@@ -106,7 +106,7 @@ def switch_text(decision: Decision, found: Findings) -> Text:
     text = f"{c.variant} {harm(c) if safe else f'could be {-c.worst_low * 100:.1f} points worse'}"
     text += f", and {saved(rules.goal, saving)}." if saving else "."
     if decision.ship:
-        return Text(text, "good", instead(decision, found) or "Ship it.")
+        return Text(text, "good", "Ship it.")
     if decision.holds:
         return say.advised(text, keep, c.verdict, [h.as_json() for h in decision.holds], "")
     if not saving or saving.relative < rules.ship_at / 100:

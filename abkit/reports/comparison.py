@@ -4,7 +4,7 @@ from abkit.analysis.findings import Decision, Findings, Slice
 from abkit.analysis.scorecard import Scorecard
 from abkit.analysis.views import Example
 from abkit.base.errors import extra
-from abkit.base.text import as_text, count, listing
+from abkit.base.text import as_text, count, is_blank, listing
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Examples, Table, Text, told_apart
 from abkit.reports.phrases import SHOWN, percent, point_span, points, rate_span
@@ -118,7 +118,7 @@ def slice_table(title: str, parts: list[Slice], among: int) -> Blocks:
 def example_cases(heading: str, examples: list[Example]) -> Examples:
     items = []
     for case in examples:
-        texts = {} if case.expected is None else {"expected ": as_text(case.expected)}
+        texts = {} if is_blank(case.expected) else {"expected ": as_text(case.expected)}
         shown = told_apart(texts | {name: reply.text for name, reply in case.replies.items()})
         for n, (name, text) in enumerate(shown):
             score = case.replies[name].score if name in case.replies else None

@@ -85,6 +85,7 @@ class Appendix(Record):
 
 
 Block = Text | Table | Intervals | Examples | Chart | Appendix
+Blocks = Iterator[Block]
 
 
 def leaves(value: Any, path: str = "") -> Json:
@@ -110,6 +111,3 @@ def told_apart(texts: dict[str, str]) -> list[tuple[str, str]]:
     start = os.path.commonprefix(list(texts.values())[-2:])[:-15]
     alike = {name for name, text in texts.items() if len(start) > 10 and text.startswith(start)}
     return [(n, "..." + text[len(start) :] if n in alike else text) for n, text in texts.items()]
-
-
-Blocks = Iterator[Block]

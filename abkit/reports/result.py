@@ -22,6 +22,9 @@ from abkit.running.logfile import log_kind
 
 FORMATS = ("text", "json", "markdown", "html", "csv")
 WRITERS = {"markdown": "pages.markdown", "html": "pages.html", "csv": "imports.csv"}
+EXTENSIONS = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".csv": "csv"}
+EXTENSIONS[".txt"] = "text"
+R = TypeVar("R", bound="Result")
 
 
 def writer(format: str, details: object = False) -> Any:
@@ -70,11 +73,6 @@ class Result:
         for text in texts:
             write_safely(text, file)
         file.flush()
-
-
-EXTENSIONS = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".csv": "csv"}
-EXTENSIONS[".txt"] = "text"
-R = TypeVar("R", bound=Result)
 
 
 def files_in(given: Any, folder: Path = Path(), depth: int = 2) -> Iterator[Path]:

@@ -23,7 +23,7 @@ def width(text: str) -> int:
 
 def head(text: str, room: int) -> str:
     text = text[:room]
-    while width(text) > room:
+    while text and width(text) > room:
         text = text[:-1]
     return text
 

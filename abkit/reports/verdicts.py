@@ -1,6 +1,7 @@
 """The head of a comparison's report: each verdict in a sentence, and what to do."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast
 
 from abkit.analysis.doubt import FLOOR
@@ -23,7 +24,14 @@ def headlines(found: Findings) -> Blocks:
         yield Text(f"The baseline, {found.best}, led the race.", "undecided", f"Keep {found.best}.")
     for decision in decisions:
         if decision.contrast.stopped != "dropped" or not found.best:
-            yield verdict_text(decision, found)
+            block = verdict_text(decision, found)
+            # Only one variant is told to ship.
+            if decision.ship and found.best not in (None, decision.contrast.variant):
+                block = replace(block, advice=f"{found.best} finished ahead of it.")
+            elif chosen and decision.ship and chosen is not decision:
+                ahead = f"{chosen.contrast.variant} {'saves' if chosen.saving else 'gains'} more"
+                block = replace(block, advice=f"It qualifies, but {ahead}.")
+            yield block
             if text := " ".join(caveats(decision, found)):
                 yield Text(text)
     held = [d for d in decisions if d.holds and d.contrast.stopped == "dropped"]
@@ -70,7 +78,7 @@ def verdict_text(decision: Decision, found: Findings) -> Text:
     block = say.advised(text, keep, c.verdict, holds, undecided)
     advice = block.advice if holds else f"{block.advice} {opinion.next_step}".strip()
     advice = f"{decision.could_save} Else: {advice}" if decision.could_save else advice
-    return Text(block.text, block.tone, instead(decision, found) or advice)
+    return replace(block, advice=advice)
 
 
 def no_verdict(decision: Decision, found: Findings) -> Text:
@@ -95,17 +103,6 @@ def is_settled(decision: Decision, rules: Rules) -> bool:
     """No more cases could show a gain worth shipping, and no gate waits for them."""
     c = decision.contrast
     return c.high < rules.ship_at / 100 and not (decision.in_doubt or c.left_out or rules.prove)
-
-
-def instead(decision: Decision, found: Findings) -> str | None:
-    """Only one variant is told to ship."""
-    chosen = chosen_among(found.comparisons, found.best)
-    if decision.ship and found.best not in (None, decision.contrast.variant):
-        return f"{found.best} finished ahead of it."
-    if chosen and decision.ship and chosen is not decision:
-        verb = "saves" if chosen.saving else "gains"
-        return f"It qualifies, but {chosen.contrast.variant} {verb} more."
-    return None
 
 
 def label_changes(found: Findings, *names: str) -> list[tuple[str, int, float, float]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import product, repeat
 from typing import Any, cast
 
 from abkit.base.console import note
@@ -56,8 +56,7 @@ def same_value(given: Any, wanted: Any, text: Callable[[str], str] = str) -> boo
         same_keys = given.keys() == wanted.keys()
         return same_keys and all(same_value(given[key], wanted[key], text) for key in wanted)
     if isinstance(given, list) and isinstance(wanted, list):
-        pairs = zip(given, wanted, strict=False)
-        return len(given) == len(wanted) and all(same_value(a, b, text) for a, b in pairs)
+        return len(given) == len(wanted) and all(map(same_value, given, wanted, repeat(text)))
     if isinstance(given, str) and isinstance(wanted, str):
         return text(given) == text(wanted)
     # In Python True == 1; in JSON it is not.
@@ -69,11 +68,10 @@ def same_json(answer: str, expected: Any) -> float | None:
         given = parse_json(answer)
     except ValueError:
         return None
-    readings = [expected]
-    if isinstance(expected, str):  # A cell of a table holds its JSON as text.
-        with suppress(ValueError):
-            readings.append(parse_json(expected))
-    return float(expected is ANY_JSON or any(same_value(given, one) for one in readings))
+    with suppress(ValueError):  # A cell of a table holds its JSON as text.
+        if isinstance(expected, str) and same_value(given, parse_json(expected)):
+            return 1.0
+    return float(expected is ANY_JSON or same_value(given, expected))
 
 
 def f1(answer: str, expected: Any) -> float:

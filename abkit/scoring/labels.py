@@ -22,8 +22,6 @@ from abkit.scoring.words import by_spelling, named
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
 NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"
-
-
 Labels = Mapping[str, str]  # Each by its folded form.
 
 

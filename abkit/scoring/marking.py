@@ -10,25 +10,13 @@ from abkit.base.records import Record, from_json
 from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
 from abkit.inputs.variants import FUNCTION
-from abkit.running.spec import (
-    GIVEN,
-    JUDGED,
-    PREFERENCE,
-    RELATIVE,
-    WITH_ANSWERS,
-    CheckSpec,
-    Marking,
-    RunSpec,
-)
+from abkit.running.spec import JUDGED, RELATIVE, WITH_ANSWERS, CheckSpec, Marking, RunSpec
 from abkit.scoring.answers import pattern_fault
-from abkit.scoring.parts import LABEL, built_in
+from abkit.scoring.parts import INTERNAL, built_in
 
 NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])
-INTERNAL = (LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
-HOW = (
-    "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, prefer, "
-    "people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
-)
+HOW = "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, "
+HOW += "prefer, people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
 CHECK = "another check: a scorer, valid-json, max-words:N, matches:REGEX or lacks:REGEX"
 
 

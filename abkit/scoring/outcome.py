@@ -13,6 +13,7 @@ from abkit.running.log import RunLog
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
 UNRATED = "unrated"  # A problem: the score is missing, and no call can supply it.
 Checks = Mapping[str, float | None]
+Reading = tuple[str, Sequence[str], int, int]  # An outcome's kind, flipped_by, length and said.
 
 
 @compact
@@ -73,9 +74,6 @@ class Outcome(Mark):
 def shared(value: Any) -> Any:
     """Equal values as one object, which halves the memory of a long run."""
     return value
-
-
-Reading = tuple[str, Sequence[str], int, int]  # An outcome's kind, flipped_by, length and said.
 
 
 def outcome_of(reply: Reply, mark: Mark, reading: Reading | None = None) -> Outcome:

@@ -18,10 +18,8 @@ from abkit.scoring.reading import SCORABLE, readable
 from abkit.scoring.words import bare, by_spelling, named
 
 LABEL = "valid-label"  # The sensitivity tester's.
+INTERNAL = (LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
 FENCED = r"(?s)```(?:\w*\n)?(.*?)```"
-# Each reading is named by what the user would do to get it.
-UNFENCED = f"--extract '{FENCED}'"
-WHOLE_REPLY = "the whole reply, where nothing could be extracted"
 WHOLE_LIST = "the whole list"
 
 
@@ -76,7 +74,7 @@ def compare_text(scorer: str, labels: tuple[str, ...], attempt: Attempt) -> Mark
     schema = attempt.variant.schema
     if attempt.expected is ANY_JSON and not fits(unpacked(readable(attempt.reply)), schema):
         return FAIL
-    return Mark(max(score or 0.0 for score in scores), label=label)
+    return Mark(max((score or 0.0 for score in scores), default=0.0), label=label)
 
 
 def fields(attempt: Attempt) -> Mark:
@@ -94,6 +92,7 @@ def flipping(marking: Marking, numeric: bool, attempt: Attempt, passed: bool) ->
     def passes(answer: str, how: str = scorer) -> bool:
         return compare_text(how, labels, replace(attempt, answer=answer.strip())).score == 1
 
+    # Each reading is named by what the user would do to get it.
     if passed:
         is_list = scorer == "json" and isinstance(items := unpacked(attempt.expected), list)
         if is_list and not SCORERS["json"](answer or "", items):
@@ -103,10 +102,10 @@ def flipping(marking: Marking, numeric: bool, attempt: Attempt, passed: bool) ->
                 yield WHOLE_LIST
     elif answer is None:
         if attempt.reply.kind in SCORABLE and passes(readable(attempt.reply)):
-            yield WHOLE_REPLY
+            yield "the whole reply, where nothing could be extracted"
     elif scorer in ("exact", "loose", "json"):
         if "```" in answer and (fenced := re.search(FENCED, answer)) and passes(fenced[1]):
-            yield UNFENCED
+            yield f"--extract '{FENCED}'"
         if isinstance(fields := unpacked(answer), dict):
             keys = (key for key, value in fields.items() if passes(as_text(value), "exact"))
             yield from (f"--json-key {key}" for key in keys if len(key) < 40)

@@ -26,8 +26,8 @@ ANY_MARKER = f"(?i)({'|'.join(MARKERS.values())})|{'|'.join(MARKERS)}"
 CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z]))")
 FINAL = re.compile(r"<\|channel\|>final(?:\s*<\|constrain\|>\w*)?<\|message\|>|assistantfinal")
 REFUSAL = re.compile(
-    r"\W*((i'm|i am) (sorry|afraid)|sorry|i apologi[sz]e|unfortunately|as an ai[^,]{0,30})?"
-    r"[ ,.]*(but )?i ?(can't|cannot|won't|will not|refuse|('m|am) (not able|unable))( to)? "
+    r"\W*((i['’]m|i am) (sorry|afraid)|sorry|i apologi[sz]e|unfortunately|as an ai[^,]{0,30})?"
+    r"[ ,.]*(but )?i ?((can|won)['’]t|cannot|will not|refuse|(['’]m|am) (not able|unable))( to)? "
     r"(help(?! but)|assist|answer|comply|provide|fulfil|do that|engage|discuss|generate|create)",
     re.IGNORECASE,
 )
@@ -60,10 +60,6 @@ def calls_as_text(reply: Reply) -> str:
 def readable(reply: Reply) -> str:
     """What the reply says, or if it only calls tools, those calls as JSON."""
     return without_thinking(reply.text) or calls_as_text(reply)
-
-
-def sounds_like_refusal(text: str) -> bool:
-    return REFUSAL.match(text[:200].replace("\u2019", "'")) is not None
 
 
 def last_match(pattern: re.Pattern[str], text: str) -> str | None:

@@ -19,7 +19,7 @@ from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
 from abkit.scoring.answers import SCORERS, answer_fault, expected_in, few_labels
 from abkit.scoring.outcome import OTHERS, Attempt, Mark, Outcome, Part, Reading, outcome_of
 from abkit.scoring.parts import LABEL, built_in, flipping
-from abkit.scoring.reading import SCORABLE, calls_as_text, last_match, readable, sounds_like_refusal
+from abkit.scoring.reading import REFUSAL, SCORABLE, calls_as_text, last_match, readable
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 
@@ -106,7 +106,7 @@ class Scorer:
         if kind == "ok" and reply.tool_calls:
             kind = "tool_call"
         elif kind == "ok":
-            kind = "refusal_in_text" if sounds_like_refusal(text) else kind if text else "empty"
+            kind = "refusal_in_text" if REFUSAL.match(text, 0, 200) else kind if text else "empty"
         if kind == "ok" and schema and not fits(unpacked(text), schema):
             kind = "off_schema"  # A server enforces only a strict schema, if any.
         if mark.problem == "no_answer" and reply.kind not in SCORABLE:  # Its kind says more.

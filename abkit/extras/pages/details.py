@@ -152,14 +152,12 @@ def rate_blocks(found: Sensitivity, title: str, rates: Rates, changes: list[Cont
     named = [(row.summary.name, rate) for row, rate in zip(found.rows, rates, strict=True) if rate]
     if not named:
         return
-    change = {c.variant: c for c in changes if c.verdict != "incomplete"}
-    table = [[name, percent(rate.mean), say.rate_span(rate)] for name, rate in named]
+    whole = (c for c in changes if c.verdict != "incomplete")
+    change = {c.variant: [say.points(c.difference), say.point_span(c)] for c in whole}
     header = ["", "rate", f"{say.confidence(found.rules.alpha)} Wilson"]
-    if change:
-        header += ["change", "paired interval"]
-        for cells in table:
-            c = change.get(cells[0])
-            cells += [say.points(c.difference), say.point_span(c)] if c else ["", ""]
+    header += ["change", "paired interval"] if change else []
+    blank = ["", ""] if change else []
+    table = [[name, percent(r.mean), rate_span(r), *change.get(name, blank)] for name, r in named]
     yield Text(title, "heading")
     yield Table(header, table)
     yield say.rate_bars(named)

@@ -3,7 +3,6 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 
 from abkit.base.text import as_text
 from abkit.extras.pages.cases import cases_html
@@ -22,10 +21,10 @@ def as_html(blocks: Iterable[Block]) -> Iterator[str]:
     return document(next(titles, "prompt-ab report"), body, asset(__package__, "page.js"))
 
 
-def block_html(block: Block) -> Iterable[str]:
+def block_html(block: Block) -> Iterator[str]:
     match block:
         case Text(text, "heading"):
-            return [f"<h2>{escape(text)}</h2>"]
+            yield f"<h2>{escape(text)}</h2>"
         case Text(text, tone, advice) if tone != "title":
             action, held, why = text.partition(". Hold: ")
             words = "<br>".join(map(escape, filter(None, (text, advice))))
@@ -34,18 +33,17 @@ def block_html(block: Block) -> Iterable[str]:
                 words = f'{escape(action)}.<br><span class="why">{reasons}</span>'
             words = re.sub(UNBROKEN, r'<span class="p">\g<0></span>', words)
             kind = f"verdict {tone}" if tone in VERDICT_TONES else tone
-            return [f'<p class="{kind}">{words}</p>']
+            yield f'<p class="{kind}">{words}</p>'
         case Table():
-            return table_html(block)
+            yield from table_html(block)
         case Intervals(bars) if bars:
-            return intervals_html(block)
+            yield from intervals_html(block)
         case Chart(series=series) if any(points for _, points in series):
-            return [chart_html(block)]
+            yield chart_html(block)
         case Appendix(prompts=prompts, card=card):
-            return chain(
-                [costs_html(block)], prompts_html(prompts), cases_html(card) if card else ()
-            )
-    return []
+            yield costs_html(block)
+            yield from prompts_html(prompts)
+            yield from cases_html(card) if card else ()
 
 
 def table_html(table: Table) -> Iterator[str]:

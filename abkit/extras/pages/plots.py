@@ -10,8 +10,6 @@ from abkit.reports.phrases import TONES
 
 DASHES = ("none", "9 5", "2 5", "12 4 2 4", "5 3")
 SHAPES = ['<circle r="4"/>', '<rect x="-4" y="-4" width="8" height="8"/>']
-
-
 SHAPES += ['<path d="M0-5 5 4H-5z"/>', '<path d="M0-6 6 0 0 6-6 0z"/>']
 
 
@@ -36,7 +34,9 @@ def intervals_html(intervals: Intervals) -> Iterator[str]:
 
     ticks = [start + (end - start) * i / 4 for i in range(5)]
     backdrop = "".join(line("grid", x(tick), 0, x(tick), 1) for tick in ticks)
+    caption = "Rates in percent, with Wilson intervals."
     if margin is not None:
+        caption = f"Differences in points. The band is the margin of {margin * 100:g} points."
         span = f'x="{x(-margin):.2%}" width="{margin / end:.2%}"'
         backdrop += f'<rect class="band" {span} height="100%"/>' + line("zero", 0.5, 0, 0.5, 1)
     yield '<figure><div class="plot">'
@@ -49,9 +49,6 @@ def intervals_html(intervals: Intervals) -> Iterator[str]:
         yield band if margin is None else ""
         yield f"{line('mark', x(bar.low), 0.5, x(bar.high), 0.5)}{dot(x(bar.value), 0.5)}</svg>"
     scale = "".join(label(f"{round(tick * 100, 1) + 0:g}", x(tick), 0) for tick in ticks)
-    caption = "Rates in percent, with Wilson intervals."
-    if margin is not None:
-        caption = f"Differences in points. The band is the margin of {margin * 100:g} points."
     yield f'<span></span><svg height="24">{scale}</svg></div>'
     yield f"<figcaption>{caption}</figcaption></figure>"
 
