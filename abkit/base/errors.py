@@ -1,9 +1,8 @@
 """Mistakes that the user can put right. To use an extra that has been deleted is one."""
 
-import sys
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any
 
 MOST_PROBLEMS = 10
 
@@ -59,11 +58,3 @@ def extra(name: str, use: str) -> Any:
 
 def lacking(owner: str, use: str) -> InputError:
     return InputError(f"{use} needs the extra {owner!r}; put it back in abkit/extras/")
-
-
-def exit_without(owner: str, module: str) -> NoReturn:
-    """For a public module that is only a way in to an extra."""
-    if module != "__main__":
-        raise ImportError(lacking(owner, module)) from None
-    print(f"error: {lacking(owner, 'this command')}", file=sys.stderr)
-    sys.exit(2)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from abkit.base.records import compact
+from abkit.base.records import Record
 
 TIE = 1e-12  # Smaller differences are rounding, not disagreement.
 PRIOR = 0.25  # A quarter of an imaginary disagreement: a few tiny differences prove nothing.
@@ -125,8 +125,7 @@ class Sums:
         return (self.squares + PRIOR) / (self.gained + self.lost + PRIOR)
 
 
-@compact
-class Level:
+class Level(Record):
     """How much evidence a verdict takes."""
 
     alpha: float = 0.05
@@ -204,8 +203,7 @@ def futile(sums: Sums, level: Level) -> bool:
     return normal_sf(shortfall / math.sqrt(1 - done)) < FUTILE
 
 
-@compact
-class TTest:
+class TTest(Record):
     """Student's paired test, with its interval."""
 
     t: float | None = None  # None where the values do not vary.

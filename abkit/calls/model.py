@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.records import Json, compact, dig
+from abkit.base.records import Json, Record, compact, dig
 from abkit.base.secrets import TELLING, redact
 from abkit.base.text import as_text, digest, one_line
 from abkit.calls.request import fitted, request_body
@@ -27,8 +27,7 @@ ADAPTATIONS = {
 }
 
 
-@compact
-class Response:
+class Response(Record):
     """A whole HTTP response, whatever its status."""
 
     status: int
@@ -37,8 +36,7 @@ class Response:
     latency: float | None = None
 
 
-@compact
-class ToolCall:
+class ToolCall(Record):
     """A tool that the model asked for."""
 
     name: str

@@ -140,12 +140,11 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
 
 def merged(base: Json, extra: Json) -> Json:
     """Tables merge at every depth, unless they are of different types."""
-    result = dict(base)
-    for key, value in extra.items():
-        old = base.get(key)
-        both = isinstance(old, dict) and isinstance(value, dict)
-        alike = both and value.get("type") in (None, dig(old, "type"))
-        result[key] = merged(base[key], value) if alike else value
+    result = base | extra
+    for key, new in extra.items():
+        both = isinstance(old := base.get(key), dict) and isinstance(new, dict)
+        if both and new.get("type") in (None, dig(old, "type")):
+            result[key] = merged(base[key], new)
     return result
 
 

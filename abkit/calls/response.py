@@ -13,14 +13,9 @@ from abkit.calls.model import CallError, Reply, Response, Tokens, tool_calls
 LONGEST_WAIT = 120  # Seconds. A longer hint means "come back another time".
 
 PROMPT_CODES = {
-    "content_filter": "filtered",
-    "content_policy_violation": "filtered",
-    "moderation_blocked": "filtered",
-    "refusal": "filtered",
-    "json_validate_failed": "failed_json",
-    "tool_use_failed": "failed_json",
-    "context_length_exceeded": "too_long",
-    "exceed_context_size_error": "too_long",
+    "filtered": ("content_filter", "content_policy_violation", "moderation_blocked", "refusal"),
+    "failed_json": ("json_validate_failed", "tool_use_failed"),
+    "too_long": ("context_length_exceeded", "exceed_context_size_error"),
 }
 GUARDRAIL_KEYS = ("reasons", "flagged_input", "patterns")
 # Some servers have no code for these, so their sentence must do.
@@ -105,7 +100,7 @@ def coded_fault(error: Any, status: int) -> str | None:
     if status == 503:  # The filter itself may be what is down.
         return None
     codes = (dig(error, "code"), dig(error, "type"), dig(error, "metadata", "error_type"))
-    return next((PROMPT_CODES[code] for code in map(str, codes) if code in PROMPT_CODES), None)
+    return next((kind for code in codes for kind, own in PROMPT_CODES.items() if code in own), None)
 
 
 def wait_hint(response: Response, error: Any) -> float | None:

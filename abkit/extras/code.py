@@ -94,13 +94,11 @@ def roots_of(path: Path) -> list[Path]:
 
 def imported_by(path: Path) -> set[Path]:
     """The user's modules that a file can import, at any depth, also those that it imports late."""
-    found, waiting = {path.resolve()}, [path.resolve()]
-    while waiting:
+    found = [path.resolve()]
+    for file in found:  # The list grows as it is read.
         with suppress(OSError, SyntaxError, ValueError):
-            file = waiting.pop()
-            new = modules_named(ast.parse(file.read_bytes()), file, roots_of(path)) - found
-            found, waiting = found | new, waiting + list(new)
-    return found - {path.resolve()}
+            found += modules_named(ast.parse(file.read_bytes()), file, roots_of(path)) - set(found)
+    return set(found[1:])
 
 
 def modules_named(tree: ast.AST, file: Path, roots: list[Path]) -> set[Path]:
@@ -124,11 +122,10 @@ def is_users(path: Path) -> bool:
 
 def source_of(code: CodeType) -> Any:
     """Unlike its bytecode, the same in every Python. Lambdas on a line differ by their ends."""
-    try:
+    with suppress(OSError):
         ends = [(line or 0, column or 0) for _, line, _, column in code.co_positions()]
         return [inspect.getsource(code).strip(), max(ends)[1] if code.co_name == "<lambda>" else 0]
-    except OSError:
-        return None
+    return None
 
 
 def resumed(variants: list[Variant], logs: list[Any]) -> tuple[list[Variant], list[str]]:

@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError
-from abkit.base.records import Json, Record, children, dig, parse_json, unpacked
+from abkit.base.records import Json, Record, children, dig, unpacked
 from abkit.base.schemas import fits, schema_fault
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.model import Reply
@@ -22,6 +23,7 @@ from abkit.scoring.outcome import FAIL, PASS, Attempt, Mark
 from abkit.scoring.reading import SCORABLE
 
 EXAMPLE = '[{"name": "f", "parameters": {"type": "object", "properties": {...}}}]'
+CALL_KEYS = {"name", "arguments", "id", "type"}
 CALLS_ONLY = {"role", "tool_calls"}
 ARGUMENTS = ("arguments", "args", "input", "parameters")  # As different tools name them.
 PART_TYPES = ("text", "image_url", "file", "input_text", "input_image", "input_file")
@@ -167,13 +169,6 @@ class Wanted(Record):
     arguments: Json
     listed: bool  # Each argument has a list of accepted values; "" means it may be left out.
 
-    def accepts(self, name: str, arguments: Json) -> bool:
-        if name != self.name:
-            return False
-        if self.listed:
-            return among(arguments, self.arguments)
-        return same_value(arguments, self.arguments, fold)
-
 
 def among(given: Any, accepted: Any) -> bool:
     if isinstance(accepted, dict) and isinstance(given, dict):
@@ -191,19 +186,16 @@ def wanted_calls(expected: Any) -> list[Wanted] | None:
     """None if the expected answer has none of the shapes."""
     calls, wanted = unpacked(expected), []
     for call in calls if isinstance(calls, list) else [calls]:
-        if isinstance(call, dict) and isinstance(call.get("function"), dict) and "type" in call:
+        if isinstance(dig(call, "function"), dict) and "type" in call:
             call = call["function"]
-        if not isinstance(call, dict):
-            return None
-        if isinstance(call.get("name"), str) and call.keys() <= {"name", "arguments", "id", "type"}:
+        if isinstance(dig(call, "name"), str) and call.keys() <= CALL_KEYS:
             one = Wanted(call["name"], unpacked(call.get("arguments", {})), listed=False)
-        elif len(call) == 1:
+        elif isinstance(call, dict) and len(call) == 1:
             one = Wanted(min(call), call[min(call)], listed=True)
         else:
             return None
-        if not isinstance(one.arguments, dict):
-            return None
-        if one.listed and not all(isinstance(v, list) for v in one.arguments.values()):
+        only_lists = all(isinstance(value, list) for value in children(one.arguments))
+        if not isinstance(one.arguments, dict) or (one.listed and not only_lists):
             return None
         wanted.append(one)
     return wanted
@@ -211,10 +203,7 @@ def wanted_calls(expected: Any) -> list[Wanted] | None:
 
 def parsed_calls(reply: Reply) -> list[tuple[str, Json]] | None:
     """None if some call's arguments are not a JSON object."""
-    try:
-        calls = [(call.name, parse_json(call.arguments)) for call in reply.tool_calls or ()]
-    except ValueError:
-        return None
+    calls = [(call.name, unpacked(call.arguments)) for call in reply.tool_calls or ()]
     whole = reply.kind != "failed_json" and all(isinstance(given, dict) for _, given in calls)
     return calls if whole else None
 
@@ -224,8 +213,9 @@ def all_match(wanted: list[Wanted], made: list[tuple[str, Json]]) -> bool:
     taken: dict[int, Wanted] = {}
 
     def place(one: Wanted, tried: set[int]) -> bool:
-        for n, call in enumerate(made):
-            if n not in tried and one.accepts(*call):
+        alike = among if one.listed else partial(same_value, text=fold)
+        for n, (name, given) in enumerate(made):
+            if n not in tried and name == one.name and alike(given, one.arguments):
                 tried.add(n)
                 if n not in taken or place(taken[n], tried):
                     taken[n] = one
@@ -254,18 +244,15 @@ def call_fault(expected: Any) -> str | None:
     return None if wanted_calls(expected) is not None else f"is not a call; write {SHAPES}"
 
 
-def read_call(attempt: Attempt) -> tuple[str | None, str | None]:
-    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
-    if not (calls := parsed_calls(attempt.reply)):
-        return None, "json_error" if calls is None else "invalid_label"
-    offered = (tool["function"] for tool in tools_for(attempt.variant.tools or [], attempt.case))
-    schemas = {tool["name"]: tool.get("parameters") for tool in offered}
-    valid = all(name in schemas and fits(given, schemas[name]) for name, given in calls)
-    return fold(calls[0][0]), None if valid else "invalid_label"
-
-
 def mark_validity(labels: Mapping[str, str], attempt: Attempt) -> Mark:
-    mark = validity(labels, attempt, *read_call(attempt))
+    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
+    if calls := parsed_calls(attempt.reply):
+        tools = (tool["function"] for tool in tools_for(attempt.variant.tools or [], attempt.case))
+        schemas = {tool["name"]: tool.get("parameters") for tool in tools}
+        valid = all(name in schemas and fits(given, schemas[name]) for name, given in calls)
+        mark = validity(labels, attempt, fold(calls[0][0]), None if valid else "invalid_label")
+    else:
+        mark = validity(labels, attempt, None, "json_error" if calls is None else "invalid_label")
     if wanted_calls(attempt.expected) is None:
         return mark
     right = mark_calls(attempt).score == 1

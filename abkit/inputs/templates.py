@@ -68,8 +68,7 @@ def fill(template: str, case: Case, prompt: str) -> str:
             fix = "plain {fields} or a FILE.py:FUNCTION, or to send it as it is put a \\ in front"
             problem = f"prompt {prompt}: {whole} is another tool's template syntax"
             raise MissingColumn(f"{problem}; use {fix}")
-        column = None if foreign else column_for(name, case.fields)
-        if column is None and not foreign and not looks_like_field(name):
+        if not foreign and column_for(name, case.fields) is None and not looks_like_field(name):
             return slot[0]
         if escaped:
             return whole

@@ -155,15 +155,12 @@ def history_row(run: Entry) -> list[str]:
 
 
 def history_result(files: list[str], report: Callable[..., Result], options: Json) -> Result:
-    nights, warnings, files = [], [], sorted(files, key=os.path.getmtime)
-    unstarted = [file for file in files if not RunLog(Path(file), write=False).latest]
-    for file in files:
-        if file in unstarted and files != unstarted:
-            warnings.append(f"{file} holds no run, and is left out.")
-        else:
-            nights.append(night_of(report(file, **options)))
+    files = sorted(files, key=os.path.getmtime)
+    started = [file for file in files if RunLog(Path(file), write=False).latest] or files
+    warnings = [f"{file} holds no run, and is left out." for file in files if file not in started]
+    nights = [night_of(report(file, **options)) for file in started]
     nights.sort(key=lambda night: night.date)
     last = nights[-1].found
-    incomplete = last.incomplete or bool(last.gates and files[-1] in unstarted)
+    incomplete = last.incomplete or bool(last.gates and files[-1] not in started)
     found = History(entries_of(nights), last.comparisons, last.gates, incomplete, warnings)
     return Result(found, lambda full: history_report(found), lambda: as_json(found.runs))

@@ -32,7 +32,7 @@ class Paired(RunLog):
         return self.marked[key.partition(":")[0]]
 
     def holds(self, key: str) -> bool:
-        return self.owner(key).holds(own_key(key))
+        return self.owner(key).holds(own_key(key)) if ":" in key else super().holds(key)
 
     def is_done(self, key: str) -> bool:
         return self.owner(key).is_done(own_key(key))

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
@@ -52,14 +52,12 @@ def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
         raise InputError(f"{path} has totals only; give the samples_*.jsonl of --log_samples")
     inner = (dig(first, "results", "results"), dig(first, "results"), first)
     records = next((list(found) for found in inner if isinstance(found, list) and found), [first])
-    if dig(records, 0, "promptIdx") is not None:
-        read = promptfoo_rows
-    elif dig(records, 0, "doc_id") is not None and dig(records, 0, "filtered_resps") is not None:
-        read = lm_eval_rows
-    else:
+    keys = {key for key, value in table(records[0]).items() if value is not None}
+    if "promptIdx" not in keys and not keys >= {"doc_id", "filtered_resps"}:
         return None
     records.extend(values)
     bad.raise_any()
+    read = promptfoo_rows if "promptIdx" in keys else lm_eval_rows
     return list(read(path, records))
 
 
@@ -154,12 +152,10 @@ def unzipped(path: Path) -> Json:
             if sum(member.file_size for member in archive.infolist()) > 4 * MAX_FILE_BYTES:
                 raise InputError(f"{path} is over the limit of 1 GB unpacked; use a sample of it")
             names = dict.fromkeys(archive.namelist())
-
-            def read(name: str) -> Any:
-                return parse_json(archive.read(name).decode(), LENIENT)
-
-            header = read("header.json" if "header.json" in names else "_journal/start.json")
-            return table(header) | {"samples": [read(n) for n in names if n.startswith("samples/")]}
+            header = "header.json" if "header.json" in names else "_journal/start.json"
+            wanted = [header, *(name for name in names if name.startswith("samples/"))]
+            about, *samples = (parse_json(archive.read(name).decode(), LENIENT) for name in wanted)
+            return table(about) | {"samples": samples}
     except NotImplementedError:
         raise InputError(f"{path}: reading .eval takes Python 3.14; or {CONVERT}") from None
     except InputError:
@@ -251,10 +247,6 @@ def read_results(paths: Sequence[Path], options: Json) -> Run:
     rescore = any(name in options for name in ("score", "extract", "json_key"))
     stems = [path.stem for path, _ in files]
     rows, bad, scorers, exported = list[Row](), Problems(), set[str](), Exported()
-
-    def add(read: Callable[[Case], list[Row]], row: Case) -> None:
-        rows.extend(read(row))
-
     for path, found in files:
         scorer = "exact" if rescore else GIVEN
         if found is None:
@@ -271,7 +263,8 @@ def read_results(paths: Sequence[Path], options: Json) -> Run:
                 scorer = "people" if exported.people else PREFERENCE
             name = path.stem if stems.count(path.stem) == 1 else str(path)
             scored = partial(sheets.score_rows, name, scorer in (GIVEN, PREFERENCE), expected)
-            bad.each(partial(add, sheets.preference_rows if paired else scored), table)
+            read = sheets.preference_rows if paired else scored
+            bad.each(lambda row: rows.extend(read(row)), table)  # noqa: B023
         rows += found or []
         scorers.add(scorer)
     bad.raise_any()

@@ -14,7 +14,7 @@ from abkit.analysis.scorecard import Scorecard, check
 from abkit.analysis.summary import cost
 from abkit.base.console import visible
 from abkit.base.errors import InputError, Problems
-from abkit.base.records import Json, as_json, dig, from_json, picked, unpacked
+from abkit.base.records import Json, amount, as_json, dig, from_json, picked, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, plain_name
 from abkit.calls.model import PROMPT_FAULTS, Reply
 from abkit.extras.imports.builder import Exported, Row
@@ -50,8 +50,7 @@ def number_in(value: Any) -> float | None:
 
 
 def figure_in(row: Case, column: str) -> float | None:
-    figure = None if is_blank(value := row.get(column)) else number_in(value)
-    return figure if figure is not None and 0 <= figure < 1e12 else None
+    return cast(float | None, amount(number_in(row.get(column))))
 
 
 def score_in(row: Case, column: str = "score", low: int = 0) -> float | None:
@@ -144,30 +143,27 @@ def csv_lines(rows: Iterable[Json]) -> Iterator[str]:
         text = visible(as_text(value))[:LONGEST_CELL]
         return "'" + text if re.match(FORMULA, text) else text
 
-    columns: list[str] = []
-    for row in rows:
-        if not columns:
-            columns = list(row)
-            yield "\ufeff" + line(columns)  # Without the mark, Excel misreads UTF-8.
-        yield line(map(row.get, columns))
+    for number, row in enumerate(rows):
+        if not number:
+            yield "\ufeff" + line(row)  # Without the mark, Excel misreads UTF-8.
+        yield line(row.values())
 
 
 def lasting(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> dict[str, list[str]]:
     """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
-    reasons = {name: [h.as_json() for h in held if h.lasting] for name, held in holds.items()}
     baseline = card.spec.baseline
-    reasons[baseline] = []
+    kept = {name: [h for h in held if h.lasting] for name, held in holds.items()}
+    kept[baseline] = []
     if find_name(slots_of(card.spec.variant(baseline)), card.marking.expected):
-        leak = Doubt("leak", f"{baseline} is shown the answer: take it out")
-        reasons[baseline].append(leak.as_json())
+        kept[baseline] += [Doubt("leak", f"{baseline} is shown the answer: take it out")]
     if card.store.ratings:
-        unrated = Doubt("ratings", "an export leaves out the ratings: report on its source")
-        reasons[baseline].append(unrated.as_json())
+        reason = "an export leaves out the ratings: report on its source"
+        kept[baseline] += [Doubt("ratings", reason)]
     retried = any(outcome.wasted for name in card.outcomes for outcome in card.all(name))
     if retried or any(timed_apart(card, *pair) for pair in card.spec.pairs):
-        untimed = Doubt("saving", "an export leaves out retries and dates: report on its source")
-        reasons[TIMING] = [untimed.as_json()]
-    return reasons
+        reason = "an export leaves out retries and dates: report on its source"
+        kept[TIMING] = [Doubt("saving", reason)]
+    return {name: [doubt.as_json() for doubt in doubts] for name, doubts in kept.items()}
 
 
 def exported_rows(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> Iterator[Json]:

@@ -6,7 +6,6 @@ from abkit.analysis.doubt import EVERY_GATE, Doubt, Doubts
 from abkit.analysis.scorecard import Scorecard, mean
 from abkit.analysis.views import case_input
 from abkit.base.records import Record
-from abkit.base.stats import wilson
 from abkit.base.text import count, digest, fold, one_line
 from abkit.calls.model import NO_REPLY
 from abkit.reports.document import Blocks, Examples, Table, Text, told_apart
@@ -41,10 +40,6 @@ class Changes(Record):
     pairs: dict[int, int]  # Each unit that has all its replies, and its number of pairs.
     unreplied: int  # Units that lack a reply. An error is never an agreement.
     moves: Counter[tuple[str, str]]  # The start of what each side said, in every pair.
-
-    def differ(self, alpha: float) -> Differ | None:
-        times, n = len({d.unit for d in self.differences}), len(self.pairs)
-        return Differ(times, times / n, *wilson(times, n, alpha)) if n else None
 
 
 def gist(attempt: Attempt) -> str:

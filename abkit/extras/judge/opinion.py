@@ -10,7 +10,7 @@ from abkit.base.console import HOME, shell_words
 from abkit.base.stats import wilson
 from abkit.base.text import count
 from abkit.extras.judge import differences, preference
-from abkit.extras.judge.differences import Changes, draws_from_all, vote_on
+from abkit.extras.judge.differences import Changes, Differ, draws_from_all, vote_on
 from abkit.extras.judge.preference import Preference, longer_wins
 from abkit.reports.document import Blocks, Table, Text
 from abkit.reports.phrases import confidence, point_span, points, rate_span
@@ -57,7 +57,8 @@ def second_opinion(contest: Contest, judged: Contrast) -> SecondOpinion:
     changes = differences.changes_between(card, *names)
     c, liking = preference.decided(contest, judged, changes)
     has_text = all(outcome.kind != "scored" for outcome in card.all(names[0]))
-    differ = changes.differ(rules.alpha) if has_text else None
+    times, n = len({d.unit for d in changes.differences}), len(changes.pairs)
+    differ = Differ(times, times / n, *wilson(times, n, rules.alpha)) if has_text and n else None
     blocks = list(preference_blocks(c, liking))
     blocks += differences.change_blocks(card, changes, *names) if differ else ()
     doubts = list(differences.hollow_agreement(changes)) if differ else []

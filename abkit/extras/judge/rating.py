@@ -197,24 +197,23 @@ class Ratings:
     def read_download(self, path: str) -> None:
         """Nothing is kept unless the whole file is sound."""
         items, choices = {item.id: item for item in self.sample(None)}, choices_in(path)
-        if choices and not any(name in items for _, name, _ in choices):
+        known = [(line, items[name], choice) for line, name, choice in choices if name in items]
+        if choices and not known:
             raise InputError(f"{path} holds ratings of another run; use the log that made its page")
-        before, conflicts, stale = len(self.log.ratings), [], 0
-        for line, name, choice in choices:
-            if not (item := items.get(name)):
-                stale += 1
-            elif (pair := frozenset(item.keys)) not in self.log.ratings:
+        before, conflicts = len(self.log.ratings), []
+        for line, item, choice in known:
+            if (pair := frozenset(item.keys)) not in self.log.ratings:
                 self.keep(item, choice)
             elif self.log.ratings[pair] != chosen(item, choice):
                 conflicts.append(f"line {line} ({item.title})")
         added = len(self.log.ratings) - before
         note(f"Kept {count(added, 'rating')} from {path}.")
-        if again := len(choices) - added - len(conflicts) - stale:
+        if again := len(known) - added - len(conflicts):
             note(f"{again:,} had been rated the same way before, and count once.")
         if conflicts:
             times = count(len(conflicts), "conflict")
             note(f"{times} with an earlier rating, which stands: {listing(conflicts)}.")
-        if stale:
+        if stale := len(choices) - len(known):
             note(f"Left out {count(stale, 'rating')} of replies that this run no longer has.")
 
     def progress(self) -> str:

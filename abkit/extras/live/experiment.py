@@ -104,10 +104,9 @@ class PromptExperiment:
             fields = {"input" if "input" in left or not left else left[0]: text} | fields
         case = Case("", fields, "run()")
         messages_for(variant, case)  # A missing field is no call error.
-        if name not in self._connected:
+        if not (model := self._connected.get(name)):
             (model := self._models.connect(variant)).check()
             self._connected[name] = model
-        model = self._connected[name]
         if schema is not None:
             model = copy.copy(model)
             model.variant = replace(variant, **checked_settings({"schema": schema}))
