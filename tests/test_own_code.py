@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import runpy
 import unittest
 from pathlib import Path
 
@@ -112,3 +113,25 @@ class OwnCode(KitTest):
             (self.write("c.toml", 'command = ["sh"]\ntemperature = 1'), "temperature"),
         ]:
             self.assert_refused(self.harness(prompts=["{q}", prompt]), words)
+
+    def test_an_edit_to_a_cached_helper_or_a_class_calls_again(self):
+        program = (
+            "from functools import cache\n"
+            "@cache\ndef helper(): return '{}'\n"
+            "class Bot:\n    def say(self): return Bot.__name__[:0] + '{}'\n"
+            "def answer(case): return helper() + Bot().say()\n"
+        )
+        for n, parts in enumerate([("a", "b"), ("x", "b"), ("x", "y")]):
+            answer = runpy.run_path(self.write(f"app{n}.py", program.format(*parts)))["answer"]
+            with contextlib.redirect_stderr(io.StringIO()):
+                result = compare([{"q": "1", "expected": "xy"}], {"app": answer}, log="log")
+            self.assertEqual(result.cases()[0]["replies"]["app"][0]["text"], "".join(parts))
+
+    def test_a_function_may_enclose_a_name_that_is_not_set_yet(self):
+        def answer(case):
+            return "yes" if case else later
+
+        with contextlib.redirect_stderr(io.StringIO()):
+            result = compare([{"q": "1", "expected": "yes"}], {"app": answer})
+        later = "no"
+        self.assertEqual(result.all_scores(), {"app": 1})

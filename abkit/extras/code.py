@@ -24,7 +24,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate, product
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, cast
 
 from abkit.base.console import HOME, note
@@ -169,11 +169,13 @@ def essence(value: Any, used: set[Path], portable: bool, seen: frozenset[int] = 
         return inner(value.__func__)
     if not isinstance(value, FunctionType):
         call = vars(type(value)).get("__call__")
-        return inner(call) if isinstance(call, FunctionType) else type(value).__name__
+        itself = inner(call) if isinstance(call, FunctionType) else type(value).__name__
+        inside = users_code_in(value) if portable and id(value) not in seen else ()
+        return [itself, inner(inside)] if inside else itself
     if id(value) in seen:
         return value.__name__
     cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
-    outer = value.__globals__ | {name: cell.cell_contents for name, cell in cells}
+    outer = value.__globals__ | {name: c.cell_contents for name, c in cells if c != CellType()}
     names = [name for name in sorted(names_read(value.__code__)) if name in outer]
     modules = (inspect.getmodule(outer[name]) for name in names)
     files = {getattr(module, "__file__", None) for module in modules} - {outer.get("__file__")}
@@ -183,6 +185,14 @@ def essence(value: Any, used: set[Path], portable: bool, seen: frozenset[int] = 
     local = tuple(outer[name] for name in own)
     defaults = (value.__defaults__, tuple((value.__kwdefaults__ or {}).items()))
     return inner((value.__code__, defaults, local))
+
+
+def users_code_in(value: object) -> tuple[FunctionType, ...]:
+    """The methods of the user's own class, or the function inside a wrapper such as @cache."""
+    members = vars(value if isinstance(value, type) else type(value)).values()
+    inside = (inspect.getattr_static(one, "__wrapped__", one) for one in (value, *members))
+    functions = (one for one in inside if isinstance(one, FunctionType))
+    return tuple(one for one in functions if is_users(Path(one.__code__.co_filename)))
 
 
 def names_read(code: CodeType) -> set[str]:
