@@ -171,6 +171,11 @@ class Tables(FileTest):
                 path,
             )
 
+    def test_two_lists_of_one_name_are_not_taken_for_one(self):
+        rows = {"rows": [{"q": "a", "expected": "yes"}]}
+        both = json.dumps({"train": rows, "test": rows})
+        self.refused(both, "train.rows, test.rows", name="cases.json")
+
 
 class Prompts(FileTest):
     def sent(self, prompt, *flags, **fields):
@@ -282,3 +287,9 @@ class Prompts(FileTest):
         ran = self.harness(prompts=["old.txt", "new.toml", "old.txt", "x {q}"], n=2)
         self.assertEqual([v["name"] for v in ran.json["variants"]], ["old", "new", "old-3", "D"])
         self.assertEqual(ran.err.count("in more than one thing (template, temperature)"), 1)
+
+    def test_replacing_the_only_turn_is_refused(self):
+        turns = [{"role": "system", "content": "s"}, {"role": "assistant", "content": "yes"}]
+        self.write("p.toml", 'template = "{chat}"\nsystem = "new"\nreplace_system = true')
+        ran = self.harness(cases=self.rows([{"chat": turns}]), prompts=["p.toml"])
+        self.assert_refused(ran, "line 1", "no turn of the user's")

@@ -120,7 +120,7 @@ def unwrapped(path: File, value: Json, wanted: set[str]) -> Any:
     def lists_in(wrapper: Json) -> Iterator[tuple[str, list[Any]]]:
         for key, inner in wrapper.items():
             if isinstance(inner, dict):
-                yield from lists_in(inner)
+                yield from ((f"{key}.{name}", rows) for name, rows in lists_in(inner))
             elif isinstance(inner, list) and inner and all(isinstance(i, dict) for i in inner):
                 yield key, inner
 

@@ -96,6 +96,8 @@ def messages_for(variant: Variant, case: Case) -> Messages:
         return turns
     if variant.replace_system:
         turns = [turn for turn in turns if role_of(turn) not in SYSTEM_ROLES]
+        if not turns:
+            raise InputError(f"{case.place}: the conversation has no turn of the user's; add one")
     return [{"role": "system", "content": fill(variant.system, case, variant.name)}, *turns]
 
 
