@@ -150,3 +150,16 @@ class Formats(KitTest):
             self.assertLess(out.index("  python "), out.index("--version"))
             self.assertLessEqual(max(map(len, out.splitlines())), 80, out)
         self.assertNotIn("no-ship", self.finish(self.spawn("prompt_ab", "--help")).out)
+
+    def test_an_export_with_a_column_that_looks_like_a_formula_reads_back(self):
+        cases = self.table([["q", "expected", "@user"], *([f"c {n}", "yes", n] for n in range(9))])
+        ran = self.harness("--unit", "@user", "-o", "out.csv", cases=cases)
+        self.assertEqual(self.report("out.csv").comparison["low"], ran.comparison["low"])
+
+    def test_odd_cells_of_a_table_of_results(self):
+        rows = [["id", "variant", "score", "output", "expected", "input_tokens"]]
+        for n in range(20):
+            rows += [[n, "a", 0, "x", "[]", "1,234"], [n, "b\x01", 1, "[]", "[]", "1.234"]]
+        variants = self.report(self.table(rows)).json["variants"]
+        self.assertEqual([v["input_tokens"] for v in variants], [24_680] * 2)
+        self.assertIn("b\\x01 is better", self.report("cases.csv", form="text").prose)

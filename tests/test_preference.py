@@ -158,6 +158,11 @@ class Judge(PreferenceTest):
         c = self.report(table).comparison
         self.assertEqual((c["verdict"], c["preference"]["judge"]["difference"]), ("worse", 1))
 
+    def test_logs_pair_where_replies_differ_only_in_letter_case(self):
+        self.server.respond = lambda r: f"{'Yes' if r.variant == 'old' else 'yes'} {r.number}"
+        self.prefer()
+        self.assertEqual(self.report("log", "--pair").comparison["ties"], 40)
+
 
 class Ratings(PreferenceTest):
     def test_ratings_are_blind_kept_at_once_and_used_only_when_all_are_in(self):

@@ -30,10 +30,10 @@ class Table(Record):
 
     def without_blanks(self) -> "Table":
         """Without the columns that say nothing."""
-        columns = zip(self.header, *self.rows, strict=True)
-        kept = [c for c in columns if set(c[1:]) - {"0", "-", "", "unknown"}]
-        header, *rows = map(list, zip(*kept, strict=True))
-        return Table(header, rows, self.words)
+        columns = list(zip(self.header, *self.rows, strict=True))
+        kept = [n for n, cells in enumerate(columns) if {*cells[1:]} - {"0", "-", "", "unknown"}]
+        header, *rows = map(list, zip(*(columns[n] for n in kept), strict=True))
+        return Table(header, rows, sum(n < self.words for n in kept))
 
 
 class Bar(Record):

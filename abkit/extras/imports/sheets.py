@@ -39,9 +39,12 @@ LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
 
 def unguarded_rows(path: Path, wanted: list[str], encoding: str | None, bad: Problems) -> Table:
     """The rows of a table, without the apostrophes that kept text from running as formulas."""
+
+    def plain(cell: Any) -> Any:
+        return cell[1:] if isinstance(cell, str) and GUARDED.match(cell) else cell
+
     for place, number, row in read_rows(path, wanted, encoding, bad, NEEDS):
-        guarded = {k: v[1:] for k, v in row.items() if isinstance(v, str) and GUARDED.match(v)}
-        yield Case("", row | guarded, place, number)
+        yield Case("", {plain(name): plain(cell) for name, cell in row.items()}, place, number)
 
 
 def number_in(value: Any) -> float | None:
@@ -50,7 +53,9 @@ def number_in(value: Any) -> float | None:
 
 
 def figure_in(row: Case, column: str) -> float | None:
-    return cast(float | None, amount(number_in(row.get(column))))
+    text = as_text(row.get(column)).strip()
+    is_grouped = column.endswith("tokens") and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text)
+    return cast(float | None, amount(number_in(re.sub(r"\D", "", text) if is_grouped else text)))
 
 
 def score_in(row: Case, column: str = "score", low: int = 0) -> float | None:
