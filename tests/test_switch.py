@@ -75,6 +75,9 @@ class Switch(SetUpTest):
             big, lambda r: wrong(r) if r.number % 2 else right(r), *PRICES, n=100, form="text"
         ).prose
         self.assertNotIn("--goal", text)
+        self.assertIn("--goal cost", self.switch(right, right, *PRICES, form="text").prose)
+        limited = self.switch(right, right, *PRICES, "--max-tokens-increase", -10, form="text")
+        self.assertNotIn("--goal", limited.prose)
 
     def test_an_unknown_or_misspelt_price(self):
         self.assertEqual(

@@ -180,6 +180,14 @@ class Wording(KitTest):
         row = result.to_dict()["rows"][0]
         self.assertEqual((row["variant"], row["valid"], row["correct"]), ("echo", 1, None))
 
+    def test_a_hold_on_accuracy_that_is_accepted_leaves_a_note(self):
+        cases = [{"q": f"case {n}", "expected": "red" if n % 10 else "green"} for n in range(80)]
+        prompts, said = {"A": "green {q}", "B": "red {q}"}, lambda prompt: prompt.split()[0]
+        with contextlib.redirect_stderr(io.StringIO()):
+            found = measure(cases, prompts, model=said, accept=["chance"]).to_dict()
+        self.assertEqual(found["comparisons"][0]["accepted"], ["chance"])
+        self.assertIn("Accepted with --accept chance", " ".join(found["warnings"]))
+
 
 class NearMisses(KitTest):
     def test_the_real_cause_is_named(self):

@@ -142,13 +142,14 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
     doubts += holds_for(contest, contrast, floor, opinion.leads)
     doubts += [] if opinion.leads else judge_doubts(card, *names)
     doubts += switch.switch_doubts(contest, saving) if switch else ()
+    limits = list(guardrails(rules, changes))
+    if worse := [group.name for group in groups if group.contrast.verdict == "worse"]:
+        reason = f"it is worse where {rules.by} is {listing(worse, 5)}: mend that"
+        limits.append(Doubt("group", reason, lasting=False))
     if enough := contrast.passes(rules):
         least = contrast.difference if opinion.leads else contest.worst.mean
         doubts += () if rules.saves else too_small(rules, contrast.difference, least)
-        doubts += guardrails(rules, changes)
-        if worse := [group.name for group in groups if group.contrast.verdict == "worse"]:
-            reason = f"it is worse where {rules.by} is {listing(worse, 5)}: mend that"
-            doubts.append(Doubt("group", reason, lasting=False))
+        doubts += limits
     ruled = ruling(contrast, doubts, rules)
     ship = enough and not ruled.holds and contrast.stopped != "dropped"
     if rules.saves:
@@ -157,7 +158,7 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
     could_save = ""
     if contrast.is_safe(rules) and not (ship or rules.saves or ruled.in_doubt):
         with suppress(InputError):  # It is only a hint.
-            could_save = extra("switch", "--goal").would_qualify(contest, opinion)
+            could_save = extra("switch", "--goal").would_qualify(contest, opinion, limits)
     moved = [(lead, n) for n, lead in enumerate(card.leads(names)) if lead]
     moved.sort(key=lambda item: -abs(item[0]))
     broken, fixed = ([n for lead, n in moved if lead * sign > 0] for sign in (-1, 1))

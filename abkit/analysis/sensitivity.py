@@ -105,8 +105,11 @@ def sensitivity(
             doubts += recount(claim, card.leads(claim.contest.names, check("accuracy")))
             doubts += (replace(doubt, gates=()) for doubt in swap(claim, "accuracy"))
         ruled = ruling(decision.contrast, doubts, found.rules)
-        rulings.append(replace(ruled, accepted=[*decision.accepted, *ruled.accepted]))
+        accepted = dict.fromkeys(decision.accepted + ruled.accepted)
+        rulings.append(replace(ruled, accepted=list(accepted)))
+    warnings = dict.fromkeys([*found.run.warnings, *(note for r in rulings for note in r.notes)])
     return Sensitivity(
+        run=replace(found.run, warnings=list(warnings)),
         rows=rows,
         comparisons=rulings,
         accuracy_comparisons=[contest.contrast() for contest in on_accuracy],
@@ -115,7 +118,7 @@ def sensitivity(
         incomplete=found.incomplete or not all(v.scored for v in found.variants),
         labels=card.marking.labels or [],
         labels_given=labels_given,
-        **picked(found, "rules gates run best course"),
+        **picked(found, "rules gates best course"),
     )
 
 

@@ -67,14 +67,14 @@ def switch_doubts(contest: Contest, saving: Saving | None) -> Doubts:
             yield remark(f"--price ignores {what} that {name}'s server reports.")
 
 
-def would_qualify(contest: Contest, opinion: SecondOpinion) -> str:
+def would_qualify(contest: Contest, opinion: SecondOpinion, limits: list[Doubt]) -> str:
     """Names a goal under which this safe variant would ship, where the user has named none."""
     c, is_judged = opinion.contrast, contest.card.relative and not opinion.leads
     for goal in () if is_judged else FIGURES:
         if (saving := saving_of(contest, goal)) and saving.is_enough(contest.rules):
             aimed = replace(contest, rules=replace(contest.rules, goal=goal, pick_best=False))
             doubts = [*holds_for(aimed, c, None, opinion.leads), *switch_doubts(aimed, saving)]
-            if not sifted(doubts, aimed.rules)[0]:
+            if not sifted(doubts + limits, aimed.rules)[0]:
                 fact = f"{c.variant} {harm(c)}, and {saved(goal, saving)}."
                 return f"{fact} If that is the aim, decide with --goal {goal}."
     return ""
