@@ -349,6 +349,12 @@ class Scorers(KitTest):
         self.server.respond = new_is_better
         self.assertEqual(self.harness().json["warnings"], [])
 
+    def test_a_schema_does_not_take_true_for_one(self):
+        self.server.respond = lambda request: "[true]"
+        prompt = self.write("p.toml", 'template = "{q}"\nschema.items.enum = [0, 1]')
+        ran = self.harness("--score", "json", cases=self.rows([{"q": "a"}]), prompts=[prompt])
+        self.assertEqual(ran.json["variants"][0]["passed"], 0)
+
 
 class OwnScorer(KitTest):
     SOURCE = """

@@ -69,6 +69,7 @@ def fits(value: Any, schema: Any, root: Any = None, depth: int = 0) -> bool:
         return False
     choices = list(children(schema.get("anyOf") or schema.get("oneOf"))) or [True]
     allowed = list(children(schema.get("enum"))) or [schema.get("const", value)]
+    allowed = [one for one in allowed if isinstance(one, bool) == isinstance(value, bool)]
     if value not in allowed or not any(inner(value, choice) for choice in choices):
         return False
     if isinstance(value, list):

@@ -56,9 +56,9 @@ def choose_labels(given: Any, spec: RunSpec, key: str | None) -> tuple[list[str]
     answers = sorted({answer for cell in cells for answer in answers_of(cell)})
     if any(variant.tools for variant in spec.variants):
         answers = extra("tools", "--tools").names_offered(spec.variants, spec.cases)
-    if isinstance(given, str | Path):
-        is_file = os.path.exists(given) or re.search(r"\.(txt|json|csv)$", str(given))
-        text = read_text(given).strip() if is_file else str(given)
+    if isinstance(given, Path | int | float | str):
+        is_file = os.path.exists(str(given)) or re.search(r"\.(txt|json|csv)$", str(given))
+        text = read_text(str(given)).strip() if is_file else str(given)
         separator = "[\r\n]" if re.search("[\r\n]", text) else "[,;]"
         given = accepted_answers(text) if text[:1] == "[" else re.split(separator, text)
     labels: dict[str, str] = {}
