@@ -5,10 +5,12 @@ import io
 import os
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from ab_client import CallError, Client
 from ab_input import InputError
-from paired_harness import compare
+from paired_harness import compare, report
 from tests.support import KitTest, error
 
 CASES = [{"question": f"q{i}", "context": f"c{i}", "expected": f"c{i}"} for i in range(10)]
@@ -96,3 +98,31 @@ class Compare(KitTest):
             with self.assertRaisesRegex(InputError, words):
                 compare(cases, VARIANTS, model=asked.append, **options)
         self.assertEqual(asked, [])
+
+    def test_report_weighs_every_log_that_it_is_given_or_refuses(self):
+        for log in ("one", "two"):
+            compare(CASES, VARIANTS, model=last_line, log=log)
+        for logs, words in ((["one", "two"], "pair=True"), ([], "takes a run log")):
+            with self.assertRaisesRegex(InputError, words):
+                report(logs)
+        scores = report("one", details=True, format="json").all_scores()
+        self.assertEqual(scores, {"bare": 0, "informed": 1})
+
+    def test_main_runs_in_any_thread(self):
+        with ThreadPoolExecutor() as pool:
+            self.assertIn("Ship it.", pool.submit(self.cli, "paired_harness").result().out)
+
+    def test_a_client_never_retries_for_ever(self):
+        self.server.respond = lambda request: error(500, "down")
+        with self.assertRaisesRegex(InputError, "retries"):
+            Client("m", self.server.url, retries=-1)
+        with self.assertRaises(CallError):
+            Client("m", self.server.url, retries=None).generate("hello")
+        self.assertEqual(len(self.requests), 1)
+
+    def test_the_advice_for_a_damaged_log_works(self):
+        self.harness("--log", "log")
+        Path("log").write_text(Path("log").read_text().replace('"calls":', '"cals":', 1))
+        self.assertIn("as --reuse", self.report("log").err)
+        self.assertEqual(self.harness("--reuse", "log", "--log", "new").json["calls"]["made"], 0)
+        self.assertTrue(self.report("new").comparison["ship"])

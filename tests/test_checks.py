@@ -194,3 +194,8 @@ class ExperimentFiles(KitTest):
             self.assertTrue(c["ship"] and c["broken"])
         _, labels, as_json = self.cli("prompt_ab", "--format", "json").json["rows"]
         self.assertTrue(labels["invalid_labels"] and as_json["json_errors"])
+
+    def test_a_list_where_one_path_belongs(self):
+        settings = f'cases = "{self.cases()}"\nprompts = ["{{q}}"]\nrecording = ["a.jsonl"]'
+        ran = self.cli("paired_harness", "run", self.write("e.toml", settings))
+        self.assert_refused(ran, "not a run log")

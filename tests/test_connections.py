@@ -137,7 +137,8 @@ class Proxies(RawTest):
         return ran
 
     def test_one_that_cannot_be_spoken_to_is_refused(self):
-        for form in ("socks5://me:hunter2@{}", "https://me:hunter2@{}", "http:/me:hunter2@{}"):
+        forms = ("socks5://me:hunter2@{}", "https://me:hunter2@{}", "http:/me:hunter2@{}")
+        for form in (*forms, "http://me:hunter2@typo..{}"):
             for scheme in ("http", "https"):
                 ran = self.through(scheme, form.format(self.listen(None)))
                 self.assert_refused(ran, f"{scheme}_proxy must")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from abkit.base.errors import InputError, extra
+from abkit.base.options import check_number
 from abkit.base.records import Json
 from abkit.base.secrets import environment_secrets
 from abkit.base.text import digest
@@ -90,7 +91,7 @@ def ask_with_retries(model: Model, case: Case, retries: int, wait: Wait | None =
             if error.kind == "adapted":
                 wait(0, error)
                 continue
-            if error.kind != "transient" or failures == retries:
+            if error.kind != "transient" or failures >= (retries or 0):
                 raise
             backoff = 0.5 * 2 ** min(failures, 6) * random.uniform(0.75, 1)
             failures += 1
@@ -110,6 +111,7 @@ class Client:
         **settings: Any,
     ) -> None:
         self._models: Models = Models(model, settings | {"base_url": base_url}, timeout)
+        check_number("retries", retries, 0)
         self._retries = retries
 
     def generate(self, prompt: str) -> str:

@@ -23,7 +23,8 @@ from abkit.calls.model import MAX_REPLY_BYTES, TOO_LARGE, CallError, Response
 DROPPED = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError)
 IDLE_SECONDS = 2  # Routers and balancers drop a connection that is idle, and tell nobody.
 REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
-PROXY = re.compile(r"(?i)(http://)?([^/]*@)?(\[[\da-f:]+\]|\w[\w.-]*)(:\d{1,5})?/?")
+HOST = r"\[[\da-f:]+\]|\w[\w-]{0,62}(?:\.[\w-]{1,63})*\.?"
+PROXY = re.compile(rf"(?i)(http://)?([^/]*@)?({HOST})(:\d{{1,5}})?/?")
 
 
 @cache

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import chdir, redirect_stdout, suppress
@@ -75,7 +76,7 @@ def beside(folder: Path, key: str, value: Any) -> Any:
         checks = {name: c if isinstance(c, dict) else {"score": c} for name, c in value.items()}
         return {name: {k: beside(folder, k, v) for k, v in c.items()} for name, c in checks.items()}
     if key in PATHS:
-        many = isinstance(value, list)
+        many = isinstance(value, list) and key == "reuse"
         return [folder / str(item) for item in value] if many else folder / str(value)
     if not isinstance(value, str):
         return value
@@ -123,7 +124,6 @@ def arguments_of(cases: Any, prompts: Prompts | None, options: Json, groups: Gro
             raise InputError("give the cases and the prompts, or an experiment file")
         cases, prompts, options = read_experiment(Path(cases), all_flags(groups), options)
         options = replayed(options)
-    options = {key: value for key, value in options.items() if key not in ("format", "details")}
     return cases, prompts, options | {"output": target_of(options, inputs)}
 
 
@@ -195,8 +195,9 @@ class Command:
         return cases, prompts, options
 
     def run(self, action: Callable[["Command"], Result | None]) -> int:
-        # One that is ignored, as under nohup, stays so.
+        # One that is ignored, as under nohup, stays so. Only the main thread may listen.
         heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        heard = heard if threading.current_thread() is threading.main_thread() else []
         previous = {number: signal.signal(number, self.interrupt) for number in heard}
         thresholds = gc.get_threshold()
         gc.set_threshold(10_000)  # A run keeps most of what it makes, so collecting often is waste.

@@ -86,6 +86,7 @@ def prices_in(given: Any) -> Json:
 def read_options(options: Mapping[str, Any], groups: Groups) -> Options:
     known = [*all_flags(groups), *SETTINGS, "recording", "prove", "race_on"]
     given = {"check" if k == "checks" else k: v for k, v in options.items() if v is not None}
+    given = {k: v for k, v in given.items() if k not in ("format", "details")}  # For printing only.
     for name in given.keys() - known:
         raise InputError(f"unknown option {name!r}; {nearest(name, known)}")
     prices = prices_in(given.get("price", {}))

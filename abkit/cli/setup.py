@@ -108,6 +108,8 @@ def open_results(paths: Sequence[Path], pair: bool, given: Json) -> Run:
         return cast(Run, extra("imports.results", f"{paths[0]} is no log, and so")(paths, given))
     if pair:
         return cast(Run, extra("imports.paired", "--pair")(paths))
+    if len(set(paths)) > 1:
+        raise InputError("to compare several logs give pair=True; else report on one at a time")
     if "log" in given:
         raise InputError("a judge's replies are kept in the log that they judge; drop --log")
     run = Run((log := RunLog(paths[0], write=False)).spec(), log)
@@ -141,6 +143,8 @@ def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
 
 @contextmanager
 def reread(files: Sequence[str | Path], given: Json, rating: bool = False) -> Iterator[Run]:
+    if not files:
+        raise InputError("report takes a run log or another tool's results; see --help")
     paths, pair = list(map(Path, files)), bool(given.pop("pair", False))
     given = read_options(given, HARNESS_FLAGS | {"deciding": REPORT_FLAGS["deciding"]}).given
     found = open_results(paths, pair, given)  # It takes a score that the files have themselves.
@@ -177,8 +181,6 @@ def report_command(report: Callable[..., Result], command: Command) -> Result:
     common = "output baseline score check pair"
     parser = Parser("report FILE... [flags]", ABOUT_REPORT, REPORT_FLAGS, common)
     files, options = command.parse(parser, skip=1, globs=True)
-    if not files:
-        parser.error("report takes a run log or another tool's results")
-    if len(files) == 1 or options.get("pair") or not are_logs(list(map(Path, files))):
+    if len(files) < 2 or options.get("pair") or not are_logs(list(map(Path, files))):
         return report(files, **options)
     return cast(Result, extra("imports.history", "a history of logs")(files, report, options))

@@ -133,7 +133,7 @@ def glance(path: str, wanted: set[bytes], plan: bytes) -> tuple[int, bool]:
     held, same_plan = set(), False
     with open(path, "rb") as lines:
         for line in lines:
-            if line.startswith(REPLY) and b'"kind":"error"' not in line:
+            if line.startswith(REPLY) and not re.search(b'"kind":"(error|too_long)"', line):
                 held.add(line[len(REPLY) : len(REPLY) + 20])
             elif line.startswith(b'{"kit"'):
                 if b'"type":"run"' not in line:

@@ -206,7 +206,7 @@ class RunLog:
         try:
             return spec_from(header, map(self.read, self.cases[str(header["plan"])]), self.places)
         except (KeyError, TypeError, ValueError) as error:
-            fix = "run again with it as --log, which keeps its replies"
+            fix = "run again with it as --reuse, which keeps its replies"
             problem = f"the run's settings or cases are damaged ({error})"
             raise InputError(f"{self.path}: {problem}; {fix}") from None
 
