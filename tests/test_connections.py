@@ -114,6 +114,41 @@ class Connections(RawTest):
             self.assertEqual(ran.status, 2)
             self.assertIn("HTTP 413: the limit is 1 MB", ran.err)
 
+    def test_each_way_to_frame_a_reply(self):
+        chunked = b"HTTP/1.1 200 OK\r\ntransfer-encoding: Chunked\r\nContent-Length: 1\r\n\r\n"
+        forms = {  # Each with whether its connection can be used again.
+            chunked + b"1\r\n \r\nHEX;x=y\r\nBODY\r\n0\r\nTrailer: t\r\n\r\n": True,
+            b"HTTP/1.1 200\nCONTENT-LENGTH:SIZE\nFolded: a\n b\n\nBODY": True,
+            b"HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: SIZE\r\n\r\nBODY": True,
+            b"HTTP/1.0 200 OK\r\nContent-Length: SIZE\r\n\r\nBODY": False,
+            b"HTTP/1.1 200 OK\r\nConnection: Close\r\nContent-Length: SIZE\r\n\r\nBODY": False,
+            b"HTTP/1.1 200 OK\r\nContent-Length: unknown\r\n\r\nBODY": False,
+        }
+        for form, is_kept in forms.items():
+            peers = []
+
+            def talk(peer, form=form, peers=peers):
+                peers.append(peer)
+                while text := peer.asked():
+                    body = json.dumps(chat(text)).encode()
+                    sized = form.replace(b"SIZE", b"%d" % len(body))
+                    peer.wfile.write(
+                        sized.replace(b"HEX", b"%x" % len(body)).replace(b"BODY", body)
+                    )
+                    if b"unknown" in form:
+                        return
+
+            variants = self.echoed(talk, "--concurrency", 1, "--retries", 0, n=3).json["variants"]
+            self.assertEqual([v["passed"] for v in variants], [3, 3], form)
+            self.assertEqual(len(peers), 1 if is_kept else 6, form)
+
+    def test_what_is_not_http_is_an_error_and_no_wrong_answer(self):
+        endless = b"HTTP/1.1 200 OK\r\n" + b"".join(b"H%d: v\r\n" % n for n in range(200))
+        for said in (b"SSH-2.0-x\r\n", b"HTTP/1.1 2000 OK\r\n\r\n", endless):
+            ran = self.echoed(lambda p, s=said: p.asked() and p.wfile.write(s), "--retries", 0, n=2)
+            counts = [(v["errors"], v["scored"]) for v in ran.json["variants"]]
+            self.assertEqual((ran.status, counts), (3, [(2, 0)] * 2), said)
+
 
 class Proxies(RawTest):
     """The kit skips a proxy for loopback, so here it is told that the test's server is not."""

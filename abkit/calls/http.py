@@ -5,6 +5,7 @@ import io
 import ipaddress
 import os
 import re
+import selectors
 import socket
 import ssl
 import time
@@ -21,8 +22,11 @@ from abkit.base.errors import InputError
 from abkit.calls.model import MAX_REPLY_BYTES, TOO_LARGE, CallError, Response
 
 DROPPED = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError)
+NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # Windows has no poll.
 IDLE_SECONDS = 2  # Routers and balancers drop a connection that is idle, and tell nobody.
 REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
+STATUS = re.compile(r"HTTP/1\.(\d) +([1-9]\d\d)\s")
 HOST = r"\[[\da-f:]+\]|\w[\w-]{0,62}(?:\.[\w-]{1,63})*\.?"
 PROXY = re.compile(rf"(?i)(http://)?([^/]*@)?({HOST})(:\d{{1,5}})?/?")
 
@@ -43,7 +47,7 @@ class Inbox(io.BufferedReader):
 
 
 class Wire(io.RawIOBase):
-    """A socket's own timeout restarts with every byte, so it is set anew as time runs out."""
+    """A socket's own timeout restarts with every byte, so this does the waiting, to a deadline."""
 
     sock: socket.socket
 
@@ -55,6 +59,7 @@ class Wire(io.RawIOBase):
     def open(self, host: str, tls: bool, tunnel: str | None, for_proxy: dict[str, str]) -> None:
         def proxys_reply(sock: socket.socket, **how: Any) -> http.client.HTTPResponse:
             self.sock = sock
+            sock.setblocking(False)
             return http.client.HTTPResponse(self.inbox, **how)
 
         secure = partial(http.client.HTTPSConnection, context=tls_context()) if tls else None
@@ -73,35 +78,39 @@ class Wire(io.RawIOBase):
             connection.close()
             raise
         self.received, self.inbox = 0, Inbox(self)  # Whatever a proxy said is behind us.
-        self.allow(0)  # As after a look: most requests go out at once, with no need to wait.
+        self.sock.setblocking(False)
 
     def time_left(self) -> float:
         if (left := self.deadline - time.monotonic()) <= 0:
             raise TimeoutError("timed out")
         return left
 
-    def allow(self, seconds: float) -> None:
-        allowed = self.sock.gettimeout() or 0
-        if abs(seconds - allowed) > min(0.1, seconds / 10):  # Else spare the system call.
-            self.sock.settimeout(seconds)
+    def wait(self, event: int, seconds: float) -> None:
+        with Selector() as selector:
+            selector.register(self.sock, event)
+            selector.select(seconds)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self.allow(0 if self.looking else self.time_left())
         if self.received and hasattr(socket, "TCP_QUICKACK"):
             # A server that writes in parts holds the next until we acknowledge, 40 ms later.
             self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        self.received += (size := self.sock.recv_into(buffer))
-        return size
+        while True:
+            is_decrypted = isinstance(self.sock, ssl.SSLSocket) and self.sock.pending()
+            if not self.looking and not is_decrypted:
+                self.wait(selectors.EVENT_READ, self.time_left())
+            with suppress(*() if self.looking else NOT_READY):
+                self.received += (size := self.sock.recv_into(buffer))
+                return size
 
     def waiting(self) -> bytes | None:
         """What can be read at once: None if the line is quiet, and no bytes if it has ended."""
         self.looking = True
         try:
             return bytes(self.inbox.peek(1))
-        except (BlockingIOError, ssl.SSLWantReadError):
+        except NOT_READY:
             return None
         except OSError:
             return b""
@@ -115,11 +124,10 @@ class Wire(io.RawIOBase):
             while left:
                 try:
                     left = left[self.sock.send(left) :]
-                except (TimeoutError, BlockingIOError, ssl.SSLWantWriteError, ssl.SSLWantReadError):
+                except NOT_READY:
                     if (early := self.waiting()) is not None and early[9:10] != b"1":
                         break
-                if left:
-                    self.allow(min(0.2, self.time_left()))
+                    self.wait(selectors.EVENT_WRITE, min(0.2, self.time_left()))
         return not left
 
     def close(self) -> None:
@@ -128,21 +136,38 @@ class Wire(io.RawIOBase):
         super().close()
 
 
-def final_response(inbox: Any) -> tuple[http.client.HTTPResponse, bytes]:
-    """The head and the body, past any interim reply such as 103."""
-    while True:
-        with http.client.HTTPResponse(inbox, method="POST") as response:
-            response.begin()
-            if response.status < 200:
-                continue
-            data = bytearray()
-            while response.length != 0 and (chunk := response.read1(2**16)):
-                data += chunk
-                if len(data) + (response.length or 0) > MAX_REPLY_BYTES:
-                    raise CallError("rejected", TOO_LARGE, "set --max-tokens")
-            if response.length:  # read1 ends silently on a body that was cut short.
-                raise ConnectionError("the reply was cut short")
-            return response, bytes(data)
+class Incoming(http.client.HTTPResponse):
+    """The library reads a head as it would an email, which takes a fifth of a whole call's work."""
+
+    def begin(self) -> None:
+        self.status = 100
+        while self.status < 200:  # Past any interim reply, such as 103.
+            if not (line := self.fp.readline(2**16).decode("latin-1")):
+                raise http.client.RemoteDisconnected("the server hung up without a reply")
+            if not (opening := STATUS.match(line)):
+                raise http.client.BadStatusLine(line)
+            self.status = int(opening[2])
+            self.fields = {"connection": "close"} if opening[1] == "0" else {}
+            while (line := self.fp.readline(2**16).decode("latin-1")).strip():
+                name, _, value = line.partition(":")
+                self.fields[name.lower()] = value.strip()
+                if len(self.fields) > 100:
+                    raise http.client.HTTPException("got more than 100 headers")
+        size = "0" if self.status in (204, 304) else self.fields.get("content-length", "")
+        self.chunked = self.fields.get("transfer-encoding", "").lower() == "chunked"
+        self.length = int(size[:20]) if size.isdecimal() and not self.chunked else None
+        self.will_close = "close" in self.fields.get("connection", "").lower()
+        self.chunk_left = None
+
+    def body(self) -> str:
+        data = bytearray()
+        while self.length != 0 and (chunk := self.read1(2**16)):
+            data += chunk
+            if len(data) + (self.length or 0) > MAX_REPLY_BYTES:
+                raise CallError("rejected", TOO_LARGE, "set --max-tokens")
+        if self.length:  # read1 ends silently on a body that was cut short.
+            raise ConnectionError("the reply was cut short")
+        return data.decode("utf-8", "replace").removeprefix("\ufeff")
 
 
 def close_all(idle: deque[Wire]) -> None:
@@ -206,8 +231,9 @@ class KeepAliveHandler(urllib.request.BaseHandler):
     def exchange(self, wire: Wire, data: bytes, started: float) -> Response:
         try:
             all_sent = wire.send(data)
-            head, content = final_response(wire.inbox)
-            body = content.decode("utf-8", "replace").removeprefix("\ufeff")
+            with Incoming(wire.inbox, method="POST") as head:
+                head.begin()
+                body = head.body()
             self.check_is_new(body, wire.last_body)
         except BaseException:
             wire.close()
@@ -218,8 +244,7 @@ class KeepAliveHandler(urllib.request.BaseHandler):
             self.idle.append(wire)
         else:
             wire.close()
-        headers = {name.lower(): value for name, value in head.headers.raw_items()}
-        return Response(head.status, headers, body, round(wire.idle_since - started, 4))
+        return Response(head.status, head.fields, body, round(wire.idle_since - started, 4))
 
     def check_is_new(self, body: str, before: str) -> None:
         """A reply's second copy can come after the next request has gone. Only its id shows it."""
