@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
 from abkit.base.errors import InputError, extra
@@ -150,6 +150,10 @@ def merged(base: Json, extra: Json) -> Json:
 
 def fitted(body: Json, variant: Variant) -> Json:
     """The same request in the shapes that its API accepts."""
+    turns = body.get("messages")
+    is_plain = isinstance(turns, list) and all(map(is_plain_turn, turns))
+    if is_plain and not variant.schema and "tools" not in body:  # The usual, made quick.
+        return body
     schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
     if variant.schema and dig(schema, "schema") is variant.schema:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
@@ -162,3 +166,8 @@ def fitted(body: Json, variant: Variant) -> Json:
     if variant.api == "responses" or any(kind in RESPONSES_PARTS for kind in kinds):
         return cast(Json, extra("responses", "the Responses API").converted(body, variant.api))
     return body
+
+
+def is_plain_turn(turn: Any) -> bool:
+    is_text = isinstance(turn, dict) and len(turn) == 2 and isinstance(turn.get("content"), str)
+    return is_text and turn.get("role") in ("system", "user", "assistant")

@@ -155,6 +155,8 @@ class Command:
 
     def __init__(self, argv: list[str] | None) -> None:
         self.argv = sys.argv[1:] if argv is None else argv
+        if argv is None:  # We are the program, so nothing that is loaded by now will be garbage.
+            gc.freeze()
         self.stdout = sys.stdout
         self.wishes: Json = {}  # The options that are about the report.
         self.log: str | None = None

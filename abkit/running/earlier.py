@@ -22,6 +22,7 @@ LATEST_LOGS = 5  # Those that are searched for calls to reuse.
 MOST_READ = 20  # Logs in runs/ that are read whole for their tries.
 KEY = re.compile(r'\["([0-9a-f]{20})"')
 REPLY = b'{"type":"reply","key":"'  # How the line of a reply starts.
+FAILED = re.compile(b'"kind":"(error|too_long)"')
 
 
 def keys_of(spec: RunSpec, name: str) -> Iterator[str]:
@@ -133,7 +134,7 @@ def glance(path: str, wanted: set[bytes], plan: bytes) -> tuple[int, bool]:
     held, same_plan = set(), False
     with open(path, "rb") as lines:
         for line in lines:
-            if line.startswith(REPLY) and not re.search(b'"kind":"(error|too_long)"', line):
+            if line.startswith(REPLY) and not FAILED.search(line):
                 held.add(line[len(REPLY) : len(REPLY) + 20])
             elif line.startswith(b'{"kit"'):
                 if b'"type":"run"' not in line:
