@@ -50,10 +50,10 @@ def encode(record: Json) -> bytes:
 def decode(line: bytes) -> Json | None:
     """The record on a line, or None if a crash tore it."""
     try:
-        record = DECODER.decode(line.decode().removeprefix("\ufeff"))
+        record, end = DECODER.raw_decode(text := line.decode().strip("\ufeff \t\r\n"))
     except (ValueError, RecursionError):
         return None
-    return record if isinstance(record, dict) and "type" in record else None
+    return record if end == len(text) and isinstance(record, dict) and "type" in record else None
 
 
 def write_all(file: IO[bytes], data: bytes) -> None:

@@ -26,7 +26,8 @@ NO_KEY = "if there are none, rate the replies that differ with --score people"
 
 
 def exact(answer: str, expected: Any) -> float:
-    return float(fold(answer) == fold(as_text(expected)))
+    wanted = as_text(expected)  # Folding is slow, and never shortens a text twelvefold.
+    return float(len(answer.strip()) <= 12 * len(wanted) and fold(answer) == fold(wanted))
 
 
 def loose(answer: str, expected: Any) -> float:

@@ -15,7 +15,7 @@ from abkit.scoring.answers import ANY_JSON, SCORERS, accepted_answers, pattern_f
 from abkit.scoring.labels import mark_label
 from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
 from abkit.scoring.reading import SCORABLE, readable
-from abkit.scoring.words import bare, by_spelling, named
+from abkit.scoring.words import bare, by_spelling, may_hold, named
 
 LABEL = "valid-label"  # The sensitivity tester's.
 INTERNAL = (LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
@@ -104,6 +104,9 @@ def flipping(marking: Marking, numeric: bool, attempt: Attempt, passed: bool) ->
         if attempt.reply.kind in SCORABLE and passes(readable(attempt.reply)):
             yield "the whole reply, where nothing could be extracted"
     elif scorer in ("exact", "loose", "json"):
+        accepted = map(as_text, accepted_answers(attempt.expected))
+        if scorer != "json" and not may_hold(answer, *accepted):
+            return  # No reading finds a word that is not there.
         if "```" in answer and (fenced := re.search(FENCED, answer)) and passes(fenced[1]):
             yield f"--extract '{FENCED}'"
         if isinstance(fields := unpacked(answer), dict):
