@@ -135,3 +135,14 @@ class OwnCode(KitTest):
             result = compare([{"q": "1", "expected": "yes"}], {"app": answer})
         later = "no"
         self.assertEqual(result.all_scores(), {"app": 1})
+
+    def test_what_a_method_merely_names_is_not_followed(self):
+        names = [f"S{n}" for n in range(20)]
+        method = f"def go(self): return NOW, {', '.join(names)}"
+        states = "".join(f"class {name}:\n    {method}\n" for name in names)
+        program = f"import time\nNOW = time.time()\n{states}def answer(case): return S0.__name__"
+        for due in (1, 0):
+            answer = runpy.run_path(self.write("states.py", program))["answer"]
+            with contextlib.redirect_stderr(io.StringIO()):
+                result = compare([{"q": "1", "expected": "S0"}], {"app": answer}, log="log")
+            self.assertEqual(result.to_dict()["calls"]["made"], due)

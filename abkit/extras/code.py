@@ -187,12 +187,16 @@ def essence(value: Any, used: set[Path], portable: bool, seen: frozenset[int] = 
     return inner((value.__code__, defaults, local))
 
 
-def users_code_in(value: object) -> tuple[FunctionType, ...]:
-    """The methods of the user's own class, or the function inside a wrapper such as @cache."""
+def users_code_in(value: object) -> tuple[object, ...]:
+    """The function inside a wrapper such as @cache, or the methods of the user's own class.
+
+    Of methods it takes only the code: to follow all that each one names would take for ever.
+    """
     members = vars(value if isinstance(value, type) else type(value)).values()
-    inside = (inspect.getattr_static(one, "__wrapped__", one) for one in (value, *members))
+    inside = [inspect.getattr_static(one, "__wrapped__", one) for one in (value, *members)]
     functions = (one for one in inside if isinstance(one, FunctionType))
-    return tuple(one for one in functions if is_users(Path(one.__code__.co_filename)))
+    own = (one for one in functions if is_users(Path(one.__code__.co_filename)))
+    return tuple(one if one is inside[0] else one.__code__ for one in own)
 
 
 def names_read(code: CodeType) -> set[str]:
