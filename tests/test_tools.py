@@ -214,3 +214,12 @@ class Histories(KitTest):
         ran = self.harness("--tools", '[{"name": "math.sum", "parameters": null}]', n=1)
         self.assertIn("OpenAI refuses a tool named math.sum", ran.err.splitlines()[0])
         self.assertEqual(self.requests[0].body["tools"][0]["function"], {"name": "math.sum"})
+
+    def test_a_result_in_the_other_apis_parts_is_converted_for_chat(self):
+        self.server.respond = lambda request: "yes"
+        call = {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"}
+        parts = [{"type": "input_text", "text": "b"}]
+        result = {"type": "function_call_output", "call_id": "1", "output": parts}
+        case = {"chat": [{"role": "user", "content": "q"}, call, result], "expected": "yes"}
+        self.harness(cases=self.rows([case]), prompts=["{chat}"])
+        self.assertEqual(self.requests[0].prompt, [{"type": "text", "text": "b"}])

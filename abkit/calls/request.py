@@ -157,12 +157,12 @@ def fitted(body: Json, variant: Variant) -> Json:
     schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
     if variant.schema and dig(schema, "schema") is variant.schema:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
-    turns = body["input" if variant.api == "responses" else "messages"]
-    turns = turns if isinstance(turns, list) else []
+    key = "input" if variant.api == "responses" else "messages"
+    turns = list(children(body[key]))
     calls = (dig(turn, "tool_calls") or dig(turn, "function_call") for turn in turns)
     if "tools" in body or any(calls) or any(dig(t, "role") in TOOL_ROLES for t in turns):
         body = extra("tools", "a history of tool calls").with_tools(body, variant.api)
-    kinds = (dig(part, "type") for turn in turns for part in children(dig(turn, "content")))
+    kinds = (dig(part, "type") for t in children(body[key]) for part in children(dig(t, "content")))
     if variant.api == "responses" or any(kind in RESPONSES_PARTS for kind in kinds):
         return cast(Json, extra("responses", "the Responses API").converted(body, variant.api))
     return body
