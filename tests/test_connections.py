@@ -122,6 +122,8 @@ class Connections(RawTest):
             b"HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: SIZE\r\n\r\nBODY": True,
             b"HTTP/1.0 200 OK\r\nContent-Length: SIZE\r\n\r\nBODY": False,
             b"HTTP/1.1 200 OK\r\nConnection: Close\r\nContent-Length: SIZE\r\n\r\nBODY": False,
+            b"HTTP/1.0 200 OK\r\nConnection: Upgrade\r\nContent-Length: SIZE\r\n\r\nBODY": False,
+            b"HTTP/1.1\t200\r\nContent-Length: SIZE\r\n \r\nContent-Length: 0\r\n\r\nBODY": True,
             b"HTTP/1.1 200 OK\r\nContent-Length: unknown\r\n\r\nBODY": False,
         }
         for form, is_kept in forms.items():

@@ -26,7 +26,7 @@ NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # Windows has no poll.
 IDLE_SECONDS = 2  # Routers and balancers drop a connection that is idle, and tell nobody.
 REPLY_ID = re.compile(r'"id": ?"([^"]+)"')
-STATUS = re.compile(r"HTTP/1\.(\d) +([1-9]\d\d)\s")
+STATUS = re.compile(r"HTTP/1\.(\d)\s+([1-9]\d\d)\s")
 HOST = r"\[[\da-f:]+\]|\w[\w-]{0,62}(?:\.[\w-]{1,63})*\.?"
 PROXY = re.compile(rf"(?i)(http://)?([^/]*@)?({HOST})(:\d{{1,5}})?/?")
 
@@ -140,23 +140,24 @@ class Incoming(http.client.HTTPResponse):
     """The library reads a head as it would an email, which takes a fifth of a whole call's work."""
 
     def begin(self) -> None:
-        self.status = 100
+        self.status, is_old = 100, False
         while self.status < 200:  # Past any interim reply, such as 103.
             if not (line := self.fp.readline(2**16).decode("latin-1")):
                 raise http.client.RemoteDisconnected("the server hung up without a reply")
             if not (opening := STATUS.match(line)):
                 raise http.client.BadStatusLine(line)
-            self.status = int(opening[2])
-            self.fields = {"connection": "close"} if opening[1] == "0" else {}
-            while (line := self.fp.readline(2**16).decode("latin-1")).strip():
+            self.status, is_old = int(opening[2]), opening[1] == "0"
+            self.fields: dict[str, str] = {}
+            while (line := self.fp.readline(2**16).decode("latin-1")).strip("\r\n"):
                 name, _, value = line.partition(":")
-                self.fields[name.lower()] = value.strip()
+                self.fields.setdefault(name.lower(), value.strip())
                 if len(self.fields) > 100:
                     raise http.client.HTTPException("got more than 100 headers")
         size = "0" if self.status in (204, 304) else self.fields.get("content-length", "")
         self.chunked = self.fields.get("transfer-encoding", "").lower() == "chunked"
-        self.length = int(size[:20]) if size.isdecimal() and not self.chunked else None
-        self.will_close = "close" in self.fields.get("connection", "").lower()
+        self.length = int(size[-99:]) if size.isdecimal() and not self.chunked else None
+        wish = self.fields.get("connection", "").lower()
+        self.will_close = "close" in wish or (is_old and "keep-alive" not in wish)
         self.chunk_left = None
 
     def body(self) -> str:
