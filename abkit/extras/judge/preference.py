@@ -105,8 +105,9 @@ def tally_of(contest: Contest, changes: Changes, has_judge: bool) -> Tally:
         for d, vote in zip(changes.differences, votes, strict=True):
             if vote is None:
                 break
-            counted.setdefault(d.unit, []).append(vote * sizes[d.unit] / changes.pairs[d.unit])
-        people = {u: known_mean(counted.get(u, [])) for u in units if u in sizes}
+            counted.setdefault(d.unit, []).append(vote)
+        means = {u: sizes[u] / changes.pairs[u] * mean(counted[u]) for u in counted}
+        people = {u: means.get(u) for u in units if u in sizes}
     leads = {u: card.lead(names, units[u]) if has_judge else None for u in people}
     judge = {u: (lead.worst + lead.best) / 2 if lead else 0.0 for u, lead in leads.items()}
     return Tally(
