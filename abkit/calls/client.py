@@ -65,9 +65,11 @@ class Models:
         A model that the kit prompts for its own ends has flags with a `prefix`.
         """
         if variant.code or (self.function and not variant.base_url):
-            own: Model = extra("code", "your own code").own_model(
-                variant, self, hidden, bool(prefix)
-            )
+            code = extra("code", "your own code")
+            if variant.code:
+                own: Model = code.CodeModel(variant, hidden, self.timeout)
+            else:
+                own = code.FunctionModel(variant, self.function, bool(prefix))
             given = secrets_of(with_defaults(Variant(""), self.defaults))
             own.secrets = sorted({*given, *environment_secrets()}, key=len, reverse=True)
             return own

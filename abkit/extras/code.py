@@ -32,7 +32,6 @@ from abkit.base.errors import InputError
 from abkit.base.records import Json, amount, as_json, children, dig, unpacked
 from abkit.base.secrets import environment_secrets, redact
 from abkit.base.text import as_text, digest, find_name, listing, one_line, plain_name
-from abkit.calls.client import Models
 from abkit.calls.model import MAX_REPLY_BYTES, CallError, Model, Reply, tool_calls
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import FUNCTION, Variant, messages_for
@@ -269,12 +268,6 @@ def code_variant(variant: Variant, function: Any, where: str, folder: Path) -> V
 
 def describe_error(error: BaseException) -> str:
     return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)
-
-
-def own_model(variant: Variant, models: Models, hidden: Collection[str], judging: bool) -> Model:
-    if models.function and not variant.code:
-        return FunctionModel(variant, models.function, judging)
-    return CodeModel(variant, hidden, models.timeout)
 
 
 class FunctionModel(Model):

@@ -21,6 +21,7 @@ ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
 Price = Sequence[float] | None  # Of a million tokens in, and a million out.
 Headers = Mapping[str, str]  # Each header's name, and the variable that holds its value.
 SYSTEM_ROLES = ("system", "developer")
+FUNCTION = re.compile(r"(.+\.py):(\w+)")
 INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key", "replace_system")
 
 
@@ -74,6 +75,8 @@ class Variant:
 
 
 SETTINGS = [f.name for f in fields(Variant) if f.compare and f.name != "name"]
+Prompt = str | Path | Mapping[str, Any] | Variant | Callable[[Json], Any]
+Prompts = Mapping[str, Prompt] | Sequence[Prompt]
 
 
 def text_of(variant: Variant) -> str:
@@ -110,18 +113,16 @@ def columns_used(variants: Iterable[Variant], case: Case) -> list[str]:
 def checked_settings(given: Mapping[str, Any], where: str = "", folder: Path = Path()) -> Json:
     """Settings from a file, a dict or flags, with every mistake caught before a call."""
     settings: Json = {}
-
-    def check(key: str, value: Any) -> None:
-        if key not in SETTINGS:
-            raise InputError(f"{where}unknown setting {key!r}; {nearest(key, SETTINGS)}")
-        if declared := options_of(Variant).get(key):
-            declared.check(where + key, value)
-        settings[key] = READERS[key](value, where + key, folder) if key in READERS else value
-
     bad = Problems()
-    for key, value in given.items():
-        if value is not None:
-            bad.attempt(check, plain_name(key), value)
+    for key, value in ((plain_name(k), v) for k, v in given.items() if v is not None):
+        try:
+            if key not in SETTINGS:
+                raise InputError(f"{where}unknown setting {key!r}; {nearest(key, SETTINGS)}")
+            if declared := options_of(Variant).get(key):
+                declared.check(where + key, value)
+            settings[key] = READERS[key](value, where + key, folder) if key in READERS else value
+        except InputError as error:
+            bad.add(error)
     bad.raise_any()
     return settings
 
@@ -191,11 +192,6 @@ def with_own_answer(variants: Iterable[Variant], case: Case) -> Case:
                 answer = "".join(as_text(dig(part, "text") or "") for part in answer)
             return replace(case, fields=case.fields | {"expected": answer})
     return case
-
-
-FUNCTION = re.compile(r"(.+\.py):(\w+)")
-Prompt = str | Path | Mapping[str, Any] | Variant | Callable[[Json], Any]
-Prompts = Mapping[str, Prompt] | Sequence[Prompt]
 
 
 def load_variants(prompts: Prompts) -> list[Variant]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from abkit.base.console import Progress, note
-from abkit.base.records import Record, compact
+from abkit.base.records import Record
 from abkit.base.text import digest, duration
 from abkit.calls.client import ask_with_retries
 from abkit.calls.model import ADAPTATIONS, CallError, Host, Model, Reply
@@ -90,8 +90,7 @@ class Patience:
         return None
 
 
-@compact
-class Call:
+class Call(Record):
     """One request to make, and where it belongs in the log."""
 
     key: str
@@ -198,13 +197,14 @@ class Dispatcher:
     def next_call(self, after: Task | None) -> Task | None:
         with self.changed:
             if after:
-                self.unfinished[after[0]] -= 1
-            if after and not self.unfinished[after[0]]:
-                del self.unfinished[after[0]]
-                self.open_round(after[0], after[1] + 1)
-                # In a plain run the reader catches up in batches, which is cheaper.
-                if self.spec.rules.adaptive or len(self.sources) > 1:
-                    self.changed.notify_all()
+                position, number, _ = after
+                self.unfinished[position] -= 1
+                if not self.unfinished[position]:
+                    del self.unfinished[position]
+                    self.open_round(position, number + 1)
+                    # In a plain run the reader catches up in batches, which is cheaper.
+                    if self.spec.rules.adaptive or len(self.sources) > 1:
+                        self.changed.notify_all()
             while not self.halted.is_set() and not self.queue:
                 closed = self.stop or self.opened == len(self.spec.cases)
                 if closed and not any(self.set_aside.values()):

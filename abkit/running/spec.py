@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from abkit.base.records import Json, Private, Record, as_json, compact, dig, from_json
+from abkit.base.records import Json, Private, Record, as_json, dig, from_json
 from abkit.base.text import digest
 from abkit.calls.model import Model
 from abkit.calls.request import public
@@ -87,8 +87,7 @@ class Marking:
         return any(name in scorers for name in used)
 
 
-@compact
-class Trial:
+class Trial(Record):
     """One case, with the keys of the variants that are still running."""
 
     case: Case

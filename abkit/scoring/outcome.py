@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from abkit.base.records import compact
+from abkit.base.records import Record, compact
 from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
@@ -16,8 +16,7 @@ Checks = Mapping[str, float | None]
 Reading = tuple[str, Sequence[str], int, int]  # An outcome's kind, flipped_by, length and said.
 
 
-@compact
-class Attempt:
+class Attempt(Record):
     """One reply to be scored."""
 
     key: str
