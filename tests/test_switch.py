@@ -127,6 +127,20 @@ class Switch(SetUpTest):
         )
         self.assertIn("--models", self.harness("--model", "other", n=1).err)
 
+    def test_time_lost_in_retries_can_suggest_a_goal(self):
+        failed = set()
+
+        def flaky(r):
+            if r.number not in failed:
+                failed.add(r.number)
+                return error(500, "busy", {"Retry-After-Ms": "30"})
+            return right(r)
+
+        self.switch(flaky, right, "--log", "log", "--concurrency", 1, n=100)
+        records = self.records("log")
+        timed = [r | {"latency": 0.01, "wasted": r.get("wasted") and 0.5} for r in records]
+        self.assertIn("--goal latency", self.report(self.rows(timed), form="text").prose)
+
 
 class Split(SetUpTest):
     def half(self, half, rows, *flags):

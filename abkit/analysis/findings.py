@@ -14,7 +14,6 @@ from abkit.analysis.summary import FIGURES, Change, RunSummary, VariantSummary, 
 from abkit.analysis.views import Example, example
 from abkit.base.errors import InputError, extra
 from abkit.base.records import Inline, Private, Record, as_json
-from abkit.base.stats import TIE
 from abkit.base.text import listing
 from abkit.running.rules import Rules
 
@@ -157,8 +156,7 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
         ship = ship and saving is not None and saving.is_enough(rules)
     proven = (saving.low if saving else contrast.worst_low) > rules.ship_at / 100
     could_save = ""
-    saves = any((c.relative or 0) < TIE - rules.ship_at / 100 for c in changes.values() if c)
-    if saves and contrast.is_safe(rules) and not (ship or rules.saves or ruled.in_doubt):
+    if contrast.is_safe(rules) and not (ship or rules.saves or ruled.in_doubt):
         with suppress(InputError):  # It is only a hint.
             could_save = extra("switch", "--goal").would_qualify(contest, opinion, limits)
     moved = [(lead, n) for n, lead in enumerate(card.leads(names)) if lead]
