@@ -64,7 +64,7 @@ def recount(claim: Claim, leads: Leads) -> Doubts:
     # A tie adds nothing to a win, but it does help to pass a gate.
     positions = [n for n, lead in enumerate(leads) if lead or (claim.gated and lead == 0)]
     marked = {s: found for s in SUSPECTS if (found := dict(s.test(card, names, positions)))}
-    for suspect in [s for s in marked if s.name in ("cut-off", "empty") and not claim.gated]:
+    for suspect in [s for s in marked if s.accident and not claim.gated]:
         # Accidents that fall on both sides about evenly are noise, which the test allows for.
         hit = Sums.of(leads[n] or 0 for n in marked[suspect])
         if hit.losses and paired_z(hit) < ONE_SIDED:

@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from abkit.base.records import compact
 from abkit.base.stats import Sums
 from abkit.running.run import Run
-from abkit.running.spec import RELATIVE, Trial
+from abkit.running.spec import Trial
 from abkit.scoring.answers import answers_of, expected_in
 from abkit.scoring.outcome import OTHERS, Attempt, Outcome
 from abkit.scoring.scorer import Scorer
@@ -63,7 +63,8 @@ class Scorecard:
     def __init__(self, run: Run) -> None:
         self.run, self.spec, self.store, self.cases = run, run.spec, run.store, run.spec.cases
         self.rules, self.marking = run.spec.rules, run.spec.scoring
-        self.scorer, self.relative = Scorer(run.spec), self.marking.uses(*RELATIVE)
+        self.scorer = Scorer(run.spec)
+        self.relative = self.scorer.relative
         self.outcomes: dict[str, list[tuple[Outcome, ...]]] = {name: [] for name in run.spec.names}
         self.listed: dict[str | None, list[Sequence[str]]] = {}
         self.known_leads: dict[object, Leads] = {}

@@ -178,6 +178,7 @@ class Suspect(Record):
     says: str
     fix: str
     flatters: bool = False  # It raises the variant's own score, so it can lift it over a floor.
+    accident: bool = False  # It can befall either side, as noise does.
 
 
 def copies(card: Scorecard, names: Names, positions: list[int]) -> Marked:
@@ -254,8 +255,8 @@ missed = each_reply(lambda o: o.problem == "no_answer", was_missed)
 echoes = each_reply(lambda o: o.score and o.length > 20, is_echo, VARIANT)
 SUSPECTS = [
     Suspect("leak", leaks, "where one prompt is shown the answer", "take that field out", True),
-    Suspect("cut-off", cut_off, "with a reply that was cut off", "raise --max-tokens"),
-    Suspect("empty", empty, "with an empty reply", "check the server and run again"),
+    Suspect("cut-off", cut_off, "with a reply that was cut off", "raise --max-tokens", False, True),
+    Suspect("empty", empty, "with an empty reply", "check the server and run again", accident=True),
     Suspect("missed", missed, "with an answer that the pattern missed", "widen --extract"),
     Suspect("stock-text", stock, "with stock text for a reply", "if it is an outage, run again"),
     Suspect("served", served_apart, "that two models answered", "run both afresh on one model"),

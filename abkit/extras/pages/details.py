@@ -91,9 +91,11 @@ def in_full(decision: Decision, found: Findings) -> Blocks:
         yield Table(["", "change", interval, "relative"], rows)
     yield from slice_table("check", decision.checks, len(decision.checks))
     yield from slice_table(found.rules.by or "", decision.groups, len(decision.groups))
-    for kind in ("broken", "fixed"):
-        some, ids = getattr(decision, f"{kind}_examples")[:SHOWN], getattr(decision, kind)
-        yield example_cases(f"{kind.title()} by {c.variant} ({len(some)} of {len(ids):,})", some)
+    for kind, ids, some in (
+        ("Broken", decision.broken, decision.broken_examples[:SHOWN]),
+        ("Fixed", decision.fixed, decision.fixed_examples[:SHOWN]),
+    ):
+        yield example_cases(f"{kind} by {c.variant} ({len(some)} of {len(ids):,})", some)
 
 
 def footer(run: RunSummary, *facts: str) -> Text:
