@@ -126,3 +126,7 @@ class Compare(KitTest):
         self.assertIn("as --reuse", self.report("log").err)
         self.assertEqual(self.harness("--reuse", "log", "--log", "new").json["calls"]["made"], 0)
         self.assertTrue(self.report("new").comparison["ship"])
+
+    def test_an_empty_check_is_a_mistake(self):
+        with self.assertRaisesRegex(InputError, "NAME=HOW"):
+            compare(CASES, VARIANTS, model=last_line, check="")

@@ -17,6 +17,7 @@ from unittest import mock
 from tests.support import KitTest, certified, chat
 
 EARLY_HINTS = b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
+REPEATED, LONG = b"H: v\r\n" * 200, b"H: %s\r\n" % (b"v" * 70_000)
 
 
 def reply(text, status="200 OK", **more):
@@ -146,7 +147,8 @@ class Connections(RawTest):
 
     def test_what_is_not_http_is_an_error_and_no_wrong_answer(self):
         endless = b"HTTP/1.1 200 OK\r\n" + b"".join(b"H%d: v\r\n" % n for n in range(200))
-        for said in (b"SSH-2.0-x\r\n", b"HTTP/1.1 2000 OK\r\n\r\n", endless):
+        padded = (reply("n0").replace(b"\r\n", b"\r\n" + more, 1) for more in (REPEATED, LONG))
+        for said in (b"SSH-2.0-x\r\n", b"HTTP/1.1 2000 OK\r\n\r\n", endless, *padded):
             ran = self.echoed(lambda p, s=said: p.asked() and p.wfile.write(s), "--retries", 0, n=2)
             counts = [(v["errors"], v["scored"]) for v in ran.json["variants"]]
             self.assertEqual((ran.status, counts), (3, [(2, 0)] * 2), said)

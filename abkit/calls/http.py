@@ -147,12 +147,12 @@ class Incoming(http.client.HTTPResponse):
             if not (opening := STATUS.match(line)):
                 raise http.client.BadStatusLine(line)
             self.status, is_old = int(opening[2]), opening[1] == "0"
-            self.fields: dict[str, str] = {}
+            self.fields, lines = dict[str, str](), 0
             while (line := self.fp.readline(2**16).decode("latin-1")).strip("\r\n"):
+                if (lines := lines + 1) > 100 or len(line) == 2**16:
+                    raise http.client.HTTPException("the reply's headers are too many or too long")
                 name, _, value = line.partition(":")
                 self.fields.setdefault(name.lower(), value.strip())
-                if len(self.fields) > 100:
-                    raise http.client.HTTPException("got more than 100 headers")
         size = "0" if self.status in (204, 304) else self.fields.get("content-length", "")
         self.chunked = self.fields.get("transfer-encoding", "").lower() == "chunked"
         self.length = int(size[-99:]) if size.isdecimal() and not self.chunked else None

@@ -107,7 +107,8 @@ class RunLog:
         elif kind == "note":
             self.notes.append(str(record["text"]))
         elif kind == "stop":
-            self.stops[str(record["plan"]), str(record["variant"])] = int(str(record["after"]))
+            after = from_json(int, record["after"])
+            self.stops[str(record["plan"]), str(record["variant"])] = after
         elif kind == "judging":
             self.judgings.append(from_json(Marking, record))
         elif kind == "sample":
@@ -155,7 +156,7 @@ class RunLog:
 
     def borrow(self, key: str) -> bool:
         """Whether the call is done. A lender's reply is copied, so that this log stands alone."""
-        if key in self.places and key not in self.failed:
+        if self.has_own(key):
             return True
         if lender := self.lender_of(key):
             self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
@@ -180,13 +181,15 @@ class RunLog:
         """Whether the call was made, even if it failed."""
         return key in self.places
 
+    def has_own(self, key: str) -> bool:
+        """Whether this log itself has a reply that need not be asked for again."""
+        return key in self.places and key not in self.failed
+
     def lender_of(self, key: str) -> "RunLog | None":
         return next((log for log in reversed(self.lenders) if log.is_done(key)), None)
 
     def is_done(self, key: str) -> bool:
-        """Whether there is a reply that need not be asked for again."""
-        is_own = key in self.places and key not in self.failed
-        return is_own or bool(self.lenders and self.lender_of(key))
+        return self.has_own(key) or bool(self.lenders and self.lender_of(key))
 
     def reply(self, key: str) -> Reply:
         if reply := self.unread.pop(key, None):

@@ -91,7 +91,8 @@ def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking
     if options.score is not None:
         blend = [(share, name_of(part, "--score")) for share, part in parse_blend(options.score)]
         marking = replace(marking, blend=blend, chosen=True)
-    given = named_values("--check", options.check or {}, "NAME=HOW, as in short=max-words:50")
+    asked = {} if options.check is None else options.check
+    given = named_values("--check", asked, "NAME=HOW, as in short=max-words:50")
     checks = marking.checks | {name: check_from(name, check) for name, check in given.items()}
     extract = marking.extract if options.extract is None else options.extract
     column = options.expected or marking.expected

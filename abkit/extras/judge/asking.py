@@ -109,8 +109,9 @@ class Judge:
     def questions(self, attempt: Attempt) -> list[Question]:
         """None for an empty reply, or for a pair that agrees."""
         marking, answer, case = self.marking, attempt.answer, attempt.case
-        columns = case.without(["id"]) if marking.sees is None else marking.sees
-        shown = {plain_name(name): case.get(name) for name in columns}
+        sees = marking.sees
+        shown = case.without(["id"]) if sees is None else {name: case.get(name) for name in sees}
+        shown = {plain_name(name): value for name, value in shown.items()}
         fields = {"case": "\n".join(f"{name}: {as_text(value)}" for name, value in shown.items())}
         fields["rubric"] = f"Rubric:\n{marking.rubric}\n\n" if marking.rubric else ""
         criteria = ", ".join(marking.criteria)
