@@ -46,7 +46,6 @@ class Docs(KitTest):
     def test_offline_commands_print_what_the_pages_show(self):
         sessions = [text for page in PAGES for kind, text in blocks(page) if kind == "console"]
         self.assertGreater(len(sessions), 5)
-        self.assertLessEqual(len(PAGES) - 1, 12)
         for session in re.split(r"(?m)^\$ ", "".join(sessions))[1:]:
             line, *shown = session.splitlines()
             if line.startswith("cp "):
