@@ -41,7 +41,7 @@ from abkit.inputs.variants import Prompts, Variant
 from abkit.reports.comparison import comparison_report
 from abkit.reports.result import Result, target_of, written
 from abkit.running.prepare import paired
-from abkit.scoring.scorer import Scorer
+from abkit.scoring.pipeline import Scorer
 
 __all__ = ["Comparison", "compare", "main", "report"]
 

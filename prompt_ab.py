@@ -45,7 +45,7 @@ from abkit.running.rules import CallOptions, Rules, check_floor
 from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.labels import choose_labels, with_json_keys
 from abkit.scoring.marking import ScoreOptions
-from abkit.scoring.parts import LABEL
+from abkit.scoring.scorers import LABEL
 
 __all__ = ["main", "measure"]
 

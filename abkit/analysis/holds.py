@@ -13,9 +13,9 @@ from abkit.analysis.summary import Change, VariantSummary
 from abkit.base.stats import TIE, Level, paired_side
 from abkit.base.text import count, fold, listing, one_line
 from abkit.running.rules import Rules
+from abkit.scoring.find import SCORABLE, readable
 from abkit.scoring.outcome import UNRATED, Outcome
-from abkit.scoring.parts import WHOLE_LIST
-from abkit.scoring.reading import SCORABLE, readable
+from abkit.scoring.scorers import WHOLE_LIST
 
 
 def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Leads | None) -> Doubts:

@@ -8,9 +8,9 @@ from abkit.base.records import compact
 from abkit.base.stats import Sums
 from abkit.running.run import Run
 from abkit.running.spec import Trial
-from abkit.scoring.answers import answers_of, expected_in
+from abkit.scoring.expected import answers_of, expected_in
 from abkit.scoring.outcome import OTHERS, Attempt, Outcome
-from abkit.scoring.scorer import Scorer
+from abkit.scoring.pipeline import Scorer
 from abkit.scoring.words import bare
 
 Scores = list[float | None]

@@ -20,10 +20,10 @@ from abkit.running.earlier import keys_of
 from abkit.running.log import RunLog
 from abkit.running.prepare import input_columns, originals_of
 from abkit.running.spec import RunSpec
-from abkit.scoring.answers import answers_of, contains, expected_in
+from abkit.scoring.expected import answers_of, contains, expected_in
+from abkit.scoring.find import last_match, readable
 from abkit.scoring.outcome import Attempt, Outcome
-from abkit.scoring.reading import last_match, readable
-from abkit.scoring.scorer import Scorer
+from abkit.scoring.pipeline import Scorer
 from abkit.scoring.words import NUMBER, bare, words_of
 
 Marked = Iterator[tuple[int, str]]

@@ -28,7 +28,7 @@ from abkit.inputs.tables import read_toml
 from abkit.inputs.variants import Prompt, Prompts, located, make_variant
 from abkit.reports.result import Result, target_of, writer, written
 from abkit.running.log import RunLog
-from abkit.scoring.answers import NO_KEY
+from abkit.scoring.expected import NO_KEY
 
 # Beside the flags: what all the prompts share, and a log to replay if no model is configured.
 OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"

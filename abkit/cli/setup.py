@@ -24,9 +24,9 @@ from abkit.running.prepare import cases_for, half_of, rule_checks
 from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import RunSpec
-from abkit.scoring.answers import answer_checks, answer_warnings, with_labels
+from abkit.scoring.expected import answer_checks, answer_warnings, with_labels
 from abkit.scoring.marking import JudgeOptions, marking_for, with_opinions
-from abkit.scoring.parts import LABEL
+from abkit.scoring.scorers import LABEL
 
 
 def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:

@@ -17,10 +17,10 @@ from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.templates import Messages
 from abkit.inputs.variants import Variant, read_json
-from abkit.scoring.answers import same_value
+from abkit.scoring.expected import same_value
+from abkit.scoring.find import SCORABLE
 from abkit.scoring.labels import validity
 from abkit.scoring.outcome import FAIL, PASS, Attempt, Mark
-from abkit.scoring.reading import SCORABLE
 
 EXAMPLE = '[{"name": "f", "parameters": {"type": "object", "properties": {...}}}]'
 CALL_KEYS = {"name", "arguments", "id", "type"}

@@ -15,9 +15,9 @@ from abkit.calls.model import Reply
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import Variant, text_of
 from abkit.running.spec import RunSpec
-from abkit.scoring.answers import accepted_answers, answers_of, contains, expected_in
+from abkit.scoring.expected import accepted_answers, answers_of, contains, expected_in
+from abkit.scoring.find import SCORABLE, without_thinking
 from abkit.scoring.outcome import Attempt, Mark
-from abkit.scoring.reading import SCORABLE, without_thinking
 from abkit.scoring.words import by_spelling, named
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'

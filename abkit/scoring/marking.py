@@ -11,8 +11,8 @@ from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
 from abkit.inputs.variants import FUNCTION
 from abkit.running.spec import JUDGED, RELATIVE, WITH_ANSWERS, CheckSpec, Marking, RunSpec
-from abkit.scoring.answers import pattern_fault
-from abkit.scoring.parts import INTERNAL, built_in
+from abkit.scoring.expected import pattern_fault
+from abkit.scoring.scorers import INTERNAL, built_in
 
 NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])
 HOW = "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, "

@@ -20,7 +20,7 @@ from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import PREFERENCE, Marking, RunSpec
 from abkit.scoring.outcome import Attempt, Mark, Part
-from abkit.scoring.parts import compare_text
+from abkit.scoring.scorers import compare_text
 
 # What is known of a variant, the most telling first. Only what sets it apart goes in its name.
 Traits = tuple[tuple[str, str], ...]

@@ -26,7 +26,7 @@ from abkit.running.prepare import input_columns
 from abkit.running.run import REPORT, Run
 from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.marking import JudgeOptions, with_opinions
-from abkit.scoring.scorer import Scorer
+from abkit.scoring.pipeline import Scorer
 
 CRITERIA = ["relevance", "clarity", "completeness", "tone"]
 RUBRIC_FILE = re.compile(r"\S+\.(txt|md)")

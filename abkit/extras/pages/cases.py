@@ -9,7 +9,7 @@ from abkit.analysis.views import CaseView, ReplyView, case_view
 from abkit.base.text import as_text, is_blank, plain_name
 from abkit.extras.pages.markup import escape
 from abkit.scoring.outcome import Outcome
-from abkit.scoring.parts import LABEL
+from abkit.scoring.scorers import LABEL
 
 PAGE = 50  # Cases shown at a time; a browser lays out only these.
 START, END = 400, 600  # Characters of a long text that show before it is opened.

@@ -16,10 +16,10 @@ from abkit.inputs.cases import Case
 from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
 from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
-from abkit.scoring.answers import SCORERS, answer_fault, expected_in, few_labels
+from abkit.scoring.expected import SCORERS, answer_fault, expected_in, few_labels
+from abkit.scoring.find import REFUSAL, SCORABLE, calls_as_text, last_match, readable
 from abkit.scoring.outcome import OTHERS, Attempt, Mark, Outcome, Part, Reading, outcome_of
-from abkit.scoring.parts import LABEL, built_in, flipping
-from abkit.scoring.reading import REFUSAL, SCORABLE, calls_as_text, last_match, readable
+from abkit.scoring.scorers import LABEL, built_in, flipping
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 

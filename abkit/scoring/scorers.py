@@ -11,10 +11,10 @@ from abkit.base.records import unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold
 from abkit.running.spec import GIVEN, PREFERENCE, Marking
-from abkit.scoring.answers import ANY_JSON, SCORERS, accepted_answers, pattern_fault, same_value
+from abkit.scoring.expected import ANY_JSON, SCORERS, accepted_answers, pattern_fault, same_value
+from abkit.scoring.find import SCORABLE, readable
 from abkit.scoring.labels import mark_label
 from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
-from abkit.scoring.reading import SCORABLE, readable
 from abkit.scoring.words import bare, by_spelling, may_hold, named
 
 LABEL = "valid-label"  # The sensitivity tester's.
