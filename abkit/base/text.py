@@ -7,7 +7,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
@@ -17,15 +17,31 @@ def digest(value: Any) -> str:
     return hashlib.sha256(CANONICAL.encode(value).encode()).hexdigest()[:20]
 
 
+def normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
+    """Unicode's normal form. A long run of accents is broken up, since sorting it is slow."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize(form, re.sub(r"[^\w\0-\x7f]{100}", "\\g<0>\u034f", text))
+
+
 def fold(text: str) -> str:
-    """The form in which answers are compared: trimmed, NFC, case-folded."""
+    """The form in which answers are compared: trimmed, in one letter case and one line end.
+
+    Turkish pairs I with ı and İ with i, so those four are one letter here.
+    """
+    text = normalized("NFC", text.strip().casefold()).replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\u0131", "i").replace("i\u0307", "i")
+
+
+def caseless(text: str) -> str:
+    """The form in which names and cases are compared. Logs and --split depend on it."""
     return unicodedata.normalize("NFC", text.strip().casefold())
 
 
 @lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """`Best Answer`, `best-answer` and `best_answer` are one name."""
-    return re.sub(r"[\s_-]+", "_", fold(unicodedata.normalize("NFKC", name)))
+    return re.sub(r"[\s_-]+", "_", caseless(unicodedata.normalize("NFKC", name)))
 
 
 def find_name(names: Iterable[str], wanted: str) -> str | None:

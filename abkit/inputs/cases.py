@@ -10,7 +10,7 @@ from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn, Problems
 from abkit.base.records import Json, compact, json_field, unpacked
-from abkit.base.text import as_text, digest, find_name, fold, is_blank, listing, plain_name
+from abkit.base.text import as_text, caseless, digest, find_name, is_blank, listing, plain_name
 from abkit.inputs.tables import read_rows
 
 CaseSource = str | Path | Iterable[Mapping[str, Any]]
@@ -116,7 +116,7 @@ def content_id(fields: Json) -> str:
 def unit_of(case: Case, column: str) -> str:
     if is_blank(value := case.need(column, "name one of them with --unit")):
         raise InputError(f"{case.place}: the --unit column {column!r} is empty; fill it in")
-    return fold(as_text(value))
+    return caseless(as_text(value))
 
 
 def in_units(cases: Iterable[Case], column: str) -> Iterable[list[Case]]:

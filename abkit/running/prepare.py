@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from abkit.base.errors import InputError
-from abkit.base.text import as_text, digest, find_name, fold, is_blank
+from abkit.base.text import as_text, caseless, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
 from abkit.inputs.cases import Case, CaseSource, Check, content_id, load_cases, root_of, unit_of
@@ -104,7 +104,9 @@ def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
     first, originals = dict[str, Case](), []
     for case in cases:
         values = (unanswered(conversation(value)) or value for value in map(case.get, columns))
-        texts = (" ".join(fold(as_text(value)).split()).rstrip(".!?\u3002 ") for value in values)
+        texts = (
+            " ".join(caseless(as_text(value)).split()).rstrip(".!?\u3002 ") for value in values
+        )
         originals.append(first.setdefault("\n".join(texts), case) if columns else case)
     return originals
 
