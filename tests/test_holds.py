@@ -74,9 +74,10 @@ class Readings(HoldTest):
 
         self.server.respond = respond
         cases = self.table([["q", "expected"], *([n, "ABCD"[n % 4]] for n in range(40))])
-        for flags in ((), ("--score", "contains")):
-            ran = self.harness(*flags, cases=cases)
+        for scorer in ("exact", "answer", "contains"):
+            ran = self.harness("--score", scorer, cases=cases)
             self.assertEqual((ran.comparison["verdict"], ran.comparison["holds"]), ("worse", []))
+        self.assertFalse(self.harness(cases=cases).comparison["ship"])
 
     def test_a_prompt_that_is_shown_the_answer(self):
         self.assert_held(self.harness(prompts=["old {q}", "new {q} {expected}"]), "{expected}")

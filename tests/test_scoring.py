@@ -170,7 +170,6 @@ class Scorers(KitTest):
             "e^2",
             "sqrt 16",
             "5 dozen",
-            "5万",
             "1.5M",
         ):
             cases = self.table([["q", "expected"], ["a", answer]])
@@ -209,9 +208,7 @@ class Scorers(KitTest):
                 for reply in ("the Nile", "x")
             ],
         )
-        self.requests.clear()
-        cases = self.table([["q", "expected"], ["a", "{'n': 1}"]])
-        self.assert_refused(self.harness("--score", "json", cases=cases), "as Python prints")
+        self.check(["--score", "json"], [("{'n': 1, 'ok': True}", '{"ok": true, "n": 1}', 1)])
 
     def test_internal_scorers_are_refused(self):
         for name, hint in (
@@ -333,7 +330,7 @@ class Scorers(KitTest):
     def test_unusable_answers_are_found_before_a_call(self):
         for scorer, answer in (
             ("number", "many"),
-            ("number", "2,5"),
+            ("number", "1,2,3"),
             ("number", "3 or 4"),
             ("number", "3:45"),
             ("number", "2024-01-05"),

@@ -1,21 +1,20 @@
 """Doubts about a result. A hold could overturn it, and says what to do; a note is only a sign."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
 from abkit.analysis import doubt
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, Doubts, remark
+from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, Doubts
+from abkit.analysis.form import other_readings, reading_notes
 from abkit.analysis.recount import LUCKY, Claim, recount, swap
-from abkit.analysis.scorecard import Leads, Scorecard, Scores
+from abkit.analysis.scorecard import Leads, Scorecard
 from abkit.analysis.summary import Change, VariantSummary
-from abkit.base.stats import TIE, Level, paired_side
+from abkit.base.stats import TIE, paired_side
 from abkit.base.text import count, fold, listing, one_line
 from abkit.running.rules import Rules
-from abkit.scoring.find import SCORABLE, readable
 from abkit.scoring.outcome import UNRATED, Outcome
-from abkit.scoring.scorers import WHOLE_LIST
+from abkit.scoring.thinking import SCORABLE
 
 
 def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Leads | None) -> Doubts:
@@ -23,7 +22,7 @@ def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Lead
     card, names, rules = contest.card, contest.names, contest.rules
     if leads is None:
         yield from nothing_scored(card, *names)
-        yield from other_readings(card, contest, ours)
+        yield from other_readings(contest, ours)
     if ours.verdict != "incomplete":
         # A report that would call a change safe says what the unproven gate says.
         safe = rules.saves or (bool(leads) and ours.verdict == "equivalent")
@@ -143,7 +142,8 @@ def unconfirmed(contest: Contest, ours: Contrast, earlier: int) -> Doubts:
 
 
 def remarks(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
-    yield from () if card.spec.pairs else (d.reason for d in other_readings(card, None, None))
+    if not card.spec.pairs:
+        yield from reading_notes(card, [card.spec.baseline], None)
     for v in variants:
         answered = v.scored + v.kinds.get(UNRATED, 0)
         replies = f"of {count(answered, 'reply')} of {v.name}"
@@ -178,58 +178,3 @@ def one_label(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
         beaten = any(v.rate.mean >= times / card.length for v in variants)
         if 5 <= times < card.length and not beaten:
             yield f"Every prompt does worse than always answering {one_line(answer, 40)!r}."
-
-
-def other_verdict(contest: Contest, ours: Contrast, reading: str) -> Contrast | None:
-    """What this reading gives, if that would change the verdict or the gate."""
-
-    def scores(outcomes: Sequence[Outcome]) -> Scores:
-        return [float(not o.score) if reading in o.flipped_by else o.score for o in outcomes]
-
-    other = contest.over(scores)
-    gate = "unproven" if contest.rules.saves else contest.rules.fail_if
-    theirs = other.contrast()
-    # At an early stop our own reading has only just crossed the line; allow a near miss.
-    plain = replace(other, level=Level(other.level.alpha, other.level.comparisons)).verdict()
-    failed = [gate in REGRESSION_GATES and c.fails(gate, contest.rules) for c in (ours, theirs)]
-    newly = failed == [False, True] and not contest.stopped
-    return theirs if newly or ours.verdict not in (theirs.verdict, plain, "incomplete") else None
-
-
-def other_readings(card: Scorecard, contest: Contest | None, ours: Contrast | None) -> Doubts:
-    """A hold if the user has not said how replies are to be read, and else a note."""
-    marking = card.marking
-    names = contest.names if contest else (card.spec.baseline,)
-    flips = Counter((r, name) for name in names for o in card.all(name) for r in o.flipped_by)
-    changed = {
-        reading: theirs
-        for reading in dict.fromkeys(reading for (reading, _), _ in flips.most_common(8))
-        if contest and ours and (theirs := other_verdict(contest, ours, reading))
-    }
-    keyed = any(card.spec.variant(name).json_key for name in names)
-    if changed and marking.name == "exact" and not (marking.chosen or marking.extract or keyed):
-        (reading, theirs), rules = next(iter(changed.items())), card.rules
-        name, times = max(((name, flips[reading, name]) for name in names), key=lambda f: f[1])
-        made = (pair for n in range(card.reached(name)) for pair in card.attempts(name, n))
-        first = next(attempt for attempt, outcome in made if reading in outcome.flipped_by)
-        shown = f"[{first.case.title}] {one_line(readable(first.reply), 50)!r}"
-        fact = f"{times:,} of {name}'s fail only by form, such as {shown}"
-        effect = f"if those pass, it is {theirs.verdict} ({theirs.difference * 100:+.1f} points)"
-        fix = f"use {reading} if they should, and else --score exact"
-        gates = [g for g in REGRESSION_GATES for c in changed.values() if c.fails(g, rules)]
-        reason = f"the form of the replies decides it. {fact}; {effect}: {fix}"
-        yield Doubt("reading", reason, gates)
-        return
-    noted = False
-    for (reading, name), times in sorted(flips.most_common(), key=lambda f: f[0][0] not in changed):
-        failed = sum(outcome.score == 0 for outcome in card.all(name))
-        effect = " The verdict is the same either way." if contest else ""
-        if c := changed.get(reading):
-            effect = f" Read so, {c.variant} is {c.verdict} ({c.difference * 100:+.1f} points)."
-        if reading == WHOLE_LIST:
-            fact = f"{count(times, 'reply')} of {name} passed with one item"
-            fix = 'To need the whole list, write [["a", "b"]].'
-            yield remark(f"A list of answers is read as any one of them, and {fact}. {fix}{effect}")
-        elif not noted and (c or times >= max(2, failed / 4)):
-            share, noted = f"{times} of {count(failed, 'failed reply')}", True
-            yield remark(f"{share} of {name} would pass with {reading}.{effect}")

@@ -18,8 +18,8 @@ from abkit.base.stats import Sums, paired_side, paired_z
 from abkit.base.text import as_text, count, one_line
 from abkit.running.spec import GIVEN
 from abkit.scoring.expected import expected_in
-from abkit.scoring.find import readable
 from abkit.scoring.outcome import Attempt, Part
+from abkit.scoring.thinking import readable
 
 ONE_SIDED = 1.645  # The z of a one-sided 5% test.
 LUCKY = 0.05  # So few of the replies or pairs say nothing: a broken pattern can match as many.

@@ -17,8 +17,8 @@ from abkit.base.records import Inline, Json, Private, Record, picked
 from abkit.base.text import fold
 from abkit.inputs.variants import Variant
 from abkit.running.rules import Rules
-from abkit.scoring.find import readable
 from abkit.scoring.labels import near_miss
+from abkit.scoring.thinking import readable
 
 FEW_CASES = 10
 

@@ -13,6 +13,7 @@ from abkit.base.text import as_text, count, fold
 from abkit.calls.model import NO_REPLY, cost_of
 from abkit.calls.request import public
 from abkit.inputs.variants import Price, Variant
+from abkit.scoring.expected import LABEL_SCORERS
 from abkit.scoring.outcome import UNRATED, Outcome
 
 Figure = Callable[[Outcome, Price], float | None]
@@ -149,7 +150,7 @@ def groups_of(card: Scorecard, reached: int) -> dict[str, list[int]]:
 
 def confusion(card: Scorecard, variant: Variant) -> dict[str, dict[str, int]] | None:
     marking = card.marking
-    if not marking.labels or marking.name not in ("exact", "loose", "contains"):
+    if not marking.labels or marking.name not in LABEL_SCORERS or marking.lists == "all":
         return None
     spelt, counts = {fold(label): label for label in marking.labels}, dict[str, Counter[str]]()
     both = zip(card.answers_by_case(variant.json_key), card.outcomes[variant.name], strict=False)

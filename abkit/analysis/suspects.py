@@ -20,10 +20,14 @@ from abkit.running.earlier import keys_of
 from abkit.running.log import RunLog
 from abkit.running.prepare import input_columns, originals_of
 from abkit.running.spec import RunSpec
-from abkit.scoring.expected import answers_of, contains, expected_in
-from abkit.scoring.find import last_match, readable
+from abkit.scoring.compare import mentions
+from abkit.scoring.expected import answers_of, expected_in
 from abkit.scoring.outcome import Attempt, Outcome
+from abkit.scoring.patterns import last_match
 from abkit.scoring.pipeline import Scorer
+from abkit.scoring.scorers import leaves
+from abkit.scoring.thinking import readable
+from abkit.scoring.vocabulary import SOMETIMES_OR, in_any_language
 from abkit.scoring.words import NUMBER, bare, words_of
 
 Marked = Iterator[tuple[int, str]]
@@ -33,10 +37,9 @@ ReplyTest = Callable[[Scorecard, Attempt], object]
 SEVERAL = 3  # Cases that get one sentence, before it counts as stock text.
 WHOLE_REPLY_SCORERS = ("exact", "loose", "json", "fields", "tools")  # No hedge passes them.
 SERIAL = re.compile(r"(?<![\w:.-])(?=[\w:.-]{5})[\w:.-]*\d[\w:.-]*")  # An id, or the time.
-OR = "or|oder|ou|oppure|eller|tai|lub|albo|nebo|vagy|sau|veya|atau|hoặc|или|або|أو|या|或(?: 者)?"
-OR += "|还 是|ま た は|또 는|maybe|perhaps|possibly"
+OR = "|".join(re.escape(bare(word)) for word in in_any_language(lambda words: words.or_words))
+OR_OR_PARTICLE = "|".join(SOMETIMES_OR)
 VARIANT = slice(1, 2)  # Of the two names.
-OR_OR_PARTICLE = "o|u|of|か"  # These mean "or" only between two numbers or two known answers.
 
 
 def each_reply(when: When, test: ReplyTest | None = None, sides: slice = slice(2)) -> Test:
@@ -62,10 +65,10 @@ def empty(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 
 def was_missed(card: Scorecard, attempt: Attempt) -> bool:
     pattern, text = card.marking.extract, readable(attempt.reply)
-    if not pattern or last_match(re.compile(pattern), text) is not None:
+    if not pattern or last_match(pattern, text) is not None:
         return False
     answers = answers_of(attempt.expected)
-    return not answers or any(contains(text, bare(a)) or contains(text, a) for a in answers)
+    return not answers or any(mentions(text, bare(a)) or mentions(text, a) for a in answers)
 
 
 def is_echo(card: Scorecard, attempt: Attempt) -> bool:
@@ -78,7 +81,7 @@ def is_echo(card: Scorecard, attempt: Attempt) -> bool:
     ours, theirs = (set(pairwise(words)) for words in (said, words_of(prompt)))
     sources = (set(pairwise(words_of(text))) for text in (asked, text_of(attempt.variant)))
     copied = any(len(ours & source) > max(3, 0.6 * len(source)) for source in sources)
-    gives_it_away = not answers or any(contains(prompt, answer) for answer in answers)
+    gives_it_away = not answers or any(mentions(prompt, answer) for answer in answers)
     return copied and gives_it_away and len(ours & theirs) > len(ours) / 2
 
 
@@ -112,8 +115,8 @@ def hedges(card: Scorecard, names: Names, positions: list[int]) -> Marked:
         for (a, old), (b, new) in zip(*(card.attempts(name, n) for name in names), strict=False):
             guess, said = bare((a.answer or "")[:60]), b.answer or ""
             is_guess = old.score == 0 and 3 < old.length < 60 and not re.search(r"\d", guess)
-            is_rival = is_guess and not any(contains(a, guess) for a in answers_of(b.expected))
-            if new.score == 1 and is_rival and contains(said, guess):
+            is_rival = is_guess and not any(mentions(a, guess) for a in answers_of(b.expected))
+            if new.score == 1 and is_rival and mentions(said, guess):
                 yield n, said
 
 
@@ -126,7 +129,8 @@ def padding(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 
 
 def keys_in(value: Any) -> set[str]:
-    return set(fields) if isinstance(fields := unpacked(value), dict) else set()
+    fields = unpacked(value)
+    return {".".join(path) for path, _ in leaves(fields)} if isinstance(fields, dict) else set()
 
 
 def wording_of(text: str, attempt: Attempt) -> str:
@@ -154,14 +158,18 @@ def stock(card: Scorecard, names: Names, positions: list[int]) -> Marked:
                 text = readable(attempt.reply)
                 is_answer = bare(attempt.answer or text) in card.answers
                 is_answer |= set() < keys_in(attempt.answer) <= keys_in(attempt.expected)
-                if len(words_of(text[:99])) > 1 and len(text.encode()) >= 8 and not is_answer:
+                if (
+                    len(words_of(text[:99])) > 1
+                    and len(text.encode(errors="replace")) >= 8
+                    and not is_answer
+                ):
                     sentences.setdefault(wording_of(text, attempt), []).extend(group)
         repeated = {t: g for t, g in sentences.items() if len({n for n, _ in g}) >= SEVERAL}
         # A prompt that always answers in a set sentence is guessing, and not down.
         replies = sum(map(len, alike.values()))
         set_phrases = sum(map(len, repeated.values())) >= 0.8 * replies
         for text, group in repeated.items():
-            right = mean([bool(o.flipped_by) or (o.score or 0) >= 0.6 for _, o in group])
+            right = mean([o.is_right_in_another_form or (o.score or 0) >= 0.6 for _, o in group])
             guessing = set_phrases and right > 0
             if card.relative:  # With no answers to go by, a label is short or one of a set.
                 is_short = len(words_of(text)) <= 3 and text[-1].isalnum()

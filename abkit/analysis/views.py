@@ -8,8 +8,8 @@ from abkit.analysis.scorecard import Scorecard, known_mean, primary
 from abkit.base.records import Private, Record
 from abkit.base.text import as_text, is_blank
 from abkit.inputs.cases import Case
-from abkit.scoring.find import calls_as_text, without_thinking
 from abkit.scoring.outcome import OTHERS, Checks
+from abkit.scoring.thinking import calls_as_text, without_thinking
 
 
 class ReplyView(Record):

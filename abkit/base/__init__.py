@@ -1,3 +1,3 @@
 """What every wing shares: errors, options, text, pure statistics and the console."""
 
-VERSION = "1.1.0"
+VERSION = "1.2.0"

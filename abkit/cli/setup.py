@@ -130,7 +130,7 @@ def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
     variants = [replace(v, price=next(repriced).price or v.price) for v in variants]
     spec = replace(spec, variants=variants, ran_in_full=not spec.rules.adaptive).under(rules)
     marking = marking_for(options.scoring, spec.scoring)
-    other_answers = options.scoring.expected or shared.get("json_key")
+    other_answers = options.scoring.expected or options.scoring.lists or shared.get("json_key")
     if not marking.labels or other_answers or spec.scoring.name == LABEL:
         marking = with_labels(marking, spec.cases, spec.variants)
     checks = answer_checks(marking, spec.variants, dig((log.lenders or [log])[-1].headers, 0))

@@ -17,10 +17,10 @@ from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.templates import Messages
 from abkit.inputs.variants import Variant, read_json
-from abkit.scoring.expected import same_value
-from abkit.scoring.find import SCORABLE
+from abkit.scoring.compare import same_but_for_case, same_json
 from abkit.scoring.labels import validity
 from abkit.scoring.outcome import FAIL, PASS, Attempt, Mark
+from abkit.scoring.thinking import SCORABLE
 
 EXAMPLE = '[{"name": "f", "parameters": {"type": "object", "properties": {...}}}]'
 CALL_KEYS = {"name", "arguments", "id", "type"}
@@ -179,7 +179,7 @@ def among(given: Any, accepted: Any) -> bool:
         )
     if isinstance(accepted, list) and isinstance(given, list):
         return len(given) == len(accepted) and all(map(among, given, accepted))
-    return same_value(given, accepted, fold)
+    return same_json(given, accepted, same_but_for_case)
 
 
 def wanted_calls(expected: Any) -> list[Wanted] | None:
@@ -213,7 +213,7 @@ def all_match(wanted: list[Wanted], made: list[tuple[str, Json]]) -> bool:
     taken: dict[int, Wanted] = {}
 
     def place(one: Wanted, tried: set[int]) -> bool:
-        alike = among if one.listed else partial(same_value, text=fold)
+        alike = among if one.listed else partial(same_json, same=same_but_for_case)
         for n, (name, given) in enumerate(made):
             if n not in tried and name == one.name and alike(given, one.arguments):
                 tried.add(n)

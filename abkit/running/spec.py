@@ -20,7 +20,18 @@ from abkit.running.rules import Rules
 GIVEN, PREFERENCE = "given", "preference"
 JUDGED = ("judge", "prefer", "people")  # The scorers that are a model's or a person's opinion.
 RELATIVE = ("prefer", "people", PREFERENCE)  # The score is against the baseline's reply.
-WITH_ANSWERS = ("exact", "loose", "contains", "number", "regex", "json", "f1", "fields", "tools")
+WITH_ANSWERS = (
+    "exact",
+    "answer",
+    "loose",
+    "contains",
+    "number",
+    "regex",
+    "json",
+    "f1",
+    "fields",
+    "tools",
+)
 Keys = Sequence[str]  # Of one variant's calls on one case: one for each repeat.
 
 
@@ -43,6 +54,7 @@ class Marking:
     extract: str | None = None
     chosen: bool = False  # The user named the scorer.
     labels: list[str] | None = None
+    lists: str | None = None  # "any" or "all", if the user has said what a list of answers means.
     checks: dict[str, CheckSpec] = field(default_factory=dict)
     criteria: list[str] = field(default_factory=list)
     rubric: str | None = None

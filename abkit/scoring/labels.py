@@ -15,10 +15,12 @@ from abkit.calls.model import Reply
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import Variant, text_of
 from abkit.running.spec import RunSpec
-from abkit.scoring.expected import accepted_answers, answers_of, contains, expected_in
-from abkit.scoring.find import SCORABLE, without_thinking
+from abkit.scoring.compare import mentions
+from abkit.scoring.expected import answers_of, expected_in
+from abkit.scoring.lists import alternatives
+from abkit.scoring.mentions import labels_given
 from abkit.scoring.outcome import Attempt, Mark
-from abkit.scoring.words import by_spelling, named
+from abkit.scoring.thinking import SCORABLE, without_thinking
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
 NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"
@@ -44,7 +46,7 @@ def label_key(variant: Variant, labels: list[str]) -> str:
     shown = shown_fields(variant)
     if not shown or "label" in shown:
         return "label"
-    holding = [key for key in shown if any(contains(as_text(shown[key]), one) for one in labels)]
+    holding = [key for key in shown if any(mentions(as_text(shown[key]), one) for one in labels)]
     if len(choices := holding or list(shown)) > 1:
         raise InputError(f"{variant.name} shows the keys {', '.join(shown)}; pick one: --json-key")
     return choices[0]
@@ -60,7 +62,7 @@ def choose_labels(given: Any, spec: RunSpec, key: str | None) -> tuple[list[str]
         is_file = os.path.exists(str(given)) or re.search(r"\.(txt|json|csv)$", str(given))
         text = read_text(str(given)).strip() if is_file else str(given)
         separator = "[\r\n]" if re.search("[\r\n]", text) else "[,;]"
-        given = accepted_answers(text) if text[:1] == "[" else re.split(separator, text)
+        given = alternatives(text) if text[:1] == "[" else re.split(separator, text)
     labels: dict[str, str] = {}
     for label in filter(str.strip, map(as_text, answers if given is None else given)):
         labels.setdefault(fold(label), label.strip())
@@ -123,6 +125,6 @@ def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | 
     if not variant.json_key and isinstance(unpacked(text.replace("'", '"')), dict):
         return "unasked_json"
     stripped = (label := label or fold(text)).strip(".!\u3002\"'*` ")
-    if stripped != label and stripped in by_spelling(labels, fold):
+    if stripped != label and stripped in map(fold, labels):
         return "punctuation"
-    return "inside_text" if any(n[:4] != "not " for n in named(text, labels)) else None
+    return "inside_text" if labels_given(text, labels) else None

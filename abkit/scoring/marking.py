@@ -11,12 +11,12 @@ from abkit.base.text import nearest, plain_name
 from abkit.calls.client import Models
 from abkit.inputs.variants import FUNCTION
 from abkit.running.spec import JUDGED, RELATIVE, WITH_ANSWERS, CheckSpec, Marking, RunSpec
-from abkit.scoring.expected import pattern_fault
+from abkit.scoring.patterns import pattern_fault
 from abkit.scoring.scorers import INTERNAL, built_in
 
 NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])
-HOW = "exact (the default), loose, contains, number, regex, json, f1, fields, tools, judge, "
-HOW += "prefer, people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
+HOW = "exact (the default), answer, loose, contains, number, regex, json, f1, fields, tools, "
+HOW += "judge, prefer, people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
 CHECK = "another check: a scorer, valid-json, max-words:N, matches:REGEX or lacks:REGEX"
 
 
@@ -25,7 +25,8 @@ class ScoreOptions(Record):
 
     score: Any = option("HOW", HOW)
     expected: str | None = option("PATH", "the column of answers, or a path into one (expected)")
-    extract: str | None = option("REGEX", "score only group 1 of the last match")
+    extract: str | None = option("REGEX", "score only the group of the last match")
+    lists: str | None = option(("any", "all"), "whether a list of answers needs any item or all")
     check: Any = option("NAME=HOW", CHECK, many=True)
 
 
@@ -96,6 +97,7 @@ def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking
     checks = marking.checks | {name: check_from(name, check) for name, check in given.items()}
     extract = marking.extract if options.extract is None else options.extract
     column = options.expected or marking.expected
+    marking = replace(marking, lists=options.lists or marking.lists)
     marking = replace(marking, expected=column, extract=extract, checks=checks, functions=functions)
     for pattern in (extract, *(check.extract for check in marking.checks.values())):
         if pattern and (fault := pattern_fault(pattern)):

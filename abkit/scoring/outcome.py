@@ -1,6 +1,8 @@
 """What a scorer is given, what it says, and what is kept of each call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +15,35 @@ from abkit.running.log import RunLog
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
 UNRATED = "unrated"  # A problem: the score is missing, and no call can supply it.
 Checks = Mapping[str, float | None]
-Reading = tuple[str, Sequence[str], int, int]  # An outcome's kind, flipped_by, length and said.
+
+
+class Way(Enum):
+    """A way to read a reply, other than the one that was scored."""
+
+    EXTRACT = "--extract"
+    JSON_KEY = "--json-key"
+    SCORER = "--score"
+    WHOLE_REPLY = "the whole reply"
+    ALL_ITEMS = "--lists all"
+    NEAR_MISS = "near miss"  # It is too generous to be shown as a result.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`choice` is the pattern, the key or the scorer."""
+
+    way: Way
+    choice: str = ""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What is kept of a reply besides its marks."""
+
+    kind: str
+    other_scores: Mapping[Reading, float] | None = None
+    length: int = 0
+    said: int = 0
 
 
 class Attempt(Record):
@@ -27,6 +57,7 @@ class Attempt(Record):
     expected: Any
     store: RunLog
     rival: "Attempt | None" = None  # The baseline's, where replies are scored in pairs.
+    is_json_number: bool = False  # The answer is a field that holds a number.
 
 
 @compact
@@ -50,7 +81,7 @@ class Outcome(Mark):
     """One call and its checks. The reply's text stays in the log."""
 
     kind: str = "ok"
-    flipped_by: Sequence[str] = ()  # The other readings of the reply that would reverse its score.
+    other_scores: Mapping[Reading, float] | None = None
     length: int = 0
     said: int = 0  # The same for replies that say the same, within one process.
     latency: float | None = None
@@ -65,6 +96,10 @@ class Outcome(Mark):
         return self.problem or self.kind
 
     @property
+    def is_right_in_another_form(self) -> bool:
+        return any(r.way not in (Way.NEAR_MISS, Way.ALL_ITEMS) for r in self.other_scores or ())
+
+    @property
     def missing(self) -> bool:
         return self.score is None and self.problem != UNRATED
 
@@ -75,10 +110,23 @@ def shared(value: Any) -> Any:
     return value
 
 
-def outcome_of(reply: Reply, mark: Mark, reading: Reading | None = None) -> Outcome:
-    error = mark.error or (reply.error if reply.kind == "error" else None)
-    marked = (shared(mark.score), mark.problem, error, mark.checks, mark.label, mark.calls)
-    read = reading or (reply.kind, (), 0, 0)
-    used = (reply.latency, reply.input_tokens, reply.output_tokens, reply.cost, reply.wasted)
-    served_by = (reply.model, reply.fingerprint, reply.origin)
-    return Outcome(*marked, *map(shared, (*read, *used, served_by)))
+def outcome_of(reply: Reply, mark: Mark, description: Description | None = None) -> Outcome:
+    description = description or Description(reply.kind)
+    return Outcome(
+        score=shared(mark.score),
+        problem=mark.problem,
+        error=mark.error or (reply.error if reply.kind == "error" else None),
+        checks=mark.checks,
+        label=mark.label,
+        calls=mark.calls,
+        kind=description.kind,
+        other_scores=description.other_scores or None,
+        length=shared(description.length),
+        said=shared(description.said),
+        latency=shared(reply.latency),
+        input_tokens=shared(reply.input_tokens),
+        output_tokens=shared(reply.output_tokens),
+        cost=shared(reply.cost),
+        wasted=reply.wasted,
+        served_by=shared((reply.model, reply.fingerprint, reply.origin)),
+    )

@@ -1,14 +1,15 @@
 """The one pipeline from a logged reply to an outcome, for both scripts and for `report`."""
 
 import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import cycle
 from typing import Any
 
-from abkit.base.errors import extra
-from abkit.base.records import json_field, parse_json, unpacked
+from abkit.base.errors import InputError, extra
+from abkit.base.records import unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text
 from abkit.calls.model import NO_REPLY
@@ -16,10 +17,14 @@ from abkit.inputs.cases import Case
 from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
 from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
-from abkit.scoring.expected import SCORERS, answer_fault, expected_in, few_labels
-from abkit.scoring.find import REFUSAL, SCORABLE, calls_as_text, last_match, readable
-from abkit.scoring.outcome import OTHERS, Attempt, Mark, Outcome, Part, Reading, outcome_of
-from abkit.scoring.scorers import LABEL, built_in, flipping
+from abkit.scoring.compare import COMPARERS, Kind, kind_of
+from abkit.scoring.expected import expected_in, few_labels
+from abkit.scoring.find import part_to_score
+from abkit.scoring.outcome import OTHERS, Attempt, Description, Mark, Outcome, Part, outcome_of
+from abkit.scoring.patterns import SlowPattern
+from abkit.scoring.readings import Readings
+from abkit.scoring.scorers import LABEL, built_in
+from abkit.scoring.thinking import REFUSAL, SCORABLE, calls_as_text, readable
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 
@@ -39,44 +44,49 @@ class Scorer:
         self.sources: list[Source] = self.judge.sources() if self.judge else []
         self.parts = {name: self.part(name, self.marking.labels) for _, name in self.marking.blend}
         # Built-in scorers give the same reply and answer the same marks, and labels come often.
-        is_plain = not self.marking.checks and self.marking.name in (*SCORERS, LABEL)
-        self.known: dict[object, tuple[Mark, Reading]] | None = {} if is_plain else None
+        is_plain = not self.marking.checks and self.marking.name in (*COMPARERS, LABEL)
+        self.known: dict[object, tuple[Mark, Description]] | None = {} if is_plain else None
         self.checks = {}
         for name, check in self.marking.checks.items():
             key = self.marking.reading(check, spec.variants[0])[1]
-            labels = few_labels(spec.cases, check.expected or self.marking.expected, key)
+            column = check.expected or self.marking.expected
+            labels = few_labels(spec.cases, column, key, self.marking.lists)
             self.checks[name] = self.part(check.score, labels)
 
     def part(self, name: str, labels: list[str] | None) -> Part:
-        if part := self.judge.mark if name in JUDGED else built_in(name, labels):
+        if (
+            part := self.judge.mark
+            if name in JUDGED
+            else built_in(name, labels, self.marking.lists)
+        ):
             return part
         own = extra("code", f"the scorer {name}").own_score
         return partial(own, name, self.marking.functions.get(name))
 
     @cached_property
-    def numeric(self) -> bool:
-        """Whether every answer is a number."""
-        answers = (as_text(case.get(self.marking.expected)) for case in self.spec.cases)
-        return all(re.search(r"\d", a) and not answer_fault(a, "number") for a in answers)
+    def readings(self) -> Readings:
+        kinds = (kind_of(case.get(self.marking.expected)) for case in self.spec.cases)
+        return Readings(self.marking, numeric=all(kind is Kind.NUMBER for kind in kinds))
 
     def attempt(self, store: RunLog, case: Case, name: str, key: str) -> Attempt:
         whole = Attempt(key, store.reply(key), case, self.variants[name], None, None, store)
         return self.seen_by(self.primary, whole)
 
-    def seen_by(self, check: CheckSpec, a: Attempt) -> Attempt:
+    def seen_by(self, check: CheckSpec, attempt: Attempt) -> Attempt:
         """With the part of its reply, and the answer, that this check reads."""
-        extract, field = self.marking.reading(None if check is self.primary else check, a.variant)
-        text = readable(a.reply) if a.reply.kind in SCORABLE else None
-        if text is not None and extract:
-            text = last_match(re.compile(extract), text)
-        if text is not None and field:
-            try:
-                value = json_field(parse_json(text), field)
-                text = json.dumps(value) if check.score == "json" else as_text(value)
-            except (ValueError, KeyError):
-                text = None
-        expected = expected_in(a.case, check.expected or self.marking.expected, field, check.score)
-        return Attempt(a.key, a.reply, a.case, a.variant, text, expected, a.store)
+        own_check = None if check is self.primary else check
+        pattern, key = self.marking.reading(own_check, attempt.variant)
+        column = check.expected or self.marking.expected
+        expected = expected_in(attempt.case, column, key, check.score)
+        with naming_the_case(attempt):
+            part = part_to_score(attempt.reply, pattern, key)
+        if part is None:
+            return replace(attempt, answer=None, expected=expected, rival=None)
+        text = json.dumps(part.value) if key and check.score == "json" else as_text(part.value)
+        is_number = type(part.value) in (int, float)
+        return replace(
+            attempt, answer=text, expected=expected, rival=None, is_json_number=is_number
+        )
 
     def attempts(self, store: RunLog, trial: Trial) -> dict[str, list[Attempt]]:
         attempt = partial(self.attempt, store, trial.case)
@@ -100,21 +110,16 @@ class Scorer:
             self.known[key] = self.assessed(attempt)
         return outcome_of(reply, *self.known[key])
 
-    def assessed(self, attempt: Attempt) -> tuple[Mark, Reading]:
-        reply, mark = attempt.reply, self.with_checks(self.blended(attempt), attempt)
-        text, kind, schema = readable(reply), reply.kind, attempt.variant.schema
-        if kind == "ok" and reply.tool_calls:
-            kind = "tool_call"
-        elif kind == "ok":
-            kind = "refusal_in_text" if REFUSAL.match(text, 0, 200) else kind if text else "empty"
-        if kind == "ok" and schema and not fits(unpacked(text), schema):
-            kind = "off_schema"  # A server enforces only a strict schema, if any.
+    def assessed(self, attempt: Attempt) -> tuple[Mark, Description]:
+        reply = attempt.reply
+        with naming_the_case(attempt):
+            mark = self.with_checks(self.blended(attempt), attempt)
+            others = {} if mark.score is None else self.readings.scores(attempt, mark.score)
         if mark.problem == "no_answer" and reply.kind not in SCORABLE:  # Its kind says more.
             mark = replace(mark, problem=None)
-        flips: tuple[str, ...] = ()
-        if (name := self.marking.name) in SCORERS and (not mark.score or name == "json"):
-            flips = tuple(flipping(self.marking, self.numeric, attempt, bool(mark.score)))
-        return mark, (kind, flips, len(text), hash((text, reply.kind, calls_as_text(reply))))
+        text = readable(reply)
+        said = hash((text, reply.kind, calls_as_text(reply)))
+        return mark, Description(kind_of_reply(attempt, text), others, len(text), said)
 
     def blended(self, attempt: Attempt) -> Mark:
         """The parts of a blend are checks too."""
@@ -140,3 +145,26 @@ class Scorer:
             calls = [*mark.calls, *more.calls]
             mark = replace(mark, checks=checks, calls=calls, error=mark.error or more.error)
         return mark
+
+
+def kind_of_reply(attempt: Attempt, text: str) -> str:
+    """The provider's word for the reply, or where that is "ok", what its text shows."""
+    if attempt.reply.kind != "ok":
+        return attempt.reply.kind
+    if attempt.reply.tool_calls:
+        return "tool_call"
+    if not text:
+        return "empty"
+    if REFUSAL.match(text, 0, 200):
+        return "refusal_in_text"
+    schema = attempt.variant.schema  # A server enforces only a strict one, if any.
+    return "off_schema" if schema and not fits(unpacked(text), schema) else "ok"
+
+
+@contextmanager
+def naming_the_case(attempt: Attempt) -> Iterator[None]:
+    try:
+        yield
+    except SlowPattern as error:
+        kept = f", and give it to report with {attempt.store.path}" if attempt.store.path else ""
+        raise InputError(f"{attempt.case.place}: {error}{kept}") from None

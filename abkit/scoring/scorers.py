@@ -2,119 +2,178 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import cast
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, cast
 
 from abkit.base.errors import InputError, extra
-from abkit.base.records import unpacked
+from abkit.base.records import Json, unpacked
 from abkit.base.schemas import fits
 from abkit.base.text import as_text, fold
-from abkit.running.spec import GIVEN, PREFERENCE, Marking
-from abkit.scoring.expected import ANY_JSON, SCORERS, accepted_answers, pattern_fault, same_value
-from abkit.scoring.find import SCORABLE, readable
+from abkit.inputs.cells import cell_value
+from abkit.running.spec import GIVEN, PREFERENCE
+from abkit.scoring import compare
+from abkit.scoring.compare import ANY_JSON, COMPARERS, Kind, final_labels, kind_of
+from abkit.scoring.find import breaks_off
 from abkit.scoring.labels import mark_label
+from abkit.scoring.lists import all_items, alternatives, label_checks, listed_items, needed_items
 from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
-from abkit.scoring.words import bare, by_spelling, may_hold, named
+from abkit.scoring.patterns import is_found, pattern_fault
+from abkit.scoring.thinking import readable
+from abkit.scoring.words import bare, has_word, word_count
 
 LABEL = "valid-label"  # The sensitivity tester's.
 INTERNAL = (LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
-FENCED = r"(?s)```(?:\w*\n)?(.*?)```"
-WHOLE_LIST = "the whole list"
+Path = tuple[str, ...]  # The keys that lead to a leaf of JSON.
 
 
-def built_in(name: str, labels: Sequence[str] | None) -> Part | None:
+def built_in(name: str, labels: Sequence[str] | None, lists: str | None = None) -> Part | None:
     """Every scorer that makes no calls and runs no code of the user's."""
-    if name in SCORERS:
-        return partial(compare_text, name, tuple(labels or ()))
+    if name in COMPARERS:
+        return AnswerScorer(name, tuple(labels or ()), lists)
+    if name == "fields":
+        return fields
     if name == LABEL:
         return partial(mark_label, {fold(label): label for label in labels or ()})
-    if test := form_test(name):
-        return lambda attempt: PASS if attempt.answer and test(attempt.answer) else FAIL
     if name == "tools":
         return cast(Part, extra("tools", "--score tools").mark_calls)
     if name in (GIVEN, PREFERENCE):
         return cast(Part, extra("imports.given", f"--score {name}"))
-    return fields if name == "fields" else None
+    test = form_test(name)
+    return partial(mark_form, test) if test else None
 
 
-def form_test(name: str) -> Callable[[str], object] | None:
-    kind, _, argument = name.partition(":")
-    if name == "valid-json":
-        return lambda text: SCORERS["json"](text, ANY_JSON)
-    if kind == "max-words":
-        if not re.fullmatch(r"[0-9]{1,9}", argument):
-            raise InputError(f"{name!r} needs a whole number, as in max-words:50")
-        return lambda text: len(text.split()) <= int(argument)
-    if kind not in ("matches", "lacks"):
-        return None
-    if fault := pattern_fault(argument) if argument else "needs a pattern":
-        raise InputError(f"{name!r} {fault}; write it as in '{kind}:(?i)sorry'")
-    return lambda text: bool(re.search(argument, text)) == (kind == "matches")
+@dataclass(frozen=True)
+class AnswerScorer:
+    """One of the comparers, with what is known of all the answers: their labels and lists."""
+
+    name: str
+    labels: tuple[str, ...] = ()
+    lists: str | None = None
+
+    def __call__(self, attempt: Attempt) -> Mark:
+        answer, expected = attempt.answer, attempt.expected
+        if self.needs_all(expected):
+            return self.mark_items(answer, needed_items(expected, self.name))
+        if answer is None:
+            return NO_ANSWER
+        if expected is ANY_JSON:
+            return any_json(attempt)
+        accepted = alternatives(expected, self.name)
+        if self.name != "regex" and is_same_json_number(attempt, accepted):
+            return Mark(1.0, label=self.label_spelt(as_text(accepted[0])))
+        if self.reads_labels(answer, accepted):
+            return self.mark_labels(answer, accepted)
+        scores = [COMPARERS[self.name](answer, one) for one in accepted]
+        found = [score for score in scores if score is not None]
+        return Mark(max(found), label=self.label_spelt(answer)) if found else NO_ANSWER
+
+    def needs_all(self, expected: Any) -> bool:
+        """An empty list has no alternatives: it can only mean that there is nothing to give."""
+        if expected is ANY_JSON or isinstance(cell_value(expected), dict):
+            return False
+        return self.lists == "all" or listed_items(expected, self.name) == []
+
+    def mark_items(self, answer: str | None, wanted: list[Any]) -> Mark:
+        checks = None
+        if self.lists == "all" and self.labels:
+            checks = label_checks(self.name, answer, wanted, self.labels)
+        if answer is None:
+            return Mark(0.0, "no_answer", checks=checks)
+        return Mark(all_items(self.name, answer, wanted, self.labels), checks=checks)
+
+    def reads_labels(self, answer: str, accepted: list[Any]) -> bool:
+        """Whether the other labels are rivals, so that a reply cannot pass by listing them all."""
+        if not self.labels or self.name not in ("contains", "answer"):
+            return False
+        if self.name == "contains":
+            return True
+        is_label = kind_of(accepted[0]) in (Kind.TEXT, Kind.OPTION)
+        return is_label and has_word(as_text(accepted[0]))
+
+    def mark_labels(self, answer: str, accepted: list[Any]) -> Mark:
+        if self.name == "answer" and breaks_off(answer):
+            answer = answer[-30:]  # A label that it passed on its way is not its answer.
+        whole = self.label_spelt(answer)
+        given = {whole} if whole else final_labels(answer, self.labels)
+        right = {fold(as_text(one)) for one in accepted}
+        passed = bool(given) and right.issuperset(map(fold, given))
+        if len(given) > 1:
+            return PASS if passed else Mark(0.0, "several_labels")
+        if not given:
+            return NO_ANSWER if self.name == "answer" else FAIL
+        label = given.pop()
+        return Mark(float(passed), label=label if label in self.labels else None)
+
+    def label_spelt(self, answer: str) -> str | None:
+        """The label that the whole answer is, if it is one."""
+        return self.spellings.get(self.spell(answer)) if len(answer) < 200 else None
+
+    def spell(self, text: str) -> str:
+        return bare(text) if self.name == "loose" else fold(text)
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        return {self.spell(label): label for label in reversed(self.labels)}
 
 
-def compare_text(scorer: str, labels: tuple[str, ...], attempt: Attempt) -> Mark:
-    if (answer := attempt.answer) is None:
+def is_same_json_number(attempt: Attempt, accepted: list[Any]) -> bool:
+    """JSON does not keep how a number was written, so there 10.50 is 10.5."""
+    numbers = [one for one in accepted if attempt.is_json_number or isinstance(one, float)]
+    return any(compare.json_value(attempt.answer or "", one) for one in numbers)
+
+
+def any_json(attempt: Attempt) -> Mark:
+    """With no answers to compare with, a reply only has to parse, and to fit its schema."""
+    if not compare.json_value(attempt.answer or "", ANY_JSON):
         return NO_ANSWER
-    accepted = accepted_answers(attempt.expected, scorer)
-    label = None
-    if labels and scorer in ("exact", "loose", "contains") and len(answer) < 200:
-        spelling = bare if scorer == "loose" else fold
-        label = by_spelling(labels, spelling).get(spelling(answer))
-    if labels and scorer == "contains" and not label:
-        # A reply that lists the labels contains the right one, and has not chosen it.
-        found, right = named(answer, labels), {fold(as_text(one)) for one in accepted}
-        passed = bool(found) and right.issuperset(map(fold, found))
-        only = min(found) if len(found) == 1 and found.issubset(labels) else None
-        several = len(found) > 1 and not passed
-        return Mark(float(passed), "several_labels" if several else None, label=only)
-    scores = [SCORERS[scorer](answer, expected) for expected in accepted]
-    if None in scores:
-        return NO_ANSWER
-    schema = attempt.variant.schema
-    if attempt.expected is ANY_JSON and not fits(unpacked(readable(attempt.reply)), schema):
-        return FAIL
-    return Mark(max((score or 0.0 for score in scores), default=0.0), label=label)
+    return PASS if fits(unpacked(readable(attempt.reply)), attempt.variant.schema) else FAIL
 
 
 def fields(attempt: Attempt) -> Mark:
-    reply, wanted = unpacked(attempt.answer), unpacked(attempt.expected)
+    """The share of the answer's leaves that the reply has right. Each is a check."""
+    reply, wanted = unpacked(attempt.answer), cell_value(attempt.expected)
+    checks = {}
+    for path, leaf in leaves(wanted):
+        checks[".".join(path)] = float(has_leaf(reply, path, leaf))
     if not isinstance(reply, dict) or reply.keys().isdisjoint(wanted):
-        return Mark(0.0, "no_answer", checks=dict.fromkeys(wanted, 0.0))
-    right = {k: float(k in reply and same_value(reply[k], wanted[k], fold)) for k in wanted}
-    return Mark(sum(right.values()) / len(right), checks=right)
+        return Mark(0.0, "no_answer", checks=checks)
+    return Mark(sum(checks.values()) / len(checks), checks=checks)
 
 
-def flipping(marking: Marking, numeric: bool, attempt: Attempt, passed: bool) -> Iterator[str]:
-    """The readings under which this reply would score the other way, the strictest first."""
-    scorer, labels, answer = marking.name, tuple(marking.labels or ()), attempt.answer
+def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each value of an object, at any depth, that holds no further keys. A list is one leaf."""
+    for key, inner in value.items():
+        if isinstance(inner, dict) and inner:
+            yield from leaves(inner, (*path, key))
+        else:
+            yield (*path, key), inner
 
-    def passes(answer: str, how: str = scorer) -> bool:
-        return compare_text(how, labels, replace(attempt, answer=answer.strip())).score == 1
 
-    # Each reading is named by what the user would do to get it.
-    if passed:
-        is_list = scorer == "json" and isinstance(items := unpacked(attempt.expected), list)
-        if is_list and not SCORERS["json"](answer or "", items):
-            # [["a", "b"]] accepts just that list, and is the way to say so.
-            given = unpacked(answer)
-            if not (isinstance(given, list) and any(same_value(given, item) for item in items)):
-                yield WHOLE_LIST
-    elif answer is None:
-        if attempt.reply.kind in SCORABLE and passes(readable(attempt.reply)):
-            yield "the whole reply, where nothing could be extracted"
-    elif scorer in ("exact", "loose", "json"):
-        accepted = map(as_text, accepted_answers(attempt.expected))
-        if scorer != "json" and not may_hold(answer, *accepted):
-            return  # No reading finds a word that is not there.
-        if "```" in answer and (fenced := re.search(FENCED, answer)) and passes(fenced[1]):
-            yield f"--extract '{FENCED}'"
-        if isinstance(fields := unpacked(answer), dict):
-            keys = (key for key, value in fields.items() if passes(as_text(value), "exact"))
-            yield from (f"--json-key {key}" for key in keys if len(key) < 40)
-        for how in ("loose", "number" if numeric else "contains") if scorer != "json" else ():
-            if how != scorer and passes(answer, how):
-                yield f"--score {how}"
-        in_prose = scorer == "json" and not isinstance(fields, dict | list) and "```" not in answer
-        if in_prose and passes(answer[answer.find("{") : answer.rfind("}") + 1]):
-            yield r"--extract '(?s)\{.*\}'"
+def has_leaf(value: Any, path: Path, leaf: Any) -> bool:
+    for key in path:
+        if not isinstance(value, dict) or key not in value:
+            return False
+        value = value[key]
+    return compare.same_json(value, leaf, compare.same_but_for_case)
+
+
+def mark_form(test: Callable[[str], bool], attempt: Attempt) -> Mark:
+    return PASS if attempt.answer and test(attempt.answer) else FAIL
+
+
+def form_test(name: str) -> Callable[[str], bool] | None:
+    """A test of a reply's form, which needs no expected answer."""
+    kind, _, argument = name.partition(":")
+    if name == "valid-json":
+        return lambda text: bool(compare.json_value(text, ANY_JSON))
+    if kind == "max-words":
+        if not re.fullmatch(r"[0-9]{1,9}", argument):
+            raise InputError(f"{name!r} needs a whole number, as in max-words:50")
+        return lambda text: word_count(text) <= int(argument)
+    if kind not in ("matches", "lacks"):
+        return None
+    fault = pattern_fault(argument) if argument else "needs a pattern"
+    if fault:
+        raise InputError(f"{name!r} {fault}; write it as in '{kind}:(?i)sorry'")
+    return lambda text: is_found(argument, text) == (kind == "matches")

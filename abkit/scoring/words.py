@@ -1,11 +1,13 @@
-"""Text as words, marks and numbers, and which of some labels it names."""
+"""Text as words, marks and numbers, in scripts with spaces and without."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
 
-from abkit.base.text import fold
+from abkit.base.text import fold, normalized
 
 # A hyphen after a letter or digit is no minus sign, and the 2 of H2O is no number.
 NUMBER = re.compile(
@@ -13,83 +15,119 @@ NUMBER = re.compile(
     r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<!\.)\.\d+)(?:\.\d+)*(?:/\d+|e[-+]?\d{1,3}(?!\d))?)",
     re.IGNORECASE,
 )
-UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+# Scripts that put no spaces between words, and about how many letters make a word in each.
+UNSPACED = {"CJK": 1, "HIRAGANA": 1, "KATAKANA": 1}
+UNSPACED |= dict.fromkeys(["THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN"], 4)
 # What a reader takes for the same character: curly quotes, dashes, and full-width letters.
 LOOKALIKES = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2212\u2013\u2010\u2011", "'''\"\"----")
 LOOKALIKES |= {0xFEE0 + code: code for code in range(0x21, 0x7F)}
-# As tokens, with the marks and small words that can stand between it and what it denies.
-NEGATION = r"""(?:not|never|\w+n ' t|non(?: -)?) (?:(?:[*"'`(\[]|an?|the|in) ){0,4}?"""
-DECORATION = set(".,;:!?'\"`*_()[]\u3002\u3001\u300c\u300d\u00ab\u00bb\u2026\u200b")
+SENTENCE_MARKS = set(".,;:!?\u3002\u3001\u0964\u2026\u200b")
+QUOTES_AND_EMPHASIS = set("'\"`*_\u300c\u300d\u00ab\u00bb\u201e")
+BRACKETS = set("()[]")
+
+
+@cache
+def script_of(character: str) -> str:
+    """The first word of its Unicode name, such as LATIN or THAI."""
+    name = unicodedata.name(character, "").removeprefix("HALFWIDTH ")
+    return re.split("[ -]", name)[0]
+
+
+def stands_alone(character: str) -> bool:
+    """Whether a word can start or end at this letter. Korean joins its particles to a word."""
+    return script_of(character) in UNSPACED or script_of(character) == "HANGUL"
 
 
 @cache
 def spaced(character: str) -> str:
-    """Punctuation, and each letter of a script that is written without spaces, stands alone."""
-    mark = unicodedata.category(character)[0] in "PS" and character != "_"
-    unspaced = any(word in UNSPACED for word in re.split("[ -]", unicodedata.name(character, "")))
-    return f" {character} " if mark or unspaced or character == "\u200b" else character
+    """The character, with spaces around it if it is a token by itself."""
+    is_mark = unicodedata.category(character)[0] in "PS" and character != "_"
+    if is_mark or stands_alone(character) or character == "\u200b":
+        return f" {character} "
+    return character
 
 
-@lru_cache(maxsize=256)  # One reply is often searched for many answers.
 def tokens(text: str) -> list[str]:
-    """Single letters keep their case. $4,300.00 is 4300, but 007 is not 7, nor 1.10 1.1."""
+    """The words, numbers and marks of a text, folded. A single letter keeps its case.
+
+    >>> tokens("A: $4,300.00, Agent 007")
+    ['A', ':', '$', '4300', ',', 'agent', '007']
+    """
     found = []
-    text = unicodedata.normalize("NFC", text).translate(LOOKALIKES)
+    text = normalized("NFC", text).translate(LOOKALIKES)
     for position, piece in enumerate(NUMBER.split(text)):
-        if position % 2:
+        is_number = position % 2 == 1
+        if is_number:
             found.append(re.sub(r"[^\w./+-]|(?<=\d)\.0+$", "", piece.lower()))
-        else:
-            words = (word.strip("_") or word for word in "".join(map(spaced, piece)).split())
-            found += [word if len(word) == 1 else fold(word) for word in words]
+            continue
+        for word in "".join(map(spaced, piece)).split():
+            word = word.strip("_") or word
+            found.append(word if len(word) == 1 else fold(word))
     return found
+
+
+def has_word(text: str) -> bool:
+    """Whether there is a letter or a digit in it."""
+    return any(map(str.isalnum, text))
 
 
 def bare(text: str) -> str:
-    """The text without what a reader passes over: case, width, quotes and sentence marks."""
-    return fold(" ".join(token for token in tokens(text) if token not in DECORATION)) or fold(text)
+    """The text without what a reader passes over: case, width, quotes and sentence marks.
 
-
-def may_hold(text: str, *answers: str) -> bool:
-    """A quick test that spares most long replies from being split up."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return any(not (a.isalpha() and a.isascii()) or a.lower() in folded for a in answers)
-
-
-@lru_cache(maxsize=256)
-def finder(labels: tuple[str, ...]) -> tuple[dict[str, str], dict[str, list[int]]]:
-    """Each label by its tokens, and by its first token the numbers of them, the most first."""
-    spelt = {spelling(tokens(label)): label for label in reversed(labels)}
-    sizes: dict[str, set[int]] = {}
-    for words in filter(None, map(tokens, labels)):
-        sizes.setdefault(words[0].casefold(), set()).add(len(words))
-    return spelt, {first: sorted(some, reverse=True) for first, some in sizes.items()}
-
-
-def spelling(words: list[str]) -> str:
-    return text if len(text := " ".join(words)) == 1 else text.casefold()
-
-
-def named(text: str, labels: tuple[str, ...]) -> set[str]:
-    """The labels in the text: the longest first, and a single letter only in its own case.
-
-    One that is negated is given with its "not", and so equals no answer.
+    Brackets go too, unless the text is nothing but marks, where they are what it says.
     """
-    (spelt, sizes), found, done = finder(labels), set(), 0
-    words = tokens(text) if may_hold(text, *sizes) else []
-    for at, word in enumerate(words):
-        for size in sizes.get(word.casefold(), ()) if at >= done else ():
-            if label := spelt.get(spelling(words[at : at + size])):
-                before = " ".join(["", *words[max(done, at - 7) : at], ""])
-                found.add(f"not {label}" if re.search(f"(?i) {NEGATION}$", before) else label)
-                done = at + size
-                break
-    return found
-
-
-@lru_cache(maxsize=64)
-def by_spelling(labels: tuple[str, ...], spelt: Callable[[str], str]) -> dict[str, str]:
-    return {spelt(label): label for label in reversed(labels)}
+    decoration = SENTENCE_MARKS | QUOTES_AND_EMPHASIS
+    if has_word(text):
+        decoration |= BRACKETS
+    kept = [token for token in tokens(text) if token not in decoration]
+    return fold(" ".join(kept)) or fold(text)
 
 
 def words_of(text: str) -> list[str]:
-    return [fold(token) for token in tokens(text) if any(map(str.isalnum, token))]
+    """The words and numbers of a text, folded."""
+    return [fold(token) for token in tokens(text) if has_word(token)]
+
+
+def word_count(text: str) -> int:
+    """What stands between spaces, where a script has them. Else its letters tell."""
+    count = 0
+    for piece in text.split():
+        scripts = Counter(map(script_of, piece))
+        words = sum(scripts[script] / letters for script, letters in UNSPACED.items())
+        count += max(1, math.ceil(words))
+    return count
+
+
+def has_every_word(text: str, answer: str) -> bool:
+    """Whether the text has the answer's words, in any order, whatever their case and accents."""
+    text, answer = without_accents(text), without_accents(answer)
+    wanted = words_of(answer)
+    if not wanted:
+        return bool(answer) and set(tokens(answer)) <= set(tokens(text))
+    # To split a long reply is slow, and most wrong ones lack a word outright.
+    if any(word.isalpha() and word not in text for word in wanted):
+        return False
+    return set(wanted) <= set(words_of(text))
+
+
+def without_accents(text: str) -> str:
+    text = fold(text).replace("_", " ")
+    return re.sub("[\u0300-\u036f]", "", normalized("NFKD", text))
+
+
+def any_phrase(phrases: Iterable[str], space: str = " ") -> str:
+    """A pattern for any of the phrases, as whole words where their script has spaces."""
+    patterns = []
+    for phrase in phrases:
+        pattern = space.join(map(re.escape, phrase.split()))
+        if needs_a_gap(phrase[0]):
+            # The first letter comes before the look behind it, which makes a search quick.
+            pattern = pattern[0] + r"(?<![^\W\d_].)" + pattern[1:]
+        if needs_a_gap(phrase[-1]):
+            pattern += r"(?![^\W\d_])"
+        patterns.append(pattern)
+    return "(?:" + "|".join(patterns) + ")"
+
+
+def needs_a_gap(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM" and not stands_alone(character)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from functools import partial
 
 from abkit.analysis.doubt import Doubt
 from abkit.analysis.recount import LUCKY
@@ -20,7 +19,7 @@ from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import PREFERENCE, Marking, RunSpec
 from abkit.scoring.outcome import Attempt, Mark, Part
-from abkit.scoring.scorers import compare_text
+from abkit.scoring.scorers import AnswerScorer
 
 # What is known of a variant, the most telling first. Only what sets it apart goes in its name.
 Traits = tuple[tuple[str, str], ...]
@@ -182,6 +181,6 @@ def stand_in(card: Scorecard, names: Sequence[str]) -> Part | None:
     sample = range(min(100, card.reached(*names)))
     made = [(a, o) for name in names for n in sample for a, o in card.attempts(name, n)]
     made = [(a, o) for a, o in made if o.score is not None and a.answer and a.expected is not None]
-    parts = (partial(compare_text, name, ()) for name in ("exact", "loose", "contains", "number"))
+    parts = (AnswerScorer(name) for name in ("exact", "loose", "contains", "number"))
     alike = (p for p in parts if made and mean([p(a).score == o.score for a, o in made]) >= 0.9)
     return next(alike, None)

@@ -244,7 +244,7 @@ def read_results(paths: Sequence[Path], options: Json) -> Run:
         files += in_folder(path, encoding) if path.is_dir() else [(path, peer_rows(path, encoding))]
     own = [name for _, found in files for name in score_names(found or [])]
     chosen = options.pop("score") if options.get("score") in own else None
-    rescore = any(name in options for name in ("score", "extract", "json_key"))
+    rescore = any(name in options for name in ("score", "extract", "json_key", "lists"))
     stems = [path.stem for path, _ in files]
     rows, bad, scorers, exported = list[Row](), Problems(), set[str](), Exported()
     for path, found in files:

@@ -22,7 +22,7 @@ from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
 from abkit.inputs.variants import slots_of
 from abkit.reports.result import Result
-from abkit.scoring.find import calls_as_text
+from abkit.scoring.thinking import calls_as_text
 
 FIGURES = ("latency", "input_tokens", "output_tokens", "cost")
 COLUMNS = ("order", "id", "variant", "repeat", "score", "status", "output", "error", *FIGURES)

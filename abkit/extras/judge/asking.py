@@ -19,9 +19,9 @@ from abkit.inputs.variants import Variant
 from abkit.running.dispatch import Call, Source
 from abkit.running.log import RunLog
 from abkit.running.spec import JUDGED, Trial, own_key
-from abkit.scoring.find import without_thinking
 from abkit.scoring.outcome import OTHERS, UNRATED, Attempt, Mark, outcome_of
 from abkit.scoring.pipeline import Scorer
+from abkit.scoring.thinking import without_thinking
 
 MOST_OBJECTS = 100  # A reply with more openings than this is not a verdict.
 # Logs know a judge by its wording, so a change makes them pay again.

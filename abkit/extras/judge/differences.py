@@ -10,8 +10,8 @@ from abkit.base.text import count, digest, fold, one_line
 from abkit.calls.model import NO_REPLY
 from abkit.reports.document import Blocks, Examples, Table, Text, told_apart
 from abkit.running.log import RunLog
-from abkit.scoring.find import calls_as_text, readable
 from abkit.scoring.outcome import Attempt
+from abkit.scoring.thinking import calls_as_text, readable
 
 FEW_REPLIES = 12  # So few different replies are labels.
 

@@ -27,7 +27,7 @@ from abkit.inputs.tables import read_rows
 from abkit.reports.result import check_target, replacing
 from abkit.running.log import Sample
 from abkit.running.rules import CallOptions, Rules
-from abkit.scoring.find import calls_as_text, without_thinking
+from abkit.scoring.thinking import calls_as_text, without_thinking
 
 CHOICES = {"1": 0, "2": 1, "t": None, "tie": None}
 

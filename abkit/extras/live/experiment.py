@@ -27,7 +27,7 @@ from abkit.inputs.cases import Case
 from abkit.inputs.variants import Prompts, checked_settings, load_variants, messages_for
 from abkit.running import logfile
 from abkit.running.rules import Rules
-from abkit.scoring.find import without_thinking
+from abkit.scoring.thinking import without_thinking
 
 
 @dataclass(frozen=True)
