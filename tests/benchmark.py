@@ -1,6 +1,6 @@
 """Speed and memory, each beside its baseline. The test command does not run this.
 
-python tests/benchmark.py [overhead help report tries scale slow live]
+python tests/benchmark.py [overhead help report tries scale long slow live]
 """
 
 import asyncio
@@ -172,6 +172,16 @@ def scale(plain, lean, tls):
             )
 
 
+def long_replies(plain, lean, tls):
+    """Scoring takes time in proportion to a reply's length, and no reply stays in memory."""
+    for size in (250_000, 1_000_000):
+        seconds, megabytes = measure(*run(f"{lean}/0/{size}/0", 20, True), "--log", f"long-{size}")
+        print(f"40 replies of {size:,} characters, run: {seconds:.1f} s, {megabytes:.0f} MB")
+        for scorer in ("answer", "contains", "f1"):
+            seconds, megabytes = measure(HARNESS, "report", f"long-{size}", "--score", scorer)
+            print(f"  report --score {scorer}: {seconds:.1f} s, {megabytes:.0f} MB")
+
+
 def slow(plain, lean, tls):
     one_slow, none_slow = (run(f"{lean}/50/3/{ms}", 500) for ms in (1500, 0))
     side_by_side("One 1.5 s reply among 50 ms replies, against none", one_slow, none_slow, 3)
@@ -195,7 +205,7 @@ def live(plain, lean, tls):
 
 def main(names):
     parts = {"overhead": overhead, "help": help_page, "report": reading, "tries": tries}
-    parts |= {"scale": scale, "slow": slow, "live": live}
+    parts |= {"scale": scale, "long": long_replies, "slow": slow, "live": live}
     make = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -keyout key.pem -out cert.pem"
     subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

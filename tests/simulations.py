@@ -105,6 +105,46 @@ def held_gain(rng, name, *setting):
     return name in c["hold_names"]
 
 
+def gain_in_one_form(rng, cases, shape):
+    """80% against 60% under the default scorer, where no reply is right in another form."""
+    rows = []
+    for n in range(cases):
+        answer, hard = shape(rng), rng.random()
+        for name, skill in (("a", 0.6), ("b", 0.8)):
+            said = answer
+            if rng.choice([hard, rng.random()]) >= skill:
+                while said == answer:
+                    said = shape(rng)
+            rows.append([n, name, said, answer])
+    return weighed(["id", "variant", "output", "expected"], rows)["comparisons"][0]
+
+
+def gain_among_sentences(rng, cases, share):
+    """The same gain, where this share of each prompt's replies come inside a sentence."""
+    rows = []
+    for n in range(cases):
+        answer, hard = f"town{n}", rng.random()
+        for name, skill in (("a", 0.6), ("b", 0.8)):
+            said = answer if rng.choice([hard, rng.random()]) < skill else f"village{n}"
+            rows.append([n, name, f"It is {said}." if rng.random() < share else said, answer])
+    return weighed(["id", "variant", "output", "expected"], rows)["comparisons"][0]
+
+
+SHAPES = {
+    "labels": lambda rng: rng.choice(["spam", "not spam", "unsure"]),
+    "numbers": lambda rng: str(rng.randrange(100)),
+    "JSON": lambda rng: json.dumps({"id": rng.randrange(9), "ok": rng.random() < 0.5}),
+    "orderings": lambda rng: " ".join(rng.sample(["ant", "bee", "cat", "dog", "eel", "fox"], 6)),
+}
+
+
+def held_by_the_net(rng, gain, *setting):
+    """Is a real win held because another reading of the replies would change it?"""
+    while (c := gain(rng, *setting))["verdict"] != "better":
+        pass
+    return "reading" in c["hold_names"]
+
+
 def harmful_switch(rng, cases, disagree, stop_early):
     """A cheaper variant that is worse by exactly the margin. Does it ship?"""
     shares = [disagree / 2 + 0.025, disagree / 2 - 0.025, 1 - disagree]
@@ -210,6 +250,12 @@ def main(runs=1000, only=""):
     for cases, shares in product((60, 200), ([1, 1], [1] * 10, [9, 1])):
         title = f"Real wins held by the swap: {cases} cases, labels as {shares}"
         simulations[title] = lambda rng, s=(cases, shares): held_gain(rng, "chance", *s)
+    for name, shape in SHAPES.items():
+        title = f"Real wins held by the net: 60 cases of {name}"
+        simulations[title] = lambda rng, s=shape: held_by_the_net(rng, gain_in_one_form, 60, s)
+    for setting in product((60, 200), (0.02, 0.1)):
+        title = f"Real wins held by the net: cases, share in a sentence = {setting}"
+        simulations[title] = lambda rng, s=setting: held_by_the_net(rng, gain_among_sentences, *s)
     for setting in product([300], (0.1, 0.3, 0.9), (0.4, 0.65), (None, 0.7)):
         title = "Rated differences: coverage, wins; cases, share, wins, judge = " + str(setting)
         simulations[title] = lambda rng, setting=setting: rated_differences(rng, *setting)
