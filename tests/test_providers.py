@@ -1,4 +1,4 @@
-"""What particular providers send and expect, and connections that are kept open."""
+"""What particular providers send and expect."""
 
 import json
 import os
@@ -68,7 +68,7 @@ class Faults(KitTest):
 
     def test_a_certificate_that_only_newer_pythons_reject(self):
         refusal = ssl.SSLCertVerificationError("Basic Constraints of CA cert not marked critical")
-        opening = mock.patch("abkit.calls.http.Wire.open", side_effect=refusal)
+        opening = mock.patch("http.client.HTTPConnection.connect", side_effect=refusal)
         with opening as exchange, self.assertRaisesRegex(CallError, "3.13.*reissue"):
             Client("m", self.server.url).generate("hi")
         exchange.assert_called_once()
@@ -152,31 +152,11 @@ class Connections(KitTest):
         super().setUp()
         self.server.protocol = "HTTP/1.1"
 
-    def test_each_worker_keeps_one_connection(self):
-        self.assertEqual(self.harness("--concurrency", 3).comparison["pairs"], 40)
-        self.assertLessEqual(self.server.connections, 3)
-
-    def test_a_server_that_closes_them_costs_no_error_and_no_retry(self):
-        self.server.hangs_up = True
-        ran = self.harness("--retries", 0, "--max-calls", 80)
-        self.assertEqual((ran.status, ran.comparison["pairs"], len(self.requests)), (0, 40, 80))
-
-    def test_only_an_unanswered_request_on_a_used_connection_is_sent_again(self):
-        def cut_short(out):
-            out.write(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{")
-
-        for faults, requests, errors in [
-            ({2: lambda out: None}, 4, 0),
-            ({1: lambda out: None}, 3, 1),
-            ({2: lambda out: None, 3: lambda out: None}, 4, 1),
-            ({2: cut_short}, 3, 1),
-        ]:
-            self.requests.clear()
-            self.server.respond = lambda request, faults=faults: faults.get(request.index, "yes")
-            ran = self.harness("--retries", 0, "--concurrency", 1, prompts=["{q}"], n=3)
-            self.assertEqual(
-                (len(self.requests), ran.json["variants"][0]["errors"]), (requests, errors)
-            )
+    def test_each_call_has_a_connection_and_is_sent_once(self):
+        self.server.respond = lambda request: (lambda out: None) if request.index == 2 else "yes"
+        ran = self.harness("--retries", 0, "--concurrency", 1, prompts=["{q}"], n=3)
+        self.assertEqual((len(self.requests), self.server.connections), (3, 3))
+        self.assertEqual(ran.json["variants"][0]["errors"], 1)
 
     def test_a_late_reply_is_never_taken_for_the_next(self):
         def respond(request):
@@ -197,4 +177,4 @@ class Connections(KitTest):
             self.harness("--base-url", target.url, "--concurrency", 1, n=2)
         self.assertEqual({r.path for r in self.requests}, {target.url + "/chat/completions"})
         self.assertEqual(self.requests[-1].headers["Proxy-Authorization"], "Basic bWU6cHc=")
-        self.assertEqual((self.server.connections, target.requests), (1, []))
+        self.assertEqual((self.server.connections, target.requests), (4, []))

@@ -29,7 +29,6 @@ class Models:
     def __init__(self, source: Any, defaults: Json, timeout: float | None = None) -> None:
         self.function: Callable[[str], Any] | None = None
         self.hosts: dict[str, Host] = {}
-        self.openers: dict[str, Any] = {}
         defaults = checked_settings(defaults)
         if isinstance(source, Client):
             inherited = with_defaults(Variant("", **defaults), source._models.defaults)
@@ -80,7 +79,7 @@ class Models:
         # What a server accepts can depend on these, so it is learnt for each set of them.
         kind = [url, variant.model, variant.reasoning_effort, variant.params, prefix]
         host = self.hosts.setdefault(digest([*kind, bool(variant.tools)]), Host(variant))
-        return ServerModel(variant, host, self.openers, self.timeout, prefix)
+        return ServerModel(variant, host, self.timeout, prefix)
 
 
 def ask_with_retries(model: Model, case: Case, retries: int, wait: Wait | None = None) -> Reply:

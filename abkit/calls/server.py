@@ -10,7 +10,7 @@ from abkit.base import VERSION
 from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.records import Json
-from abkit.calls.http import DROPPED, make_opener, proxy_variable
+from abkit.calls.http import DROPPED, make_opener, post, proxy_variable
 from abkit.calls.model import CallError, Host, Model, Reply
 from abkit.calls.request import call_url, fitted, public, request_body, secret_headers, secrets_of
 from abkit.calls.response import read_response
@@ -25,11 +25,10 @@ STRICT_RULES = range(78, 95)  # OpenSSL's codes for the rules of form that Pytho
 
 
 class ServerModel(Model):
-    def __init__(self, variant: Variant, host: Host, openers: Json, timeout: float, prefix: str):
+    def __init__(self, variant: Variant, host: Host, timeout: float, prefix: str):
         super().__init__(variant, host)
         self.url, self.secrets = call_url(variant), secrets_of(variant)
-        # Models at one URL share its connections.
-        self.opener = openers[self.url] = openers.get(self.url) or make_opener(self.url)
+        self.opener = make_opener(self.url)
         self.timeout, self.prefix, self.headers = timeout, prefix, HEADERS
 
     def check(self) -> None:
@@ -54,7 +53,7 @@ class ServerModel(Model):
     def send(self, body: Json) -> Reply:
         request = Request(str(self.url), ENCODER.encode(body).encode(), self.headers)
         try:
-            response = self.opener.open(request, timeout=self.timeout)
+            response = post(self.opener, request, self.timeout)
         except (OSError, http.client.HTTPException) as error:
             failure = self.network_failure(error)
         else:
