@@ -21,7 +21,7 @@ from unittest import mock
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
-NOW = {"Retry-After": "0"}  # A hint that lets a test retry without waiting.
+NOW = {"Retry-After-Ms": "1"}  # A hint that lets a test retry without waiting.
 PROMPTS = ("old {q}", "new {q}")
 
 needs_shared = unittest.skipUnless(SHARED.is_dir(), "needs the public data beside the checkout")

@@ -1,5 +1,6 @@
 """What particular providers send and expect."""
 
+import gzip
 import json
 import os
 import ssl
@@ -8,9 +9,47 @@ from unittest import mock
 from urllib.parse import quote
 
 from ab_client import CallError, Client
-from tests.support import KitTest, chat, error
+from abkit.calls.model import Response
+from abkit.calls.request import secret_headers
+from abkit.calls.response import read_response
+from abkit.inputs.variants import Variant
+from tests.support import SHARED, KitTest, chat, error, needs_shared
 
 KEY = "sk-very/secret+0123456789"
+INNER = json.dumps({"error": {"message": "no", "code": "context_length_exceeded"}})
+OVER_THE_CONTEXT = [
+    "prompt too long; exceeded max context length by 7 tokens",
+    "The decoder prompt (length 9000) is longer than the maximum model length of 4096.",
+    "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).",
+    "This model's maximum prompt length is 131072 but the request contains 200000 tokens.",
+    "Trying to keep the first 9000 tokens when context the overflows. However, the model is "
+    "loaded with context length of only 4096 tokens",
+    "Input is too long for requested model.",
+    "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193.",
+    "Please reduce the length of the messages or completion.",
+]
+
+
+def as_recorded(recording):
+    """What the kit reads in a recorded response, under the recording's own names."""
+    body = recording["body"]
+    response = Response(
+        recording["status"], {}, body if isinstance(body, str) else json.dumps(body)
+    )
+    try:
+        reply = read_response(response, None)
+    except CallError as failure:
+        return {"error": failure.kind}
+    calls = reply.tool_calls or []
+    return {
+        "text": reply.text,
+        "finish": reply.kind,
+        "prompt_tokens": reply.input_tokens,
+        "completion_tokens": reply.output_tokens,
+        "cached_tokens": reply.cached_tokens,
+        "cost": reply.cost,
+        "tool": [{"name": call.name, "arguments": json.loads(call.arguments)} for call in calls],
+    }
 
 
 class Faults(KitTest):
@@ -30,6 +69,14 @@ class Faults(KitTest):
             (error(403, "x", metadata={"reasons": ["r"], "flagged_input": "i"}), "filtered"),
             (error(403, "x", metadata={"patterns": ["p"]}), "filtered"),
             (error(400, "x", metadata={"error_type": "refusal"}), "filtered"),
+            (error(400, "Content Exists Risk"), "filtered"),
+            (error(400, "x", code="bio_policy"), "filtered"),
+            (error(400, "Sorry: max_tokens or model output limit was reached."), "cut_off"),
+            (error(400, "Provider returned error", metadata={"raw": INNER}), "too_long"),
+            (error(400, "Too many messages per minute exceeded the rate limit"), "error"),
+            (error(400, "The input string is too long", param="tools[0].name"), "error"),
+            (error(400, "context deadline exceeded"), "error"),
+            *((error(400, words), "too_long") for words in OVER_THE_CONTEXT),
             (error(400, "moderation service unavailable"), "error"),
             (error(400, "Cannot process: my prompt is too long, invalid api key"), "error"),
         ]:
@@ -42,6 +89,10 @@ class Faults(KitTest):
     def test_errors_that_stop_the_run_say_what_to_change(self):
         for answer, status, words in [
             (error(403, "Key limit exceeded (monthly limit)"), 3, "key's own spending cap"),
+            (error(402, "This requires more credits, or fewer max_tokens."), 3, "--max-tokens"),
+            (error(403, "Your team has used all available credits"), 3, "credit is spent"),
+            (error(404, "Provider returned error", metadata={"raw": "Gone away"}), 2, "Gone away"),
+            (lambda out: out.write(b"HTTP/1.0 200\r\n\r\n" + gzip.compress(b"{}")), 2, "gzip"),
             (error(403, "This model is not available in your region"), 2, "the key is fine"),
             (
                 error(400, "max_tokens is too large: 20000. This model supports at most 16384"),
@@ -55,6 +106,33 @@ class Faults(KitTest):
             ran = self.harness("--concurrency", 1, "--max-tokens", 20000)
             self.assertEqual((ran.status, len(self.requests)), (status, 1))
             self.assertIn(words, ran.err)
+
+    def test_a_wait_of_zero_is_no_hint(self):
+        for headers, wait in [
+            ({"retry-after-ms": "0", "retry-after": "1"}, 1),
+            ({"retry-after": "0"}, None),
+        ]:
+            with self.assertRaises(CallError) as caught:
+                read_response(Response(429, headers, "{}"), None)
+            self.assertEqual((caught.exception.kind, caught.exception.wait), ("transient", wait))
+
+    def test_a_word_in_a_message_drops_no_setting(self):
+        for answer in (
+            error(400, "Invalid schema for function 'get_temperature'"),
+            error(400, "'temperature' is not a valid type", param="tools[0].parameters"),
+        ):
+            self.server.respond = lambda request, answer=answer: answer
+            self.assertNotIn("refuses", self.harness("--concurrency", 1).err)
+            self.assertEqual({request.body.get("temperature") for request in self.requests}, {0})
+
+    @needs_shared
+    def test_recorded_replies_of_hosted_providers(self):
+        for line in (SHARED / "wire/hosted.jsonl").read_text("utf-8").splitlines():
+            recording = json.loads(line)
+            with self.subTest(recording["name"]):
+                got = as_recorded(recording)
+                for key, wanted in recording["want"].items():
+                    self.assertAlmostEqual(got[key], wanted, msg=key)
 
     def test_upstream_cost_counts_only_with_the_users_own_key(self):
         for own_key, cost in ((True, 0.75), (False, 0.25)):
@@ -75,6 +153,22 @@ class Faults(KitTest):
 
 
 class Requests(KitTest):
+    def test_a_url_that_ends_in_responses_means_that_api(self):
+        self.harness("--base-url", f"{self.server.url}/responses", n=1)
+        self.assertEqual(
+            (self.requests[0].path, "input" in self.requests[0].body), ("/v1/responses", True)
+        )
+
+    def test_only_azures_model_hosts_get_its_header(self):
+        os.environ["KEY"] = KEY
+        for host, header in [
+            ("vm.eastus.cloudapp.azure.com", "Authorization"),
+            ("mine.openai.azure.com", "api-key"),
+            ("mine.services.ai.azure.com", "api-key"),
+        ]:
+            variant = Variant("a", base_url=f"https://{host}/v1", api_key_env="KEY")
+            self.assertEqual(list(secret_headers(variant)), [header])
+
     def test_a_schema_is_strict_only_if_every_object_in_it_is(self):
         inner = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
         self.server.respond = lambda request: '{"a": [{"n": "one"}]}'

@@ -75,10 +75,18 @@ class CallError(Exception):
     """
 
     def __init__(
-        self, kind: str, cause: str, fix: str = "", wait: float | None = None, status: int = 0
+        self,
+        kind: str,
+        cause: str,
+        fix: str = "",
+        wait: float | None = None,
+        status: int = 0,
+        parameter: str = "",
     ) -> None:
         super().__init__(kind, fix)  # Not the cause: until it is redacted it may echo a key.
-        self.kind, self.cause, self.fix, self.wait, self.status = kind, cause, fix, wait, status
+        self.kind, self.cause, self.fix = kind, cause, fix
+        self.wait, self.status = wait, status
+        self.parameter = parameter  # The field of the request that the server blames.
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}" if self.fix else self.cause

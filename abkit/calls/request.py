@@ -21,6 +21,8 @@ FAMILIES = [
 OPENAI_URL = "https://api.openai.com/v1"
 OLLAMA_URL = "http://localhost:11434/v1"
 PATHS = {"chat": "/chat/completions", "responses": "/responses"}
+# Other hosts at Azure are people's own servers.
+AZURE_MODELS = re.compile(r"\.(openai|cognitiveservices|ai)\.azure\.(com|us|cn)$")
 TOOL_ROLES = ("tool", "function", None)
 RESPONSES_PARTS = ("input_text", "output_text", "input_image", "input_file")
 
@@ -51,7 +53,9 @@ def with_defaults(variant: Variant, defaults: Json) -> Variant:
     """A variant's own settings win. One with its own URL gets only the key that it names."""
     if variant.base_url:
         defaults = {key: value for key, value in defaults.items() if key not in ENDPOINT_SETTINGS}
-    settings: Json = {"api": "chat", **defaults, **variant.settings()}
+    settings: Json = defaults | variant.settings()
+    to_responses = re.search(r"/responses/*(\?|$)", settings.get("base_url", "").strip())
+    settings.setdefault("api", "responses" if to_responses else "chat")
     return replace(variant, **settings)
 
 
@@ -88,7 +92,7 @@ def secret_headers(variant: Variant) -> dict[str, str]:
         return extra
     key = read_secret(variant.api_key_env, "api_key_env", "[!-~]+")
     url = urlsplit(call_url(variant))
-    azure = "api-version=" in url.query or (url.hostname or "").endswith(".azure.com")
+    azure = "api-version=" in url.query or AZURE_MODELS.search(url.hostname or "")
     entra_token = key.startswith("eyJ")
     header = variant.api_key_header or ("api-key" if azure and not entra_token else "Authorization")
     if not re.fullmatch(r"[A-Za-z0-9-]+", header):

@@ -92,9 +92,9 @@ class ServerModel(Model):
         chosen, untried = self.variant.params or {}, body.keys() - self.host.accepted
 
         def refuses(setting: str, pattern: str) -> bool:
-            return setting in untried and re.search(pattern, error.cause, re.I | re.S) is not None
+            return setting in untried and blames(error, setting, pattern)
 
-        if refuses("temperature", "temperature"):
+        if refuses("temperature", r"\btemperature\b"):
             if self.variant.temperature is not None or "temperature" in chosen:
                 error.kind, error.fix = "settings", "leave the temperature unset for this model"
                 return
@@ -109,3 +109,12 @@ class ServerModel(Model):
         if setting not in self.host.refused:
             self.host.refused.add(setting)
             note(self.host.sentence(setting))
+
+
+def blames(error: CallError, setting: str, pattern: str) -> bool:
+    """By the parameter that the error names, or else by its words. A tool may have any name."""
+    if error.parameter and error.parameter != setting:
+        return False
+    if not error.parameter and re.search(r"(?i)\b(schema|function|tool)s?\b", error.cause):
+        return False
+    return re.search(pattern, error.cause, re.IGNORECASE | re.DOTALL) is not None

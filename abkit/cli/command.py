@@ -245,6 +245,9 @@ class Command:
                 return self.stopped(f"Stopped: cannot write ({error.strerror}); make room.", 3)
             case OSError():
                 return self.stopped(f"error: {error.filename}: {error.strerror}.", 2)
+            case MemoryError():
+                fix = "use fewer cases, or lower --concurrency"
+                return self.stopped(f"error: there is not enough memory; {fix}.", 2)
             case KeyboardInterrupt():
                 return self.stopped("Interrupted.", 130)
         raise error

@@ -29,10 +29,13 @@ QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 def read_text(path: File, encoding: str | None = None) -> str:
     try:
         with open(path, "rb") as file:
-            if os.path.getsize(path) > MAX_FILE_BYTES:
-                limit = MAX_FILE_BYTES // 2**20
-                raise InputError(f"{path} is over the limit of {limit} MB; use a sample of it")
-            text = file.read().decode(encoding or "utf-8").removeprefix("\ufeff")
+            data = bytearray()
+            while chunk := file.read(2**20):  # A pipe does not tell its size.
+                data += chunk
+                if max(len(data), os.path.getsize(path)) > MAX_FILE_BYTES:
+                    limit = MAX_FILE_BYTES // 2**20
+                    raise InputError(f"{path} is over the limit of {limit} MB; use a sample of it")
+        text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     except UnicodeDecodeError as error:

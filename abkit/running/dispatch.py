@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from abkit.base.console import Progress, note
+from abkit.base.errors import InputError
 from abkit.base.records import Record
 from abkit.base.text import digest, duration
 from abkit.calls.client import ask_with_retries
@@ -139,14 +140,23 @@ class Dispatcher:
         with self.changed:
             self.used = position
             if not self.started and self.wanted(self.spec.trial(position, self.active), 0)[1]:
-                self.started, self.opened, self.working = True, position, self.options.concurrency
-                for _ in range(self.working):  # Daemons, so that Ctrl-C need not wait for a reply.
-                    threading.Thread(target=self.work, daemon=True).start()
+                self.started, self.opened = True, position
+                self.start_workers()
             if self.spec.rules.adaptive:
                 self.changed.notify_all()
             while self.working and (position >= self.opened or position in self.unfinished):
                 self.changed.wait(0.05)
                 self.progress.show(self.made)
+
+    def start_workers(self) -> None:
+        for _ in range(self.options.concurrency):
+            try:  # Daemons, so that Ctrl-C need not wait for a reply.
+                threading.Thread(target=self.work, daemon=True).start()
+            except RuntimeError:
+                self.halted.set()
+                problem = f"this machine cannot start {self.options.concurrency} threads"
+                raise InputError(f"{problem}; lower --concurrency") from None
+            self.working += 1
 
     def close(self, wait: bool = False) -> None:
         """Start nothing more. Calls in flight are paid for, so wait for them if there is time."""
