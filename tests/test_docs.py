@@ -72,6 +72,8 @@ class Docs(KitTest):
         os.environ.update(LLM_ENDPOINT=self.server.url, LLM_MODEL="m")
         self.table([["question", "expected"], *([n, "neutral"] for n in range(20))])
         self.write("old.txt", "Label it.\n\nQuestion: {question}")
+        self.write("brief.txt", "Be brief.")
+        self.write("warm.txt", "Be warm.")
         self.write("new.txt", "Label this: {question}")
         printed = []  # The handout's output is on the teacher's page.
         for page in PAGES:

@@ -14,7 +14,7 @@ from abkit.analysis.scorecard import Names, Scorecard, known_mean, mean
 from abkit.base.records import Record, unpacked
 from abkit.base.text import as_text, listing
 from abkit.calls.model import PROMPT_FAULTS
-from abkit.inputs.templates import conversation
+from abkit.inputs.conversations import conversation
 from abkit.inputs.variants import fixed_text, slots_of, text_of
 from abkit.running.earlier import keys_of
 from abkit.running.log import RunLog

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 HIDDEN = "[hidden]"
@@ -10,6 +10,10 @@ TELLING = 16  # So many characters of a key are as secret as all of it.
 KEY_VARIABLES: set[str] = set()  # Those that the user has named as holding a key.
 # Any value in a URL's query may be a key, bar the one that Azure needs.
 QUERY_VALUE = re.compile(r"(?<=[?&])(?!api-version=)(?:[^&=]*=)?([^&]+)")
+KEY_NAME = re.compile(
+    r"(?i).*(api.?key|authorization|password|secret|(access|auth|api).?token)|key"
+)
+KEY_LOOK = re.compile(r"(?<![\w/.-])(?:(?:sk|gsk|xai|hf|pplx|csk|nvapi)[-_]|AIza|Bearer )\S{12}")
 
 
 def variable(name: str | None) -> str | None:
@@ -52,3 +56,15 @@ def redact(text: str, secrets: Iterable[str]) -> str:
 
 def public_url(url: str) -> str:
     return QUERY_VALUE.sub(lambda found: found[0].removesuffix(found[1]) + HIDDEN, url)
+
+
+def holds_a_key(value: object, name: str = "") -> bool:
+    """Whether a setting has a key in it, by its look, by its name or by the environment's."""
+    if isinstance(value, Mapping):
+        return any(holds_a_key(inner, str(key)) for key, inner in value.items())
+    if isinstance(value, list | tuple):
+        return any(holds_a_key(inner, name) for inner in value)
+    if not isinstance(value, str) or not value:
+        return False
+    is_known = any(len(secret) >= 20 and secret in value for secret in environment_secrets())
+    return is_known or bool(KEY_NAME.fullmatch(name) or KEY_LOOK.search(value))

@@ -25,7 +25,7 @@ from abkit.calls.request import FAMILIES, is_configured
 from abkit.cli.flags import Flags, Groups, Output, Parser, all_flags
 from abkit.cli.launch import DryRun
 from abkit.inputs.tables import read_toml
-from abkit.inputs.variants import Prompt, Prompts, located, make_variant
+from abkit.inputs.variants import WORDING, Prompt, Prompts, located, make_variant, read_wording
 from abkit.reports.result import Result, target_of, writer, written
 from abkit.running.log import RunLog
 from abkit.scoring.expected import NO_KEY
@@ -80,6 +80,8 @@ def beside(folder: Path, key: str, value: Any) -> Any:
         return [folder / str(item) for item in value] if many else folder / str(value)
     if not isinstance(value, str):
         return value
+    if key in WORDING:
+        return read_wording(value, key, folder)
     if key in ("score", "how") and not value.startswith(("matches:", "lacks:")):
         return re.sub(r"[^*+]+\.py(?=:\w)", lambda file: str(folder / file[0].strip()), value)
     return str(folder / value) if key in PATHS_OR_TEXT and os.path.isfile(folder / value) else value

@@ -41,7 +41,7 @@ def all_flags(groups: Groups) -> dict[str, Option]:
     return {name: declared for flags in groups.values() for name, declared in flags.items()}
 
 
-MODEL_FLAGS = flags_of(Variant, without="template system reasoning_effort replace_system")
+MODEL_FLAGS = flags_of(Variant, without="system reasoning_effort replace_system")
 PAIR = Option("", "compare the variants of all these logs, case by case", default=False)
 HARNESS_FLAGS = {
     "model": MODEL_FLAGS,
@@ -152,7 +152,11 @@ class Parser(argparse.ArgumentParser):
 def argument(declared: Option) -> Json:
     if not declared.takes:
         return {"action": "store_true", "help": declared.help}
-    default = f" ({declared.default})".replace(".0)", ")") if declared.default else ""
+    default = (
+        f" ({declared.default})".replace(".0)", ")")
+        if declared.default not in (None, (), 0, "{input}")
+        else ""
+    )
     how: Json = {"action": "append", "help": declared.help + default}
     if isinstance(declared.takes, tuple):
         return how | {"choices": declared.takes}

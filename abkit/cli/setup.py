@@ -16,7 +16,14 @@ from abkit.calls.client import Models
 from abkit.cli.command import Command
 from abkit.cli.flags import HARNESS_FLAGS, REPORT_FLAGS, Options, Parser, read_options
 from abkit.inputs.cases import CaseSource
-from abkit.inputs.variants import Prompts, Variant, checked_settings, confounds, load_variants
+from abkit.inputs.variants import (
+    Prompts,
+    Variant,
+    checked_settings,
+    confounds,
+    load_variants,
+    with_template,
+)
 from abkit.reports.result import Result
 from abkit.running import earlier, logfile
 from abkit.running.log import RunLog, first_header
@@ -32,7 +39,8 @@ from abkit.scoring.scorers import LABEL
 def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:
     """A run that has no cases yet, and what will answer for its variants."""
     models = Models(options.model, options.settings, options.calls.timeout)
-    variants, warnings = on_models(load_variants(prompts), options.calls.models), []
+    variants = with_template(load_variants(prompts), options.settings.get("template"))
+    variants, warnings = on_models(variants, options.calls.models), []
     variants = priced(variants, options.prices, models.defaults.get("model"))
     variants = list(map(models.complete, variants))
     if any(variant.code for variant in variants):

@@ -34,6 +34,7 @@ from abkit.base.secrets import environment_secrets, redact
 from abkit.base.text import as_text, digest, find_name, listing, one_line, plain_name
 from abkit.calls.model import MAX_REPLY_BYTES, CallError, Model, Reply, tool_calls
 from abkit.inputs.cases import Case
+from abkit.inputs.conversations import holds_media
 from abkit.inputs.variants import FUNCTION, Variant, messages_for
 from abkit.running.logfile import OPENING, decode
 from abkit.running.spec import own_key
@@ -278,6 +279,14 @@ class FunctionModel(Model):
         self.function = function
         if not judging and (lost := [key for key in SAMPLING if key in variant.settings()]):
             note(f"Warning: a function gets text alone; {variant.name} loses {', '.join(lost)}.")
+
+    def identity(self, case: Case) -> str:
+        if holds_media(messages_for(self.variant, case)):
+            problem = (
+                f"{case.place}: a function as the model gets text alone, not an image or a file"
+            )
+            raise InputError(f"{problem}; call a server, or make the function a variant")
+        return super().identity(case)
 
     def ask(self, case: Case) -> Reply:
         turns = messages_for(self.variant, case)

@@ -5,7 +5,7 @@ from typing import Any
 from abkit.base.errors import InputError
 from abkit.base.records import Json, dig
 from abkit.base.text import as_text
-from abkit.inputs.templates import Messages
+from abkit.inputs.conversations import Messages
 from abkit.inputs.variants import Variant
 
 

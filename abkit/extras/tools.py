@@ -15,7 +15,8 @@ from abkit.base.schemas import fits, schema_fault
 from abkit.base.text import as_text, fold, listing
 from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
-from abkit.inputs.templates import Messages
+from abkit.inputs.cells import cell_value
+from abkit.inputs.conversations import Messages
 from abkit.inputs.variants import Variant, read_json
 from abkit.scoring.compare import same_but_for_case, same_json
 from abkit.scoring.labels import validity
@@ -35,7 +36,9 @@ CALL_AS_TEXT = re.compile(r'<tool_call>|\[TOOL_CALLS\]|<function=|"(?:arguments|
 def tools_for(tools: str | list[Json], case: Case) -> list[Json]:
     if not isinstance(tools, str):
         return tools
-    return checked_tools(unpacked(case.need(tools, "give --tools a column or a file")), case.place)
+    return checked_tools(
+        cell_value(case.need(tools, "give --tools a column or a file")), case.place
+    )
 
 
 def checked_tools(given: Any, where: str) -> list[Json]:
@@ -184,7 +187,7 @@ def among(given: Any, accepted: Any) -> bool:
 
 def wanted_calls(expected: Any) -> list[Wanted] | None:
     """None if the expected answer has none of the shapes."""
-    calls, wanted = unpacked(expected), []
+    calls, wanted = cell_value(expected), []
     for call in calls if isinstance(calls, list) else [calls]:
         if isinstance(dig(call, "function"), dict) and "type" in call:
             call = call["function"]

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn, Problems
-from abkit.base.records import Json, compact, json_field, unpacked
+from abkit.base.records import Json, compact, json_field
 from abkit.base.text import as_text, caseless, digest, find_name, is_blank, listing, plain_name
+from abkit.inputs.cells import cell_value
 from abkit.inputs.tables import read_rows
 
 CaseSource = str | Path | Iterable[Mapping[str, Any]]
@@ -51,7 +52,7 @@ class Case:
         if column := find_name(self.fields, name):
             return self.fields[column]
         root = root_of(name)
-        whole = unpacked(self.fields[find_name(self.fields, root) or name])
+        whole = cell_value(self.fields[find_name(self.fields, root) or name])
         return json_field(whole, name[len(root) :].removeprefix("."))
 
     def get(self, column: str) -> Any:

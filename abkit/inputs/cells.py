@@ -23,6 +23,7 @@ def cell_value(cell: Any) -> Any:
     text = value.strip()
     if NUMPY_LIST.fullmatch(text):
         text = "[" + ", ".join(re.findall(QUOTED, text)) + "]"
+    text = re.sub(r"\}\r?\n \{", "}, {", text)  # NumPy puts none between objects either.
     if "'" not in text and not re.search("True|False|None", text):
         return cell
     try:

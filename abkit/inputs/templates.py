@@ -6,12 +6,18 @@ from functools import lru_cache
 from typing import Any
 
 from abkit.base.errors import InputError, MissingColumn
-from abkit.base.records import Json, dig, unpacked
+from abkit.base.records import Json, dig
 from abkit.base.text import as_text, find_name, listing
 from abkit.inputs.cases import Case, root_of
-
-Messages = list[Json]
-ITEMS = ("function_call", "function_call_output", "reasoning")  # The Responses API's, with no role.
+from abkit.inputs.cells import cell_value
+from abkit.inputs.conversations import (
+    Messages,
+    content_parts,
+    conversation,
+    holds_media,
+    role_of,
+    unanswered,
+)
 
 # Other tools' syntax: {% if x %}, {{#each x}}, {{ x | upper }}, {x!r}, {x:>10}, <%= x %>, %(x)s.
 FOREIGN = (
@@ -20,40 +26,33 @@ FOREIGN = (
     r"""|\{\w+(?:![rsa]|:.?[<>^]\d+|:,?\.\d+[sfg%]|\|\w+\([^{}\n]*)\}"""
 )
 # {name} or {{name}}. A backslash in front keeps the braces.
-SLOT = re.compile(rf"(\\?)(({FOREIGN})|\{{\{{[ ]*([^{{}}\n]+?)[ ]*\}}\}}|\{{([^{{}}\n]+)\}})")
+SLOT = re.compile(
+    rf"(?P<escape>\\?)(?P<whole>(?P<foreign>{FOREIGN})"
+    r"|\{\{[ ]*(?P<double>[^{}\n]+?)[ ]*\}\}|\{(?P<single>[^{}\n]+)\})"
+)
+
+
+def slot_name(slot: re.Match[str]) -> str | None:
+    """What stands in the braces, unless they are escaped or another tool's."""
+    return None if slot["escape"] else slot["double"] or slot["single"]
 
 
 @lru_cache(maxsize=256)
 def slots_in(template: str) -> tuple[str, ...]:
     """All that stands in braces, whether or not it turns out to be a column."""
-    texts = [as_text(t.get("content")) for t in conversation(template)] or [template]
-    found = (slot for text in texts for slot in SLOT.finditer(text))
-    return tuple(slot[4] or slot[5] for slot in found if not slot[1] and not slot[3])
+    texts = [as_text(turn.get("content")) for turn in conversation(template)] or [template]
+    names = (slot_name(slot) for text in texts for slot in SLOT.finditer(text))
+    return tuple(name for name in names if name)
 
 
 def looks_like_field(name: str) -> bool:
+    """Whether braces around this are meant as a field, and not as part of some JSON."""
     return name == name.strip() and name.replace(" ", "_").replace("-", "_").isidentifier()
 
 
 def column_for(name: str, fields: Json) -> str | None:
+    """The column that a field, or a path such as user.name, reads."""
     return find_name(fields, name) or find_name(fields, root_of(name))
-
-
-def conversation(value: Any) -> Messages:
-    """The chat messages that a value holds, as a list or as JSON text. Else none."""
-    if isinstance(value, str) and '"role"' not in value:
-        return []
-    value = unpacked(value)
-    while isinstance(value, dict | list) and len(value) == 1 and not dig(value, 0, "role"):
-        value = value.get("messages") if isinstance(value, dict) else value[0]
-    turns = list(value) if isinstance(value, list) else []
-    spoken = [isinstance(dig(turn, "role"), str) for turn in turns]
-    known = (said or dig(turn, "type") in ITEMS for said, turn in zip(spoken, turns, strict=True))
-    return turns if any(spoken) and all(known) else []
-
-
-def role_of(turn: Json) -> str:
-    return str(turn.get("role", "")).lower()
 
 
 def fill(template: str, case: Case, prompt: str) -> str:
@@ -61,19 +60,16 @@ def fill(template: str, case: Case, prompt: str) -> str:
     unknown = []
 
     def value(slot: re.Match[str]) -> str:
-        escaped, whole, foreign, name = slot[1], slot[2], slot[3], slot[4] or slot[5]
-        if foreign and not any(find_name(case.fields, word) for word in re.findall(r"\w+", whole)):
+        if not is_for_this_case(slot, case):
             return slot[0]
-        if foreign and not escaped:
+        if slot["escape"]:
+            return slot["whole"]
+        if slot["foreign"]:
             fix = "plain {fields} or a FILE.py:FUNCTION, or to send it as it is put a \\ in front"
-            problem = f"prompt {prompt}: {whole} is another tool's template syntax"
+            problem = f"prompt {prompt}: {slot[0]} is another tool's template syntax"
             raise MissingColumn(f"{problem}; use {fix}")
-        if not foreign and column_for(name, case.fields) is None and not looks_like_field(name):
-            return slot[0]
-        if escaped:
-            return whole
         try:
-            return as_text(case.find(name))
+            return as_text(case.find(slot["double"] or slot["single"]))
         except KeyError:
             unknown.append(slot[0])
             return ""
@@ -86,52 +82,87 @@ def fill(template: str, case: Case, prompt: str) -> str:
     return filled
 
 
+def is_for_this_case(slot: re.Match[str], case: Case) -> bool:
+    if slot["foreign"]:
+        return any(find_name(case.fields, word) for word in re.findall(r"\w+", slot[0]))
+    name = slot["double"] or slot["single"]
+    return looks_like_field(name) or column_for(name, case.fields) is not None
+
+
+def fill_text(template: str, case: Case, prompt: str) -> str:
+    """Fill a place where only text can stand."""
+    for name in slots_in(template):
+        if holds_media(case.get(name)):
+            problem = (
+                f"{case.place}: prompt {prompt} would send the image or file in {name} as text"
+            )
+            fix = "put it in the user's message, as a data URL or a list of content parts"
+            raise InputError(f"{problem}; {fix}")
+    return fill(template, case, prompt)
+
+
+def fill_content(template: str, case: Case, prompt: str) -> str | list[Json]:
+    """A user's message: text, or content parts if a field holds an image or a file."""
+    pieces: list[Json] = []
+    done = 0
+    for slot in SLOT.finditer(template):
+        name = slot_name(slot)
+        parts = content_parts(case.get(name)) if name else []
+        if parts:
+            pieces += text_part(fill_text(template[done : slot.start()], case, prompt)) + parts
+            done = slot.end()
+    rest = fill_text(template[done:], case, prompt)
+    return pieces + text_part(rest) if pieces else rest
+
+
+def text_part(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
 def fill_turns(template: str, case: Case, prompt: str) -> Messages:
     """The turns that follow the system message."""
-
-    def filled(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: filled(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(filled, value))
-        return fill(value, case, prompt) if isinstance(value, str) else value
-
     if turns := conversation(template):
-        return list(map(filled, turns))
+        return [fill_json(turn, case, prompt) for turn in turns]
     for name in slots_in(template):
-        if isinstance(value := case.get(name), str) and '"role"' not in value:
-            continue
+        value = cell_value(case.get(name))
         if turns := conversation(value):
             return wrapped(turns, template, find_name(case.fields, name) or name, case, prompt)
-        if isinstance(several := unpacked(value), list) and any(map(conversation, several)):
+        if isinstance(value, list) and any(map(conversation, value)):
             raise InputError(f"{case.place}: {name} holds several conversations; give each a case")
-    return [{"role": "user", "content": fill(template, case, prompt)}]
+    return [{"role": "user", "content": fill_content(template, case, prompt)}]
 
 
-def unanswered(turns: Messages) -> Messages:
-    """A closing assistant turn is the answer, and is never sent."""
-    turns = list(turns)
-    while turns and role_of(turns[-1]) == "assistant":
-        turns.pop()
-    return turns
+def fill_json(value: Any, case: Case, prompt: str, key: str = "") -> Any:
+    """Every text in a chat message. Its key says whether an image can stand there."""
+    if isinstance(value, dict):
+        return {name: fill_json(item, case, prompt, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [fill_json(item, case, prompt) for item in value]
+    if not isinstance(value, str):
+        return value
+    if key == "content":
+        return fill_content(value, case, prompt)
+    return fill_text(value, case, prompt) if key == "text" else fill(value, case, prompt)
 
 
 def wrapped(turns: Messages, template: str, column: str, case: Case, prompt: str) -> Messages:
     """The template wraps the last user turn."""
 
-    def wrap(text: Any) -> str:
-        return fill(template, replace(case, fields=case.fields | {column: text}), prompt)
+    def around(text: Any) -> Case:
+        return replace(case, fields=case.fields | {column: text})
 
-    if not (turns := unanswered(turns)):
+    turns = unanswered(turns)
+    if not turns:
         raise InputError(f"{case.place}: {column} has only the assistant's turns; add the user's")
-    at = max((n for n, turn in enumerate(turns) if role_of(turn) == "user"), default=-1)
-    content = turns[at].get("content")
+    last = max((n for n, turn in enumerate(turns) if role_of(turn) == "user"), default=-1)
+    content = turns[last].get("content")
     if not isinstance(content, list):
-        content = wrap(content or "")
+        content = fill_content(template, around(content or ""), prompt)
     elif texts := [n for n, part in enumerate(content) if isinstance(dig(part, "text"), str)]:
         content = list(content)
-        content[texts[-1]] = content[texts[-1]] | {"text": wrap(content[texts[-1]]["text"])}
-    elif wording := wrap(""):
+        part = content[texts[-1]]
+        content[texts[-1]] = part | {"text": fill_text(template, around(part["text"]), prompt)}
+    elif wording := fill_text(template, around(""), prompt):
         content = [{"type": "text", "text": wording}, *content]
-    turns[at] = turns[at] | {"content": content}
+    turns[last] = turns[last] | {"content": content}
     return turns

@@ -10,18 +10,25 @@ from typing import Any, cast
 
 from abkit.base.errors import InputError, MissingColumn, Problems, extra
 from abkit.base.options import named_values, option, options_of
-from abkit.base.records import Json, dig, parse_json, unpacked
+from abkit.base.records import Json, dig, parse_json
+from abkit.base.secrets import holds_a_key
 from abkit.base.text import as_text, find_name, listing, nearest, plain_name
 from abkit.inputs import templates
-from abkit.inputs.cases import Case
+from abkit.inputs.cases import Case, root_of
+from abkit.inputs.cells import cell_value
+from abkit.inputs.conversations import Messages, conversation, role_of, turn_fault
 from abkit.inputs.tables import read_text, read_toml
-from abkit.inputs.templates import Messages, conversation, fill, role_of, slots_in
+from abkit.inputs.templates import fill, fill_text, slots_in
 
 ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
 Price = Sequence[float] | None  # Of a million tokens in, and a million out.
 Headers = Mapping[str, str]  # Each header's name, and the variable that holds its value.
+WORDING = ("template", "system")
+FILE_NAME = re.compile(r"\S+\.[a-zA-Z]\w{0,7}|\S*[/\\]\S+|(\S+ ){1,2}\S+\.(txt|md|toml|json|j2)")
+MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
 SYSTEM_ROLES = ("system", "developer")
 FUNCTION = re.compile(r"(.+\.py):(\w+)")
+KEYLESS = ("model", "api_key_header", "params", "command", "version", "json_key")
 INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key", "replace_system")
 
 
@@ -30,7 +37,7 @@ class Variant:
     """A prompt with its settings, or the user's own code. None means that nobody chose a value."""
 
     name: str
-    template: str = option("TEXT", "the user message", default="{input}")
+    template: str = option("TEXT", "the user message for prompts with no field", default="{input}")
     system: str | None = option("TEXT", "the system message")
     model: str | None = option("NAME", "the model; else LLM_MODEL, MC_MODEL or OPENAI_MODEL")
     base_url: str | None = option("URL", "else LLM_ENDPOINT, MC_BASE_URL or OPENAI_BASE_URL")
@@ -101,7 +108,7 @@ def messages_for(variant: Variant, case: Case) -> Messages:
         turns = [turn for turn in turns if role_of(turn) not in SYSTEM_ROLES]
         if not turns:
             raise InputError(f"{case.place}: the conversation has no turn of the user's; add one")
-    return [{"role": "system", "content": fill(variant.system, case, variant.name)}, *turns]
+    return [{"role": "system", "content": fill_text(variant.system, case, variant.name)}, *turns]
 
 
 def columns_used(variants: Iterable[Variant], case: Case) -> list[str]:
@@ -118,6 +125,11 @@ def checked_settings(given: Mapping[str, Any], where: str = "", folder: Path = P
         try:
             if key not in SETTINGS:
                 raise InputError(f"{where}unknown setting {key!r}; {nearest(key, SETTINGS)}")
+            if key in KEYLESS and holds_a_key(value):
+                fix = "put it in an environment variable, and name that with api_key_env or header"
+                raise InputError(f"{where}{key} seems to hold a key, which would be logged; {fix}")
+            if key == "api_key_header" and re.search(r"\d.*\d|^sk-|.{40}", str(value)):
+                raise InputError(f"{where}{key} takes a header's name, such as api-key, not a key")
             if declared := options_of(Variant).get(key):
                 declared.check(where + key, value)
             settings[key] = READERS[key](value, where + key, folder) if key in READERS else value
@@ -125,6 +137,22 @@ def checked_settings(given: Mapping[str, Any], where: str = "", folder: Path = P
             bad.add(error)
     bad.raise_any()
     return settings
+
+
+def read_wording(value: Any, name: str, folder: Path) -> str:
+    """A system message or a template: the text itself, or the name of a file that holds it."""
+    if isinstance(value, str) and not os.path.isfile(folder / value):
+        if looks_like_a_file(value):
+            raise InputError(f"{name} names {value!r}, and there is no such file; check the path")
+        return value
+    text = wording_in(folder / value)
+    if name.endswith("system") and conversation(text):
+        raise InputError(f"{folder / value} is a list of messages; give it as the template")
+    return text
+
+
+def looks_like_a_file(text: str) -> bool:
+    return len(text) < 300 and "{" not in text and FILE_NAME.fullmatch(text.strip()) is not None
 
 
 def read_price(value: Any, name: str, folder: Path) -> list[float]:
@@ -172,6 +200,8 @@ def read_command(value: Any, name: str, folder: Path) -> list[str]:
 
 
 READERS: dict[str, Callable[[Any, str, Path], Any]] = {
+    "template": read_wording,
+    "system": read_wording,
     "price": read_price,
     "schema": read_table,
     "params": read_table,
@@ -213,13 +243,45 @@ def load_variants(prompts: Prompts) -> list[Variant]:
 
 
 def located(prompt: str, folder: Path = Path()) -> str | Path:
-    """A prompt as it is typed is a file, unless it has a field in it."""
+    """A prompt as it is typed is a file, unless it has a field in it or is a sentence."""
     if os.path.exists(folder / prompt) or FUNCTION.fullmatch(prompt):
         return folder / prompt
-    if not templates.SLOT.search(prompt):
+    is_sentence = " " in prompt.strip() or not prompt.isascii()
+    if not templates.SLOT.search(prompt) and (looks_like_a_file(prompt) or not is_sentence):
         fix = "check the path, put quotes around any name with spaces, or if that is the prompt"
         raise InputError(f"no prompt file {prompt[:200]!r}; {fix} itself, put a {{field}} in it")
     return prompt
+
+
+def with_template(variants: list[Variant], template: str | None) -> list[Variant]:
+    """Under --template, a prompt that has no field is a system prompt."""
+    if template is None:
+        return variants
+    template = read_wording(template, "--template", Path())
+    if all(v.code or (has_a_field(v.template) and not is_system_only(v)) for v in variants):
+        raise InputError("every prompt has a field, so none would use --template; drop one of them")
+    return [under_template(variant, template) for variant in variants]
+
+
+def under_template(variant: Variant, template: str) -> Variant:
+    if is_system_only(variant):
+        return replace(variant, template=template)
+    if variant.code or has_a_field(variant.template):
+        return variant
+    if turns := conversation(variant.template):
+        return replace(variant, template=as_text([*turns, {"role": "user", "content": template}]))
+    if variant.system:
+        problem = f"prompt {variant.name} has a system message, and a template with no field"
+        raise InputError(f"{problem}; remove one of them")
+    return replace(variant, system=variant.template, template=template)
+
+
+def is_system_only(variant: Variant) -> bool:
+    return bool(variant.system) and variant.template == Variant.template
+
+
+def has_a_field(template: str) -> bool:
+    return any(templates.looks_like_field(root_of(name)) for name in slots_in(template))
 
 
 def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
@@ -242,32 +304,63 @@ def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
 
 
 def read_prompt_file(path: Path) -> Json:
+    if path.suffix.lower() != ".toml":
+        return {"template": wording_in(path)}
+    settings = read_toml(path)
+    if not {*WORDING, "command", "function"} & set(map(plain_name, settings)):
+        raise InputError(f'{path}: no template; add a line such as template = "Label {{text}}"')
+    return settings
+
+
+def wording_in(path: Path) -> str:
+    """The text of a file, unless it is something else that would be sent as text by mistake."""
     if path.suffix.lower() == ".py":
         raise InputError(f"{path} is a program; name its function, as in {path}:answer")
     # An editor's line ends, and its newline at the end of the file, are not wording.
     text = re.sub(r"\r\n?", "\n", read_text(path)).rstrip("\n")
     if not text.strip():
         raise InputError(f"{path} is empty; write the prompt in it, and save it")
-    if path.suffix.lower() == ".toml":
-        settings = read_toml(path)
-        if not {"template", "system", "command", "function"} & set(map(plain_name, settings)):
-            raise InputError(f'{path}: no template; add a line such as template = "Label {{text}}"')
-        return settings
     if re.match(r"""\s*(\[\s*\{\s*["']role\b|- role:|\{\\rtf)""", text) and not conversation(text):
         raise InputError(f"{path} is neither plain text nor a valid JSON list of messages")
-    return {"template": text}
+    if looks_like_settings(text):
+        fix = "give it as the prompt, with a name that ends in .toml"
+        raise InputError(f"{path} holds a prompt's settings in TOML, not just its text; {fix}")
+    return text
+
+
+def looks_like_settings(text: str) -> bool:
+    opens_with_a_setting = re.match(r"(?:\s*#.*\n)*\s*[\w.-]+ *=", text)
+    names_a_prompt = re.search(r"""(?im)^ *(template|system|command|function) *= *["'\[]""", text)
+    return bool(opens_with_a_setting and names_a_prompt)
 
 
 def check_fills(variant: Variant, case: Case) -> None:
     """Whatever is wrong between a prompt and a case, before a call is paid for."""
     if variant.code:
         return
-    messages_for(variant, case)
-    if not columns_used([variant], case):  # It would ask the same thing for every case.
+    turns = messages_for(variant, case)
+    used = columns_used([variant], case)
+    if not used:  # It would ask the same thing for every case.
         choices = listing(f"{{{name}}}" for name in case.without(["id", "expected"]))
-        raise MissingColumn(f"prompt {variant.name} uses no column; add one of {choices}")
+        fix = f"add one of {choices}, or if it is a system prompt, give the message as --template"
+        raise MissingColumn(f"prompt {variant.name} uses no column; {fix}")
+    fault = next(filter(None, map(turn_fault, turns)), None) or media_left_out(turns, case, used)
+    if fault:
+        raise InputError(f"{case.place}: the conversation {fault}")
     if variant.tools:
         extra("tools", "--tools").tools_for(variant.tools, case)
+
+
+def media_left_out(turns: Messages, case: Case, used: list[str]) -> str | None:
+    """A fine-tuning file has <image> in a turn, and the image itself in another column."""
+    for name in MEDIA_COLUMNS:
+        column = find_name(case.fields, name)
+        if not column or column in used or not cell_value(case.fields[column]):
+            continue
+        if mark := re.search(r"<\|?(image|video|audio)[\w ]{0,5}\|?>", as_text(turns)):
+            fix = "write it in the turn as a content part, such as image_url"
+            return f"has {mark[0]}, and the column {column} would not be sent; {fix}"
+    return None
 
 
 def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:
@@ -287,13 +380,17 @@ def prompt_slips(v: Variant, cases: list[Case], expected: str) -> Iterator[str]:
     for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", templates.SLOT.sub("", text_of(v))):
         if column := find_name(cases[0].fields, stray[1] or stray[2]):
             yield f"Prompt {v.name} sends {stray[0]} as it is; to fill it, write {{{column}}}."
-    for name, whole in ((name, unpacked(cases[0].get(name))) for name in slots_of(v)):
+    for name, whole in ((name, cell_value(cases[0].get(name))) for name in slots_of(v)):
         if isinstance(whole, dict) and len(whole) > 1 and conversation(whole.get("messages")):
             yield f"Prompt {v.name} sends {name} as JSON; as chat, write {{{name}.messages}}."
     turns = (turn for case in cases[:200] for turn in messages_for(v, case)[1:])
     if v.system and v.replace_system is None and any(role_of(t) in SYSTEM_ROLES for t in turns):
         fix = "to replace that, set replace_system = true in its file"
         yield f"Prompt {v.name} sends its system message and then the case's own; {fix}."
+    is_chat = any(conversation(cases[0].get(name)) for name in slots_of(v))
+    if is_chat and cases[0].get("system") and not v.system and not find_name(slots_of(v), "system"):
+        fix = 'if it should, set system = "{system}"'
+        yield f"Prompt {v.name} does not send the column system; {fix}."
     yield from extra("tools", "--tools").name_warnings(v, cases) if v.tools else ()
     parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", v.template)]
     if len(parts) > 1 and len(set(parts)) == 1:  # As some tools keep several in one file.

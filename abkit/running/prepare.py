@@ -11,7 +11,8 @@ from abkit.base.text import as_text, caseless, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
 from abkit.inputs.cases import Case, CaseSource, Check, content_id, load_cases, root_of, unit_of
-from abkit.inputs.templates import conversation, looks_like_field, unanswered
+from abkit.inputs.conversations import conversation, unanswered
+from abkit.inputs.templates import looks_like_field
 from abkit.inputs.variants import check_fills, columns_used, prompt_slips, slots_of, with_own_answer
 from abkit.running.dispatch import Call, Source
 from abkit.running.log import RunLog

@@ -17,6 +17,8 @@ from abkit.calls.request import is_configured, public
 from abkit.cli.flags import Options
 from abkit.cli.setup import respecified
 from abkit.extras.judge.asking import judge_variant
+from abkit.inputs.cases import Case
+from abkit.inputs.conversations import holds_media
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import checked_settings, columns_used
 from abkit.running import logfile
@@ -65,6 +67,8 @@ def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     if sees is None and pairwise:
         sees = task_columns(spec)
 
+    check_no_media(spec.cases, sees)
+
     asked = {key.removeprefix("judge_"): v for key, v in vars(options).items() if "judge_" in key}
     del asked["sees"]
     if not isinstance(asked["model"], str | None):  # From Python: a client or a function.
@@ -76,6 +80,16 @@ def with_judge(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
     marking = replace(marking, judge_model=models.connect(judge, prefix="--judge-"))
     mark = digest([unpriced.settings(), guide])
     return replace(spec, scoring=replace(marking, judge=mark, judge_variant=public(judge)))
+
+
+def check_no_media(cases: list[Case], sees: list[str] | None) -> None:
+    """The judge is sent text alone."""
+    for case in cases:
+        for column in case.fields if sees is None else sees:
+            if holds_media(case.get(column)):
+                problem = f"{case.place}: the judge would get the image or file in {column} as text"
+                fix = "name other columns with --judge-sees, or use --score people"
+                raise InputError(f"{problem}; {fix}")
 
 
 def task_columns(spec: RunSpec) -> list[str]:

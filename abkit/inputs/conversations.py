@@ -1,0 +1,130 @@
+"""Conversations and content parts, in the shapes in which data sets keep them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from abkit.base.records import Json, children, dig
+from abkit.base.text import as_text
+from abkit.inputs.cells import cell_value
+
+Messages = list[Json]
+ITEMS = ("function_call", "function_call_output", "reasoning")  # The Responses API's, with no role.
+WRAPPERS = ("messages", "conversations", "conversation", "contents")
+ROLE_KEYS = ("role", "from", "speaker", "sender", "type")
+TEXT_KEYS = ("content", "value", "text", "message", "parts")
+ROLES = {
+    "system": "system",
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["assistant", "gpt", "chatgpt", "ai", "bot", "model"], "assistant"),
+}
+MEDIA_PARTS = ("image_url", "input_image", "input_audio", "file", "input_file")
+MEDIA_PARTS_OF_OTHER_APIS = ("image", "audio", "video", "document")
+PART_TYPES = ("text", "input_text", *MEDIA_PARTS, *MEDIA_PARTS_OF_OTHER_APIS)
+IMAGE_URL = re.compile(r"data:image/[\w.+-]+;base64,[\w+/=\s-]+")
+# A data URL, or the start of a PNG, JPEG, GIF, WebP or PDF file in base64.
+ENCODED_FILE = re.compile(r"data:[\w/.+-]+;base64,|(?:iVBORw0KG|/9j/4|R0lGOD|UklGR|JVBERi0)\S{20}")
+
+
+def conversation(value: Any) -> Messages:
+    """The chat messages that a value holds, as a list or as its text in a cell. Else none."""
+    value = cell_value(value)
+    while isinstance(value, dict | list) and len(value) == 1 and not is_turn(dig(value, 0)):
+        if isinstance(value, dict) and min(value) not in WRAPPERS:
+            return []
+        value = next(children(value))
+    turns = [as_turn(turn) for turn in value] if isinstance(value, list) else []
+    if not any(map(has_role, turns)):
+        return []
+    # A turn of ShareGPT's that has no twin here stays as it is, so that it can be refused.
+    known = (has_role(turn) or dig(turn, "type") in ITEMS or dig(turn, "from") for turn in turns)
+    return turns if all(known) else []
+
+
+def has_role(turn: Any) -> bool:
+    return isinstance(dig(turn, "role"), str)
+
+
+def is_turn(value: Any) -> bool:
+    return has_role(as_turn(value))
+
+
+def role_of(turn: Json) -> str:
+    """In lower case, and empty for an item of the Responses API."""
+    return str(turn.get("role", "")).lower()
+
+
+def as_turn(turn: Any) -> Any:
+    """ShareGPT's, Gemini's or LangChain's turn as a chat message. Anything else stays as it is."""
+    if isinstance(turn, list) and len(turn) == 2 and isinstance(turn[1], str):
+        turn = {"speaker": turn[0], "text": turn[1]}
+    if not isinstance(turn, dict):
+        return turn
+    role_key = next((key for key in ROLE_KEYS if key in turn), "")
+    speaker = str(turn.get(role_key)).lower()
+    if speaker not in ROLES:
+        return turn
+    fields = turn["data"] if isinstance(turn.get("data"), dict) else turn
+    text_key = next((key for key in TEXT_KEYS if key in fields), None)
+    if role_key == "role" and text_key in ("content", None):
+        return turn if ROLES[speaker] == speaker else turn | {"role": ROLES[speaker]}
+    if text_key is None:
+        return turn
+    content = fields[text_key]
+    if text_key == "parts" and all(isinstance(dig(p, "text"), str) for p in children(content)):
+        content = "".join(part["text"] for part in children(content))
+    return {"role": ROLES[speaker], "content": content}
+
+
+def unanswered(turns: Messages) -> Messages:
+    """A closing assistant turn is the answer, and is never sent."""
+    turns = list(turns)
+    while turns and role_of(turns[-1]) == "assistant":
+        turns.pop()
+    return turns
+
+
+def content_parts(value: Any) -> list[Json]:
+    """The parts that a field holds, if an image or a file is among them. Else none."""
+    if isinstance(value, str) and IMAGE_URL.fullmatch(value):
+        return [{"type": "image_url", "image_url": {"url": value}}]
+    value = cell_value(value)
+    parts = value if isinstance(value, list) else [value]
+    if all(dig(part, "type") in PART_TYPES for part in parts) and any(map(is_media, parts)):
+        return list(parts)
+    return []
+
+
+def is_media(part: Any) -> bool:
+    """A record that merely has "type": "file" is data. A part has its content under a known key."""
+    keys = {*MEDIA_PARTS, "image", "source", "file_id", "file_data"}
+    return dig(part, "type") not in ("text", "input_text") and not keys.isdisjoint(part)
+
+
+def holds_media(value: Any) -> bool:
+    """Whether there is an image or a file in it, which would be nonsense as text."""
+    for inner in everything_in(cell_value(value)):
+        if isinstance(inner, str) and ENCODED_FILE.match(inner):
+            return True
+        if isinstance(inner, dict) and inner.get("type") in PART_TYPES and is_media(inner):
+            return True
+    return False
+
+
+def everything_in(value: Any) -> Iterator[Any]:
+    yield value
+    for child in children(value):
+        yield from everything_in(child)
+
+
+def turn_fault(turn: Json) -> str | None:
+    """Why a server would not get all of this turn, if it would not."""
+    form = '{"type": "image_url", "image_url": {"url": "data:..."}}'
+    if "role" not in turn and "from" in turn:
+        return f"has a turn from {as_text(turn['from'])!r:.30}; write it as a chat message"
+    if any(turn.get(key) for key in ("images", "image", "audios", "videos")):
+        return f"has an image beside a turn's content; put it in the content, as {form}"
+    for part in children(turn.get("content")):
+        if isinstance(part, dict) and part.get("type") in (None, *MEDIA_PARTS_OF_OTHER_APIS):
+            return f"has a content part in another API's form; write an image as {form}"
+    return None
