@@ -146,3 +146,34 @@ class OwnCode(KitTest):
             with contextlib.redirect_stderr(io.StringIO()):
                 result = compare([{"q": "1", "expected": "S0"}], {"app": answer}, log="log")
             self.assertEqual(result.to_dict()["calls"]["made"], due)
+
+    def answered(self, function):
+        with contextlib.redirect_stderr(io.StringIO()):
+            result = compare([{"q": "1", "expected": "a"}], {"app": function}, log="log")
+        return result.cases()[0]["replies"]["app"][0]["text"]
+
+    def test_an_edit_anywhere_in_the_file_calls_again(self):
+        program = (
+            "SETTINGS = {{'word': '{}'}}\n"
+            "def helper(): return '{}' + SETTINGS['word']\n"
+            "class Bot:\n    def say(self): return helper()\n"
+            "def answer(case): return Bot().say()\n"
+        )
+        for word, start in [("a", "b"), ("x", "b"), ("x", "y")]:
+            answer = runpy.run_path(self.write("app.py", program.format(word, start)))["answer"]
+            self.assertEqual(self.answered(answer), start + word)
+
+    def test_other_settings_for_the_same_code_call_again(self):
+        class Bot:
+            def __init__(self, word):
+                self.word = word
+
+            def __call__(self, case):
+                return self.word
+
+        def enclosing(word):
+            settings = {"word": word}
+            return lambda case: settings["word"]
+
+        for make in (Bot, enclosing):
+            self.assertEqual([self.answered(make(word)) for word in "ab"], ["a", "b"])

@@ -123,6 +123,8 @@ class Released(KitTest):
         )
         for line in Path("printed.jsonl").read_text().splitlines():
             script, arguments, printed = json.loads(line).values()
+            if "app.py:listed" in arguments:  # Resuming calls the user's own code again.
+                printed = {"comparisons": printed["comparisons"]}
             with self.subTest(arguments):
                 self.assert_still(
                     printed, self.cli(script, *arguments, "--format", "json").json, ""

@@ -3,12 +3,12 @@
 import json
 import os
 import random
-import shutil
+import sys
 from pathlib import Path
 from unittest import mock
 
 from paired_harness import compare
-from tests.support import PROMPTS, ROOT, chat
+from tests.support import PROMPTS, chat
 from tests.test_holds import HoldTest
 from tests.test_mangled import mangled
 from tests.test_peers import promptfoo
@@ -326,16 +326,10 @@ class Gates(SetUpTest):
             ran = self.finish(self.spawn("paired_harness", *arguments, "--fail-if", "no-ship"))
             self.assertEqual(ran.status, status, ran.err)
 
-    def test_replies_with_no_digest_are_said_to_be_reused(self):
-        shutil.copytree(ROOT / "tests/samples/format-1-565a0f8", ".", dirs_exist_ok=True)
-        old = self.harness(
-            "--log", "code.jsonl", cases="reviews.csv", prompts=["app.py:gloomy", "app.py:listed"]
-        )
-        self.write("c.toml", 'command = ["echo", "yes"]')
+    def test_a_commands_replies_are_said_to_be_reused(self):
+        self.write("c.toml", f"command = {json.dumps([sys.executable, '-V'])}")
         first, again = (self.harness("--log", "log", prompts=["c.toml"], n=2) for _ in "12")
-        self.assertEqual(
-            [("raise version" in r.err) for r in (old, first, again)], [True, False, True]
-        )
+        self.assertEqual([("raise version" in ran.err) for ran in (first, again)], [False, True])
 
     def test_a_function_from_python_is_known_by_its_source(self):
         one, two = lambda case: 1 and "1", lambda case: 1 and "2"

@@ -45,7 +45,7 @@ def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tupl
     variants = list(map(models.complete, variants))
     if any(variant.code for variant in variants):
         logs = [options.calls.log or "", *options.calls.reused]
-        variants, warnings = extra("code", "your own code").resumed(variants, logs)
+        warnings = extra("code", "your own code").unseen_edits(variants, logs)
     shared = options.settings.get("price")
     if shared and len({variant.model for variant in variants if variant.price == shared}) > 1:
         warnings.append("Several models have one price; give each its own: --price MODEL=IN,OUT.")

@@ -23,7 +23,7 @@ PARTS = {
     "judge.use": "judge.asking:judge_use",
     "tools": "tools",
     # What the user named to a thing.
-    "code": "code",
+    "code": "code.running",
     "reword": "reword",
     "responses": "responses",
     "imports.results": "imports.peers:read_results",

@@ -1,38 +1,31 @@
 """The user's own code, loaded, fingerprinted and run: as a variant, a model or a scorer."""
 
-import ast
 import atexit
 import copy
-import dis
-import hashlib
 import inspect
 import json
 import os
-import re
 import runpy
 import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from contextlib import chdir, suppress
 from dataclasses import replace
-from functools import partial
-from itertools import accumulate, product
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, cast
 
-from abkit.base.console import HOME, note
+from abkit.base.console import note
 from abkit.base.errors import InputError
 from abkit.base.records import Json, amount, as_json, children, dig, unpacked
 from abkit.base.secrets import environment_secrets, redact
 from abkit.base.text import as_text, digest, find_name, listing, one_line, plain_name
 from abkit.calls.model import MAX_REPLY_BYTES, CallError, Model, Reply, tool_calls
+from abkit.extras.code.fingerprint import import_roots, is_users, of_function, of_words
 from abkit.inputs.cases import Case
 from abkit.inputs.conversations import holds_media
 from abkit.inputs.variants import FUNCTION, Variant, messages_for
@@ -48,163 +41,19 @@ STARTING = threading.Lock()  # Held for good at exit, so that no worker starts o
 Function = Callable[[str, Json], Any]
 
 
-class Fingerprint(str):
-    """`older` are those by which earlier releases knew the same code, without its imports."""
-
-    older: Sequence[str] = ()
-    whole = True  # It covers all of the user's code that makes the reply.
-
-
-def fingerprint(parts: Any, modules: Iterable[Path] | None, older: Iterable[Any]) -> Fingerprint:
-    """There are no `modules` for a command, whose imports cannot be seen."""
-    imported = sorted(content(path, b"\n") for path in modules or ())
-    mark = Fingerprint(digest([parts, imported] if imported else parts))
-    mark.older, mark.whole = list(map(digest, older)), modules is not None
-    return mark
-
-
-def of_files(words: Sequence[str], folder: Path, modules: Iterable[Path] | None) -> Fingerprint:
-    """A file counts by its content, so that editing it calls again and moving it does not."""
-
-    def parts(line_end: bytes | None) -> list[str]:
-        return [content(folder / w, line_end) if os.path.isfile(folder / w) else w for w in words]
-
-    return fingerprint(parts(b"\n"), modules, map(parts, (None, b"\n", b"\r\n")))
-
-
-def of_function(function: Any) -> Fingerprint:
-    used: set[Path] = set()
-    parts = essence(function, used, portable=True)
-    older = [essence(function, set(), portable=False)]
-    return fingerprint(parts, used.union(*map(imported_by, used)), older)
-
-
-def content(path: Path, line_end: bytes | None) -> str:
-    with open(path, "rb") as file:
-        if line_end is None or path.stat().st_size > 2**23:  # No source file is so large.
-            return hashlib.file_digest(file, "sha256").hexdigest()
-        return hashlib.sha256(re.sub(rb"\r?\n", line_end, file.read())).hexdigest()
-
-
-def roots_of(path: Path) -> list[Path]:
-    """Where a file's imports are found: beside it, above its package, and in the current folder."""
-    folders = path.absolute().parents
-    return [folders[0], next(f for f in folders if not (f / "__init__.py").exists()), Path.cwd()]
-
-
-def imported_by(path: Path) -> set[Path]:
-    """The user's modules that a file can import, at any depth, also those that it imports late."""
-    found = [path.resolve()]
-    for file in found:  # The list grows as it is read.
-        with suppress(OSError, SyntaxError, ValueError):
-            found += modules_named(ast.parse(file.read_bytes()), file, roots_of(path)) - set(found)
-    return set(found[1:])
-
-
-def modules_named(tree: ast.AST, file: Path, roots: list[Path]) -> set[Path]:
-    places: list[Path] = []
-    for node in ast.walk(tree):
-        names, level = [], getattr(node, "level", 0)
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [f"{getattr(node, 'module', None) or ''}.{alias.name}" for alias in node.names]
-        elif isinstance(node, ast.Call) and "import" in ast.unparse(node.func):
-            names = [str(arg.value) for arg in node.args if isinstance(arg, ast.Constant)]
-        for root, name in product(file.parents[level - 1 : level] if level else roots, names):
-            places += accumulate(name.strip(".").split("."), Path.joinpath, initial=root)
-    files = (Path(f"{place}{end}") for place in places for end in (".py", "/__init__.py"))
-    return {one.resolve() for one in files if is_users(one)}
-
-
-def is_users(path: Path) -> bool:
-    others = [sysconfig.get_path("stdlib"), "site-packages", "dist-packages", str(HOME / "abkit")]
-    return os.path.isfile(path) and not any(part in str(path.resolve()) for part in others)
-
-
-def source_of(code: CodeType) -> Any:
-    """Unlike its bytecode, the same in every Python. Lambdas on a line differ by their ends."""
-    with suppress(OSError):
-        ends = [(line or 0, column or 0) for _, line, _, column in code.co_positions()]
-        return [inspect.getsource(code).strip(), max(ends)[1] if code.co_name == "<lambda>" else 0]
-    return None
-
-
-def resumed(variants: list[Variant], logs: list[Any]) -> tuple[list[Variant], list[str]]:
-    """The variants as these logs know them, and a warning where an edit could go unnoticed."""
-    known = set()
+def unseen_edits(variants: list[Variant], logs: list[Any]) -> list[str]:
+    """A warning if a command's logged replies are reused, since what it loads cannot be seen."""
+    logged = set()
     for path in filter(os.path.isfile, logs):
         with open(path, "rb") as lines:
-            headers = [decode(line) for line in lines if line.startswith(OPENING)]
-        logged = (v for header in headers for v in children(dig(header, "variants")))
-        known |= {as_text([dig(v, "code"), dig(v, "version")]) for v in logged}
-    found, blind = [], []
-    for v in variants:
-        marks = [v.code, *v.code.older] if isinstance(v.code, Fingerprint) else []
-        code = next((mark for mark in marks if as_text([mark, v.version]) in known), None)
-        found.append(replace(v, code=code) if code else v)
-        blind += [v.name] if code and not getattr(code, "whole", False) else []
-    fact = f"The logged replies of {listing(blind)} are reused, and the kit cannot see all that"
+            for header in (decode(line) for line in lines if line.startswith(OPENING)):
+                logged |= {
+                    as_text(dig(variant, "code")) for variant in children(dig(header, "variants"))
+                }
+    reused = [v.name for v in variants if v.command and v.code in logged and not v.version]
+    fact = f"The logged replies of {listing(reused)} are reused, and the kit cannot see all that"
     fix = "If any of it has changed, raise version in the prompt's or experiment's file."
-    return found, [f"{fact} they depend on. {fix}"] if blind else []
-
-
-def essence(value: Any, used: set[Path], portable: bool, seen: frozenset[int] = frozenset()) -> Any:
-    """A function's code, with the constants and the functions of its own file that it uses.
-
-    Lists, dicts and other objects are left out: they change as a program runs. The files of the
-    user's other modules that it reads are added to `used`.
-    """
-    inner = partial(essence, used=used, portable=portable, seen=seen | {id(value)})
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, tuple):
-        return list(map(inner, value))
-    if isinstance(value, frozenset):
-        return sorted(map(repr, value))
-    if isinstance(value, partial):
-        return inner((value.func, value.args, tuple(value.keywords.items())))
-    if isinstance(value, CodeType):
-        source = source_of(value) if portable else None
-        return source or [value.co_code.hex(), value.co_names, inner(value.co_consts)]
-    if isinstance(value, MethodType):
-        return inner(value.__func__)
-    if not isinstance(value, FunctionType):
-        call = vars(type(value)).get("__call__")
-        itself = inner(call) if isinstance(call, FunctionType) else type(value).__name__
-        inside = users_code_in(value) if portable and id(value) not in seen else ()
-        return [itself, inner(inside)] if inside else itself
-    if id(value) in seen:
-        return value.__name__
-    cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
-    outer = value.__globals__ | {name: c.cell_contents for name, c in cells if c != CellType()}
-    names = [name for name in sorted(names_read(value.__code__)) if name in outer]
-    modules = (inspect.getmodule(outer[name]) for name in names)
-    files = {getattr(module, "__file__", None) for module in modules} - {outer.get("__file__")}
-    used.update(Path(file).resolve() for file in files if file and is_users(Path(file)))
-    home, enclosed = value.__globals__, value.__code__.co_freevars
-    own = (n for n in names if n in enclosed or getattr(outer[n], "__globals__", home) is home)
-    local = tuple(outer[name] for name in own)
-    defaults = (value.__defaults__, tuple((value.__kwdefaults__ or {}).items()))
-    return inner((value.__code__, defaults, local))
-
-
-def users_code_in(value: object) -> tuple[object, ...]:
-    """The function inside a wrapper such as @cache, or the methods of the user's own class.
-
-    Of methods it takes only the code: to follow all that each one names would take for ever.
-    """
-    members = vars(value if isinstance(value, type) else type(value)).values()
-    inside = [inspect.getattr_static(one, "__wrapped__", one) for one in (value, *members)]
-    functions = (one for one in inside if isinstance(one, FunctionType))
-    own = (one for one in functions if is_users(Path(one.__code__.co_filename)))
-    return tuple(one if one is inside[0] else one.__code__ for one in own)
-
-
-def names_read(code: CodeType) -> set[str]:
-    """The outer names that code reads. One that it also sets is a counter, not a constant."""
-    steps = list(dis.get_instructions(code))
-    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
-    read = read.union(*(names_read(c) for c in code.co_consts if isinstance(c, CodeType)))
-    return read - {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    return [f"{fact} they depend on. {fix}"] if reused else []
 
 
 def import_from(roots: list[Path]) -> None:
@@ -227,7 +76,7 @@ def import_from(roots: list[Path]) -> None:
 def load_function(spec: str, arguments: str) -> Callable[..., Any]:
     """FILE.py:FUNCTION. `arguments` are those that it will be called with."""
     path, _, name = spec.rpartition(":")
-    beside, above, _ = roots = roots_of(Path(path))
+    beside, above, _ = roots = import_roots(Path(path))
     import_from(roots)
     module = ".".join([*beside.relative_to(above).parts, "<run_path>"])
     try:
@@ -263,7 +112,7 @@ def code_variant(variant: Variant, function: Any, where: str, folder: Path) -> V
     if function and not FUNCTION.fullmatch(str(function)):
         raise InputError(f"{where}function must be FILE.py:FUNCTION")
     loaded = load_function(str(folder / function), "case") if function else None
-    code = of_files(words, folder, imported_by(folder / words[0]) if function else None)
+    code = of_words(words, folder)
     return replace(variant, template="", code=code, function=loaded, folder=folder.absolute())
 
 
