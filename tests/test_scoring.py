@@ -380,12 +380,15 @@ def grade(reply, case):
         self.assert_refused(self.harness("--score", "my.py:grade"), "my.py", "grade")
         self.assert_refused(self.harness("--score", "gone.py:grade"), "gone.py")
 
-    def test_a_graded_win_that_rare_failures_could_undo_says_so(self):
+    def test_small_gains_everywhere_take_enough_cases_to_rule_out_a_rare_failure(self):
         self.write("my.py", "def grade(reply, case): return 0.6 if reply == 'new' else 0.52")
         self.server.respond = lambda request: request.variant
-        ran = self.harness("--score", "my.py:grade", form="text")
-        self.assertIn("B is better", ran.out)
-        self.assertIn("assumes no rare large failures", ran.prose)
+        few = self.harness("--score", "my.py:grade", form="text").prose
+        self.assertIn("40 of 40 cases gain, but by so little that a rare total failure", few)
+        needed = int(re.search(r"about (\d+) new cases would settle it", few)[1])
+        self.assertEqual(
+            self.harness("--score", "my.py:grade", n=needed).comparison["verdict"], "better"
+        )
 
 
 class Judge(KitTest):

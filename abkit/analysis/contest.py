@@ -45,7 +45,6 @@ class Contrast(Record):
     graded: bool = False
     win_share: Rate | None = None
     small: bool = False
-    assumes_no_rare_failures: bool = False
     cases_to_settle: int | None = None
     baseline_mean: float = UNKNOWN  # On the whole pairs.
     variant_mean: float = UNKNOWN
@@ -142,9 +141,6 @@ class Contest:
         if not sums.n:
             return counted
         (low, high), share = interval, sums.wins + ties / 2
-        strict_low, strict_high = paired_interval(sums, self.level, strict=True)
-        gate_passed = self.rules.fail_if == "unproven" and low > -margin
-        fragile = (low > 0 >= strict_low) or (high < 0 <= strict_high)
         return replace(
             counted,
             difference=sums.mean,
@@ -155,10 +151,9 @@ class Contest:
             t_p=t_test.p,
             worst_low=min(low, paired_interval(self.worst, self.level)[0]),
             mean_square=sums.squares / sums.n,
-            graded=sums.step < 1,
+            graded=sums.graded,
             win_share=Rate(share / sums.n, *wilson(share, sums.n, self.level.alpha)),
             small=verdict in ("better", "worse") and -margin < low and high < margin,
-            assumes_no_rare_failures=fragile or (gate_passed and strict_low <= -margin),
             cases_to_settle=self.cases_to_settle() if verdict == "inconclusive" else None,
             baseline_mean=self.baseline_total / sums.n,
             variant_mean=(self.baseline_total + sums.gained - sums.lost) / sums.n,
@@ -169,6 +164,6 @@ class Contest:
         sums, margin = self.whole, self.rules.margin / 100
         size, critical = abs(sums.mean), self.level.critical(self.level.planned or 1)
         aims = [(effect, m) for effect, m in ((size, 0.0), (-size, margin)) if effect + m > TIE]
-        spread, graded = sums.squares / sums.n, sums.step < 1
+        spread, graded = sums.squares / sums.n, sums.graded
         needs = [stats.cases_needed(gap, spread, critical, 0.8, graded, m) for gap, m in aims]
         return max(min(needs), sums.n + 1) if needs else None

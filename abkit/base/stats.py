@@ -8,7 +8,8 @@ from functools import cache
 from abkit.base.records import Record
 
 TIE = 1e-12  # Smaller differences are rounding, not disagreement.
-PRIOR = 0.25  # A quarter of an imaginary disagreement: a few tiny differences prove nothing.
+PRIOR = 0.25  # A quarter of an imaginary disagreement, for a race and for live traffic.
+UNSEEN = 3  # The rule of three: any sample can have missed so many total failures.
 FUTILE = 0.02  # Give up below this predicted chance of a verdict.
 
 
@@ -121,8 +122,14 @@ class Sums:
 
     @property
     def step(self) -> float:
-        """The typical size of a disagreement; 1 for pass/fail."""
-        return (self.squares + PRIOR) / (self.gained + self.lost + PRIOR)
+        """The typical size of a disagreement; 1 for pass/fail, and where small gains are few."""
+        moved = self.gained + self.lost
+        return min(1.0, (self.squares + UNSEEN) / moved) if moved else 1.0
+
+    @property
+    def graded(self) -> bool:
+        """Whether some difference is less than a whole pass or fail."""
+        return self.gained + self.lost - self.squares > 1e-9
 
 
 class Level(Record):
@@ -152,9 +159,9 @@ def null_variance(wins: float, losses: float, x: float) -> float:
     return (math.sqrt(k * k + 8 * losses * x * (1 - x)) - k) / 2 + x * (1 - x)
 
 
-def paired_z(sums: Sums, truth: float = 0.0, strict: bool = False) -> float:
+def paired_z(sums: Sums, truth: float = 0.0) -> float:
     """The evidence against a true difference of `truth`. At zero, on pass/fail, McNemar's z."""
-    step = 1.0 if strict else sums.step
+    step = sums.step
     return tango_z(sums.gained / (sums.n * step), sums.lost / (sums.n * step), truth / step, sums.n)
 
 
@@ -166,13 +173,13 @@ def tango_z(wins: float, losses: float, x: float, n: float) -> float:
     return lead * math.sqrt(n / variance) if variance > 0 else math.copysign(math.inf, lead)
 
 
-def paired_side(sums: Sums, level: Level, strict: bool = False) -> int:
+def paired_side(sums: Sums, level: Level) -> int:
     """+1 or -1 if the data show a difference in that direction, else 0."""
-    z = paired_z(sums, strict=strict)
+    z = paired_z(sums)
     return int(math.copysign(1, z)) if level.p(z, sums.n) < level.alpha else 0
 
 
-def paired_interval(sums: Sums, level: Level, strict: bool = False) -> tuple[float, float]:
+def paired_interval(sums: Sums, level: Level) -> tuple[float, float]:
     """Every true difference that the test does not reject. On pass/fail, Tango's interval.
 
     >>> [round(end, 3) for end in paired_interval(Sums.of([0] * 25), Level())]
@@ -180,10 +187,10 @@ def paired_interval(sums: Sums, level: Level, strict: bool = False) -> tuple[flo
     """
     if not sums.n:
         return math.nan, math.nan
-    critical, side = level.critical(sums.n), paired_side(sums, level, strict)
+    critical, side = level.critical(sums.n), paired_side(sums, level)
 
     def plausible(truth: float) -> bool:
-        return abs(paired_z(sums, truth, strict)) <= critical
+        return abs(paired_z(sums, truth)) <= critical
 
     def end(direction: int) -> float:
         # The p-value decides which side of zero to search, so rounding cannot part the two.
@@ -241,8 +248,8 @@ def cases_needed(
     noise = normal_isf(1 - power) * math.sqrt(mean_square - effect**2)
     variance = null_variance((mean_square + effect) / 2, (mean_square - effect) / 2, -margin)
     n = 1.0
-    for _ in range(40 if graded else 1):  # The prior's weight depends on n itself.
-        null = mean_square + PRIOR / n if graded else variance
+    for _ in range(40 if graded else 1):  # The unseen failures' weight depends on n itself.
+        null = mean_square + UNSEEN / n if graded else variance
         estimate = ((critical * math.sqrt(null) + noise) / (effect + margin)) ** 2
         n = math.sqrt(n * estimate) if graded else estimate
     return math.ceil(n - 1e-9)

@@ -129,6 +129,9 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
     elif c.verdict == "inconclusive" and max(-c.low, c.high) < 0.9995:
         loss = f"a loss of more than {-c.low * 100:.1f} points"
         yield f"The data rule out {loss} and a gain of more than {c.high * 100:.1f}."
+        if c.graded and c.wins >= 0.8 * c.pairs:
+            gains = f"{c.wins:,} of {count(c.pairs, unit)} gain"
+            yield f"{gains}, but by so little that a rare total failure could undo it."
         is_open = not is_settled(decision, rules) and not decision.in_doubt
         if c.cases_to_settle and is_open:
             yield f"If the estimate holds, about {c.cases_to_settle:,} new {unit}s would settle it."
@@ -139,8 +142,6 @@ def caveats(decision: Decision, found: Findings) -> Iterator[str]:
     if decision.ship and not decision.ship_proven:
         what, measure = ("saving", "%") if rules.saves else ("gain", " points")
         yield f"The {what} may be less than the {rules.ship_at:g}{measure} asked for."
-    if c.assumes_no_rare_failures:
-        yield f"This assumes no rare large failures that these {unit}s missed."
     if c.left_out:
         yield f"Left out for a missing score: {count(c.left_out, 'pair')}; the verdict stands."
     if c.stopped in ("verdict", "futility"):
