@@ -7,6 +7,7 @@ import contextlib
 import csv
 import io
 import json
+import math
 import random
 import re
 import sys
@@ -31,13 +32,44 @@ def related_cases(rng, unit):
     """Equal prompts on 30 passages of 10 questions. Is there a false verdict?"""
     rows = []
     for passage in range(30):
+        text = f"Passage {passage}. " + "It goes on for a while. " * 5
         for name in "ab":
             chance = rng.betavariate(0.3, 0.3)
             rows += [
-                [f"{passage}.{n}", name, int(rng.random() < chance), passage] for n in range(10)
+                [f"{passage}.{n}", name, int(rng.random() < chance), text, f"Question {n}?"]
+                for n in range(10)
             ]
-    data = weighed(["id", "variant", "score", "passage"], rows, unit=unit)
+    data = weighed(["id", "variant", "score", "passage", "question"], rows, unit=unit)
     return data["comparisons"][0]["verdict"] in ("better", "worse")
+
+
+def graded_verdict(differences):
+    rows = []
+    for n, difference in enumerate(differences):
+        rows += [[n, "a", max(0, -difference)], [n, "b", max(0, difference)]]
+    return weighed(["id", "variant", "score"], rows)["comparisons"][0]["verdict"]
+
+
+def false_wins_by_enumeration(cases, gain):
+    """B gains a little on each case, and fails wholly just often enough to cancel that."""
+    rare, chance = gain / (1 + gain), 0.0
+    for failures in range(cases):
+        if graded_verdict([-1] * failures + [gain] * (cases - failures)) != "better":
+            break
+        chance += math.comb(cases, failures) * rare**failures * (1 - rare) ** (cases - failures)
+    return chance
+
+
+def worst_graded():
+    """The highest rate of false wins, and the cases and the gain that give it."""
+    sizes = (10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150, 200, 400)
+    settings = product(sizes, (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.33, 0.5, 0.75))
+    return max((false_wins_by_enumeration(*setting), setting) for setting in settings)
+
+
+def graded_power(rng, cases, gain, deviation):
+    differences = [max(-1, min(1, rng.gauss(gain, deviation))) for _ in range(cases)]
+    return graded_verdict(round(difference, 6) for difference in differences) == "better"
 
 
 def ten_extensions(rng):
@@ -231,7 +263,7 @@ def means(simulate, runs):
 def main(runs=1000, only=""):
     simulations = {
         "False verdicts on related cases": lambda rng: related_cases(rng, None),
-        "The same with --unit": lambda rng: related_cases(rng, "passage"),
+        "The same with --unit none": lambda rng: related_cases(rng, "none"),
         "Race over 30 points: calls, wins, regret": lambda rng: race(rng, 0.3),
         "Race of equals: calls, false wins, regret": lambda rng: race(rng, 0),
         "Calls with --stop-early": early_stop,
@@ -250,6 +282,9 @@ def main(runs=1000, only=""):
     for cases, shares in product((60, 200), ([1, 1], [1] * 10, [9, 1])):
         title = f"Real wins held by the swap: {cases} cases, labels as {shares}"
         simulations[title] = lambda rng, s=(cases, shares): held_gain(rng, "chance", *s)
+    for setting in [(50, 0.1, 0.2), (100, 0.1, 0.3), (300, 0.05, 0.25)]:
+        title = f"Power on graded scores: cases, gain, deviation = {setting}"
+        simulations[title] = lambda rng, setting=setting: graded_power(rng, *setting)
     for name, shape in SHAPES.items():
         title = f"Real wins held by the net: 60 cases of {name}"
         simulations[title] = lambda rng, s=shape: held_by_the_net(rng, gain_in_one_form, 60, s)
@@ -264,6 +299,8 @@ def main(runs=1000, only=""):
         simulations[f"Coverage with {n} ratings, and the judge's"] = lambda rng, n=n, votes=votes: (
             coverage(rng, rng.choice(votes), n)
         )
+    if only in (title := "False wins on the worst graded data, by enumeration"):
+        print(f"{title}: {worst_graded()}", flush=True)
     for title, simulate in simulations.items():
         if only in title:
             print(f"{title}: {means(simulate, int(runs))}", flush=True)

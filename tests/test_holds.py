@@ -229,7 +229,7 @@ class Units(KitTest):
         """new wins three whole passages of ten, which could be luck."""
         self.server.respond = lambda r: "no" if r.variant == "old" and r.number < 3 else "yes"
         rows = [
-            [f"Passage {p}. " + "Text. " * 9, f"q{n}", "yes"]
+            [f"Passage {p}. " + "Text. " * 19, f"q{n}", "yes"]
             for n in range(10)
             for p in range(passages)
         ]
@@ -237,14 +237,26 @@ class Units(KitTest):
         return self.harness(*flags, cases=cases, prompts=["old {passage} {q}", "new {passage} {q}"])
 
     def test_related_cases_count_once(self):
-        ran = self.passages("--log", "log")
-        self.assertIn("add --unit passage", ran.err)
-        self.assertEqual(ran.comparison["verdict"], "better")
-        for c in (
-            self.passages("--unit", "passage").comparison,
-            self.report("log", "--unit", "passage").comparison,
-        ):
+        singly = self.passages("--unit", "none", "--log", "log")
+        self.assertEqual((singly.comparison["pairs"], singly.comparison["ship"]), (100, True))
+        self.assertEqual(self.report("log").comparison["pairs"], 100)
+        by_default = self.passages("--log", "log2")
+        self.assertIn("--unit none", by_default.json["warnings"][-1])
+        self.assertEqual(self.report("log2", "--unit", "none").comparison["pairs"], 100)
+        for ran in (by_default, self.report("log2"), self.report("log", "--unit", "passage")):
+            c = ran.comparison
             self.assertEqual((c["pairs"], c["wins"], c["verdict"]), (10, 3, "inconclusive"))
+
+    def test_a_few_passages_count_singly_and_the_verdict_says_so(self):
+        ran = self.passages(passages=9)
+        self.assertEqual(ran.comparison["pairs"], 90)
+        self.assertIn("about these 9 values of passage only", ran.json["warnings"][-1])
+
+    def test_a_short_field_is_never_the_unit(self):
+        rows = [[f"topic {n % 12} " + "x" * 80, n, "yes"] for n in range(60)]
+        cases = self.table([["topic", "q", "expected"], *rows])
+        ran = self.harness(cases=cases, prompts=["old {q} {topic}", "new {q} {topic}"])
+        self.assertEqual(ran.comparison["pairs"], 60)
 
     def test_limit_and_an_early_stop_take_whole_units(self):
         self.assertEqual(self.passages("--unit", "passage", "--limit", 4).comparison["pairs"], 4)

@@ -98,6 +98,20 @@ class ReferenceValues(unittest.TestCase):
                 close = math.isclose(ours[key], entry["expected"][key], **tolerance)
                 self.assertTrue(close, (key, ours[key], entry))
 
+    def test_graded_differences_match_a_second_implementation(self):
+        for differences, low, high, p in [
+            ([0.1] * 30, -0.0248647, 0.2562108, 0.0832645),
+            ([0.1] * 100, 0.0701808, 0.1372179, 5.73303e-07),
+            ([0.5] * 24 + [-0.25] * 8 + [0] * 8, 0.1086995, 0.3704602, 0.00117687),
+        ]:
+            ours = paired(Sums.of(differences), Level())
+            for key, value in {"low": low, "high": high, "p": p}.items():
+                self.assertAlmostEqual(ours[key] / value, 1, 4)
+
+    def test_small_gains_that_hide_a_rare_failure_seldom_win(self):
+        for cases, gain in [(20, 0.05), (40, 0.1), (80, 0.05), (20, 0.25)]:
+            self.assertLess(simulations.false_wins_by_enumeration(cases, gain), 0.05)
+
     def test_textbook_values(self):
         self.assertAlmostEqual(stats.t_isf(0.025, 9), 2.262157, 6)
         self.assertAlmostEqual(stats.chi2_sf(3.841459, 1), 0.05, 6)
@@ -184,7 +198,7 @@ class Simulations(unittest.TestCase):
     def test_units_keep_related_cases_honest(self):
         alone, in_units = (
             simulations.means(partial(simulations.related_cases, unit=unit), 30)[0]
-            for unit in (None, "passage")
+            for unit in ("none", None)
         )
         self.assertTrue(in_units <= 0.1 < 0.25 < alone, (alone, in_units))
 

@@ -12,6 +12,7 @@ from abkit.analysis.scorecard import Leads, Scorecard
 from abkit.analysis.summary import Change, VariantSummary
 from abkit.base.stats import TIE, paired_side
 from abkit.base.text import count, fold, listing, one_line
+from abkit.running.prepare import shared_passages
 from abkit.running.rules import Rules
 from abkit.scoring.outcome import UNRATED, Outcome
 from abkit.scoring.thinking import SCORABLE
@@ -155,8 +156,22 @@ def remarks(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
     for name in (name for name in checks if all(v.checks.get(name) == 0 for v in variants)):
         yield f"No reply passed the check {name}, so it guards nothing. Is it written rightly?"
     yield from one_label(card, variants)
-    if card.rules.unit and len(sizes := set(Counter(c.unit for c in card.cases).values())) > 1:
+    yield from unit_notes(card)
+
+
+def unit_notes(card: Scorecard) -> Iterator[str]:
+    rules, cases = card.rules, count(len(card.cases), "case")
+    if rules.unit_was_found and rules.unit:
+        fact = (
+            f"{cases} share {card.spec.units:,} values of {rules.unit}, so each value counts once"
+        )
+        yield f"{fact}. To count every case by itself, add --unit none."
+    if rules.unit and len(sizes := set(Counter(c.unit for c in card.cases).values())) > 1:
         yield f"The units have from {min(sizes)} to {max(sizes)} cases; each weighs the same."
+    if not rules.unit and not rules.singly:
+        for name, values in shared_passages(card.spec).items():
+            fact = f"The verdict is about these {values} values of {name} only"
+            yield f"{fact}, which the {cases} share."
 
 
 def one_label(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:

@@ -27,7 +27,7 @@ from abkit.inputs.variants import (
 from abkit.reports.result import Result
 from abkit.running import earlier, logfile
 from abkit.running.log import RunLog, first_header
-from abkit.running.prepare import cases_for, half_of, rule_checks
+from abkit.running.prepare import cases_for, half_of, rule_checks, with_default_unit
 from abkit.running.rules import Rules
 from abkit.running.run import Run
 from abkit.running.spec import RunSpec
@@ -131,6 +131,8 @@ def open_results(paths: Sequence[Path], pair: bool, given: Json) -> Run:
 def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
     """The results' own settings, bar their gates, hold unless an option replaces them."""
     rules = replace(replace(spec.rules, fail_if=None, min_score=None), **own(Rules, options.given))
+    if "unit" in options.given:
+        rules = replace(rules, unit_was_found=False)
     settings = checked_settings(options.settings)
     shared = {key: settings[key] for key in ("price", "json_key") if key in settings}
     repriced = iter(priced([replace(v, price=None) for v in spec.variants], options.prices))
@@ -146,7 +148,7 @@ def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
     for check in [*checks, *rule_checks(rules)]:
         bad.each(check, spec.cases)
     bad.raise_any()
-    return replace(spec, scoring=marking)
+    return with_default_unit(replace(spec, scoring=marking))
 
 
 @contextmanager

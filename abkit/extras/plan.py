@@ -140,6 +140,8 @@ def plan_command(report: Callable[..., Result], command: Command) -> Result:
         options |= {name: options[name] / 100} if 1 < options.get(name, 0) <= 100 else {}
     question, rules = take(Question, options), take(Rules, options)
     pace, log = take(CallOptions, options), question.pilot or next(iter(files), None)
-    pilot = report(log, unit=rules.unit, **options)._found if log else None
+    pilot = (
+        report(log, unit="none" if rules.singly else rules.unit, **options)._found if log else None
+    )
     found = plan(question, rules, pace, pilot)
     return Result(found, lambda full: plan_report(found), lambda: [as_json(found)])

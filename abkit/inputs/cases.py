@@ -114,10 +114,17 @@ def content_id(fields: Json) -> str:
     return "c" + digest({plain_name(name): value for name, value in fields.items()})[:12]
 
 
-def unit_of(case: Case, column: str) -> str:
-    if is_blank(value := case.need(column, "name one of them with --unit")):
+def check_unit(case: Case, column: str) -> None:
+    """A column that the user names as the unit has to be filled in."""
+    if is_blank(case.get(column)):
+        case.need(column, "name one of them with --unit")
         raise InputError(f"{case.place}: the --unit column {column!r} is empty; fill it in")
-    return caseless(as_text(value))
+
+
+def unit_of(case: Case, column: str) -> str:
+    """What related cases share. A case with nothing there stands alone."""
+    value = case.get(column)
+    return f"\0{case.id}" if is_blank(value) else caseless(as_text(value))
 
 
 def in_units(cases: Iterable[Case], column: str) -> Iterable[list[Case]]:

@@ -1,6 +1,7 @@
 """Cases and variants to a run's specification, with warnings of what would weaken it."""
 
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +11,16 @@ from abkit.base.errors import InputError
 from abkit.base.text import as_text, caseless, digest, find_name, is_blank
 from abkit.calls.client import Models
 from abkit.calls.model import Model
-from abkit.inputs.cases import Case, CaseSource, Check, content_id, load_cases, root_of, unit_of
+from abkit.inputs.cases import (
+    Case,
+    CaseSource,
+    Check,
+    check_unit,
+    content_id,
+    load_cases,
+    root_of,
+    unit_of,
+)
 from abkit.inputs.conversations import conversation, unanswered
 from abkit.inputs.templates import looks_like_field
 from abkit.inputs.variants import check_fills, columns_used, prompt_slips, slots_of, with_own_answer
@@ -19,11 +29,14 @@ from abkit.running.log import RunLog
 from abkit.running.rules import Rules
 from abkit.running.spec import KeyColumn, RunSpec, Trial
 
-LONG_FIELD = 50  # Characters. A shorter value that many cases share is just a category.
+LONG_FIELD = 100  # Characters. A shorter value that many cases share is just a category.
+FEWEST_UNITS = 10
 
 
 def rule_checks(rules: Rules) -> list[Check]:
-    checks: list[Check] = [partial(unit_of, column=rules.unit)] if rules.unit else []
+    checks: list[Check] = []
+    if rules.unit and not rules.unit_was_found:
+        checks.append(partial(check_unit, column=rules.unit))
     if rules.by:
         checks.append(partial(Case.need, column=rules.by, fix="name one of them with --by"))
     return checks
@@ -44,6 +57,7 @@ def paired(spec: RunSpec, cases: list[Case], models: Models) -> tuple[RunSpec, S
     """Give each case a call for each variant. They go back to back, in random order."""
     answering = {v.name: models.connect(v, spec.scoring.answer_columns) for v in spec.variants}
     spec = replace(spec, cases=cases, keys=call_keys(cases, answering, spec.repeats))
+    spec = with_default_unit(spec)
     slips = (text for v in spec.variants for text in prompt_slips(v, cases, spec.scoring.expected))
     warnings = [*spec.warnings, *case_warnings(spec), *slips]
 
@@ -82,9 +96,8 @@ def input_columns(spec: RunSpec) -> list[str]:
 
 
 def case_warnings(spec: RunSpec) -> Iterator[str]:
-    """What weakens the evidence: cases that ask the same thing, or nothing, or are related."""
+    """What weakens the evidence: cases that ask the same thing, or nothing."""
     cases, inputs = spec.cases, input_columns(spec)
-    texts = {name: [as_text(case.get(name)) for case in cases] for name in inputs}
     originals = zip(cases, originals_of(cases, inputs), strict=True)
     if copies := [(case, first) for case, first in originals if first is not case]:
         which = f"cases: {len(copies)} ({copies[0][0].place} has the input of {copies[0][1].place})"
@@ -92,12 +105,33 @@ def case_warnings(spec: RunSpec) -> Iterator[str]:
     for name in columns_used(spec.variants, cases[0]):
         if blank := [case for case in cases if is_blank(case.get(name))]:
             yield f"Cases with an empty {{{name}}}: {len(blank)} ({blank[0].place})."
-    for name, values in texts.items() if len(texts) > 1 and not spec.rules.unit else ():
-        distinct = set(values)
-        is_long = sum(map(len, distinct)) >= LONG_FIELD * len(distinct)
-        if is_long and 1 < len(distinct) <= len(cases) / 2:
-            fact = f"{len(cases):,} cases share {len(distinct):,} values of {name}"
-            yield f"{fact}. Related cases overstate the evidence; add --unit {name}."
+
+
+def shared_passages(spec: RunSpec) -> dict[str, int]:
+    """Each long field that cases share, and how many different values it has."""
+    columns, cases = input_columns(spec), spec.cases
+    if all(variant.template for variant in spec.variants):  # Whole copies are another matter.
+        originals = zip(cases, originals_of(cases, columns), strict=True)
+        cases = [case for case, first in originals if first is case]
+    shared = {}
+    for column in columns:
+        texts = [unit_of(case, column) for case in cases if not is_blank(case.get(column))]
+        distinct = len(set(texts))
+        is_long = texts and statistics.median(map(len, texts)) > LONG_FIELD
+        if is_long and distinct > 1 and len(texts) - distinct >= max(2, len(cases) / 20):
+            shared[column] = distinct
+    return shared
+
+
+def with_default_unit(spec: RunSpec) -> RunSpec:
+    """Ten questions on one passage are not ten independent cases, so the passage is the unit."""
+    if spec.rules.unit or spec.rules.singly:
+        return spec
+    passages = {name: n for name, n in shared_passages(spec).items() if n >= FEWEST_UNITS}
+    if not passages:
+        return spec
+    widest = min(passages, key=lambda name: passages[name])
+    return spec.under(replace(spec.rules, unit=widest, unit_was_found=True))
 
 
 def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:

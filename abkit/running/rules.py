@@ -64,7 +64,11 @@ class Rules:
     max_cost_increase: float | None = option("PCT", "hold a win that costs more", -100.0)
     max_tokens_increase: float | None = option("PCT", "the same for tokens", -100.0)
     max_latency_increase: float | None = option("PCT", "the same for latency", -100.0)
-    unit: str | None = option("COLUMN", "cases that share this value count once")
+    unit: str | None = option(
+        "COLUMN", "cases that share it count once (a shared passage), or none"
+    )
+    unit_was_found: bool = False  # The kit chose it, and not the user.
+    singly: bool = False  # The user said --unit none.
     min_score: float | None = option("PCT", "exit with 1 if a variant scores less", 0.0, 100)
     pick_best: bool = option("", "race the variants, and drop those that trail", default=False)
     race_on: str | None = None  # A check to race on, in place of the score.
@@ -76,6 +80,9 @@ class Rules:
         if type(self.alpha) in (int, float) and 1 <= self.alpha < 50:  # In points, like the margin.
             object.__setattr__(self, "alpha", self.alpha / 100)
         check_options(self)
+        if self.unit is not None:
+            object.__setattr__(self, "singly", self.unit.lower() == "none")
+            object.__setattr__(self, "unit", None if self.singly else self.unit)
         if self.fail_if == "unproven" or self.saves:
             object.__setattr__(self, "prove", True)
         if self.saves and self.pick_best:

@@ -77,7 +77,8 @@ def second_opinion(contest: Contest, judged: Contrast) -> SecondOpinion:
 def rating_command(card: Scorecard) -> str:
     words, rules = ["rate", str(card.store.path or "FILE")], card.rules
     words += ["--baseline", rules.baseline] if rules.baseline else []
-    words += ["--unit", rules.unit] if rules.unit else []
+    words += ["--unit", rules.unit] if rules.unit and not rules.unit_was_found else []
+    words += ["--unit", "none"] if rules.singly else []
     is_unlogged = card.spec.recorded and not card.store.path
     return kit_command(*words) + (" (run with --log FILE first)" if is_unlogged else "")
 
