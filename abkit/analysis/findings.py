@@ -8,9 +8,10 @@ from abkit.analysis import summary
 from abkit.analysis.contest import Contest, Contrast, Rate
 from abkit.analysis.doubt import Doubt, Gate, Ruling, fail_if, floor_gate, ruling, sifted
 from abkit.analysis.holds import guardrails, holds_for, nothing_scored, remarks, too_small
+from abkit.analysis.recount import floor_doubts
 from abkit.analysis.scorecard import Leads, Scorecard, primary
 from abkit.analysis.stopping import Weighing, course_of
-from abkit.analysis.summary import FIGURES, Change, RunSummary, VariantSummary, change, groups_of
+from abkit.analysis.summary import Change, RunSummary, VariantSummary, groups_of, guarded_changes
 from abkit.analysis.views import Example, example
 from abkit.base.errors import InputError, extra
 from abkit.base.records import Inline, Private, Record, as_json
@@ -94,7 +95,10 @@ def conclude(
     held = {d.contrast.variant: d.holds for d in decisions}
     notes = [text for decision in decisions for text in decision.notes]
     for name in [name for name in spec.names if name not in held] if valid or not held else ():
-        held[name], more = sifted([*nothing_scored(card, name), *judge_doubts(card, name)], rules)
+        doubts = [*nothing_scored(card, name), *judge_doubts(card, name)]
+        if floor is not None and not valid:
+            doubts += floor_doubts(card, name, floor)
+        held[name], more = sifted(doubts, rules)
         notes += [doubt.reason for doubt in more]
     alone = [] if decisions else card.outcomes[spec.baseline]
     failed = [n for n, made in enumerate(alone) if {*primary(made)} - {None, 1}][:EXAMPLES]
@@ -132,7 +136,7 @@ def decide(contest: Contest, contrast: Contrast, floor: float | None) -> Decisio
     if card.relative or (card.run.use_ratings and (card.store.ratings or card.store.samples)):
         opinion = extra("judge.opinion", "a preference")(contest, contrast)
     contrast, doubts = opinion.contrast, list(opinion.doubts)
-    changes = {name: change(contest, figure) for name, figure in FIGURES.items()}
+    changes = guarded_changes(contest)
     switch = extra("switch", "--goal") if rules.saves else None
     saving = switch and switch.saving_of(contest, rules.goal)
     parts = groups_of(card, card.reached(contest.variant))

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from abkit.analysis import doubt
 from abkit.analysis.contest import Contest, Contrast
+from abkit.analysis.cut_prompts import cut_for, cut_prompts
 from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, Doubts
 from abkit.analysis.form import other_readings, reading_notes
 from abkit.analysis.recount import LUCKY, Claim, recount, swap
-from abkit.analysis.scorecard import Leads, Scorecard
+from abkit.analysis.scorecard import Leads, Names, Scorecard
 from abkit.analysis.summary import Change, VariantSummary
+from abkit.analysis.suspects import CUT_PROMPT
 from abkit.base.stats import TIE, paired_side
 from abkit.base.text import count, fold, listing, one_line
 from abkit.running.prepare import shared_passages
@@ -34,9 +36,21 @@ def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Lead
             yield from recount(claim, leads or card.leads(names))
             yield from swap(claim) if leads is None else ()
         yield from fallen_checks(contest)
+        if not claim.wins and leads is None:
+            yield from never_read_whole(card, names)
     if ours.passes(rules):
         yield from unconfirmed(contest, ours, len(card.run.tried))
     yield from (doubt.carried(text) for name in names for text in card.spec.holds.get(name, []))
+
+
+def never_read_whole(card: Scorecard, names: Names) -> Doubts:
+    """A loss or a tie says nothing of a prompt that the model often saw only a part of."""
+    cut = dict(cut_prompts(card, names, list(range(card.reached(*names)))))
+    if len(cut) > card.reached(*names) / 10:
+        first = min(cut)
+        shown = f"[{card.cases[first].title}] {cut[first]}"
+        reason = f"it rests on {count(len(cut), 'pair')} {CUT_PROMPT.says}, such as {shown}"
+        yield Doubt(CUT_PROMPT.name, f"{reason}: {CUT_PROMPT.fix}")
 
 
 def too_small(rules: Rules, gain: float, least: float) -> Doubts:
@@ -54,7 +68,7 @@ def guardrails(rules: Rules, changes: Mapping[str, Change | None]) -> Doubts:
         if (limit := getattr(rules, f"max_{name}_increase")) is None:
             continue
         if change is None:
-            fix = "give --price" if name == "cost" else "drop the limit"
+            fix = {"cost": "give --price", "latency": "time both in one run"}.get(name, "drop it")
             yield Doubt(name, f"{name} has a limit but is unknown: {fix}", lasting=False)
         elif change.difference > change.baseline * limit / 100 + TIE:
             rise = "from zero" if change.relative is None else f"by {change.relative:+.0%}"
@@ -152,6 +166,10 @@ def remarks(card: Scorecard, variants: list[VariantSummary]) -> Iterator[str]:
             yield f"{v.cut_off} {replies} were cut off. Raise --max-tokens, unless you meant that."
         if (empty := v.kinds.get("empty", 0)) > answered / 10:
             yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
+        if cut := cut_for(card, v.name):
+            yield f"The server seems to have cut {v.name}'s prompt on {count(len(cut), 'case')}."
+        if v.settings.price and any(outcome.cost is not None for outcome in card.all(v.name)):
+            yield f"The cost of {v.name} is what was billed, where that is known, and not --price."
     checks = card.check_names(*card.outcomes) if card.marking.checks else []
     for name in (name for name in checks if all(v.checks.get(name) == 0 for v in variants)):
         yield f"No reply passed the check {name}, so it guards nothing. Is it written rightly?"

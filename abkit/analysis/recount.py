@@ -23,6 +23,7 @@ from abkit.scoring.thinking import readable
 
 ONE_SIDED = 1.645  # The z of a one-sided 5% test.
 LUCKY = 0.05  # So few of the replies or pairs say nothing: a broken pattern can match as many.
+NO_SKILL = 0.02  # None at all, and not just too few cases to show it.
 MOST_CASES = 2000  # The first so many in the shuffled order are a sample.
 TRIES = 4  # Other answers for each reply, where there are too many to try them all.
 
@@ -161,7 +162,7 @@ def swap(claim: Claim, name: str | None = None) -> Doubts:
         return
     leads = card.leads(names, check(name))[: len(gains)]
     gates = claim.overturned(card.sums(leads), gain)
-    if skill.mean < 0.02:  # None at all, and not just too few cases to show it.
+    if skill.mean < NO_SKILL:
         gates += EVERY_GATE if claim.wins else [FLOOR] if claim.floor is not None else []
         gates += {"unproven"} & {*claim.gates} if paired_z(before) > ONE_SIDED else ()
     if gates or (claim.wins and (paired_z(skill) < ONE_SIDED or paired_z(gain) < -1)):
@@ -174,6 +175,25 @@ def swap(claim: Claim, name: str | None = None) -> Doubts:
         reason = f"its replies depend too little on the case, for {proof}, as at {shown}"
         fix = "add cases with the rarer answers, or score more strictly"
         yield Doubt("chance", f"{reason}: {fix}", gates)
+
+
+def floor_doubts(card: Scorecard, name: str, floor: float) -> Doubts:
+    """A prompt that runs alone must not reach its floor by the set-up, or by one stock answer."""
+    names, positions = (name, name), list(range(card.reached(name)))
+    for suspect in (suspect for suspect in SUSPECTS if suspect.flatters):
+        found = dict(suspect.test(card, names, positions))
+        fair = card.means(name, among=(n for n in positions if n not in found))
+        if found and (known_mean(fair) or 0) < floor / 100 <= mean(card.means(name) or [0]):
+            shown = f"[{card.cases[min(found)].title}] {one_line(found[min(found)], 40)}".strip()
+            reason = f"it rests on {count(len(found), 'case')} {suspect.says}, such as {shown}"
+            yield Doubt(suspect.name, f"{reason}: {suspect.fix}", [FLOOR])
+    skills = skills_of(card, names)
+    skill = card.sums(skills[1]) if skills else Sums()
+    if skill.n and skill.mean < NO_SKILL:
+        luck = f"{mean(card.means(name)) - skill.mean:.0%}"
+        reason = f"it may be guessing: its replies score {luck} against other cases' answers too"
+        fix = "add cases with the rarer answers, or score more strictly"
+        yield Doubt("chance", f"{reason}: {fix}", [FLOOR])
 
 
 def timed_apart(card: Scorecard, *names: str) -> int:

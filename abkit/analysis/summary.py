@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import product
 from typing import Any
 
 from abkit.analysis.contest import Contest, Rate
+from abkit.analysis.recount import timed_apart
 from abkit.analysis.scorecard import Scorecard, check, known_mean, primary
 from abkit.base.records import Inline, Private, Record, picked
 from abkit.base.stats import Sums, paired_t
 from abkit.base.text import as_text, count, fold
-from abkit.calls.model import NO_REPLY, cost_of
+from abkit.calls.cost import cost_of, price_ends, tokens_in
+from abkit.calls.model import NO_REPLY
 from abkit.calls.request import public
 from abkit.inputs.variants import Price, Variant
 from abkit.scoring.expected import LABEL_SCORERS
@@ -109,15 +112,15 @@ class RunSummary(Record):
 
 
 def tokens_of(outcome: Outcome, price: Price = None) -> float | None:
-    sent, received = outcome.input_tokens, outcome.output_tokens
+    sent, received = tokens_in(outcome), outcome.output_tokens
     return None if sent is None or received is None else sent + received
 
 
-def cost(outcome: Outcome, price: Price) -> float | None:
-    return cost_of(outcome.input_tokens, outcome.output_tokens, outcome.cost, price)
-
-
-FIGURES: dict[str, Figure] = {"cost": cost, "tokens": tokens_of, "latency": lambda o, _: o.latency}
+FIGURES: dict[str, Figure] = {
+    "cost": cost_of,
+    "tokens": tokens_of,
+    "latency": lambda o, _: o.latency,
+}
 
 
 def total(values: Iterable[float | None]) -> float | None:
@@ -133,8 +136,8 @@ def usage(outcomes: Iterable[Outcome], price: Price) -> Usage:
     middle = len(times) // 2
     median = (times[middle] + times[~middle]) / 2 if times else None
     p95 = times[math.ceil(0.95 * len(times)) - 1] if times else None
-    sent, received = total(o.input_tokens for o in served), total(o.output_tokens for o in served)
-    tokens, paid = total([sent, received]), total(cost(outcome, price) for outcome in served)
+    sent, received = total(map(tokens_in, served)), total(o.output_tokens for o in served)
+    tokens, paid = total([sent, received]), total(cost_of(outcome, price) for outcome in served)
     return Usage(len(served), median, p95, total(times), sent, received, tokens, paid)
 
 
@@ -190,14 +193,40 @@ def of_variant(card: Scorecard, variant: Variant, rate: Rate) -> VariantSummary:
     )
 
 
-def change(contest: Contest, value: Figure) -> Change | None:
-    card = contest.card
-    old, new = map(card.spec.variant, contest.names)
-    sums, before, olds, news = Sums(), 0.0, card.outcomes[old.name], card.outcomes[new.name]
-    known = any(value(outcome, old.price) is not None for outcome in card.all(old.name))
-    for unit in card.units(old.name, new.name) if known else ():
-        a: list[Any] = [value(o, old.price) for n in unit for o in olds[n]]
-        b: list[Any] = [value(o, new.price) for n in unit for o in news[n]]
+def changes_of(contest: Contest, value: Figure) -> list[Change]:
+    """The change at each end of what is unknown of the prices, the least favourable first."""
+    old, new = map(contest.card.spec.variant, contest.names)
+    prices = list(zip(price_ends(old.price), price_ends(new.price), strict=True))
+    if (old.model, old.price) != (new.model, new.price):  # Each cache has a price of its own.
+        prices = list(product(price_ends(old.price), price_ends(new.price)))
+    outcomes = (outcome for name in contest.names for outcome in contest.card.all(name))
+    if value is not cost_of or not any(outcome.cached_tokens for outcome in outcomes):
+        prices = prices[:1]
+    found = [change for pair in prices if (change := change_at(contest, value, *pair))]
+    return sorted(found, key=rise_of, reverse=True)
+
+
+def rise_of(change: Change) -> float:
+    """As a share of the baseline's figure."""
+    if change.relative is None:
+        return math.inf if change.difference > 0 else 0.0
+    return change.relative
+
+
+def guarded_changes(contest: Contest) -> dict[str, Change | None]:
+    """Latency is compared only within one run."""
+    changes = {name: next(iter(changes_of(contest, one)), None) for name, one in FIGURES.items()}
+    return changes | {"latency": None} if timed_apart(contest.card, *contest.names) else changes
+
+
+def change_at(contest: Contest, value: Figure, old_price: Price, new_price: Price) -> Change | None:
+    card, (old, new) = contest.card, contest.names
+    if all(value(outcome, old_price) is None for outcome in card.all(old)):
+        return None
+    sums, before = Sums(), 0.0
+    for unit in card.units(old, new):
+        a: list[Any] = [value(o, old_price) for n in unit for o in card.outcomes[old][n]]
+        b: list[Any] = [value(o, new_price) for n in unit for o in card.outcomes[new][n]]
         if a and b and None not in a and None not in b:
             before += (baseline := sum(a) / len(a))
             sums.add(sum(b) / len(b) - baseline)

@@ -10,6 +10,7 @@ from itertools import pairwise, product
 from typing import Any
 
 from abkit.analysis.contest import rate
+from abkit.analysis.cut_prompts import cut_prompts
 from abkit.analysis.scorecard import Names, Scorecard, known_mean, mean
 from abkit.base.records import Record, unpacked
 from abkit.base.text import as_text, listing
@@ -27,7 +28,7 @@ from abkit.scoring.patterns import last_match
 from abkit.scoring.pipeline import Scorer
 from abkit.scoring.scorers import leaves
 from abkit.scoring.thinking import readable
-from abkit.scoring.vocabulary import SOMETIMES_OR, in_any_language
+from abkit.scoring.vocabulary import OUTAGE_WORDS, SOMETIMES_OR, in_any_language
 from abkit.scoring.words import NUMBER, bare, words_of
 
 Marked = Iterator[tuple[int, str]]
@@ -143,6 +144,14 @@ def wording_of(text: str, attempt: Attempt) -> str:
     return frame if len(words_of(frame[:99])) > 3 else text
 
 
+def could_be_a_notice(text: str) -> bool:
+    """A sentence, or one of the words by which a server says that it is down."""
+    words = words_of(text[:99])
+    if len(words) == 1:
+        return words[0] in OUTAGE_WORDS.split()
+    return len(words) > 1 and len(text.encode(errors="replace")) >= 8
+
+
 def stock(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     """A sentence that is no answer, for several cases. An outage can look so in any language."""
     for name in names:
@@ -158,11 +167,7 @@ def stock(card: Scorecard, names: Names, positions: list[int]) -> Marked:
                 text = readable(attempt.reply)
                 is_answer = bare(attempt.answer or text) in card.answers
                 is_answer |= set() < keys_in(attempt.answer) <= keys_in(attempt.expected)
-                if (
-                    len(words_of(text[:99])) > 1
-                    and len(text.encode(errors="replace")) >= 8
-                    and not is_answer
-                ):
+                if could_be_a_notice(text) and not is_answer:
                     sentences.setdefault(wording_of(text, attempt), []).extend(group)
         repeated = {t: g for t, g in sentences.items() if len({n for n, _ in g}) >= SEVERAL}
         # A prompt that always answers in a set sentence is guessing, and not down.
@@ -201,6 +206,7 @@ def examples(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     """An example may have lost a greeting, so most of a case will do if no other case has it."""
     texts = [fixed_text(card.spec.variant(name)) for name in names]
     old, new = (f" {' '.join(words_of(text))} " for text in texts)
+    old = "" if names[0] == names[1] else old  # A prompt that runs alone has no rival.
     columns = input_columns(card.spec) if old != new else []
     for column in columns:
         asked = [last_said(case.get(column)) for case in card.cases]
@@ -231,7 +237,8 @@ def leaks(card: Scorecard, names: Names, positions: list[int]) -> Marked:
     spec, (old, new) = card.spec, (card.spec.variant(name) for name in names)
     visible = set(card.cases[0].without(spec.scoring.answer_columns))
     shown = [visible if v.code else set(slots_of(v)) for v in (old, new)]
-    for slot, n in product(sorted(shown[0] ^ shown[1]), positions):
+    one_sided = shown[1] if old is new else shown[0] ^ shown[1]
+    for slot, n in product(sorted(one_sided), positions):
         case = card.cases[n]
         expected = expected_in(case, spec.scoring.expected, new.json_key)
         answers = [*answers_of(expected), as_text(case.get(spec.scoring.expected))]
@@ -261,8 +268,12 @@ def served_apart(card: Scorecard, names: Names, positions: list[int]) -> Marked:
 cut_off = each_reply(lambda o: o.kind in ("cut_off", "too_long") and o.score != 1)
 missed = each_reply(lambda o: o.problem == "no_answer", was_missed)
 echoes = each_reply(lambda o: o.score and o.length > 20, is_echo, VARIANT)
+CUT_PROMPT = Suspect(
+    "cut-off", cut_prompts, "whose prompt the server cut short", "raise the server's context size"
+)
 SUSPECTS = [
     Suspect("leak", leaks, "where one prompt is shown the answer", "take that field out", True),
+    CUT_PROMPT,
     Suspect("cut-off", cut_off, "with a reply that was cut off", "raise --max-tokens", False, True),
     Suspect("empty", empty, "with an empty reply", "check the server and run again", accident=True),
     Suspect("missed", missed, "with an answer that the pattern missed", "widen --extract"),

@@ -12,7 +12,7 @@ from abkit.base.secrets import TELLING, redact
 from abkit.base.text import as_text, digest, one_line
 from abkit.calls.request import fitted, request_body
 from abkit.inputs.cases import Case
-from abkit.inputs.variants import Price, Variant
+from abkit.inputs.variants import Variant
 
 Tokens = int | None
 NO_REPLY = ("error", "not_called")
@@ -62,6 +62,7 @@ class Reply:
     origin: str | None = None  # The run that made it: its date, and a mark of its own.
     cached_tokens: Tokens = None
     wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
+    input_characters: int | None = None  # Of another tool's request, which is not at hand.
 
 
 NOT_CALLED = Reply(kind="not_called")
@@ -90,12 +91,6 @@ class CallError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}" if self.fix else self.cause
-
-
-def cost_of(sent: Tokens, received: Tokens, billed: float | None, price: Price) -> float | None:
-    if price is None or sent is None or received is None:
-        return billed
-    return (sent * price[0] + received * price[1]) / 1e6
 
 
 class Host:

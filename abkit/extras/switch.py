@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from abkit.analysis.contest import Contest, Contrast
-from abkit.analysis.doubt import TIMING, Doubt, Doubts, carried, remark, sifted
+from abkit.analysis.doubt import TIMING, Doubt, Doubts, carried, sifted
 from abkit.analysis.findings import Decision, Findings, SecondOpinion
 from abkit.analysis.holds import holds_for
 from abkit.analysis.recount import ONE_SIDED, skills_of, timed_apart
-from abkit.analysis.summary import FIGURES, change
+from abkit.analysis.summary import FIGURES, changes_of
 from abkit.base.records import Record
 from abkit.base.stats import TIE, Sums, cases_needed, paired_z
 from abkit.base.text import count
@@ -32,23 +32,40 @@ class Saving(Record):
         return self.low > 0 and self.relative >= rules.ship_at / 100 - TIE
 
 
+def savings_of(contest: Contest, goal: str) -> list[Saving]:
+    """At each end of what is unknown of the prices, the least first.
+
+    There is none unless the figure is known for nearly every pair.
+    """
+    savings = []
+    for moved in changes_of(contest, SAVED[goal]):
+        if not moved.baseline or moved.low is None or moved.high is None:
+            return []
+        shares = (
+            -value / moved.baseline + 0 for value in (moved.difference, moved.high, moved.low)
+        )
+        savings += [Saving(*shares)] if moved.pairs >= 0.9 * contest.whole.n else []
+    return sorted(savings, key=lambda saving: (saving.is_enough(contest.rules), saving.relative))
+
+
 def saving_of(contest: Contest, goal: str) -> Saving | None:
-    """None unless the figure is known for nearly every pair."""
-    moved = change(contest, SAVED[goal])
-    if not moved or not moved.baseline or moved.low is None or moved.high is None:
+    """The saving that can be counted on. Times from two runs give none."""
+    if goal == "latency" and timed_apart(contest.card, *contest.names):
         return None
-    shares = (-value / moved.baseline + 0 for value in (moved.difference, moved.high, moved.low))
-    return Saving(*shares) if moved.pairs >= 0.9 * contest.whole.n else None
+    return next(iter(savings_of(contest, goal)), None)
 
 
 def switch_doubts(contest: Contest, saving: Saving | None) -> Doubts:
     card, names, rules = contest.card, contest.names, contest.rules
-    if saving is None:
-        fix = "give --price MODEL=IN,OUT" if rules.goal == "cost" else "choose another --goal"
-        yield Doubt("saving", f"the {rules.goal} of the replies is unknown: {fix}", lasting=False)
     if rules.goal == "latency" and (apart := timed_apart(card, *names)):
         reason = f"{count(apart, 'pair')} were timed in two different runs: run both afresh"
         yield Doubt("saving", reason)
+    elif saving is None:
+        fix = "give --price MODEL=IN,OUT" if rules.goal == "cost" else "choose another --goal"
+        yield Doubt("saving", f"the {rules.goal} of the replies is unknown: {fix}", lasting=False)
+    elif not saving.is_enough(rules) and savings_of(contest, rules.goal)[-1].is_enough(rules):
+        reason = "whether it saves depends on what cached tokens cost: give --price IN,OUT,CACHED"
+        yield Doubt("saving", reason, lasting=False)
     yield from map(carried, card.spec.holds.get(TIMING, []) if rules.goal == "latency" else ())
     if not card.relative and contest.whole.n:
         # On cases that neither can do, or under a wrong scorer, any two are equal.
@@ -59,12 +76,6 @@ def switch_doubts(contest: Contest, saving: Saving | None) -> Doubts:
             fix = "check the scorer, and use cases that it can do"
             fix = "to ship for the gain, drop --goal" if contest.verdict() == "better" else fix
             yield Doubt("baseline", f"{reason}, so a loss could not show: {fix}")
-    for name in names if rules.goal == "cost" else ():
-        sample = range(min(50, contest.worst.n))
-        replies = (attempt.reply for n in sample for attempt, _ in card.attempts(name, n))
-        if card.spec.variant(name).price and any(r.cached_tokens or r.cost for r in replies):
-            what = "the cached tokens or the cost"
-            yield remark(f"--price ignores {what} that {name}'s server reports.")
 
 
 def would_qualify(contest: Contest, opinion: SecondOpinion, limits: list[Doubt]) -> str:

@@ -128,3 +128,12 @@ def turn_fault(turn: Json) -> str | None:
         if isinstance(part, dict) and part.get("type") in (None, *MEDIA_PARTS_OF_OTHER_APIS):
             return f"has a content part in another API's form; write an image as {form}"
     return None
+
+
+def text_length(value: Any) -> int:
+    """The characters of text in a prompt. A run of one mark, such as spaces, counts once."""
+    turns = conversation(value) or [{"content": value}]
+    texts = []
+    for content in (turn.get("content") for turn in turns):
+        texts += [dig(part, "text") for part in content] if isinstance(content, list) else [content]
+    return sum(len(re.sub(r"(\W)\1+", r"\1", text)) for text in texts if isinstance(text, str))

@@ -21,7 +21,7 @@ from abkit.inputs.tables import read_text, read_toml
 from abkit.inputs.templates import fill, fill_text, slots_in
 
 ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
-Price = Sequence[float] | None  # Of a million tokens in, and a million out.
+Price = Sequence[float] | None  # Of a million tokens in, out, and perhaps cached.
 Headers = Mapping[str, str]  # Each header's name, and the variable that holds its value.
 WORDING = ("template", "system")
 FILE_NAME = re.compile(r"\S+\.[a-zA-Z]\w{0,7}|\S*[/\\]\S+|(\S+ ){1,2}\S+\.(txt|md|toml|json|j2)")
@@ -49,7 +49,7 @@ class Variant:
     reasoning_effort: str | None = option("LEVEL", "how long the model may think")
     schema: Json | None = None
     json_key: str | None = option("KEY", "score only this field of a JSON reply")
-    price: Price = option("[MODEL=]IN,OUT", "for a million tokens", many=True)
+    price: Price = option("[MODEL=]IN,OUT[,CACHED]", "for a million tokens", many=True)
     params: Json | None = None
     header: Headers | None = option("NAME=VARIABLE", "a header from the environment", many=True)
     # The tools, or the column that holds each case's.
@@ -160,8 +160,8 @@ def read_price(value: Any, name: str, folder: Path) -> list[float]:
         price = [float(part) for part in (value.split(",") if isinstance(value, str) else value)]
     except (TypeError, ValueError):
         price = []
-    if len(price) != 2 or not all(0 <= part < float("inf") for part in price):
-        raise InputError(f"{name} must be IN,OUT per million tokens, such as 0.15,0.60")
+    if len(price) not in (2, 3) or not all(0 <= part < float("inf") for part in price):
+        raise InputError(f"{name} must be IN,OUT or IN,OUT,CACHED for a million tokens: 0.15,0.60")
     return price
 
 

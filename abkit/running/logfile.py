@@ -73,7 +73,7 @@ def share_in(value: Any) -> float | None:
 FIELDS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("error", "model", "fingerprint", "origin"), as_text),
     **dict.fromkeys(("latency", "wasted", "cost"), amount),
-    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens"), amount),
+    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "input_characters"), amount),
     "tool_calls": lambda calls: tool_calls(children(calls)),
     "score": share_in,
     "checks": lambda c: {name: share_in(c[name]) for name in c} if isinstance(c, dict) else None,

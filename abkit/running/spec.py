@@ -224,7 +224,7 @@ def spec_from(header: Json, listed: Iterable[Json], known_keys: Iterable[str]) -
         for name, column in keys.items():
             column.append(tuple([same.get(key, key) for key in map(str, record["calls"][name])]))
     prices = {len(v.price) for v in (*spec.variants, spec.scoring.judge_variant) if v and v.price}
-    if len(keys) < len(spec.names) or len(cases) != header["cases"] or prices - {2}:
+    if len(keys) < len(spec.names) or len(cases) != header["cases"] or prices - {2, 3}:
         raise ValueError("a name comes twice, or a price is out of shape")
     spec = replace(spec, cases=list(cases.values()), keys=keys).under(spec.rules)
     vars(spec)["plan"] = str(header["plan"])  # Known already, and slow to work out again.

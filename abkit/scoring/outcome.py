@@ -87,6 +87,8 @@ class Outcome(Mark):
     latency: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int | None = None
+    input_characters: int | None = None
     cost: float | None = None
     wasted: float | None = None
     served_by: Sequence[str | None] = ()  # The model, fingerprint and origin.
@@ -126,6 +128,8 @@ def outcome_of(reply: Reply, mark: Mark, description: Description | None = None)
         latency=shared(reply.latency),
         input_tokens=shared(reply.input_tokens),
         output_tokens=shared(reply.output_tokens),
+        cached_tokens=shared(reply.cached_tokens),
+        input_characters=reply.input_characters,
         cost=shared(reply.cost),
         wasted=reply.wasted,
         served_by=shared((reply.model, reply.fingerprint, reply.origin)),

@@ -334,6 +334,11 @@ AFTER_AN_OPTION = (
     "since as so if given due based for with in on at of over than then here which it the a "
     "ist est es é è weil porque"
 )
+# An outage can arrive as a reply of one word.
+OUTAGE_WORDS = (
+    "error overloaded unavailable timeout busy unauthorized forbidden throttled ratelimited "
+    "exception failure maintenance offline undefined fehler erreur erro errore ошибка"
+)
 # Beside the number in an expected answer, these change its value.
 CALCULATIONS = (
     "sin cos tan log ln exp sqrt than least most not squared cubed pi dozen half times plus "

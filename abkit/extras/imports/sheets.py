@@ -11,12 +11,13 @@ from typing import Any, cast
 from abkit.analysis.doubt import TIMING, Doubt
 from abkit.analysis.recount import timed_apart
 from abkit.analysis.scorecard import Scorecard, check
-from abkit.analysis.summary import cost
 from abkit.base.console import visible
 from abkit.base.errors import InputError, Problems
 from abkit.base.records import Json, amount, as_json, dig, from_json, picked, unpacked
 from abkit.base.text import as_text, find_name, fold, is_blank, plain_name
+from abkit.calls.cost import cost_of, price_ends
 from abkit.calls.model import PROMPT_FAULTS, Reply
+from abkit.calls.response import kind_of_ending
 from abkit.extras.imports.builder import Exported, Row
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_rows
@@ -24,7 +25,7 @@ from abkit.inputs.variants import slots_of
 from abkit.reports.result import Result
 from abkit.scoring.thinking import calls_as_text
 
-FIGURES = ("latency", "input_tokens", "output_tokens", "cost")
+FIGURES = ("latency", "input_tokens", "output_tokens", "cost", "cached_tokens")
 COLUMNS = ("order", "id", "variant", "repeat", "score", "status", "output", "error", *FIGURES)
 CHECK_COLUMN = "check:"  # And the check's name.
 SETTINGS_COLUMN = "prompt_ab_settings"  # Filled on one row: what it takes to decide the same way.
@@ -98,8 +99,10 @@ def reply_in(row: Case, scored: bool) -> Reply:
         kind, error = "error", error or "its status is error"
     elif kind == "ok" and (output is None or status == "scored"):
         kind = "scored"
-    figures: list[Any] = [figure_in(row, figure) for figure in FIGURES]
-    return Reply("" if output is None else as_text(output), kind, error, *figures)
+    elif kind == "ok":
+        kind = kind_of_ending(as_text(row.get("finish_reason") or ""))
+    figures: Json = {figure: figure_in(row, figure) for figure in FIGURES}
+    return Reply("" if output is None else as_text(output), kind, error, **figures)
 
 
 def score_rows(file_name: str, scored: bool, expected: str, row: Case) -> list[Row]:
@@ -198,7 +201,9 @@ def exported_rows(card: Scorecard, holds: Mapping[str, Sequence[Doubt]]) -> Iter
             for repeat, (key, o) in enumerate(made, 1):
                 text = (reply := card.store.reply(key)).text or calls_as_text(reply)
                 values = [n + 1, case.id, variant.name, repeat, o.score, o.status, text, o.error]
-                values += [o.latency, o.input_tokens, o.output_tokens, cost(o, variant.price)]
+                dearest, cheapest = (cost_of(o, price) for price in price_ends(variant.price))
+                cost = dearest if dearest == cheapest else None
+                values += [o.latency, o.input_tokens, o.output_tokens, cost, o.cached_tokens]
                 marks = {CHECK_COLUMN + name: next(iter(check(name)([o])), None) for name in checks}
                 row = dict(zip(COLUMNS, values, strict=True))
                 yield row | marks | fields | {SETTINGS_COLUMN: settings}

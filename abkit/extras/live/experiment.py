@@ -20,7 +20,8 @@ from abkit.base.options import check_number
 from abkit.base.records import Json
 from abkit.base.text import digest, find_name
 from abkit.calls.client import Models, ask_with_retries
-from abkit.calls.model import CallError, Model, Reply, cost_of
+from abkit.calls.cost import cost_of
+from abkit.calls.model import CallError, Model, Reply
 from abkit.calls.request import public
 from abkit.extras.live.report import live_result
 from abkit.inputs.cases import Case
@@ -121,7 +122,7 @@ class PromptExperiment:
         except CallError as error:
             self._log_request(request, Reply(kind="error", error=str(error)))
             raise
-        cost = cost_of(reply.input_tokens, reply.output_tokens, reply.cost, variant.price)
+        cost = cost_of(reply, variant.price)
         self._log_request(request, replace(reply, cost=cost))
         usage = (reply.latency, reply.input_tokens, reply.output_tokens)
         return LiveReply(request_id, name, without_thinking(reply.text), reply.kind, *usage)
