@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
@@ -14,11 +14,15 @@ from abkit.analysis.suspects import SERIAL
 from abkit.base.errors import InputError, Problems
 from abkit.base.records import LENIENT, Json, amount, children, dig, parse_json
 from abkit.base.text import as_text, digest, find_name, fold, listing, plain_name
-from abkit.calls.model import NOT_CALLED, Reply
+from abkit.calls.faults import prompt_fault_in
+from abkit.calls.model import NOT_CALLED, PROMPT_FAULTS, Reply
+from abkit.calls.response import kind_of_ending
+from abkit.calls.usage import Usage, read_usage
 from abkit.extras.imports import sheets
 from abkit.extras.imports.builder import Exported, Row, build, score_names
 from abkit.extras.imports.sheets import VERDICTS, number_in
 from abkit.inputs.cases import Case
+from abkit.inputs.conversations import conversation, text_length, unanswered
 from abkit.inputs.tables import BINARY_TABLES, MAX_FILE_BYTES, json_values, read_text
 from abkit.running.logfile import log_kind
 from abkit.running.run import Run
@@ -29,6 +33,15 @@ CONVERT = "convert it with: inspect log convert LOGS --to json --output-dir OUT"
 LESS_IS_BETTER = re.compile(r"perplexity|bits_per_byte|brier|loss|error|^([wct]er|r?mse|mae)$")
 SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The task, and the time.
 UNASSERTED = Doubt("no-answer", "tests with no assertion pass whatever the reply: give --score")
+SCORED_THINKING = Doubt("reading", "promptfoo scored the model's thinking too: give --score")
+THINKING = "Thinking: "
+# The assertions that can be made again on a reply without its thinking.
+ASSERTIONS: dict[str, Callable[[str, str], bool]] = {
+    "equals": lambda reply, expected: reply == expected,
+    "contains": lambda reply, expected: expected in reply,
+    "icontains": lambda reply, expected: expected.lower() in reply.lower(),
+}
+Scores = dict[str, float | None]
 READABLE = (".json", ".jsonl", ".eval", ".csv", ".tsv")
 
 
@@ -77,11 +90,64 @@ def scores_in(named: Any, prefix: str = "") -> dict[str, float | None]:
     return scores
 
 
-def reply_with(text: Any, error: Any, *figures: Any) -> Reply:
-    """The figures are seconds, tokens in, tokens out and cost."""
-    kind = "error" if error else "scored" if text is None else "ok"
+def reply_with(text: Any, error: Any = None, ending: Any = None) -> Reply:
+    """Of the kind that the same call would have in our own run."""
     said = "" if text is None else as_text(text)
-    return Reply(said, kind, as_text(error) if error else None, *map(amount, figures))
+    if error:
+        return Reply(said, prompt_fault_in(as_text(error)) or "error", as_text(error))
+    kind = kind_of_ending(as_text(ending or ""))
+    return Reply(said, "scored" if text is None and kind == "ok" else kind)
+
+
+def with_usage(reply: Reply, usage: Usage, seconds: Any, prompt: Any, is_cached: bool) -> Reply:
+    """A reply from another tool's cache has no known cost or time."""
+    reply = replace(reply, input_characters=text_length(prompt) or None)
+    if usage.input_tokens or not is_cached:
+        reply = replace(reply, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+    if is_cached:
+        return reply
+    return replace(
+        reply, cached_tokens=usage.cached_tokens, cost=usage.cost, latency=amount(seconds)
+    )
+
+
+def against_the_prompt(reply: Reply, scores: Scores) -> Scores:
+    """A reply that was refused, filtered or over the context scores 0, whatever the tool gave."""
+    return dict.fromkeys(scores, 0.0) if reply.kind in ("refusal", *PROMPT_FAULTS) else scores
+
+
+def promptfoo_reply(row: Any) -> Reply:
+    response = dig(row, "response")
+    # `error` is also set on a wrong answer, and a failed call has a score of 0.
+    failed = dig(row, "failureReason") == 2 or dig(response, "error")
+    if grader_failed(dig(row, "gradingResult")):
+        return Reply(kind="error", error=as_text(dig(row, "error") or "the grader failed"))
+    error = failed and (dig(row, "error") or dig(response, "error") or "the call failed")
+    ending = "refusal" if dig(response, "isRefusal") else dig(response, "finishReason")
+    reply = reply_with(dig(response, "output"), error, ending)
+    usage = replace(read_usage(dig(response, "tokenUsage")), cost=amount(dig(row, "cost")))
+    milliseconds = amount(dig(row, "latencyMs"))
+    seconds, is_cached = milliseconds and milliseconds / 1000, dig(response, "cached") is True
+    return with_usage(reply, usage, seconds, dig(row, "prompt", "raw"), is_cached)
+
+
+def without_shown_thinking(row: Row, assertions: Any) -> Row:
+    """promptfoo puts a model's thinking in front of its reply, and scores the two together."""
+    text = row.reply.text
+    if not text.startswith(THINKING):
+        return row
+    signed = re.search(r"\nSignature: .*\n\n", text)
+    # Without a signature, the reply starts after one of the blank lines.
+    ends = [signed.end()] if signed else [gap.end() for gap in re.finditer(r"\n\n|\Z(?<!\n)", text)]
+    ends = ends[:-1] or ends or [len(text)]
+    reply = replace(row.reply, text=f"<think>{text[: ends[-1]]}</think>{text[ends[-1] :]}")
+    test = ASSERTIONS.get(str(dig(assertions, 0, "type")))
+    expected = row.case.fields.get("expected")
+    if test and len(assertions) == 1 and isinstance(expected, str):
+        passes = {test(text[end:], expected) for end in (ends[0], ends[-1])}
+        if len(passes) == 1:
+            return replace(row, reply=reply, scores=dict.fromkeys(row.scores, float(passes.pop())))
+    return replace(row, reply=reply, doubt=SCORED_THINKING)
 
 
 def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
@@ -119,13 +185,7 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
         provider = dig(row, "provider", "label") or dig(row, "provider", "id")
         traits = {"prompt": dig(row, "prompt", "label"), "provider": provider, "file": path.stem}
         traits |= {"folder": path.parent, "index": dig(row, "promptIdx")}
-        # `error` is also set on a wrong answer, and a failed call has a score of 0.
-        failed = dig(row, "failureReason") == 2 or dig(row, "response", "error")
-        failed = failed or grader_failed(dig(row, "gradingResult"))
-        usage, time = dig(row, "response", "tokenUsage"), amount(dig(row, "latencyMs"))
-        error = failed and (dig(row, "error") or "the call failed")
-        used = (time and time / 1000, dig(usage, "prompt"), dig(usage, "completion"))
-        reply = reply_with(dig(row, "response", "output"), error, *used, dig(row, "cost"))
+        reply = promptfoo_reply(row)
         scores = scores_in({primary: dig(row, primary)})
         passed = scores_in({"success": dig(row, "success")} if marks_apart else {})
         scores = scores | passed | scores_in(dig(row, "namedScores")) | scores
@@ -133,7 +193,9 @@ def promptfoo_rows(path: Path, records: list[Any]) -> Iterator[Row]:
         graded = not test and dig(row, "gradingResult", "reason") != "No assertions"
         doubt = None if asserted or graded or scores.get(primary) != 1 else UNASSERTED
         case = replace(tests[name], row=number)
-        yield Row(case, as_traits(traits), reply, scores, ("input", given), doubt=doubt)
+        scores = against_the_prompt(reply, scores)
+        made = Row(case, as_traits(traits), reply, scores, ("input", given), doubt=doubt)
+        yield without_shown_thinking(made, test.get("assert"))
 
 
 def grader_failed(result: Any) -> bool:
@@ -164,6 +226,24 @@ def unzipped(path: Path) -> Json:
         raise InputError(f"{path} is damaged, or not Inspect's; if it is, {CONVERT}") from None
 
 
+def inspect_scores(sample: Any) -> Scores:
+    scores = table(dig(sample, "scores"))
+    return scores_in({name: dig(score, "value") for name, score in scores.items()})
+
+
+def inspect_reply(sample: Any) -> Reply:
+    output = dig(sample, "output")
+    text = dig(output, "completion") or dig(output, "choices", 0, "message", "content") or ""
+    text = dig(sample, "attachments", as_text(text).removeprefix("attachment://")) or text
+    error = dig(sample, "error", "message") or dig(sample, "error")
+    reply = reply_with(text, error, dig(output, "choices", 0, "stop_reason"))
+    is_cached = any(dig(event, "cache") == "read" for event in children(dig(sample, "events")))
+    prompt = unanswered(conversation(dig(sample, "messages")))
+    return with_usage(
+        reply, read_usage(dig(output, "usage")), dig(output, "time"), prompt, is_cached
+    )
+
+
 def inspect_rows(path: Path, log: Any) -> list[Row]:
     about = table(dig(log, "eval"))
     settings = table(about.get("task_args")) | table(about.get("model_generate_config"))
@@ -176,22 +256,17 @@ def inspect_rows(path: Path, log: Any) -> list[Row]:
     if reducer not in (None, "mean") and dig(about, "config", "epochs") != 1:
         fact = f"Inspect reduces epochs by {reducer}, and this averages them"
         doubt = Doubt("reading", f"{fact}: report on a table of the reduced scores")
-    for number, sample in enumerate(children(dig(log, "samples")), 1):
-        output, target = dig(sample, "output"), dig(sample, "target")
-        text = dig(output, "completion") or dig(output, "choices", 0, "message", "content") or ""
-        text = dig(sample, "attachments", as_text(text).removeprefix("attachment://")) or text
-        error = dig(sample, "error", "message") or dig(sample, "error")
-        tokens = (dig(output, "usage", key) for key in ("input_tokens", "output_tokens"))
-        reply = reply_with(text, error, dig(output, "time"), *tokens)
-        if reply.kind == "ok" and dig(output, "choices", 0, "stop_reason") == "max_tokens":
-            reply = replace(reply, kind="cut_off")
+    samples = list(children(dig(log, "samples")))
+    first_score = [name for one in samples for name in inspect_scores(one)][:1]
+    for number, sample in enumerate(samples, 1):
+        reply, target = inspect_reply(sample), dig(sample, "target")
         fields = {"input": dig(sample, "input"), "expected": target}
         fields = fields | table(dig(sample, "metadata")) | fields
         case = Case(as_text(dig(sample, "id")), fields, f"{path}, sample", number)
-        values = {name: dig(s, "value") for name, s in table(dig(sample, "scores")).items()}
         time = str(dig(sample, "started_at") or about.get("created") or "")
         same = ("target", target)
-        rows.append(Row(case, variant, reply, scores_in(values), same, time=time, doubt=doubt))
+        scores = against_the_prompt(reply, inspect_scores(sample) or dict.fromkeys(first_score))
+        rows.append(Row(case, variant, reply, scores, same, time=time, doubt=doubt))
     if not rows:
         raise InputError(f"{path} holds no samples; run Inspect without --no-log-samples")
     # The samples that a cancelled run never reached are missing: they may be the slow, hard ones.
@@ -199,6 +274,14 @@ def inspect_rows(path: Path, log: Any) -> list[Row]:
     for name in sorted({*map(as_text, children(planned))} - {row.case.id for row in rows}):
         rows.append(Row(Case(name, {}), variant, NOT_CALLED, {}, time=rows[0].time))
     return rows
+
+
+def lm_eval_metrics(line: Json) -> list[str]:
+    """Older files do not list their metrics, which are all the numbers but the document's own."""
+    if "metrics" in line:
+        return list(map(str, children(line["metrics"])))
+    numbers = (key for key, value in line.items() if isinstance(value, int | float))
+    return [key for key in numbers if key not in ("doc_id", "target")]
 
 
 def lm_eval_rows(path: Path, records: list[Any]) -> Iterator[Row]:
@@ -210,7 +293,7 @@ def lm_eval_rows(path: Path, records: list[Any]) -> Iterator[Row]:
     for number, line in enumerate(records, 1):
         name, how = as_text(dig(line, "doc_id")), dig(line, "filter")
         suffix = "" if how in (None, "none") else f" ({how})"
-        metrics = filterfalse(LESS_IS_BETTER.search, map(str, children(dig(line, "metrics"))))
+        metrics = filterfalse(LESS_IS_BETTER.search, lm_eval_metrics(table(line)))
         scores = scores_in({metric + suffix: dig(line, metric) for metric in metrics})
         if name in rows:
             rows[name] = replace(rows[name], scores={**rows[name].scores, **scores})
@@ -218,7 +301,7 @@ def lm_eval_rows(path: Path, records: list[Any]) -> Iterator[Row]:
         fields = table(dig(line, "doc")) | {"expected": dig(line, "target")}
         raw = dig(line, "resps", 0, 0)  # A new scorer must not read another's extract.
         is_text = isinstance(raw, str) and isinstance(dig(line, "filtered_resps", 0), str)
-        reply = reply_with(raw if is_text else dig(line, "filtered_resps", 0), None)
+        reply = reply_with(raw if is_text else dig(line, "filtered_resps", 0))
         case = Case(name, fields, f"{path}, line", number)
         rows[name] = Row(case, traits, reply, scores, ("document", dig(line, "doc")), time=time)
     return iter(rows.values())
