@@ -16,6 +16,8 @@ from itertools import product
 from pathlib import Path
 from unittest import mock
 
+from abkit.base.stats import Level
+from abkit.extras.imports.falls import falls_in
 from paired_harness import compare, report
 from paired_harness import main as harness
 from tests.support import SHARED
@@ -103,6 +105,28 @@ def race(rng, spread):
     won = any(c["verdict"] == "better" and c["stopped"] != "dropped" for c in data["comparisons"])
     regret = max(skills) - skills[int(data["best"])]
     return data["calls"]["needed"] / data["calls"]["planned"], won, regret
+
+
+def steady_scores(rng):
+    """14 nights of one prompt on 100 cases, with nothing changed. Is a fall found?"""
+    nights = [{str(n): float(rng.random() < 0.7) for n in range(100)} for _ in range(14)]
+    return bool(falls_in(nights, Level(0.05, 13), 0.05))
+
+
+def steady_fortnight(rng):
+    """14 nightly logs of two prompts with fixed true rates. Is there a fall, or any alarm?"""
+    cases = [{"id": n, "q": n, "expected": "yes"} for n in range(60)]
+
+    def model(prompt):
+        return "yes" if rng.random() < (0.6 if prompt.startswith("a") else 0.75) else "no"
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+        logs = [str(Path(folder, f"{night}.jsonl")) for night in range(14)]
+        for log in logs:
+            compare(cases, ["a {q}", "b {q}"], model, log=log, concurrency=1)
+        with contextlib.redirect_stdout(printed := io.StringIO()):
+            harness(["report", *logs])
+    return " fell " in printed.getvalue(), not printed.getvalue().startswith("No ")
 
 
 def early_stop(rng):
@@ -266,6 +290,7 @@ def main(runs=1000, only=""):
         "The same with --unit none": lambda rng: related_cases(rng, "none"),
         "Race over 30 points: calls, wins, regret": lambda rng: race(rng, 0.3),
         "Race of equals: calls, false wins, regret": lambda rng: race(rng, 0),
+        "A steady fortnight: a fall, any alarm": steady_fortnight,
         "Calls with --stop-early": early_stop,
         "False ships in ten extensions": ten_extensions,
         "False ships after ten edits on dev": ten_edits,

@@ -71,7 +71,17 @@ FLAGS = {
 CHANGING = {"date", "warnings"}  # The day of the run, and advice in prose.
 CHANGING |= {"assumes_no_rare_failures"}  # No manual showed it.
 # The step for graded scores changed in 1.2, which widens their intervals.
-FROM_THE_STEP = {"low", "high", "p", "worst_low", "cases_to_settle", "cases", "calls", "cost"}
+FROM_THE_STEP = {
+    "low",
+    "high",
+    "p",
+    "worst_low",
+    "cases_to_settle",
+    "cases",
+    "calls",
+    "cost",
+    "seconds",
+}
 
 
 class Released(KitTest):
@@ -130,6 +140,8 @@ class Released(KitTest):
             script, arguments, printed = json.loads(line).values()
             if "app.py:listed" in arguments:  # Resuming calls the user's own code again.
                 printed = {"comparisons": [{"p": printed["comparisons"][0]["p"]}]}
+            if "reused.jsonl" in arguments:  # Times from two runs are no longer compared.
+                printed["comparisons"][0]["guardrails"]["latency"] = None
             with self.subTest(arguments):
                 self.assert_still(
                     printed, self.cli(script, *arguments, "--format", "json").json, ""

@@ -2,12 +2,14 @@
 
 import json
 import os
+import random
 import re
 import time
 from pathlib import Path
 from unittest import mock
 
-from tests.support import ROOT, KitTest, chat, new_is_better
+from tests import simulations
+from tests.support import ROOT, KitTest, chat, error, new_is_better
 
 
 class OneScreen(KitTest):
@@ -144,6 +146,22 @@ class History(KitTest):
         )
         self.assertEqual(len(re.findall("1[12].log", Path("h.html").read_text())), 2)
         self.assertEqual(self.report("*.log", "--min-score", 40).status, 3)
+
+    def test_a_fall_that_lasts_is_one_fall_on_its_night(self):
+        for day in range(11, 19):
+            rng, rate = random.Random(day), 0.9 if day < 13 else 0.55
+            said = ["yes" if rng.random() < rate else "no" for _ in range(80)]
+            self.night(day, lambda r, said=said: said[r.number], prompts=["old.txt"], n=80)
+        self.assertEqual(self.history().count(" fell "), 1)
+        self.assertRegex(self.history(), r"^old fell .* on 2026-01-13 \(95% interval -\d+\.\d to -")
+
+    def test_a_steady_system_seldom_raises_an_alarm(self):
+        self.assertLessEqual(simulations.means(simulations.steady_scores, 40)[0], 0.1)
+
+    def test_a_last_night_with_many_failed_calls_comes_first(self):
+        self.night(11, new_is_better)
+        self.night(12, lambda r: error(400, "odd") if r.index % 2 else "yes", "--concurrency", 1)
+        self.assertRegex(self.history(), "^The latest run, on 2026-01-12, is incomplete: 40 of")
 
     def test_a_slow_fall(self):
         for day in range(11, 16):

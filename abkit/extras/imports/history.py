@@ -11,8 +11,9 @@ from abkit.analysis.doubt import Gate
 from abkit.analysis.findings import Decision, Findings
 from abkit.analysis.scorecard import Scorecard, known_mean, primary
 from abkit.analysis.summary import VariantSummary
-from abkit.base.records import Json, Record, as_json, picked
+from abkit.base.records import Json, Private, Record, as_json, picked
 from abkit.base.stats import Level, Sums, paired_side
+from abkit.extras.imports.falls import falls_in
 from abkit.inputs.cases import content_id
 from abkit.inputs.variants import text_of
 from abkit.reports import phrases as say
@@ -37,12 +38,21 @@ class Entry(Record):
     decision: Decision | None
     experiment: int = 0
     flipped_from: str | None = None
-    fallen: Sequence[str] = ()  # A sentence for each variant that scores less than it did.
+    is_news: bool = False  # The difference moved by more than chance explains.
 
     @property
     def action(self) -> str:
         d = self.decision
         return "-" if not d else "ship" if d.ship else "hold" if d.holds else "keep"
+
+    @property
+    def verdict(self) -> str:
+        return self.decision.contrast.verdict if self.decision else "-"
+
+    def leads(self) -> dict[str, float]:
+        """The variant's score less the baseline's, on each case."""
+        old, new = (self.night.scores[variant.name] for variant in self.variants)
+        return {case: new[case] - old[case] for case in old if case in new}
 
     def as_json(self) -> Json:
         names = "baseline variant verdict difference low high p pairs"
@@ -60,6 +70,7 @@ class History(Record):
     gates: list[Gate]
     incomplete: bool
     warnings: list[str]
+    alarms: Private[list[Text]]  # The latest first.
 
 
 def night_of(result: Result) -> Night:
@@ -89,52 +100,89 @@ def continues(earlier: Entry, entry: Entry) -> bool:
     return same_cases and all(map(is_same_prompt, earlier.variants, entry.variants))
 
 
-def falls(earlier: Entry, entry: Entry) -> Iterator[str]:
-    for a, b in zip(earlier.variants, entry.variants, strict=True):
-        old, new = earlier.night.scores[a.name], entry.night.scores[b.name]
-        sums, rules = Sums.of(new[c] - old[c] for c in old if c in new), entry.night.found.rules
-        if sums.n and sums.mean <= -rules.margin / 100 and paired_side(sums, Level(rules.alpha)):
-            before, after = say.rounded(a.rate.mean, b.rate.mean)
-            yield f"{b.name} fell from {before} to {after} on {entry.night.date[:10]}."
-
-
 def entries_of(nights: list[Night]) -> list[Entry]:
+    """Each comparison of each night, with the number of the experiment that it continues."""
     entries: list[Entry] = []
     latest: list[Entry] = []  # Of each experiment, the latest that had a result.
     for night in nights:
-        by_name = {v.name: v for v in night.found.variants}
+        by_name = {variant.name: variant for variant in night.found.variants}
         decisions: Sequence[Decision | None] = night.found.comparisons
-        for d in decisions or [None]:
-            names = [d.contrast.baseline, d.contrast.variant] if d else by_name
-            entry = Entry(night, [by_name[name] for name in names], d, len(latest))
-            earlier = next((e for e in latest if continues(e, entry)), entry)
-            verdicts = [e.decision.contrast.verdict for e in (earlier, entry) if e.decision]
-            entry = replace(entry, experiment=earlier.experiment)
-            if "incomplete" not in verdicts:  # An outage is no flip.
-                before = verdicts[0] if len(set(verdicts)) > 1 else None
-                # A slow fall shows only against the first run.
-                first = next((e for e in entries if e.experiment == entry.experiment), entry)
-                fallen = list(falls(earlier, entry)) or list(falls(first, entry))
-                entry = replace(entry, flipped_from=before, fallen=fallen)
-            if "incomplete" not in verdicts[-1:] or entry.experiment == len(latest):
-                latest[entry.experiment : entry.experiment + 1] = [entry]
+        for decision in decisions or [None]:
+            names = [decision.contrast.baseline, decision.contrast.variant] if decision else by_name
+            entry = Entry(night, [by_name[name] for name in names], decision, len(latest))
+            earlier = next((other for other in latest if continues(other, entry)), None)
+            if earlier is None:
+                latest.append(entry)
+            else:
+                entry = after(earlier, entry, len(nights))
+                if entry.verdict != "incomplete":
+                    latest[entry.experiment] = entry
             entries.append(entry)
     return entries
 
 
-def history_report(history: History) -> Blocks:
-    news, runs = list[Text](), history.runs
-    for run in runs:
-        if run.flipped_from and run.decision:
-            c, held = run.decision.contrast, run.action == "hold"
-            text = f"The verdict on {c.variant} flipped from {run.flipped_from} to {c.verdict}"
-            text += f" on {run.night.date[:10]}{', but it is held' if held else ''}."
-            news.append(Text(text, "undecided" if held else say.TONES.get(c.verdict, "undecided")))
-        news += (Text(sentence, "bad") for sentence in run.fallen)
-    calm = "No verdict flipped and no score is shown to have fallen between these runs."
+def after(earlier: Entry, entry: Entry, nights: int) -> Entry:
+    """An outage is no flip. Nor is every flip news: a verdict near the line flips by chance."""
+    entry = replace(entry, experiment=earlier.experiment)
+    if "incomplete" in (earlier.verdict, entry.verdict) or earlier.verdict == entry.verdict:
+        return entry
+    old, new = earlier.leads(), entry.leads()
+    sums = Sums.of((new[case] - old[case]) / 2 for case in old if case in new)
+    level = Level(entry.night.found.rules.alpha, 2 * (nights - 1))
+    is_news = not sums.n or paired_side(sums, level) != 0
+    return replace(entry, flipped_from=earlier.verdict, is_news=is_news)
+
+
+def alarms_of(entries: list[Entry]) -> list[Text]:
+    """What changed by more than chance explains over so many nights, the latest first."""
+    dated = [*fall_alarms(entries), *flip_alarms(entries)]
+    dated.sort(key=lambda item: item[0], reverse=True)
+    return list({text.text: text for _, text in dated}.values())
+
+
+def fall_alarms(entries: list[Entry]) -> Iterator[tuple[str, Text]]:
+    series: dict[tuple[int, int], list[tuple[Entry, str]]] = {}
+    for entry in entries:
+        for side, variant in enumerate(entry.variants):
+            series.setdefault((entry.experiment, side), []).append((entry, variant.name))
+    looks = sum(len(nights) - 1 for nights in series.values())
+    for nights in series.values():
+        rules = nights[-1][0].night.found.rules
+        scores = [entry.night.scores[name] for entry, name in nights]
+        for fall in falls_in(scores, Level(rules.alpha, max(1, looks)), rules.margin / 100):
+            entry, name = nights[fall.night]
+            before, after = say.rounded(fall.before, fall.after)
+            interval = f"{say.confidence(rules.alpha)} interval {say.point_span(fall)} points"
+            text = f"{name} fell from {before} to {after} on {entry.night.date[:10]} ({interval})."
+            yield entry.night.date, Text(text, "bad")
+
+
+def flip_alarms(entries: list[Entry]) -> Iterator[tuple[str, Text]]:
+    for entry in entries:
+        if entry.is_news:
+            held, name = entry.action == "hold", entry.variants[-1].name
+            text = f"The verdict on {name} flipped from {entry.flipped_from} to {entry.verdict}"
+            text += f" on {entry.night.date[:10]}{', but it is held' if held else ''}."
+            tone = "undecided" if held else say.TONES.get(entry.verdict, "undecided")
+            yield entry.night.date, Text(text, tone)
+
+
+def calm(runs: list[Entry]) -> Text:
     if len({run.experiment for run in runs}) == len(runs) > 1:
-        calm = "No verdict flipped, since no two of these runs are of one experiment."
-    yield from news[::-1][:5] or [Text(calm)]
+        return Text("No verdict flipped, since no two of these runs are of one experiment.")
+    if any(run.flipped_from for run in runs):
+        return Text("No score is shown to have fallen, and chance explains the flips of verdict.")
+    return Text("No verdict flipped and no score is shown to have fallen between these runs.")
+
+
+def history_report(history: History) -> Blocks:
+    runs, last = history.runs, history.runs[-1].night
+    calls = last.found.run.calls
+    if last.found.incomplete or calls.missing > calls.needed / 10:
+        missing = f"{calls.missing:,} of its {calls.needed:,} scores are missing"
+        text = f"The latest run, on {last.date[:10]}, is incomplete: {missing}."
+        yield Text(text, "undecided", say.how_to_finish(last.found.run))
+    yield from history.alarms[:5] or [calm(runs)]
     yield from say.gate_texts(history)
     yield from (Text(warning, "warning") for warning in history.warnings)
     for experiment in dict.fromkeys(run.experiment for run in runs):
@@ -162,5 +210,6 @@ def history_result(files: list[str], report: Callable[..., Result], options: Jso
     nights.sort(key=lambda night: night.date)
     last = nights[-1].found
     incomplete = last.incomplete or bool(last.gates and files[-1] not in started)
-    found = History(entries_of(nights), last.comparisons, last.gates, incomplete, warnings)
+    entries = entries_of(nights)
+    found = History(entries, last.comparisons, last.gates, incomplete, warnings, alarms_of(entries))
     return Result(found, lambda full: history_report(found), lambda: as_json(found.runs))
