@@ -1,6 +1,6 @@
 """Speed and memory, each beside its baseline. The test command does not run this.
 
-python tests/benchmark.py [overhead help report tries scale long slow live]
+python tests/benchmark.py [overhead tries scale long slow live]
 """
 
 import asyncio
@@ -35,7 +35,6 @@ def ask(n):
         return json.load(response)["choices"][0]["message"]["content"]
 list(ThreadPoolExecutor(16).map(ask, range(1000)))
 """  # noqa: E501
-PARSE = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 LIVE = """
 import sys, time
 from ab_live import PromptExperiment
@@ -126,23 +125,10 @@ def run(url, cases, labelled=False):
 
 
 def overhead(plain, lean, tls):
-    for name, base in (("http.server", plain), ("lean server", lean), ("lean server, TLS", tls)):
-        for delay, rounds in ((50, 5), (0, 21))[base == tls :]:
-            url, title = f"{base}/{delay}/3/0", f"1,000 calls of {delay} ms, {name}"
-            side_by_side(title, run(url, 500), ("-c", BARE_POOL, url), rounds)
-
-
-def help_page(plain, lean, tls):
-    for script in ("paired_harness.py", "prompt_ab.py"):
-        baseline = ("-c", "import urllib.request, argparse")
-        side_by_side(f"{script} --help", (ROOT / script, "--help"), baseline, 31)
-
-
-def reading(plain, lean, tls):
-    for title, size in (("three labels", 0), ("1 kB, all wrong", 1000)):
-        measure(*run(f"{lean}/0/{size}/0", 4000, labelled=True), "--log", log := f"read-{size}")
-        title = f"report on 8,000 calls of {title}"
-        side_by_side(title, (HARNESS, "report", log), ("-c", PARSE, log), 11)
+    settings = [("http.server", plain, 50, 5), ("lean server", lean, 50, 5), ("TLS", tls, 0, 7)]
+    for name, base, delay, rounds in settings:
+        url, title = f"{base}/{delay}/3/0", f"1,000 calls of {delay} ms, {name}"
+        side_by_side(title, run(url, 500), ("-c", BARE_POOL, url), rounds)
 
 
 def tries(plain, lean, tls):
@@ -204,7 +190,7 @@ def live(plain, lean, tls):
 
 
 def main(names):
-    parts = {"overhead": overhead, "help": help_page, "report": reading, "tries": tries}
+    parts = {"overhead": overhead, "tries": tries}
     parts |= {"scale": scale, "long": long_replies, "slow": slow, "live": live}
     make = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -keyout key.pem -out cert.pem"
     subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"

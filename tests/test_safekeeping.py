@@ -6,15 +6,21 @@ INTERRUPTIONS=50 gives the long form of the test of signals.
 import json
 import os
 import random
-import resource
 import shlex
 import signal
 import subprocess
+import sys
 import time
+import unittest
 from pathlib import Path
 from unittest import mock
 
-from tests.support import PROMPTS, KitTest, chat
+from ab_client import CallError
+from paired_harness import compare, report
+from tests.support import PROMPTS, KitTest, chat, error, needs_posix
+
+if os.name == "posix":
+    import resource
 
 KEY = "sk-Proj-4fQz81LmXw07TbVn55KdRy62HcJp93GsEa"
 
@@ -168,6 +174,37 @@ class Files(KitTest):
         self.write("p.toml", 'template = "{q}"\nschema = "shape.json"')
         self.assert_refused(self.harness("-o", "shape.json", prompts=["p.toml"]), "is an input")
 
+    def open_files(self):
+        return [os.path.realpath(link) for link in Path("/proc/self/fd").glob("*")]
+
+    def test_a_log_can_be_deleted_once_compare_has_returned_or_raised(self):
+        options = {"model": "m", "base_url": self.server.url, "log": "log"}
+        with mock.patch("sys.stderr"):
+            results = [compare(self.cases(3), PROMPTS, **options), report("log")]
+            self.server.respond = lambda request: error(401, "no")
+            with self.assertRaises(CallError) as caught:
+                compare(self.cases(4), PROMPTS, **options | {"log": "other", "reuse": "log"})
+        for name in ("log", "other"):
+            self.assertNotIn(os.path.realpath(name), self.open_files(), caught)
+            os.remove(name)
+        for result in results:
+            self.assertIn(result.cases()[0]["replies"]["A"][0]["text"], ("yes", "no"))
+
+    @unittest.skipUnless(sys.platform == "linux", "needs a limit on memory")
+    def test_a_small_machine_gets_one_line(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+
+        run = ("paired_harness", "run", self.cases(), *PROMPTS, *self.endpoint)
+        ran = self.finish(self.spawn(*run, "--concurrency", 500, preexec_fn=limit))
+        self.assertEqual((ran.status, len(ran.err.splitlines())), (2, 2), ran.err)
+        self.assertIn("lower --concurrency", ran.err)
+        with subprocess.Popen(["head", "-c", "300M", "/dev/zero"], stdout=subprocess.PIPE) as pipe:
+            piped = ("paired_harness", "run", "/dev/stdin", *PROMPTS, *self.endpoint)
+            ran = self.finish(self.spawn(*piped, stdin=pipe.stdout, preexec_fn=limit))
+        self.assert_refused(ran, "over the limit of 256 MB")
+
+    @needs_posix
     def test_a_full_disk_leaves_the_good_report(self):
         self.harness("--log", "log", "-o", "good.html")
         good = Path("good.html").read_bytes()

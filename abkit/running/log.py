@@ -1,5 +1,6 @@
 """The log of a run: append a record, and find it again."""
 
+import io
 import math
 import os
 import threading
@@ -8,9 +9,10 @@ from array import array
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from abkit.base.errors import InputError
 from abkit.base.records import Json, Record, as_json, from_json
@@ -18,6 +20,7 @@ from abkit.calls.model import NOT_CALLED, Reply
 from abkit.running import logfile
 from abkit.running.spec import Marking, RunSpec, header_of, identity_of, spec_from
 
+MOST_KEPT = 2**22  # Bytes of a closed log that stay in memory.
 MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.
 
 
@@ -62,6 +65,10 @@ class RunLog:
         weakref.finalize(self, self.file.close)
         self.found_end = math.inf  # What lies beyond it, this process has written.
         self.end = self.found_end = self.scan(1 if header_only else None)
+        self.kept: bytes | None = None  # All of a small log, once its file is closed.
+        self.whole_path = os.path.abspath(path or "")  # The user's code may change the folder.
+        if path and not write:
+            self.close()
 
     def scan(self, most: int | None) -> int:
         offset, line = 0, b"\n"
@@ -163,19 +170,40 @@ class RunLog:
         return lender is not None
 
     def close(self) -> None:
-        """Let another run have the file. This one can still read it, even if it was moved."""
+        """Let go of the file, so that it can be moved, or another run can have it.
+
+        A small log is still read from memory after that, and a large one from where it was.
+        """
+        for lender in self.lenders:
+            lender.close()
         with self.guard:
-            if self.path and self.writable:
-                self.writable = False
-                logfile.lock(self.file, logfile.FREE)
+            if self.path is None or self.file.closed:
+                return
+            with self.file:
+                if self.file.seek(0, os.SEEK_END) <= MOST_KEPT:
+                    self.file.seek(0)
+                    self.kept = self.file.read()
+                if self.writable:
+                    self.writable = False
+                    logfile.lock(self.file, logfile.FREE)
 
     def read(self, place: int) -> Json:
-        with self.guard:
-            self.file.seek(place)
-            data = self.file.read(4096)
-            while b"\n" not in data and (more := self.file.read(len(data))):
+        with self.guard, self.reading() as file:
+            file.seek(place)
+            data = file.read(4096)
+            while b"\n" not in data and (more := file.read(len(data))):
                 data += more
         return logfile.decode(data.partition(b"\n")[0]) or {"kind": None}
+
+    def reading(self) -> AbstractContextManager[IO[bytes]]:
+        if not self.file.closed:
+            return nullcontext(self.file)
+        if self.kept is not None:
+            return io.BytesIO(self.kept)
+        if not os.path.isfile(self.whole_path) or os.path.getsize(self.whole_path) < self.end:
+            fix = "read the result before you move its log, or give the log to report"
+            raise InputError(f"{self.path} has moved, and it holds the replies; {fix}")
+        return open(self.whole_path, "rb", buffering=0)
 
     def holds(self, key: str) -> bool:
         """Whether the call was made, even if it failed."""

@@ -24,7 +24,13 @@ if sys.platform == "win32":
 
     def lock(file: IO[bytes], mode: int) -> None:
         file.seek(2**31 - 2)  # Windows' locks bar readers, so lock a byte far past the data.
-        msvcrt.locking(file.fileno(), mode, 1)
+        while True:
+            try:  # Its own way to wait gives up after ten tries.
+                return msvcrt.locking(file.fileno(), TRY if mode == WAIT else mode, 1)
+            except PermissionError:
+                if mode != WAIT:
+                    raise
+                time.sleep(0.001)
 
     WAIT, TRY, FREE = msvcrt.LK_LOCK, msvcrt.LK_NBLCK, msvcrt.LK_UNLCK
 else:

@@ -115,6 +115,14 @@ def other_scale(rubric: str) -> str | None:
 def keeping(run: Run, path: Path) -> RunLog:
     """The log in which a judge's replies and ratings are kept. Other results are copied into it."""
     log = RunLog(path)
+    try:
+        return with_results(log, run, path)
+    except BaseException:
+        log.close()
+        raise
+
+
+def with_results(log: RunLog, run: Run, path: Path) -> RunLog:
     log.ratings, log.lenders = run.store.ratings | log.ratings, run.store.lenders
     if not (run.store.path and path.samefile(run.store.path)):
         if log.latest and log.latest.get("tool") != "report":
