@@ -1,5 +1,5 @@
 """The error that bad input raises."""
 
-from abkit.base.errors import InputError
+from abkit.errors import InputError
 
 __all__ = ["InputError"]

@@ -24,24 +24,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from abkit.analysis.contest import Rate
-from abkit.analysis.findings import Findings, chosen_among, conclude
-from abkit.analysis.scorecard import Scorecard, mean
+from abkit.analysis.examples import case_view
+from abkit.analysis.pairing import Rate
+from abkit.analysis.result import Findings, chosen_among, conclude
 from abkit.analysis.stopping import Weighing, weigh
-from abkit.analysis.views import case_view
-from abkit.base.errors import extra
-from abkit.base.records import Json, as_json
-from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, arguments_of, example_file
 from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
-from abkit.cli.launch import launch
-from abkit.cli.setup import read_run, report_command, reread
+from abkit.errors import extra
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Prompts, Variant
+from abkit.jsondata import Json, as_json
+from abkit.pipeline.launch import launch
+from abkit.pipeline.load import paired
+from abkit.pipeline.reread import read_run, report_command, reread
 from abkit.reports.comparison import comparison_report
-from abkit.reports.result import Result, target_of, written
-from abkit.running.prepare import paired
+from abkit.reports.report import Result, target_of, written
 from abkit.scoring.pipeline import Scorer
+from abkit.scoring.table import Scorecard, mean
+from abkit.stats import paired_interval, paired_t, wilson
 
 __all__ = ["Comparison", "compare", "main", "report"]
 

@@ -23,29 +23,29 @@ from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
-from abkit.analysis.contest import Rate
-from abkit.analysis.findings import conclude
-from abkit.analysis.scorecard import mean
+from abkit.analysis.pairing import Rate
+from abkit.analysis.result import conclude
 from abkit.analysis.sensitivity import Condition, sensitivity
 from abkit.analysis.stopping import weigh
-from abkit.base.errors import InputError, extra
-from abkit.base.options import comma_list, option, take
-from abkit.base.records import Record
-from abkit.base.stats import paired_interval, paired_t, wilson
 from abkit.cli.command import Command, arguments_of, example_file
 from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
-from abkit.cli.launch import launch
-from abkit.cli.setup import read_prompts
+from abkit.errors import InputError, extra
 from abkit.inputs.cases import Case, CaseSource, shuffled
+from abkit.inputs.experiment import Marking, RunSpec
+from abkit.inputs.options import comma_list, option, take
+from abkit.inputs.rules import CallOptions, Rules, check_floor
 from abkit.inputs.variants import Prompts, Variant, confounds
-from abkit.reports.result import Result, written
+from abkit.jsondata import Record
+from abkit.pipeline.choose_scorers import ScoreOptions
+from abkit.pipeline.launch import launch
+from abkit.pipeline.load import cases_for, paired
+from abkit.pipeline.reread import read_prompts
+from abkit.reports.report import Result, written
 from abkit.reports.wording import wording_report
-from abkit.running.prepare import cases_for, paired
-from abkit.running.rules import CallOptions, Rules, check_floor
-from abkit.running.spec import Marking, RunSpec
 from abkit.scoring.labels import choose_labels, with_json_keys
-from abkit.scoring.marking import ScoreOptions
 from abkit.scoring.scorers import LABEL
+from abkit.scoring.table import mean
+from abkit.stats import paired_interval, paired_t, wilson
 
 __all__ = ["main", "measure"]
 

@@ -2,6 +2,8 @@
 
 import sys
 
+VERSION = "1.2.0"
+
 # Both scripts import this first, and any Python can read it.
 if sys.version_info < (3, 11):  # noqa: UP036
     version = sys.version.split()[0]

@@ -16,8 +16,8 @@ from itertools import product
 from pathlib import Path
 from unittest import mock
 
-from abkit.base.stats import Level
-from abkit.extras.imports.falls import falls_in
+from abkit.history.falls import falls_in
+from abkit.stats import Level
 from paired_harness import compare, report
 from paired_harness import main as harness
 from tests.support import SHARED

@@ -11,9 +11,9 @@ from pathlib import Path
 from unittest import mock
 
 from ab_input import InputError
-from abkit.calls.model import CallError, Response
-from abkit.calls.request import with_environment
-from abkit.calls.response import read_response
+from abkit.models.model import CallError, Response
+from abkit.models.request import with_environment
+from abkit.models.response import read_response
 from tests.support import NOW, PROMPTS, SHARED, KitTest, certified, chat, error, needs_shared
 
 KEY = "sk-very/secret+0123456789"

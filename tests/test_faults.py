@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from abkit.base.console import shell_words
+from abkit.console import shell_words
 from tests.support import PROMPTS, KitTest, chat, error, new_is_better
 
 posix = unittest.skipUnless(os.name == "posix", "needs signals and resource limits")
@@ -169,7 +169,7 @@ class Resume(KitTest):
         self.assertEqual(self.harness("--log", "log").comparison, self.report("moved").comparison)
 
     def test_the_command_that_continues_is_quoted_for_cmd_on_windows(self):
-        with mock.patch("abkit.base.console.sys.platform", "win32"):
+        with mock.patch("abkit.console.sys.platform", "win32"):
             command = shell_words(["python", r"C:\a b\x.py", 'say "hi" & {q}', "--log", "runs\\a"])
         self.assertEqual(command, r'python "C:\a b\x.py" "say ""hi"" & {q}" --log runs\a')
 

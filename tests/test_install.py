@@ -49,7 +49,7 @@ class Install(KitTest):
         resume = shlex.split(stopped.stderr.partition("To continue: ")[2])
         self.assertIn("2 calls made, 78 reused", " ".join(output(*resume).split()))
         self.assertIn("LOG...", output(*BUNDLE, "live", "--help"))
-        code = "import sys; sys.path.insert(0, 'prompt-ab.pyz'); import ab_live, ab_runlog as m"
+        code = "import sys; sys.path.insert(0, 'prompt-ab.pyz'); import ab_live, abkit as m"
         self.assertIn(".pyz", output(sys.executable, "-I", "-c", code + "; print(m.__file__)"))
 
     def test_a_copied_folder(self):

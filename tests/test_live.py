@@ -11,8 +11,8 @@ from pathlib import Path
 from ab_client import CallError, Client
 from ab_input import InputError
 from ab_live import PromptExperiment
-from abkit.extras.live.verdict import Group, compare_groups
-from abkit.running.rules import Rules
+from abkit.inputs.rules import Rules
+from abkit.live.verdict import Group, compare_groups
 from tests.support import ROOT, KitTest, error
 
 VARIANTS = {"a": {"system": "Be plain."}, "b": {"system": "Be warm."}}

@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import paired_harness
-from abkit.extras.judge.preference import corrected
+from abkit.analysis.preference import corrected
 from tests.support import PROMPTS, SHARED, KitTest, error, needs_shared
 
 

@@ -7,11 +7,11 @@ import signal
 import unittest
 from unittest import mock
 
-from abkit.calls.model import Reply
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
+from abkit.models.model import Reply
 from abkit.scoring.expected import answer_fault
-from abkit.scoring.outcome import Attempt
+from abkit.scoring.score import Attempt
 from abkit.scoring.scorers import built_in
 from tests.support import PROMPTS, SHARED, KitTest, needs_shared
 

@@ -62,7 +62,7 @@ class OneScreen(KitTest):
 
     def test_written_files_are_named_and_a_long_run_is_not_silent(self):
         self.server.respond = lambda request: time.sleep(0.1) or "yes"
-        with mock.patch("abkit.base.console.QUIET_SECONDS", 0.05):
+        with mock.patch("abkit.console.QUIET_SECONDS", 0.05):
             ran = self.harness("-o", "out.md", "--concurrency", 1, n=2)
         self.assertRegex(ran.err, r"(?s)\n\d/4 calls.*\nWrote out.md.\n$")
 

@@ -5,14 +5,14 @@ import random
 import unittest
 from functools import partial
 
-from abkit.analysis.contest import Contest, classify
-from abkit.analysis.scorecard import Lead
+from abkit import stats
+from abkit.analysis.pairing import Contest, classify
 from abkit.analysis.stopping import reason_to_stop
-from abkit.base import stats
-from abkit.base.stats import Level, Sums
-from abkit.extras.live.verdict import Group, compare_groups, sample_ratio_p, welch
-from abkit.extras.reword import expected_range, wording_spread
-from abkit.running.rules import Rules
+from abkit.inputs.reword import expected_range, wording_spread
+from abkit.inputs.rules import Rules
+from abkit.live.verdict import Group, compare_groups, sample_ratio_p, welch
+from abkit.scoring.table import Lead
+from abkit.stats import Level, Sums
 from tests import simulations
 from tests.support import SHARED, needs_shared
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from abkit.analysis.scorecard import Names, Scorecard
-from abkit.calls.cost import tokens_in
 from abkit.inputs.conversations import text_length
 from abkit.inputs.variants import messages_for
+from abkit.models.cost import tokens_in
+from abkit.scoring.table import Names, Scorecard
 
 SMALLEST_CONTEXT = 256  # Tokens.
 MOST_CHARACTERS = 10  # For one token. Ordinary text has about four.

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from abkit.analysis.contest import Contrast
-from abkit.analysis.scorecard import Scorecard, known_mean
-from abkit.base.records import Inline, Private, Record
-from abkit.base.stats import TIE
-from abkit.running.rules import Rules
+from abkit.analysis.pairing import Contrast
+from abkit.inputs.rules import Rules
+from abkit.jsondata import Inline, Private, Record
+from abkit.scoring.table import Scorecard, known_mean
+from abkit.stats import TIE
 
 FLOOR = "floor"  # The gates of --min-score and --min-valid.
 MISSING = "missing"  # The name of a doubt that only more calls can settle. It cannot be accepted.

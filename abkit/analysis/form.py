@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.doubt import REGRESSION_GATES, Doubt, Doubts, remark
-from abkit.analysis.scorecard import Scorecard, Scores
-from abkit.base.stats import Level
-from abkit.base.text import count, one_line
-from abkit.scoring.outcome import Outcome, Reading, Way
+from abkit.analysis.pairing import Contest, Contrast
+from abkit.scoring.score import Outcome, Reading, Way
+from abkit.scoring.table import Scorecard, Scores
 from abkit.scoring.thinking import readable
+from abkit.stats import Level
+from abkit.text import count, one_line
 
 MOST_READINGS = 8  # JSON replies can have any number of keys.
 ALL_ITEMS, NEAR_MISS = Reading(Way.ALL_ITEMS), Reading(Way.NEAR_MISS)

@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from abkit.analysis import doubt
-from abkit.analysis.contest import Contest, Contrast
 from abkit.analysis.cut_prompts import cut_for, cut_prompts
 from abkit.analysis.doubt import EVERY_GATE, REGRESSION_GATES, Doubt, Doubts
 from abkit.analysis.form import other_readings, reading_notes
+from abkit.analysis.pairing import Contest, Contrast
 from abkit.analysis.recount import LUCKY, Claim, recount, swap
-from abkit.analysis.scorecard import Leads, Names, Scorecard
 from abkit.analysis.summary import Change, VariantSummary
 from abkit.analysis.suspects import CUT_PROMPT
-from abkit.base.stats import TIE, paired_side
-from abkit.base.text import count, fold, listing, one_line
-from abkit.running.prepare import shared_passages
-from abkit.running.rules import Rules
-from abkit.scoring.outcome import UNRATED, Outcome
+from abkit.inputs.rules import Rules
+from abkit.pipeline.load import shared_passages
+from abkit.scoring.score import UNRATED, Outcome
+from abkit.scoring.table import Leads, Names, Scorecard
 from abkit.scoring.thinking import SCORABLE
+from abkit.stats import TIE, paired_side
+from abkit.text import count, fold, listing, one_line
 
 
 def holds_for(contest: Contest, ours: Contrast, floor: float | None, leads: Leads | None) -> Doubts:

@@ -8,18 +8,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from abkit.analysis.contest import Contest
 from abkit.analysis.doubt import EVERY_GATE, FLOOR, Doubt, Doubts
-from abkit.analysis.scorecard import Leads, Names, Scorecard, check, known_mean, mean
+from abkit.analysis.pairing import Contest
 from abkit.analysis.suspects import SUSPECTS
-from abkit.base.errors import extra
-from abkit.base.records import Record
-from abkit.base.stats import Sums, paired_side, paired_z
-from abkit.base.text import as_text, count, one_line
-from abkit.running.spec import GIVEN
+from abkit.errors import extra
+from abkit.inputs.experiment import GIVEN
+from abkit.jsondata import Record
 from abkit.scoring.expected import expected_in
-from abkit.scoring.outcome import Attempt, Part
+from abkit.scoring.score import Attempt, Part
+from abkit.scoring.table import Leads, Names, Scorecard, check, known_mean, mean
 from abkit.scoring.thinking import readable
+from abkit.stats import Sums, paired_side, paired_z
+from abkit.text import as_text, count, one_line
 
 ONE_SIDED = 1.645  # The z of a one-sided 5% test.
 LUCKY = 0.05  # So few of the replies or pairs say nothing: a broken pattern can match as many.

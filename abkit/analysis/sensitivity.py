@@ -4,21 +4,21 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from abkit.analysis.contest import Contrast, Rate, rate
 from abkit.analysis.doubt import Gate, Ruling, ruling
-from abkit.analysis.findings import Findings
+from abkit.analysis.examples import case_input
+from abkit.analysis.pairing import Contrast, Rate, rate
 from abkit.analysis.recount import Claim, recount, swap
-from abkit.analysis.scorecard import Scorecard, check, primary
+from abkit.analysis.result import Findings
 from abkit.analysis.stopping import Weighing
 from abkit.analysis.summary import RunSummary, VariantSummary
-from abkit.analysis.views import case_input
-from abkit.base.errors import extra
-from abkit.base.records import Inline, Json, Private, Record, picked
-from abkit.base.text import fold
+from abkit.errors import extra
+from abkit.inputs.rules import Rules
 from abkit.inputs.variants import Variant
-from abkit.running.rules import Rules
+from abkit.jsondata import Inline, Json, Private, Record, picked
 from abkit.scoring.labels import near_miss
+from abkit.scoring.table import Scorecard, check, primary
 from abkit.scoring.thinking import readable
+from abkit.text import fold
 
 FEW_CASES = 10
 

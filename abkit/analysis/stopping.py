@@ -4,11 +4,11 @@ import math
 from dataclasses import replace
 from itertools import accumulate
 
-from abkit.analysis.contest import Contest
-from abkit.analysis.scorecard import Scorecard, Unit, check
-from abkit.base.records import Record
-from abkit.base.stats import PRIOR, Sums, futile, paired_side, paired_z
+from abkit.analysis.pairing import Contest
+from abkit.jsondata import Record
 from abkit.running.run import Run
+from abkit.scoring.table import Scorecard, Unit, check
+from abkit.stats import PRIOR, Sums, futile, paired_side, paired_z
 
 FIRST_HEAT, HEAT = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
 

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterable
 from itertools import product
 from typing import Any
 
-from abkit.analysis.contest import Contest, Rate
+from abkit.analysis.pairing import Contest, Rate
 from abkit.analysis.recount import timed_apart
-from abkit.analysis.scorecard import Scorecard, check, known_mean, primary
-from abkit.base.records import Inline, Private, Record, picked
-from abkit.base.stats import Sums, paired_t
-from abkit.base.text import as_text, count, fold
-from abkit.calls.cost import cost_of, price_ends, tokens_in
-from abkit.calls.model import NO_REPLY
-from abkit.calls.request import public
 from abkit.inputs.variants import Price, Variant
+from abkit.jsondata import Inline, Private, Record, picked
+from abkit.models.cost import cost_of, price_ends, tokens_in
+from abkit.models.model import NO_REPLY
+from abkit.models.request import public
 from abkit.scoring.expected import LABEL_SCORERS
-from abkit.scoring.outcome import UNRATED, Outcome
+from abkit.scoring.score import UNRATED, Outcome
+from abkit.scoring.table import Scorecard, check, known_mean, primary
+from abkit.stats import Sums, paired_t
+from abkit.text import as_text, count, fold
 
 Figure = Callable[[Outcome, Price], float | None]
 REFUSALS = ("refusal", "refusal_in_text", "filtered")

@@ -9,27 +9,27 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise, product
 from typing import Any
 
-from abkit.analysis.contest import rate
 from abkit.analysis.cut_prompts import cut_prompts
-from abkit.analysis.scorecard import Names, Scorecard, known_mean, mean
-from abkit.base.records import Record, unpacked
-from abkit.base.text import as_text, listing
-from abkit.calls.model import PROMPT_FAULTS
+from abkit.analysis.pairing import rate
 from abkit.inputs.conversations import conversation
+from abkit.inputs.experiment import RunSpec
 from abkit.inputs.variants import fixed_text, slots_of, text_of
+from abkit.jsondata import Record, unpacked
+from abkit.models.model import PROMPT_FAULTS
+from abkit.pipeline.load import input_columns, originals_of
 from abkit.running.earlier import keys_of
 from abkit.running.log import RunLog
-from abkit.running.prepare import input_columns, originals_of
-from abkit.running.spec import RunSpec
 from abkit.scoring.compare import mentions
 from abkit.scoring.expected import answers_of, expected_in
-from abkit.scoring.outcome import Attempt, Outcome
 from abkit.scoring.patterns import last_match
 from abkit.scoring.pipeline import Scorer
+from abkit.scoring.score import Attempt, Outcome
 from abkit.scoring.scorers import leaves
+from abkit.scoring.table import Names, Scorecard, known_mean, mean
 from abkit.scoring.thinking import readable
 from abkit.scoring.vocabulary import OUTAGE_WORDS, SOMETIMES_OR, in_any_language
 from abkit.scoring.words import NUMBER, bare, words_of
+from abkit.text import as_text, listing
 
 Marked = Iterator[tuple[int, str]]
 Test = Callable[[Scorecard, Names, list[int]], Marked]

@@ -14,21 +14,21 @@ from glob import glob
 from pathlib import Path
 from typing import Any
 
-from abkit.base.console import HOME, note, shell_words, visible, write_safely
-from abkit.base.errors import InputError, Problems, extra
-from abkit.base.options import named_values, own
-from abkit.base.records import Json, children, picked
-from abkit.base.secrets import environment_secrets, public_url, redact, variable
-from abkit.base.text import nearest, plain_name
-from abkit.calls.model import CallError
-from abkit.calls.request import FAMILIES, is_configured
 from abkit.cli.flags import Flags, Groups, Output, Parser, all_flags
-from abkit.cli.launch import DryRun
+from abkit.console import HOME, note, shell_words, visible, write_safely
+from abkit.errors import InputError, Problems, extra
+from abkit.inputs.options import named_values, own
 from abkit.inputs.tables import read_toml
 from abkit.inputs.variants import WORDING, Prompt, Prompts, located, make_variant, read_wording
-from abkit.reports.result import Result, target_of, writer, written
+from abkit.jsondata import Json, children, picked
+from abkit.models.model import CallError
+from abkit.models.request import FAMILIES, is_configured
+from abkit.pipeline.launch import DryRun
+from abkit.redact import environment_secrets, public_url, redact, variable
+from abkit.reports.report import Result, target_of, writer, written
 from abkit.running.log import RunLog
 from abkit.scoring.expected import NO_KEY
+from abkit.text import nearest, plain_name
 
 # Beside the flags: what all the prompts share, and a log to replay if no model is configured.
 OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from abkit.base import VERSION
-from abkit.base.console import note
-from abkit.base.errors import InputError
-from abkit.base.options import Option, flag, option, options_of, take
-from abkit.base.records import Json, Record
-from abkit.base.text import nearest
+from abkit import VERSION
+from abkit.console import note
+from abkit.errors import InputError
+from abkit.inputs.options import Option, flag, option, options_of, take
+from abkit.inputs.rules import CallOptions, Rules
 from abkit.inputs.variants import SETTINGS, Variant, read_price
-from abkit.reports.result import FORMATS
-from abkit.running.rules import CallOptions, Rules
-from abkit.scoring.marking import JudgeOptions, ScoreOptions
+from abkit.jsondata import Json, Record
+from abkit.pipeline.choose_scorers import JudgeOptions, ScoreOptions
+from abkit.reports.report import FORMATS
+from abkit.text import nearest
 
 Flags = Mapping[str, Option]
 Groups = Mapping[str, Flags]  # Under their titles in --help.

@@ -8,11 +8,11 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from abkit.base.errors import InputError, MissingColumn, Problems
-from abkit.base.records import Json, compact, json_field
-from abkit.base.text import as_text, caseless, digest, find_name, is_blank, listing, plain_name
+from abkit.errors import InputError, MissingColumn, Problems
 from abkit.inputs.cells import cell_value
 from abkit.inputs.tables import read_rows
+from abkit.jsondata import Json, compact, json_field
+from abkit.text import as_text, caseless, digest, find_name, is_blank, listing, plain_name
 
 CaseSource = str | Path | Iterable[Mapping[str, Any]]
 Check = Callable[["Case"], object]  # Raises InputError.

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from abkit.base.records import parse_json, unpacked
+from abkit.jsondata import parse_json, unpacked
 
 QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED})\s*)+\]")  # It has no commas.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from abkit.base.records import Json, children, dig
-from abkit.base.text import as_text
 from abkit.inputs.cells import cell_value
+from abkit.jsondata import Json, children, dig
+from abkit.text import as_text
 
 Messages = list[Json]
 ITEMS = ("function_call", "function_call_output", "reasoning")  # The Responses API's, with no role.

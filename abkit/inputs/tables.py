@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from abkit.base.errors import InputError, Problems
-from abkit.base.records import UNAMBIGUOUS, Json, json_at
-from abkit.base.text import listing, one_line, plain_name
+from abkit.errors import InputError, Problems
+from abkit.jsondata import UNAMBIGUOUS, Json, json_at
+from abkit.text import listing, one_line, plain_name
 
 File = str | Path
 MAX_FILE_BYTES = 256 * 2**20

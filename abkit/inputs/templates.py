@@ -5,9 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from abkit.base.errors import InputError, MissingColumn
-from abkit.base.records import Json, dig
-from abkit.base.text import as_text, find_name, listing
+from abkit.errors import InputError, MissingColumn
 from abkit.inputs.cases import Case, root_of
 from abkit.inputs.cells import cell_value
 from abkit.inputs.conversations import (
@@ -18,6 +16,8 @@ from abkit.inputs.conversations import (
     role_of,
     unanswered,
 )
+from abkit.jsondata import Json, dig
+from abkit.text import as_text, find_name, listing
 
 # Other tools' syntax: {% if x %}, {{#each x}}, {{ x | upper }}, {x!r}, {x:>10}, <%= x %>, %(x)s.
 FOREIGN = (

@@ -8,17 +8,17 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
-from abkit.base.errors import InputError, MissingColumn, Problems, extra
-from abkit.base.options import named_values, option, options_of
-from abkit.base.records import Json, dig, parse_json
-from abkit.base.secrets import holds_a_key
-from abkit.base.text import as_text, find_name, listing, nearest, plain_name
+from abkit.errors import InputError, MissingColumn, Problems, extra
 from abkit.inputs import templates
 from abkit.inputs.cases import Case, root_of
 from abkit.inputs.cells import cell_value
 from abkit.inputs.conversations import Messages, conversation, role_of, turn_fault
+from abkit.inputs.options import named_values, option, options_of
 from abkit.inputs.tables import read_text, read_toml
 from abkit.inputs.templates import fill, fill_text, slots_in
+from abkit.jsondata import Json, dig, parse_json
+from abkit.redact import holds_a_key
+from abkit.text import as_text, find_name, listing, nearest, plain_name
 
 ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
 Price = Sequence[float] | None  # Of a million tokens in, out, and perhaps cached.

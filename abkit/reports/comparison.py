@@ -1,14 +1,14 @@
 """A comparison in words and tables for people."""
 
-from abkit.analysis.findings import Decision, Findings, Slice
-from abkit.analysis.scorecard import Scorecard
-from abkit.analysis.views import Example
-from abkit.base.errors import extra
-from abkit.base.text import as_text, count, is_blank, listing
+from abkit.analysis.examples import Example
+from abkit.analysis.result import Decision, Findings, Slice
+from abkit.errors import extra
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Examples, Table, Text, told_apart
 from abkit.reports.phrases import SHOWN, percent, point_span, points, rate_span
 from abkit.reports.verdicts import headlines
+from abkit.scoring.table import Scorecard
+from abkit.text import as_text, count, is_blank, listing
 
 MOST_ROWS = 40
 KINDS = {

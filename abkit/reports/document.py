@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from abkit.analysis.scorecard import Scorecard
-from abkit.base.records import Json, Record, children, unpacked
 from abkit.inputs.variants import Variant
+from abkit.jsondata import Json, Record, children, unpacked
+from abkit.scoring.table import Scorecard
 
 VERDICT_TONES = ("good", "bad", "undecided")
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from abkit.analysis.contest import Contrast, Rate
-from abkit.analysis.findings import Findings
+from abkit.analysis.pairing import Contrast, Rate
+from abkit.analysis.result import Findings
 from abkit.analysis.sensitivity import Sensitivity
 from abkit.analysis.summary import RunSummary
-from abkit.base.records import known
-from abkit.base.stats import TIE
-from abkit.base.text import count
+from abkit.jsondata import known
 from abkit.reports.document import Bar, Block, Blocks, Chart, Intervals, Table, Text
+from abkit.stats import TIE
+from abkit.text import count
 
 TONES = {"better": "good", "worse": "bad"}
 FATES = {"dropped": "dropped", "futility": "gave up", "verdict": "decided"}

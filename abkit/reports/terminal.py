@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from abkit.base.console import visible
-from abkit.base.text import one_line
+from abkit.console import visible
 from abkit.reports.document import Block, Examples, Intervals, Table, Text
+from abkit.text import one_line
 
 WIDTH = 80
 COLOURS = {"good": "1;32", "bad": "1;31", "undecided": "1;33", "warning": "33"}

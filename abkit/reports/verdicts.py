@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import cast
 
 from abkit.analysis.doubt import FLOOR
-from abkit.analysis.findings import Decision, Findings, chosen_among
-from abkit.base.errors import extra
-from abkit.base.text import count, listing
+from abkit.analysis.result import Decision, Findings, chosen_among
+from abkit.errors import extra
+from abkit.inputs.experiment import RELATIVE
+from abkit.inputs.rules import Rules
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Text
-from abkit.running.rules import Rules
-from abkit.running.spec import RELATIVE
+from abkit.text import count, listing
 
 
 def headlines(found: Findings) -> Blocks:

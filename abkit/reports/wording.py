@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from abkit.analysis.contest import Rate
-from abkit.analysis.scorecard import Scorecard
+from abkit.analysis.pairing import Rate
 from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
 from abkit.analysis.summary import VariantSummary
-from abkit.base.errors import extra
-from abkit.base.text import count, one_line
+from abkit.errors import extra
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Chart, Examples, Table, Text
 from abkit.reports.phrases import SHOWN, percent
+from abkit.scoring.table import Scorecard
+from abkit.text import count, one_line
 
 FAILURES = {"json_error": "JSON that does not parse", "invalid_label": "invalid labels"}
 CURES = {

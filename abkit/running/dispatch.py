@@ -6,17 +6,17 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from abkit.base.console import Progress, note
-from abkit.base.errors import InputError
-from abkit.base.records import Record
-from abkit.base.text import digest, duration
-from abkit.calls.client import ask_with_retries
-from abkit.calls.model import ADAPTATIONS, CallError, Host, Model, Reply
+from abkit.console import Progress, note
+from abkit.errors import InputError
 from abkit.inputs.cases import Case
+from abkit.inputs.experiment import RunSpec, Trial
+from abkit.inputs.rules import CallOptions
+from abkit.jsondata import Record
+from abkit.models.client import ask_with_retries
+from abkit.models.model import ADAPTATIONS, CallError, Host, Model, Reply
 from abkit.running.log import RunLog
 from abkit.running.logfile import reply_record
-from abkit.running.rules import CallOptions
-from abkit.running.spec import RunSpec, Trial
+from abkit.text import digest, duration
 
 GIVE_UP_AFTER = 8  # Failed calls in a row at one endpoint.
 REJECTIONS = 3  # Of a variant that has never had a reply: its settings are wrong, not a case.

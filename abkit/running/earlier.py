@@ -9,14 +9,14 @@ from datetime import datetime
 from itertools import product
 from pathlib import Path
 
-from abkit.base.console import shell_words
-from abkit.base.records import as_json, children, dig
-from abkit.base.text import digest
-from abkit.calls.request import public
+from abkit.console import shell_words
+from abkit.inputs.experiment import RunSpec, identity_of, own_key
 from abkit.inputs.variants import SETTINGS
+from abkit.jsondata import as_json, children, dig
+from abkit.models.request import public
 from abkit.running import logfile
 from abkit.running.log import RunLog
-from abkit.running.spec import RunSpec, identity_of, own_key
+from abkit.text import digest
 
 LATEST_LOGS = 5  # Those that are searched for calls to reuse.
 MOST_READ = 20  # Logs in runs/ that are read whole for their tries.

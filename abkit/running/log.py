@@ -14,11 +14,11 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from abkit.base.errors import InputError
-from abkit.base.records import Json, Record, as_json, from_json
-from abkit.calls.model import NOT_CALLED, Reply
+from abkit.errors import InputError
+from abkit.inputs.experiment import Marking, RunSpec, header_of, identity_of, spec_from
+from abkit.jsondata import Json, Record, as_json, from_json
+from abkit.models.model import NOT_CALLED, Reply
 from abkit.running import logfile
-from abkit.running.spec import Marking, RunSpec, header_of, identity_of, spec_from
 
 MOST_KEPT = 2**22  # Bytes of a closed log that stay in memory.
 MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.

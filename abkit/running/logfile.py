@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-from abkit.base import VERSION
-from abkit.base.errors import InputError
-from abkit.base.records import Json, amount, as_json, children
-from abkit.base.text import as_text
-from abkit.calls.model import Reply, tool_calls
+from abkit import VERSION
+from abkit.errors import InputError
+from abkit.jsondata import Json, amount, as_json, children
+from abkit.models.model import Reply, tool_calls
+from abkit.text import as_text
 
 FORMAT = 1
 OPENING = b'{"kit":"prompt-ab"'  # How every log starts.

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from abkit.calls.model import CallError
+from abkit.inputs.experiment import RunSpec, Trial
+from abkit.models.model import CallError
 from abkit.running.dispatch import Dispatcher
 from abkit.running.log import RunLog
-from abkit.running.spec import RunSpec, Trial
 
 REPORT = "this report"  # The origin of the replies that a report adds to a log.
 

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from abkit.base.records import parse_json, unpacked
-from abkit.base.text import as_text, fold
 from abkit.inputs.cells import cell_value
+from abkit.jsondata import parse_json, unpacked
 from abkit.scoring.dates import date_expected, dates_in
 from abkit.scoring.find import final_answer, first_clause, last_json, openings
 from abkit.scoring.mentions import labels_given, opening_labels, option_letter
 from abkit.scoring.patterns import is_found
 from abkit.scoring.quantities import quantity_expected, quantity_given, same_quantity
 from abkit.scoring.words import bare, has_every_word, has_word, words_of
+from abkit.text import as_text, fold
 
 Comparer = Callable[[str, Any], float | None]
 SameLeaf = Callable[[Any, Any], bool]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from abkit.base.text import fold, normalized
 from abkit.scoring.vocabulary import LANGUAGES, entries
+from abkit.text import fold, normalized
 
 DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|o|\.)?"
 MONTH_NAME = r"(?P<month>[^\s\d.,*()]{2,15})\.?"

@@ -8,20 +8,20 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any, cast
 
-from abkit.base import VERSION
-from abkit.base.console import note
-from abkit.base.errors import InputError, extra
-from abkit.base.records import Json, as_json, dig, json_field
-from abkit.base.text import as_text, find_name, fold, is_blank, one_line, plain_name
+from abkit import VERSION
+from abkit.console import note
+from abkit.errors import InputError, extra
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.cells import cell_value
+from abkit.inputs.experiment import WITH_ANSWERS, Marking
 from abkit.inputs.variants import Variant
-from abkit.running.spec import WITH_ANSWERS, Marking
+from abkit.jsondata import Json, as_json, dig, json_field
 from abkit.scoring.compare import ANY_JSON
 from abkit.scoring.lists import alternatives, listed_items, needed_items
 from abkit.scoring.patterns import pattern_fault
 from abkit.scoring.quantities import quantity_expected
 from abkit.scoring.words import bare
+from abkit.text import as_text, find_name, fold, is_blank, one_line, plain_name
 
 MOST_LABELS = 100
 LONGEST_LABEL = 60  # Characters.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from abkit.base.records import STRICT, json_at, json_field, parse_json
-from abkit.calls.model import Reply
+from abkit.jsondata import STRICT, json_at, json_field, parse_json
+from abkit.models.model import Reply
 from abkit.scoring.patterns import last_match
 from abkit.scoring.thinking import SCORABLE, readable
 from abkit.scoring.vocabulary import in_any_language

@@ -7,20 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from abkit.base.errors import InputError, extra
-from abkit.base.records import STRICT, Json, json_at, json_field, parse_json, unpacked
-from abkit.base.schemas import fits
-from abkit.base.text import as_text, fold, listing
-from abkit.calls.model import Reply
+from abkit.errors import InputError, extra
+from abkit.inputs.experiment import RunSpec
 from abkit.inputs.tables import read_text
 from abkit.inputs.variants import Variant, text_of
-from abkit.running.spec import RunSpec
+from abkit.jsondata import STRICT, Json, json_at, json_field, parse_json, unpacked
+from abkit.models.model import Reply
+from abkit.schema import fits
 from abkit.scoring.compare import mentions
 from abkit.scoring.expected import answers_of, expected_in
 from abkit.scoring.lists import alternatives
 from abkit.scoring.mentions import labels_given
-from abkit.scoring.outcome import Attempt, Mark
+from abkit.scoring.score import Attempt, Mark
 from abkit.scoring.thinking import SCORABLE, without_thinking
+from abkit.text import as_text, fold, listing
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
 NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"

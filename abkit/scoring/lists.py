@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from abkit.base.records import unpacked
-from abkit.base.text import as_text
 from abkit.inputs.cells import cell_value
+from abkit.jsondata import unpacked
 from abkit.scoring.compare import COMPARERS, final_labels, overlap
 from abkit.scoring.find import final_answer, last_json
 from abkit.scoring.mentions import labels_given
 from abkit.scoring.vocabulary import in_any_language
 from abkit.scoring.words import any_phrase, bare
+from abkit.text import as_text
 
 AND = any_phrase(in_any_language(lambda language: language.and_words))
 COMMA = r",(?!\d{3}\b)|[\uff0c\u3001\u060c|]"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from abkit.base.text import fold
 from abkit.scoring.vocabulary import AFTER_AN_OPTION, LETTER_WORDS, SOMETIMES_OR, in_any_language
 from abkit.scoring.words import tokens
+from abkit.text import fold
 
 NEAR = 14  # A denial stands within this many tokens of what it denies.
 OPTION = re.compile(r"[(\[]?([A-Za-z\u0410-\u0415])[)\].]?")  # B, (B) or B)

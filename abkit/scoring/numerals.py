@@ -6,9 +6,9 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from functools import cache
 
-from abkit.base.text import normalized
 from abkit.scoring.vocabulary import LANGUAGES, UNITS, entries, in_any_language
 from abkit.scoring.words import any_phrase, stands_alone
+from abkit.text import normalized
 
 CURRENCY_SIGNS = "".join(c for c in map(chr, range(0x2100)) if unicodedata.category(c) == "Sc")
 CURRENCY = f"[{CURRENCY_SIGNS}]"

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from abkit.base.errors import InputError
+from abkit.errors import InputError
 
 MOST_SECONDS = 3  # Of the processor's time, for one reply.
 

@@ -8,23 +8,23 @@ from functools import cached_property, partial
 from itertools import cycle
 from typing import Any
 
-from abkit.base.errors import InputError, extra
-from abkit.base.records import unpacked
-from abkit.base.schemas import fits
-from abkit.base.text import as_text
-from abkit.calls.model import NO_REPLY
+from abkit.errors import InputError, extra
 from abkit.inputs.cases import Case
+from abkit.inputs.experiment import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
+from abkit.jsondata import unpacked
+from abkit.models.model import NO_REPLY
 from abkit.running.dispatch import Source
 from abkit.running.log import RunLog
-from abkit.running.spec import JUDGED, RELATIVE, CheckSpec, RunSpec, Trial
+from abkit.schema import fits
 from abkit.scoring.compare import COMPARERS, Kind, kind_of
 from abkit.scoring.expected import expected_in, few_labels
 from abkit.scoring.find import part_to_score
-from abkit.scoring.outcome import OTHERS, Attempt, Description, Mark, Outcome, Part, outcome_of
 from abkit.scoring.patterns import SlowPattern
 from abkit.scoring.readings import Readings
+from abkit.scoring.score import OTHERS, Attempt, Description, Mark, Outcome, Part, outcome_of
 from abkit.scoring.scorers import LABEL, built_in
 from abkit.scoring.thinking import REFUSAL, SCORABLE, calls_as_text, readable
+from abkit.text import as_text
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 

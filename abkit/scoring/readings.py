@@ -8,15 +8,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abkit.base.records import unpacked
-from abkit.base.text import as_text
-from abkit.running.spec import Marking
+from abkit.inputs.experiment import Marking
+from abkit.jsondata import unpacked
 from abkit.scoring.compare import COMPARERS, Kind, kind_of
 from abkit.scoring.lists import alternatives, bare_forms, is_among, items_for, listed_items
-from abkit.scoring.outcome import Attempt, Reading, Way
+from abkit.scoring.score import Attempt, Reading, Way
 from abkit.scoring.scorers import AnswerScorer
 from abkit.scoring.thinking import SCORABLE, readable
 from abkit.scoring.words import has_every_word
+from abkit.text import as_text
 
 FENCED = r"(?s)```(?:\w*\n)?(.*?)```"
 MOST_KEYS = 50  # Of a JSON reply, that are tried as the answer.

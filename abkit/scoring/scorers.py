@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, cast
 
-from abkit.base.errors import InputError, extra
-from abkit.base.records import Json, unpacked
-from abkit.base.schemas import fits
-from abkit.base.text import as_text, fold
+from abkit.errors import InputError, extra
 from abkit.inputs.cells import cell_value
-from abkit.running.spec import GIVEN, PREFERENCE
+from abkit.inputs.experiment import GIVEN, PREFERENCE
+from abkit.jsondata import Json, unpacked
+from abkit.schema import fits
 from abkit.scoring import compare
 from abkit.scoring.compare import ANY_JSON, COMPARERS, Kind, final_labels, kind_of
 from abkit.scoring.find import breaks_off
 from abkit.scoring.labels import mark_label
 from abkit.scoring.lists import all_items, alternatives, label_checks, listed_items, needed_items
-from abkit.scoring.outcome import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
 from abkit.scoring.patterns import is_found, pattern_fault
+from abkit.scoring.score import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
 from abkit.scoring.thinking import readable
 from abkit.scoring.words import bare, has_word, word_count
+from abkit.text import as_text, fold
 
 LABEL = "valid-label"  # The sensitivity tester's.
 INTERNAL = (LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.

@@ -3,8 +3,8 @@
 import json
 import re
 
-from abkit.base.records import unpacked
-from abkit.calls.model import Reply
+from abkit.jsondata import unpacked
+from abkit.models.model import Reply
 
 # What opens and what closes a model's reasoning, as patterns. A new model's markers go here.
 TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)(?::\w+)?"

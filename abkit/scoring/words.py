@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 
-from abkit.base.text import fold, normalized
+from abkit.text import fold, normalized
 
 # A hyphen after a letter or digit is no minus sign, and the 2 of H2O is no number.
 NUMBER = re.compile(

@@ -1,1 +1,0 @@
-"""Reports as HTML and as Markdown."""

@@ -1,0 +1,1 @@
+"""Several runs in order of date, and what changed between them."""

@@ -1,0 +1,104 @@
+"""Live logs, joined on disk so that a million records fit in a small server's memory."""
+
+import sqlite3
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+from abkit.errors import InputError, Problems, extra
+from abkit.inputs.variants import Variant
+from abkit.jsondata import Json, Record, amount, as_json, children, dig, from_json, unpacked
+from abkit.running.logfile import decode, log_kind
+from abkit.text import is_blank
+
+TEXTS = ("id", "experiment", "setup", "variant", "user", "kind")
+FIGURES = ("time", "latency", "input_tokens", "output_tokens", "cost")
+REQUEST = (*TEXTS, *FIGURES)
+
+# Outcomes arrive later, from any process, in any log.
+TABLES = f"""
+CREATE TABLE request ({", ".join(REQUEST)}, PRIMARY KEY (id));
+CREATE TABLE outcome (id PRIMARY KEY, score, time);
+CREATE VIEW joined AS SELECT request.*, score FROM request LEFT JOIN outcome USING (id);
+"""
+ADD_REQUEST = f"INSERT OR IGNORE INTO request VALUES ({', '.join('?' * len(REQUEST))})"
+ADD_OUTCOME = """INSERT INTO outcome VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
+SET score = excluded.score, time = excluded.time WHERE excluded.time >= time"""
+
+
+class Setup(Record):
+    """An experiment's design, as one process had it. `setup` is its fingerprint."""
+
+    experiment: str
+    setup: str
+    variants: list[Variant]
+    weights: dict[str, float]
+    planned_users: int
+
+    def __post_init__(self) -> None:
+        names = [variant.name for variant in self.variants]
+        "".join([self.experiment, *names]).encode()
+        if len(set(names)) < 2 or set(names) != set(self.weights):
+            raise ValueError("the weights are not those of the variants")
+        if not min(self.planned_users, *self.weights.values()) > 0:
+            raise ValueError("the plan is not positive")
+
+
+class Traffic:
+    """The requests and outcomes of some logs. A record that two of them hold counts once."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self.db.close)
+        self.db.executescript(TABLES)
+        self.setups: dict[tuple[str, str], Setup] = {}
+        self.damaged = 0
+        for path in paths:
+            for record in records_in(path):
+                try:
+                    self.add(record or {})
+                except (KeyError, TypeError, ValueError, sqlite3.ProgrammingError, OverflowError):
+                    self.damaged += 1
+
+    def add(self, record: Json) -> None:
+        if record["type"] == "live":
+            setup: Setup = from_json(Setup, record)
+            self.setups.setdefault((setup.experiment, setup.setup), setup)
+        elif record["type"] == "request":
+            if (user := record.get("user")) is not None:
+                record["user"] = str(user).encode(errors="backslashreplace").decode()
+            figures = [amount(record.get(column)) for column in FIGURES]
+            self.db.execute(ADD_REQUEST, [*(record[column] for column in TEXTS), *figures])
+        elif record["type"] == "outcome" and 0 <= record["score"] <= 1:
+            self.db.execute(ADD_OUTCOME, (record["id"], record["score"], record["time"]))
+        else:
+            raise ValueError("not a record of live traffic")
+
+    def rows(self, name: str, setups: list[Setup]) -> Iterator[Json]:
+        column = extra("imports.sheets", "CSV").SETTINGS_COLUMN
+        settings: Json | None = {"experiment": name, "setups": as_json(setups)}
+        for values in self.db.execute("SELECT * FROM joined WHERE experiment = ?", [name]):
+            row = dict(zip((*REQUEST, "score"), values, strict=True))
+            # Prefixed, so that a spreadsheet does not take a digest for a number.
+            yield row | {"setup": f"s{row['setup']}", column: settings}
+            settings = None
+
+
+def records_in(path: Path) -> Iterator[Json | None]:
+    if path.suffix.lower() == ".csv":  # Our own export.
+        sheets = extra("imports.sheets", "CSV")
+        for row in sheets.unguarded_rows(path, [*REQUEST], None, bad := Problems()):
+            for setup in children(dig(unpacked(row.get(sheets.SETTINGS_COLUMN)), "setups")):
+                yield setup | {"type": "live"} if isinstance(setup, dict) else None
+            texts = {key: row.need(key, "use a CSV from ab_live.py") for key in TEXTS}
+            request = texts | {key: sheets.figure_in(row, key) for key in FIGURES}
+            user = None if is_blank(texts["user"]) else texts["user"]
+            yield request | {"type": "request", "setup": str(texts["setup"])[1:], "user": user}
+            if (score := sheets.score_in(row)) is not None:
+                yield {"type": "outcome", "id": request["id"], "score": score, "time": 0}
+        bad.raise_any()
+    elif log_kind(path) in ("live", "empty"):
+        with open(path, "rb") as lines:
+            yield from map(decode, lines)
+    else:
+        raise InputError(f"{path} is not a live log; for a run log use paired_harness.py report")

@@ -1,0 +1,94 @@
+"""The parts of a report as an HTML page."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from abkit.inputs.variants import Variant
+from abkit.reports.document import VERDICT_TONES, Appendix, Block, Chart, Intervals, Table, Text
+from abkit.reports.markup import asset, document, escape
+from abkit.reports.page_cases import cases_html
+from abkit.reports.plots import chart_html, costs_html, intervals_html
+from abkit.text import as_text
+
+UNBROKEN = r"\bp (&lt;|=) \d\.\d+|(?<= )--[a-z-]{2,22}\b"  # A p-value, or a flag.
+
+
+def as_html(blocks: Iterable[Block]) -> Iterator[str]:
+    parts = list(blocks)
+    titles = (part.text for part in parts if isinstance(part, Text) and part.tone == "title")
+    body = (text for part in parts for text in block_html(part))
+    return document(next(titles, "prompt-ab report"), body, asset(__package__, "page.js"))
+
+
+def block_html(block: Block) -> Iterator[str]:
+    match block:
+        case Text(text, "heading"):
+            yield f"<h2>{escape(text)}</h2>"
+        case Text(text, tone, advice) if tone != "title":
+            action, held, why = text.partition(". Hold: ")
+            words = "<br>".join(map(escape, filter(None, (text, advice))))
+            if held:  # Only the action is bold.
+                reasons = f"Hold: {escape(why)}<br>{escape(advice)}"
+                words = f'{escape(action)}.<br><span class="why">{reasons}</span>'
+            words = re.sub(UNBROKEN, r'<span class="p">\g<0></span>', words)
+            kind = f"verdict {tone}" if tone in VERDICT_TONES else tone
+            yield f'<p class="{kind}">{words}</p>'
+        case Table():
+            yield from table_html(block)
+        case Intervals(bars) if bars:
+            yield from intervals_html(block)
+        case Chart(series=series) if any(points for _, points in series):
+            yield chart_html(block)
+        case Appendix(prompts=prompts, card=card):
+            yield costs_html(block)
+            yield from prompts_html(prompts)
+            yield from cases_html(card) if card else ()
+
+
+def table_html(table: Table) -> Iterator[str]:
+    """Each cell carries its column's name, since on a phone a row becomes a card."""
+    yield f'<div class="{"scroll leads" if table.leads_to_cases else "scroll"}"><table><thead>'
+    for tag, cells in [("th", table.header), *(("td", row) for row in table.rows)]:
+        yield "<tr>"
+        for n, (name, cell) in enumerate(zip(table.header, cells, strict=True)):
+            kind = "figure" if n >= table.words else ""
+            yield f'<{tag} class="{kind}" data-name="{escape(name)}">{escape(cell)}</{tag}>'
+        yield "</tr></thead>" if tag == "th" else "</tr>"
+    yield "</table></div>"
+
+
+def changes(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], list[str]]]:
+    """Runs of lines or words: whether each is the same, and what each side has."""
+    for change, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        yield change == "equal", old[a:b], new[c:d]
+
+
+def changed_line(sign: str, line: str, other: list[str]) -> str:
+    """A line of a diff, with the words marked that the other side lacks."""
+    tag, others = "del" if sign == "-" else "ins", re.findall(r"\w+|\W", "\n".join(other))[:5000]
+    runs = changes(re.findall(r"\w+|\W", line), others)
+    parts = ((same, escape("".join(words))) for same, words, _ in runs if words)
+    marked = "".join(text if same else f"<{tag}>{text}</{tag}>" for same, text in parts)
+    return f'<span class="{tag}" data-sign="{sign}">{marked or f"<{tag}>&#182;</{tag}>"}\n</span>'
+
+
+def whole_prompt(variant: Variant) -> str:
+    other = (item for item in variant.settings().items() if item[0] != "template")
+    return "\n".join([variant.template, "", *(f"{k} = {as_text(v)}" for k, v in other)]).strip()
+
+
+def prompts_html(variants: Sequence[Variant]) -> Iterator[str]:
+    if not any(variant.template or variant.code for variant in variants):
+        return
+    (first, original), *others = [(variant.name, whole_prompt(variant)) for variant in variants]
+    yield f"<h2>Prompts</h2><b>{escape(first)}</b><pre>\n{escape(original)}</pre>"
+    for name, text in others:
+        yield f'<b>{escape(name)}</b> <small>changes from {escape(first)}</small><pre class="diff">'
+        for same, old, new in changes(original.split("\n"), text.split("\n")):
+            if same:
+                yield from (f'<span data-sign=" ">{escape(line)}\n</span>' for line in old)
+            else:
+                yield from (changed_line("-", line, new) for line in old)
+                yield from (changed_line("+", line, old) for line in new)
+        yield "</pre>"
