@@ -19,39 +19,47 @@ A PROMPT is a text file, a .toml file, the template itself, or FILE.py:FUNCTION.
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
 
+from abkit.analysis.claim import claim_of
+from abkit.analysis.decision import decide
 from abkit.analysis.examples import case_view
-from abkit.analysis.pairing import Rate
-from abkit.analysis.result import Findings, chosen_among, conclude
-from abkit.analysis.stopping import Weighing, weigh
-from abkit.cli.command import Command, arguments_of, example_file
-from abkit.cli.flags import HARNESS_FLAGS, Parser, read_options
-from abkit.errors import extra
+from abkit.analysis.holds.find import find_holds
+from abkit.analysis.pairing import Rate, difference_from
+from abkit.analysis.result import Result, result_of
+from abkit.analysis.stopping import Pairings
+from abkit.cli.bundle import bundle_command, example_file
+from abkit.cli.command import Command
+from abkit.cli.flags import Parser
+from abkit.cli.subcommands import plan_command, rate_command, report_command
 from abkit.inputs.cases import CaseSource, shuffled
-from abkit.inputs.variants import Prompts, Variant
-from abkit.jsondata import Json, as_json
+from abkit.inputs.variants import Variant
+from abkit.jsondata import Json
+from abkit.models.prompts import Prompts
 from abkit.pipeline.launch import launch
-from abkit.pipeline.load import paired
-from abkit.pipeline.reread import read_run, report_command, reread
-from abkit.reports.comparison import comparison_report
-from abkit.reports.report import Result, target_of, written
+from abkit.pipeline.load import load_comparison, paired
+from abkit.pipeline.options import HARNESS_FLAGS, REPORT_FLAGS, read_options
+from abkit.pipeline.request import request_for
+from abkit.pipeline.reread import reread
+from abkit.reports.as_json import case_json, comparison_json, figure
+from abkit.reports.comparison import comparison_blocks
+from abkit.reports.document import Blocks
+from abkit.reports.files import target_of, write_report
+from abkit.reports.report import Report, RunReport
+from abkit.running.run import Run
 from abkit.scoring.pipeline import Scorer
-from abkit.scoring.table import Scorecard, mean
-from abkit.stats import paired_interval, paired_t, wilson
+from abkit.scoring.table import ScoreTable
+from abkit.stats import mean, paired_interval, paired_t, wilson
 
 __all__ = ["Comparison", "compare", "main", "report"]
 
 
 def compare(
     cases: CaseSource,
-    variants: "Prompts | None" = None,
-    model: Any = None,
-    score: Any = None,
-    **options: Any,
+    variants: Prompts | None = None,
+    model: object = None,
+    score: object = None,
+    **options: object,
 ) -> "Comparison":
     """Run every variant on the same cases, and compare each with the baseline.
 
@@ -60,59 +68,78 @@ def compare(
     underscores. With no variants, `cases` is an experiment file.
     """
     # 1. Read. Everything that can be wrong with the input is found before the first paid call.
-    options |= {"model": model, "score": score}
-    cases, variants, options = arguments_of(cases, variants, options, HARNESS_FLAGS)
-    output, given = options.pop("output"), read_options(options, HARNESS_FLAGS)
-    spec, models = read_run(cases, variants, given)
+    request = request_for(
+        cases, variants, options | {"model": model, "score": score}, HARNESS_FLAGS
+    )
+    chosen = read_options(request.given, HARNESS_FLAGS)
+    draft = load_comparison(request, chosen)
 
     # 2. Shuffle, so that wherever the run stops, the cases so far are a fair sample.
-    order = shuffled(spec.cases, spec.seed, spec.rules.unit, given.calls.limit)
+    order = shuffled(
+        draft.experiment.cases, chosen.calls.seed, chosen.rules.unit, chosen.calls.limit
+    )
 
     # 3. Pair. Every variant answers every case, so that a hard case is hard for them all.
-    spec, answering = paired(spec, order, models)
+    job = paired(draft, order)
 
     # 4. Call. The calls go on in other threads, and each reply goes to the log.
-    # 5. Weigh. Each reply is scored, and each case's difference is added to the sums.
-    with launch(spec, [answering, *Scorer(spec).sources], given.calls) as run:
-        return written(decide(weigh(run)), output)
+    with launch(job, chosen) as (run, scorer):
+        comparison = Comparison(weigh(run, scorer))
+    write_report(comparison, request.output)
+    return comparison
 
 
-def decide(weighing: Weighing) -> "Comparison":
-    card, rates, contrasts = weighing.card, {}, []
+def weigh(run: Run, scorer: Scorer) -> Result:
+    """From replies to a decision. It is the same whether they are being made or read from a log."""
+    table = ScoreTable(scorer)
+    pairings = Pairings(table)
+    alpha, floor = table.rules.alpha, table.rules.min_score
+
+    # 5. Score each case as its replies come in, and add its difference to the sums.
+    for unit in run.in_shuffled_order():
+        table.add(unit, run.active)
+        pairings.add(unit)
+        run.drop(pairings.variants_to_stop())
+    ending = run.finish()
 
     # 6. Each variant's own rate, with Wilson's interval.
-    for name in card.spec.names:
-        scores = card.means(name)
-        if scores:
-            rates[name] = Rate(mean(scores), *wilson(sum(scores), len(scores), card.rules.alpha))
+    rates = {}
+    for name in table.columns:
+        scores = table.means(name)
+        rates[name] = (
+            Rate(mean(scores), *wilson(sum(scores), len(scores), alpha)) if scores else Rate()
+        )
 
-    # 7. Each variant against the baseline: the paired interval of the difference, and t.
-    for contest in weighing.contests:
-        interval, t_test = paired_interval(contest.whole, contest.level), paired_t(contest.whole)
-        contrasts.append(contest.contrast_from(interval, t_test))
+    decisions = []
+    for pairing in pairings.all:
+        # 7. Each variant against the baseline. The verdict is read from this interval.
+        interval = paired_interval(pairing.whole, pairing.level)
+        difference = difference_from(pairing, interval, paired_t(pairing.whole))
 
-    # 8. Decide. A variant ships if its interval lies above zero, and no doubt holds it.
-    found = conclude(weighing, rates, contrasts)
-    return Comparison(found, partial(comparison_report, found, card), card)
+        # 8. Decide. A variant ships if its interval lies above zero, and no doubt holds it.
+        claim = claim_of(pairing, difference, floor)
+        decisions.append(decide(claim, find_holds(claim)))
+    return result_of(pairings, rates, decisions, ending, floor)
 
 
-def report(file: str | Path | Sequence[str | Path], **options: Any) -> "Comparison":
+def report(file: str | Path | Sequence[str | Path], **options: object) -> "Comparison":
     """Weigh a run log again, or several with `pair=True`, or another tool's results.
 
     The log's own settings, bar its gates, hold unless an option replaces them. Nothing is
     called, unless the options name a judge.
     """
     files = [file] if isinstance(file, str | Path) else list(file)
-    output = target_of(options, files)
-    with reread(files, options) as run:
-        return written(decide(weigh(run)), output)
+    chosen = read_options(options, HARNESS_FLAGS | REPORT_FLAGS)
+    others = {name: value for name, value in chosen.named.items() if name != "output"}
+    output = target_of(chosen.named.get("output"), [files, others])
+    with reread(files, chosen) as (run, scorer):
+        comparison = Comparison(weigh(run, scorer))
+    write_report(comparison, output)
+    return comparison
 
 
-@dataclass(repr=False)
-class Comparison(Result):
+class Comparison(RunReport):
     """What `compare` and `report` return."""
-
-    _rows: Scorecard
 
     def winner(self) -> str | None:
         """The variant shown to gain most, or the baseline if all others are shown to be worse.
@@ -120,34 +147,34 @@ class Comparison(Result):
         With a goal it is the one that ships and saves most. A result that is in doubt has no
         winner. Whether to ship is `ship`, in `to_dict()`.
         """
-        found: Findings = self._found
-        if found.rules.saves:
-            chosen = chosen_among(found.comparisons, None)
-            return chosen.contrast.variant if chosen else None
-        sound = [d.contrast for d in found.comparisons if not d.in_doubt]
-        better = [c for c in sound if c.verdict == "better" and c.stopped != "dropped"]
-        if better:
-            return max(better, key=lambda c: (c.variant == found.best, c.difference)).variant
-        beaten = [c for c in sound if c.verdict == "worse"]
-        return beaten[0].baseline if beaten and len(beaten) == len(found.comparisons) else None
+        return self._result.winner()
 
     def winning_variant(self) -> Variant | None:
+        """The winner, with its prompt and its settings."""
         name = self.winner()
-        return self._rows.spec.variant(name) if name else None
+        return self._result.experiment.variant(name) if name else None
 
     def all_scores(self) -> dict[str, float | None]:
         """Each variant's mean score."""
-        return {variant.name: as_json(variant.rate.mean) for variant in self._found.variants}
+        return {variant.name: figure(variant.rate.mean) for variant in self._result.variants}
 
     def cases(self) -> list[Json]:
         """Each case with its scores, its replies and its best variant."""
-        return [as_json(case_view(self._rows, n)) for n in range(self._rows.length)]
+        table = self._result.table
+        return [case_json(case_view(table, position)) for position in range(table.length)]
+
+    def to_dict(self) -> Json:
+        """What --format json prints."""
+        return comparison_json(self._result)
+
+    def _blocks(self, full: bool) -> Blocks:
+        return comparison_blocks(self._result, full)
 
 
 # The command line
 
 
-def run_command(command: Command) -> Result:
+def run_command(command: Command) -> Report:
     common = "model base_url expected score check max_tokens limit stop_early output details"
     common += " dry_run"
     parser = Parser("run CASES PROMPT... [flags]", __doc__, HARNESS_FLAGS, common)
@@ -158,22 +185,28 @@ def run_command(command: Command) -> Result:
     if own_files and not files:
         parser.error("run takes a case file and the prompts, or an experiment file")
     files = files or [str(example_file("classifier.toml"))]
-    cases, prompts, options = command.experiment(parser, files, flags, "harness")
-    return compare(cases, prompts, **options)
+    request = command.request(parser, files, flags, "harness")
+    return compare(request.cases, request.prompts, **request.given)
+
+
+def any_command(command: Command) -> Report | None:
+    match command.argv[:1]:
+        case ["report"]:
+            return report_command(command, report, weigh)
+        case ["plan"]:
+            return plan_command(command, weigh)
+        case ["rate"]:
+            rate_command(command, weigh)
+        case ["bundle"]:
+            bundle_command(command)
+        case _:
+            return run_command(command)
+    return None
 
 
 def main(argv: list[str] | None = None) -> int:
-    def chosen(command: Command) -> Any:
-        name = "".join(command.argv[:1])
-        if name == "rate":
-            return extra("judge.rate", name)(command)
-        if name == "plan":
-            return extra("plan", name).plan_command(report, command)
-        if name == "bundle":
-            return extra("bundle", name).bundle_command(command)
-        return report_command(report, command) if name == "report" else run_command(command)
-
-    return Command(argv).run(chosen)
+    """The command. Returns its exit status."""
+    return Command(argv).run(any_command)
 
 
 if __name__ == "__main__":

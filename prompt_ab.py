@@ -17,174 +17,136 @@ A PROMPT is a text file, a .toml file, or the template itself.
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import cycle, product
 from pathlib import Path
-from typing import Any
 
-from abkit.analysis.pairing import Rate
-from abkit.analysis.result import conclude
-from abkit.analysis.sensitivity import Condition, sensitivity
-from abkit.analysis.stopping import weigh
-from abkit.cli.command import Command, arguments_of, example_file
-from abkit.cli.flags import MODEL_FLAGS, Output, Parser, flags_of, read_options
-from abkit.errors import InputError, extra
-from abkit.inputs.cases import Case, CaseSource, shuffled
-from abkit.inputs.experiment import Marking, RunSpec
-from abkit.inputs.options import comma_list, option, take
-from abkit.inputs.rules import CallOptions, Rules, check_floor
-from abkit.inputs.variants import Prompts, Variant, confounds
-from abkit.jsondata import Record
-from abkit.pipeline.choose_scorers import ScoreOptions
+from abkit.analysis.claim import claim_of
+from abkit.analysis.decision import decide
+from abkit.analysis.holds.find import find_holds
+from abkit.analysis.pairing import Rate, difference_from
+from abkit.analysis.result import Result, result_of
+from abkit.analysis.sensitivity import Sensitivity, sensitivity_of
+from abkit.analysis.stopping import Pairings
+from abkit.cli.bundle import example_file
+from abkit.cli.command import Command
+from abkit.cli.flags import Parser
+from abkit.inputs.cases import CaseSource, shuffled
+from abkit.inputs.options import flags_of, record_from
+from abkit.inputs.rules import Sweep
+from abkit.jsondata import Json
+from abkit.models.prompts import Prompts
 from abkit.pipeline.launch import launch
-from abkit.pipeline.load import cases_for, paired
-from abkit.pipeline.reread import read_prompts
-from abkit.reports.report import Result, written
-from abkit.reports.wording import wording_report
-from abkit.scoring.labels import choose_labels, with_json_keys
-from abkit.scoring.scorers import LABEL
-from abkit.scoring.table import mean
-from abkit.stats import paired_interval, paired_t, wilson
+from abkit.pipeline.load import load_sweep, paired
+from abkit.pipeline.options import TESTER_FLAGS, read_options
+from abkit.pipeline.request import request_for
+from abkit.reports.as_json import sensitivity_json
+from abkit.reports.document import Blocks
+from abkit.reports.files import write_report
+from abkit.reports.report import Report, RunReport
+from abkit.reports.wording import wording_in_brief, wording_opening
+from abkit.reports.wording_details import wording_in_full
+from abkit.running.run import Run
+from abkit.scoring.pipeline import Scorer
+from abkit.scoring.table import ScoreTable
+from abkit.stats import mean, paired_interval, paired_t, wilson
 
 __all__ = ["main", "measure"]
 
 
-class Sweep(Record):
-    """What to vary, and what a valid reply is."""
-
-    labels: Any = option("A,B,C", "the valid labels, or a file of them (the expected answers)")
-    temperatures: str | Sequence[float] | None = option("T,T", "run each prompt at each of these")
-    reword: int | None = option("N", "add N rewordings of the one prompt", 1)
-    json_key: str | None = option("KEY", "the field of a JSON reply that holds the label")
-    min_valid: float | None = option("PCT", "exit with 1 if a valid rate is lower", 0.0, 100)
-    fail_if: str | None = option(("worse", "unproven"), "exit with 1 if a valid rate is so")
-
-
-TESTER_FLAGS = {
-    "model": MODEL_FLAGS,
-    "calls": flags_of(CallOptions),
-    "reading": flags_of(Sweep) | flags_of(ScoreOptions, only="expected"),
-    "deciding": flags_of(Rules, only="alpha margin unit pick_best accept"),
-    "output": flags_of(Output),
-}
-
-
 def measure(
     cases: CaseSource,
-    prompts: "Prompts | None" = None,
+    prompts: Prompts | None = None,
     labels: str | Path | Sequence[str] | None = None,
-    model: Any = None,
-    **options: Any,
-) -> Result:
+    model: object = None,
+    **options: object,
+) -> Report:
     """Count how often each prompt's reply is one of the labels. The options are the flags."""
     # 1. Read the cases, settle what a valid reply is, and vary the wording and the temperature.
-    options |= {"labels": labels, "model": model}
-    cases, prompts, options = arguments_of(cases, prompts, options, TESTER_FLAGS)
-    output, sweep = options.pop("output"), take(Sweep, options)
-    check_floor("--min-valid", sweep.min_valid)
-    given = read_options(options, TESTER_FLAGS)
-    spec, models = read_prompts(cases, prompts, given)
-    spec, conditions = swept(spec, cases_for(cases, spec, given.calls.encoding), sweep)
+    request = request_for(
+        cases, prompts, options | {"labels": labels, "model": model}, TESTER_FLAGS
+    )
+    sweep = record_from(Sweep, request.given)
+    others = {name: value for name, value in request.given.items() if name not in flags_of(Sweep)}
+    chosen = read_options(others, TESTER_FLAGS)
+    draft, conditions = load_sweep(request, chosen, sweep)
 
     # 2. Shuffle, and pair: every condition answers the same cases.
-    order = shuffled(spec.cases, spec.seed, spec.rules.unit, given.calls.limit)
-    spec, answering = paired(spec, order, models)
-
-    # 3. Call, and score each reply as strictly as a program would read it.
-    with launch(spec, [answering], given.calls) as run:
-        weighing = weigh(run)
-
-    # 4. Each condition's valid rate, with Wilson's interval.
-    card, rates, contrasts = weighing.card, {}, []
-    for name in spec.names:
-        valid = card.means(name)
-        if valid:
-            rates[name] = Rate(mean(valid), *wilson(sum(valid), len(valid), spec.rules.alpha))
-
-    # 5. Each wording against the first: the paired interval of the difference, and t.
-    for contest in weighing.contests:
-        interval, t_test = paired_interval(contest.whole, contest.level), paired_t(contest.whole)
-        contrasts.append(contest.contrast_from(interval, t_test))
-
-    # 6. Decide, by the harness's holds and gates.
-    decided = conclude(weighing, rates, contrasts, (sweep.min_valid, "valid"))
-    found = sensitivity(decided, weighing, conditions, labels_given=sweep.labels is not None)
-    return written(Result(found, partial(wording_report, found, card), card), output)
-
-
-def swept(spec: RunSpec, cases: list[Case], sweep: Sweep) -> tuple[RunSpec, list[Condition]]:
-    """The run of every condition, under the contract: the labels, and which replies are JSON."""
-    rules, column = spec.rules, spec.scoring.expected
-    if column != "expected":
-        cases[0].need(column, "name the column of answers with --expected")
-    labels, warnings = choose_labels(sweep.labels, replace(spec, cases=cases), sweep.json_key)
-    variants = with_json_keys(spec.variants, labels, sweep.json_key)
-    conditions = varied(variants, labels, sweep, spec.seed)
-    # Each wording is compared with the first one, at the same temperature.
-    firsts = [c.variant.name for c in conditions if c.prompt == conditions[0].prompt]
-    pairs = list(zip(cycle(firsts), (c.variant.name for c in conditions[len(firsts) :])))
-    keys = {c.prompt: c.variant.json_key for c in conditions if c.variant.json_key}
-    if not pairs and (sweep.fail_if or rules.pick_best):
-        raise InputError("--fail-if and --pick-best take two prompts, or --reword; see --min-valid")
-    if rules.pick_best and sweep.temperatures is not None:
-        raise InputError("--pick-best races wordings at one temperature; drop --temperatures")
-    answered = rules.pick_best and any(case.get(column) for case in cases)
-    spec = replace(
-        spec,
-        tool="prompt_ab",
-        variants=[condition.variant for condition in conditions],
-        cases=cases,
-        rules=replace(rules, fail_if=sweep.fail_if, race_on="accuracy" if answered else None),
-        scoring=Marking([(1.0, LABEL)], column, chosen=True, labels=labels),
-        warnings=[*spec.warnings, *warnings, *confounds(variants[0], variants)],
-        chosen_pairs=pairs,
-        remark="".join(f"; {name} is read as JSON at {key!r}" for name, key in keys.items()),
+    order = shuffled(
+        draft.experiment.cases, chosen.calls.seed, chosen.rules.unit, chosen.calls.limit
     )
-    return spec, conditions
+    job = paired(draft, order)
+
+    # 3. Call. The calls go on in other threads, and each reply goes to the log.
+    with launch(job, chosen) as (run, scorer):
+        result = weigh(run, scorer, sweep.min_valid)
+    report = Measurement(sensitivity_of(result, conditions, labels_given=sweep.labels is not None))
+    write_report(report, request.output)
+    return report
 
 
-def varied(variants: list[Variant], labels: list[str], sweep: Sweep, seed: int) -> list[Condition]:
-    wordings = [Condition(variant.name, variant) for variant in variants]
-    if sweep.reword:
-        if len(variants) > 1 or sweep.temperatures is not None:
-            raise InputError("--reword takes one prompt at one temperature; vary one thing")
-        original = variants[0]
-        rewordings = extra("reword", "--reword").rewordings
-        for n, (text, edit) in enumerate(rewordings(original.template, labels, sweep.reword, seed)):
-            name = f"{original.name}.{n + 1}"
-            wordings.append(Condition(name, replace(original, name=name, template=text), edit))
-    given = sweep.temperatures
-    if given is None:
-        return wordings
-    try:
-        heats = sorted(set(map(float, comma_list(given))))
-    except ValueError:
-        heats = []
-    if not heats or not all(0 <= heat < 100 for heat in heats):
-        raise InputError(f"--temperatures takes numbers such as 0,0.7,1.2, not {given!r}")
-    return [
-        replace(c, variant=replace(c.variant, name=f"{c.prompt} at {t:g}", temperature=t))
-        for c, t in product(wordings, heats)
-    ]
+def weigh(run: Run, scorer: Scorer, floor: float | None) -> Result:
+    """From replies to each condition's valid rate, and its change from the first wording's."""
+    table = ScoreTable(scorer)
+    pairings = Pairings(table)
+    alpha = table.rules.alpha
+
+    # 4. Score each reply as strictly as a program would read it.
+    for unit in run.in_shuffled_order():
+        table.add(unit, run.active)
+        pairings.add(unit)
+        run.drop(pairings.variants_to_stop())
+    ending = run.finish()
+
+    # 5. Each condition's valid rate, with Wilson's interval.
+    rates = {}
+    for name in table.columns:
+        valid = table.means(name)
+        rates[name] = Rate(mean(valid), *wilson(sum(valid), len(valid), alpha)) if valid else Rate()
+
+    # 6. Each wording against the first. The verdict is read from this interval.
+    decisions = []
+    for pairing in pairings.all:
+        interval = paired_interval(pairing.whole, pairing.level)
+        difference = difference_from(pairing, interval, paired_t(pairing.whole))
+        claim = claim_of(pairing, difference, floor)
+        decisions.append(decide(claim, find_holds(claim)))
+    return result_of(pairings, rates, decisions, ending, floor, on_every_prompt=True)
+
+
+class Measurement(RunReport):
+    """What `measure` returns."""
+
+    def __init__(self, found: Sensitivity) -> None:
+        super().__init__(found.result)
+        self._found = found
+
+    def to_dict(self) -> Json:
+        """What --format json prints."""
+        return sensitivity_json(self._found)
+
+    def _blocks(self, full: bool) -> Blocks:
+        yield from wording_opening(self._found)
+        yield from wording_in_full(self._found) if full else wording_in_brief(self._found)
 
 
 # The command line
 
 
-def measure_command(command: Command) -> Result:
+def measure_command(command: Command) -> Report:
     common = "model base_url labels temperatures reword max_tokens limit min_valid output dry_run"
     parser = Parser("[CASES PROMPT...] [flags]", __doc__, TESTER_FLAGS, common)
     files, flags = command.parse(parser)
     if files and files[0] in ("run", "report", "plan"):
         parser.error(f"leave out {files[0]!r}; to report again, repeat the command with its --log")
     given = files or [str(example_file("wording.toml"))]
-    cases, prompts, options = command.experiment(parser, given, flags, "wording")
-    # The built-in example rewords its first prompt.
-    return measure(cases, prompts[:1] if "reword" in flags and not files else prompts, **options)
+    request = command.request(parser, given, flags, "wording")
+    prompts = request.prompts
+    if not files and "reword" in flags and isinstance(prompts, list):
+        prompts = prompts[:1]  # The built-in example rewords its first prompt.
+    return measure(request.cases, prompts, **request.given)
 
 
 def main(argv: list[str] | None = None) -> int:
+    """The command. Returns its exit status."""
     return Command(argv).run(measure_command)
 
 

@@ -1,8 +1,7 @@
-"""Mistakes that the user can put right. To use an extra that has been deleted is one."""
+"""Mistakes that the user can put right."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 MOST_PROBLEMS = 10
 
@@ -12,49 +11,57 @@ class InputError(ValueError):
 
 
 class MissingColumn(InputError):
-    """If the first row lacks a column, they probably all do, and once is enough to say it."""
+    """If the first row lacks a column, they probably all do, and once is enough to say it.
+
+    Several prompts may miss the same thing. They have one `subject`, and the first speaks for all.
+    """
+
+    def __init__(self, message: str, subject: str = "") -> None:
+        super().__init__(message)
+        self.subject = subject or message
+
+
+class NoAnswers(MissingColumn):
+    """The cases have no column of expected answers."""
+
+
+class SeveralProblems(InputError):
+    """A file's mistakes, one on each line."""
+
+    def __init__(self, problems: Sequence[InputError], ending: str = "") -> None:
+        lines = [str(problem).replace("\n", "\\n") for problem in problems]
+        super().__init__("\n".join(lines) + ending)
+        self.problems = problems
 
 
 class Problems:
     """Gathers a file's mistakes, so that the user need not find them one run at a time."""
 
     def __init__(self) -> None:
-        self.lines: dict[str, str] = {}
+        self.found: dict[str, InputError] = {}
+        self.last: InputError | None = None  # What ended the last `gathering`, if anything did.
 
-    def add(self, problem: object) -> None:
-        gist = str(problem).partition(" in prompt ")[0]  # Several prompts may miss one column.
-        if gist not in self.lines and len(self.lines) == MOST_PROBLEMS:
-            self.raise_any(" (and more problems follow)")
-        self.lines.setdefault(gist, str(problem).replace("\n", "\\n"))
+    def add(self, problem: InputError | str) -> None:
+        error = InputError(problem) if isinstance(problem, str) else problem
+        subject = error.subject if isinstance(error, MissingColumn) else str(error)
+        if subject not in self.found and len(self.found) == MOST_PROBLEMS:
+            raise SeveralProblems(list(self.found.values()), " (and more problems follow)")
+        self.found.setdefault(subject, error)
 
-    def attempt(self, check: Callable[..., object], *arguments: Any) -> InputError | None:
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """A mistake ends the block, and is kept for later."""
+        self.last = None
         try:
-            check(*arguments)
+            yield
         except InputError as error:
+            self.last = error
             self.add(error)
-            return error
-        return None
 
-    def each(self, read: Callable[[Any], object], rows: Iterable[Any]) -> None:
-        for row in rows:
-            if isinstance(self.attempt(read, row), MissingColumn):
-                break
+    @property
+    def column_is_missing(self) -> bool:
+        return isinstance(self.last, MissingColumn)
 
-    def raise_any(self, more: str = "") -> None:
-        if self.lines:
-            raise InputError("\n".join(self.lines.values()) + more)
-
-
-@cache
-def extra(name: str, use: str) -> Any:
-    """What extras/__init__.py lists as EXTRA.PART. `use` is what the user asked for."""
-    from pkgutil import resolve_name
-
-    try:
-        return resolve_name("abkit." + resolve_name("abkit.extras:PARTS")[name])
-    except (ModuleNotFoundError, AttributeError):
-        raise lacking(name.partition(".")[0], use) from None
-
-
-def lacking(owner: str, use: str) -> InputError:
-    return InputError(f"{use} needs the extra {owner!r}; put it back in abkit/extras/")
+    def raise_any(self) -> None:
+        if self.found:
+            raise SeveralProblems(list(self.found.values()))

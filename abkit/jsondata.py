@@ -1,23 +1,16 @@
-"""JSON: parsed within limits, read without trusting its shape, and typed records to and from it."""
+"""JSON: parsed within limits, read without trusting its shape, and checked against a type."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Annotated, Any, TypeVar, dataclass_transform, get_args, get_origin
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 Json = dict[str, Any]
-
-MAX_NESTING = 100
 T = TypeVar("T")
-Inline = Annotated[T, "inline"]  # A record whose fields stand among those of its owner.
-Private = Annotated[T, "private"]  # A field that is no part of the JSON.
-
-# A figure that cannot be known. It spreads through sums, passes no test, and is null in JSON.
-UNKNOWN = math.nan
+MAX_NESTING = 100
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> Json:
@@ -43,16 +36,22 @@ def json_at(text: str, start: int, decoder: json.JSONDecoder) -> tuple[Any, int]
         value, end = decoder.raw_decode(text, start)
     except RecursionError:
         raise ValueError(too_deep) from None
-    if text.count("[", start, end) + text.count("{", start, end) > MAX_NESTING:
-        level = [value]
-        for _ in range(MAX_NESTING + 1):
-            level = [child for item in level for child in children(item)]
-        if level:
-            raise ValueError(too_deep)
+    brackets = text.count("[", start, end) + text.count("{", start, end)
+    if brackets > MAX_NESTING and depth_of(value) > MAX_NESTING:
+        raise ValueError(too_deep)
     return value, end
 
 
+def depth_of(value: Any) -> int:
+    depth, level = 0, list(children(value))
+    while level:
+        depth += 1
+        level = [child for item in level for child in children(item)]
+    return depth
+
+
 def parse_json(text: str, decoder: json.JSONDecoder = STRICT) -> Any:
+    """A whole text as one JSON value. Every failure is a ValueError."""
     text = text.strip()
     value, end = json_at(text, 0, decoder)
     if end < len(text):
@@ -61,17 +60,21 @@ def parse_json(text: str, decoder: json.JSONDecoder = STRICT) -> Any:
 
 
 def children(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        yield from value.values() if isinstance(value, dict) else value
+    """The items of a list, or the values of an object. Anything else has none."""
+    if isinstance(value, dict):
+        yield from value.values()
+    elif isinstance(value, list):
+        yield from value
 
 
-def unpacked(cell: Any) -> Any:
-    """A table holds a list or an object as JSON text. Anything else stays as it is."""
+def unpacked(text: Any) -> Any:
+    """The list or the object that a text holds as JSON. Anything else stays as it is."""
+    if not isinstance(text, str) or not text.lstrip().startswith(("[", "{")):
+        return text
     try:
-        listed = isinstance(cell, str) and cell.lstrip().startswith(("[", "{"))
-        return parse_json(cell) if listed else cell
+        return parse_json(text)
     except ValueError:
-        return cell
+        return text
 
 
 def dig(value: Any, *path: str | int) -> Any:
@@ -79,15 +82,24 @@ def dig(value: Any, *path: str | int) -> Any:
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
         else:
-            value = value[0] if step == 0 and isinstance(value, list) and value else None
+            return None
     return value
+
+
+def as_object(value: Any) -> Json:
+    """The value if it is an object, and else an empty one."""
+    return value if isinstance(value, dict) else {}
 
 
 def json_field(value: Any, key: str) -> Any:
     """The field that a key names, or a path such as a.b, a.0 or a[0].b. Raises KeyError."""
+    if isinstance(value, dict) and key in value:
+        return value[key]
     path = re.sub(r"\[(\w+)\]", r".\1", key).removeprefix(".") if "[" in key else key
-    for step in [key] if isinstance(value, dict) and key in value else path.split("."):
+    for step in path.split("."):
         if isinstance(value, list):
             value = {str(position): item for position, item in enumerate(value)}
         if not isinstance(value, dict):
@@ -101,74 +113,41 @@ def amount(value: Any) -> Any:
     return value if type(value) in (int, float) and 0 <= value < 1e12 else None
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
-class Record:
-    """A dataclass that is never changed, compared or printed.
-
-    mypy refuses any change to it. Python's own check would triple the time to load and to make one.
-    """
-
-    def __init_subclass__(cls) -> None:
-        cls.__doc__ = cls.__doc__ or cls.__name__  # To make one up takes longer than all the rest.
-        dataclass(eq=False, repr=False)(cls)
-
-
-@dataclass_transform(frozen_default=True, eq_default=False)
-def compact(kind: type[T]) -> type[T]:
-    """A record in less memory, for those of which a run has thousands."""
-    return dataclass(eq=False, repr=False, slots=True)(kind)
+def read_record(kind: type[T], value: Any) -> T:
+    """An object as a dataclass, or a ValueError. Keys that it does not have are left out."""
+    if not is_dataclass(kind) or not isinstance(value, dict):
+        raise ValueError(f"{value!r:.40} is out of place")
+    given = [field for field in fields(kind) if field.compare and field.name in value]
+    try:
+        return cast(T, kind(**{f.name: checked(f.type, value[f.name]) for f in given}))
+    except TypeError:
+        raise ValueError(f"{value!r:.40} lacks a key") from None
 
 
-def known(value: float | None) -> bool:
-    return value is not None and not math.isnan(value)
-
-
-def picked(record: object, names: str) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in names.split()}
-
-
-def as_json(value: Any) -> Any:
-    if isinstance(value, str | int | None):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, list | tuple):
-        return [as_json(item) for item in value]
-    if isinstance(value, Mapping):
-        return {key: as_json(item) for key, item in value.items()}
-    if not is_dataclass(value):
-        return value
-    if hasattr(value, "as_json"):
-        return as_json(value.as_json())
-    record: dict[str, Any] = {}
-    for field in fields(value):
-        marks = getattr(field.type, "__metadata__", ())
-        if "private" not in marks:
-            item = as_json(getattr(value, field.name))
-            record |= item if "inline" in marks else {field.name: item}
-    return record
-
-
-def from_json(kind: Any, value: Any) -> Any:
-    """The value as this type, or a ValueError. Keys that a record does not have are left out."""
-    origin, inner = get_origin(kind) or kind, get_args(kind)
-    if origin is UnionType:
-        for choice in inner:
+def checked(kind: Any, value: Any) -> Any:
+    """The value as the type that an annotation names, or a ValueError."""
+    if get_origin(kind) is UnionType:
+        for choice in get_args(kind):
             with suppress(ValueError):
-                return from_json(choice, value)
-    elif is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
-        given = [field for field in fields(kind) if field.compare and field.name in value]
-        with suppress(TypeError):  # A field is missing.
-            return kind(**{field.name: from_json(field.type, value[field.name]) for field in given})
-    elif origin in (list, Sequence) and isinstance(value, list):
-        return [from_json(inner[0], item) for item in value]
-    elif origin is tuple and isinstance(value, list):
-        return tuple(from_json(*pair) for pair in zip(inner, value, strict=True))
-    elif origin in (dict, Mapping) and isinstance(value, dict):
-        return {key: from_json(inner[1], item) for key, item in value.items()}
+                return checked(choice, value)
+    elif isinstance(kind, type) and is_dataclass(kind):
+        return read_record(kind, value)
+    elif get_args(kind):
+        return checked_collection(kind, value)
     elif kind in (int, float):
         if type(value) in (kind, int) and abs(value) < 1e30:
             return value
     elif kind is Any or type(value) is kind:
         return value
+    raise ValueError(f"{value!r:.40} is out of place")
+
+
+def checked_collection(kind: Any, value: Any) -> Any:
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin in (list, Sequence) and isinstance(value, list):
+        return [checked(inner[0], item) for item in value]
+    if origin is tuple and isinstance(value, list | tuple):
+        return tuple(checked(*pair) for pair in zip(inner, value, strict=True))
+    if origin in (dict, Mapping) and isinstance(value, dict):
+        return {key: checked(inner[1], item) for key, item in value.items()}
     raise ValueError(f"{value!r:.40} is out of place")

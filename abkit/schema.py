@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from abkit.jsondata import Json, children, dig
+from abkit.jsondata import Json, as_object, children, dig
 
 TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
@@ -54,30 +54,45 @@ def is_strict(schema: Json) -> bool:
     )
 
 
-def fits(value: Any, schema: Any, root: Any = None, depth: int = 0) -> bool:
-    """Keywords other than those below are not checked."""
+def fits(value: object, schema: object, root: object = None, depth: int = 0) -> bool:
+    """Keywords other than those that are read here are not checked."""
     if not isinstance(schema, dict) or depth > 100:
         return schema is not False
+    root = root or schema
 
-    def inner(item: Any, part: Any) -> bool:
-        return fits(item, part, root or schema, depth + 1)
+    def inner(item: object, part: object) -> bool:
+        return fits(item, part, root, depth + 1)
 
     if "$ref" in schema:
-        return inner(value, dig(root or schema, *str(schema["$ref"]).split("/")[1:]))
+        return inner(value, dig(root, *str(schema["$ref"]).split("/")[1:]))
+    if not has_type(value, schema) or not is_allowed(value, schema) or lacks_a_key(value, schema):
+        return False
+    choices = list(children(schema.get("anyOf") or schema.get("oneOf")))
+    if choices and not any(inner(value, choice) for choice in choices):
+        return False
+    return all(inner(item, part) for item, part in members(value, schema))
+
+
+def has_type(value: object, schema: Json) -> bool:
     kind = int if isinstance(value, float) and value.is_integer() else type(value)
-    if (kinds := types_of(schema)) and not any(kind in TYPES.get(str(k), [kind]) for k in kinds):
-        return False
-    choices = list(children(schema.get("anyOf") or schema.get("oneOf"))) or [True]
+    names = types_of(schema)
+    return not names or any(kind in TYPES.get(str(name), [kind]) for name in names)
+
+
+def is_allowed(value: object, schema: Json) -> bool:
+    """In Python, True equals 1. In JSON it does not."""
     allowed = list(children(schema.get("enum"))) or [schema.get("const", value)]
-    allowed = [one for one in allowed if isinstance(one, bool) == isinstance(value, bool)]
-    if value not in allowed or not any(inner(value, choice) for choice in choices):
-        return False
+    return value in [one for one in allowed if isinstance(one, bool) == isinstance(value, bool)]
+
+
+def lacks_a_key(value: object, schema: Json) -> bool:
+    required = children(schema.get("required"))
+    return isinstance(value, dict) and any(str(key) not in value for key in required)
+
+
+def members(value: object, schema: Json) -> list[tuple[object, object]]:
+    """Each item of a list or an object, with its own schema."""
     if isinstance(value, list):
-        return all(inner(item, schema.get("items")) for item in value)
-    if not isinstance(value, dict):
-        return True
-    others = schema.get("additionalProperties")
-    known = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
-    return all(str(key) in value for key in children(schema.get("required"))) and all(
-        inner(item, known.get(key, others)) for key, item in value.items()
-    )
+        return [(item, schema.get("items")) for item in value]
+    known, others = as_object(schema.get("properties")), schema.get("additionalProperties")
+    return [(item, known.get(key, others)) for key, item in as_object(value).items()]

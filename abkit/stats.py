@@ -1,16 +1,33 @@
 """Pure functions of paired scores. docs/statistics.md gives the reasons and the limits."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 
-from abkit.jsondata import Record
-
+UNKNOWN = math.nan  # It spreads through sums, passes no test, and is null in JSON.
+ONE_SIDED = 1.645  # The z of a one-sided 5% test.
 TIE = 1e-12  # Smaller differences are rounding, not disagreement.
 PRIOR = 0.25  # A quarter of an imaginary disagreement, for a race and for live traffic.
 UNSEEN = 3  # The rule of three: any sample can have missed so many total failures.
 FUTILE = 0.02  # Give up below this predicted chance of a verdict.
+
+
+def mean(values: Sequence[float]) -> float:
+    """There has to be at least one value."""
+    return sum(values) / len(values)
+
+
+def known_mean(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are not missing, if there are any."""
+    known = [value for value in values if value is not None]
+    return mean(known) if known else None
+
+
+def is_known(value: float | None) -> bool:
+    """Whether a figure is neither missing nor UNKNOWN."""
+    return value is not None and not math.isnan(value)
 
 
 def boundary(holds: Callable[[float], bool], inside: float, outside: float) -> float:
@@ -31,7 +48,8 @@ def normal_sf(z: float) -> float:
 
 @cache
 def normal_isf(tail: float) -> float:
-    return boundary(lambda z: normal_sf(z) > tail, -40, 40)
+    """The z with this upper tail."""
+    return -NormalDist().inv_cdf(tail)
 
 
 def incomplete_beta(a: float, b: float, x: float) -> float:
@@ -132,7 +150,8 @@ class Sums:
         return self.gained + self.lost - self.squares > 1e-9
 
 
-class Level(Record):
+@dataclass(frozen=True)
+class Level:
     """How much evidence a verdict takes."""
 
     alpha: float = 0.05
@@ -210,7 +229,8 @@ def futile(sums: Sums, level: Level) -> bool:
     return normal_sf(shortfall / math.sqrt(1 - done)) < FUTILE
 
 
-class TTest(Record):
+@dataclass(frozen=True)
+class TTest:
     """Student's paired test, with its interval."""
 
     t: float | None = None  # None where the values do not vary.

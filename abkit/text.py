@@ -1,5 +1,6 @@
 """Comparing names and answers, and saying amounts."""
 
+import difflib
 import hashlib
 import json
 import re
@@ -9,6 +10,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Literal
 
+SERIAL = re.compile(r"(?<![\w:.-])(?=[\w:.-]{5})[\w:.-]*\d[\w:.-]*")  # An id, or the time.
 CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
 
@@ -51,8 +53,7 @@ def find_name(names: Iterable[str], wanted: str) -> str | None:
 
 
 def nearest(wrong: str, names: Iterable[str]) -> str:
-    import difflib  # Only when it is needed: start-up time is mostly imports.
-
+    """A guess at what a mistyped name was meant to be."""
     return f"did you mean {difflib.get_close_matches(wrong, list(names), 1, cutoff=0)[0]!r}?"
 
 

@@ -25,7 +25,7 @@ NOW = {"Retry-After-Ms": "1"}  # A hint that lets a test retry without waiting.
 PROMPTS = ("old {q}", "new {q}")
 
 needs_shared = unittest.skipUnless(SHARED.is_dir(), "needs the public data beside the checkout")
-needs_posix = unittest.skipUnless(os.name == "posix", "needs sh, signals or limits on resources")
+needs_posix = unittest.skipUnless(os.name == "posix", "needs a POSIX shell, signals or files")
 
 
 def chat(text, finish="stop", **extra):

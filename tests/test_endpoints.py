@@ -11,8 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 from ab_input import InputError
-from abkit.models.model import CallError, Response
-from abkit.models.request import with_environment
+from abkit.models.endpoint import with_environment
+from abkit.models.reply import CallError, Response
 from abkit.models.response import read_response
 from tests.support import NOW, PROMPTS, SHARED, KitTest, certified, chat, error, needs_shared
 

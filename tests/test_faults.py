@@ -16,7 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 from abkit.console import shell_words
-from tests.support import PROMPTS, KitTest, chat, error, new_is_better
+from tests.support import PROMPTS, KitTest, chat, error, needs_posix, new_is_better
 
 posix = unittest.skipUnless(os.name == "posix", "needs signals and resource limits")
 
@@ -159,6 +159,7 @@ class Resume(KitTest):
             self.assertEqual(self.report("log").comparison["broken"], expected)
             self.assertEqual(len(self.records("log", "reply")), 12)
 
+    @needs_posix
     def test_a_log_that_is_moved_during_the_run(self):
         def respond(request):
             if request.index == 9:

@@ -8,7 +8,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from tests.support import PROMPTS, ROOT, KitTest
+from tests.support import PROMPTS, ROOT, KitTest, needs_posix
 
 BUNDLE = [sys.executable, "-I", "prompt-ab.pyz"]
 with_pip = unittest.skipUnless(os.environ.get("PROMPT_AB_TEST_INSTALL"), "needs a package index")
@@ -36,6 +36,7 @@ class Install(KitTest):
         output("venv/bin/paired-harness", "bundle")
         self.check(BUNDLE, [*BUNDLE, "wording"])
 
+    @needs_posix
     def test_the_bundle_alone_in_a_folder(self):
         self.assertEqual(self.cli("paired_harness", "bundle").status, 0)
         self.assertEqual(os.listdir(), ["prompt-ab.pyz"])

@@ -12,7 +12,7 @@ from ab_client import CallError, Client
 from ab_input import InputError
 from ab_live import PromptExperiment
 from abkit.inputs.rules import Rules
-from abkit.live.verdict import Group, compare_groups
+from abkit.live.verdict import Group, Withheld, compare_groups
 from tests.support import ROOT, KitTest, error
 
 VARIANTS = {"a": {"system": "Be plain."}, "b": {"system": "Be warm."}}
@@ -240,13 +240,11 @@ class Failures(KitTest):
                 made.add(*figures)
             return made
 
-        for errors, will_pass in ((2, True), (60, False)):
+        for errors, reason in ((2, Withheld.SOME_FAILURES), (60, Withheld.MANY_FAILURES)):
             pairs = ((group(50, 50), group(n, 100 - n, errors)) for n in range(60, 80))
             found = (
                 compare_groups("ab", {"a": a, "b": b}, (200, 200, 1), Rules(), None)
                 for a, b in pairs
             )
             withheld = next(c for c in found if c.withheld)
-            self.assertEqual(
-                (withheld.will_pass, "new name" in withheld.withheld), (will_pass, not will_pass)
-            )
+            self.assertIs(withheld.withheld, reason)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tests.simulations import means, rated_differences
-from tests.support import calling, error
+from tests.support import calling, error, needs_posix
 from tests.test_preference import PreferenceTest, likes
 
 LABELS = ("red", "green", "blue")
@@ -170,6 +170,7 @@ class Rating(NoKeyTest):
 class WaysIn(PreferenceTest):
     TURNS = [{"role": "system", "content": "Logged"}, {"role": "user", "content": "case 1"}]
 
+    @needs_posix
     def test_a_file_with_no_answers_gives_the_command(self):
         ran = self.harness(cases=self.table([["q"], ["a"]]))
         self.assert_refused(ran, "--expected", "run cases.csv 'old {q}'", "json --score people")

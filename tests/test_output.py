@@ -82,7 +82,7 @@ class Formats(KitTest):
         self.assertIn('"rows"', Path("w.json").read_text())
         self.requests.clear()
         for name in ("r.pdf", "no/such.html", "cases.csv"):
-            self.assert_refused(self.harness("-o", name), name)
+            self.assert_refused(self.harness("-o", name), os.path.normpath(name))
 
     def test_labels_stay_whole_and_cases_without_an_id_go_by_their_row(self):
         label = "balance_not_updated_after_cheque_or_cash_deposit"

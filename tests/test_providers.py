@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from ab_client import CallError, Client
 from abkit.inputs.variants import Variant
-from abkit.models.model import Response
-from abkit.models.request import secret_headers
+from abkit.models.endpoint import secret_headers
+from abkit.models.reply import Response
 from abkit.models.response import read_response
 from tests.support import SHARED, KitTest, chat, error, needs_shared
 

@@ -9,7 +9,7 @@ from unittest import mock
 
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.models.model import Reply
+from abkit.models.reply import Reply
 from abkit.scoring.expected import answer_fault
 from abkit.scoring.score import Attempt
 from abkit.scoring.scorers import built_in
@@ -19,8 +19,8 @@ LETTERS = ["A", "B", "C", "D"]
 
 
 def score(scorer, expected, reply, labels=None, lists=None):
-    attempt = Attempt("", Reply(reply), Case("", {}), Variant(""), reply, expected, None)
-    return round(built_in(scorer, labels, lists)(attempt).score, 2)
+    attempt = Attempt("", Reply(reply), Case("", {}), Variant(""), reply, expected)
+    return round(built_in(scorer, labels, lists)(attempt).value, 2)
 
 
 class ReadingTest(unittest.TestCase):

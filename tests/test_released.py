@@ -64,12 +64,15 @@ FROM_THE_STEP = {
 }
 
 
+UNDOCUMENTED = {"prove", "race_on"}  # Keys of `rules` that no manual showed.
+
+
 class Released(KitTest):
     def assert_still(self, old, new, path):
         """Every key is there with its value. New keys may stand beside them."""
         if isinstance(old, dict):
             is_graded = old.get("graded") or old.get("log") == "blend.jsonl"
-            keys = old.keys() - CHANGING - (FROM_THE_STEP if is_graded else set())
+            keys = old.keys() - CHANGING - UNDOCUMENTED - (FROM_THE_STEP if is_graded else set())
             self.assertLessEqual(keys, new.keys(), path)
             for key in keys:
                 self.assert_still(old[key], new[key], f"{path} {key}")

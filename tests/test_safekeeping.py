@@ -47,6 +47,7 @@ class Door(OwnCodeTest):
         self.assertNotIn(KEY[8:20].lower(), everything.lower())
         os.remove("log")
 
+    @needs_posix
     def test_a_key_from_a_function_a_command_or_any_part_of_a_reply(self):
         os.environ["LLM_API_KEY"] = KEY
         self.assert_hidden(self.function("return os.environ['LLM_API_KEY']"))
@@ -55,6 +56,7 @@ class Door(OwnCodeTest):
             self.server.respond = lambda request, said=said: said
             self.assert_hidden(self.harness("--log", "log", "--retries", 0, n=1))
 
+    @needs_posix
     def test_what_own_code_does_wrong_is_one_error(self):
         for run, words in (
             (lambda: self.function("raise asyncio.CancelledError"), "CancelledError"),
@@ -76,10 +78,12 @@ class Door(OwnCodeTest):
 
 
 class OwnCode(OwnCodeTest):
+    @needs_posix
     def test_a_command_leaves_no_process(self):
         self.command("sleep 60 & echo $! >> pids; echo yes")
         self.wait_for(lambda: not any(map(is_running, Path("pids").read_text().split())))
 
+    @needs_posix
     def test_a_command_runs_by_the_path_that_was_found(self):
         self.write("app.toml", 'command = ["npx", "yes"]')
         with mock.patch("shutil.which", return_value="/bin/echo"):
@@ -121,6 +125,7 @@ class OwnCode(OwnCodeTest):
 
 
 class Signals(KitTest):
+    @needs_posix
     def test_each_signal_at_any_moment_keeps_what_is_done(self):
         self.server.protocol, rng = "HTTP/1.1", random.Random(1)
         args = ("run", self.cases(150), *PROMPTS, *self.endpoint, "--format", "json")
@@ -153,6 +158,7 @@ class Signals(KitTest):
             self.assertEqual(resumed.json["calls"]["made"], 300 - kept)
             self.assertEqual(resumed.comparison["fixed"], whole["fixed"])
 
+    @needs_posix
     def test_a_stop_leaves_no_process(self):
         self.write("app.toml", 'command = ["sh", "-c", "sleep 60 & echo $! >> pids; wait"]')
         self.write("pids", "")

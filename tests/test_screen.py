@@ -160,8 +160,13 @@ class History(KitTest):
 
     def test_a_last_night_with_many_failed_calls_comes_first(self):
         self.night(11, new_is_better)
-        self.night(12, lambda r: error(400, "odd") if r.index % 2 else "yes", "--concurrency", 1)
-        self.assertRegex(self.history(), "^The latest run, on 2026-01-12, is incomplete: 40 of")
+        self.night(
+            12,
+            lambda r: error(400, "odd") if r.index % 2 and r.index > 2 else "yes",
+            "--concurrency",
+            1,
+        )
+        self.assertRegex(self.history(), "^The latest run, on 2026-01-12, is incomplete: 39 of")
 
     def test_a_slow_fall(self):
         for day in range(11, 16):

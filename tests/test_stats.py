@@ -6,12 +6,12 @@ import unittest
 from functools import partial
 
 from abkit import stats
-from abkit.analysis.pairing import Contest, classify
+from abkit.analysis.leads import Lead
+from abkit.analysis.pairing import Pairing, classify
+from abkit.analysis.spread import expected_range, wording_spread
 from abkit.analysis.stopping import reason_to_stop
-from abkit.inputs.reword import expected_range, wording_spread
 from abkit.inputs.rules import Rules
 from abkit.live.verdict import Group, compare_groups, sample_ratio_p, welch
-from abkit.scoring.table import Lead
 from abkit.stats import Level, Sums
 from tests import simulations
 from tests.support import SHARED, needs_shared
@@ -50,12 +50,12 @@ def pass_fail(rng, wins, losses):
 
 
 def simulate(rng, cases, wins, losses, rules):
-    contest = Contest(None, "a", "b", rules.level(1, cases), rules)
+    pairing = Pairing(None, "a", "b", rules.level(1, cases), rules)
     for _ in range(cases):
-        contest.add(pass_fail(rng, wins, losses))
-        if reason_to_stop(contest, 0):
+        pairing.add(pass_fail(rng, wins, losses))
+        if reason_to_stop(pairing, 0):
             break
-    return contest
+    return pairing
 
 
 class ReferenceValues(unittest.TestCase):

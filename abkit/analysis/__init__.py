@@ -1,1 +1,1 @@
-"""Outcomes to contrasts, holds and plans."""
+"""A score table to differences, holds and a decision. It has no files, threads or sentences."""

@@ -1,45 +1,44 @@
 """Where two variants' replies differ. Where they agree, the right answer does not matter."""
 
 from collections import Counter
+from dataclasses import dataclass
 
-from abkit.analysis.doubt import EVERY_GATE, Doubt, Doubts
-from abkit.analysis.examples import case_input
-from abkit.jsondata import Record
-from abkit.models.model import NO_REPLY
-from abkit.reports.document import Blocks, Examples, Table, Text, told_apart
-from abkit.running.log import RunLog
+from abkit.inputs.experiment import Names
+from abkit.models.reply import NO_REPLY, Kind
 from abkit.scoring.score import Attempt
-from abkit.scoring.table import Scorecard, mean
-from abkit.scoring.thinking import calls_as_text, readable
-from abkit.text import count, digest, fold, one_line
+from abkit.scoring.table import ScoreTable, Unit
+from abkit.scoring.thinking import calls_as_text
+from abkit.stats import wilson
+from abkit.text import digest, fold
 
-FEW_REPLIES = 12  # So few different replies are labels.
 
-
-class Difference(Record):
-    """A pair of replies that does not tie by itself."""
+@dataclass(frozen=True)
+class Pair:
+    """The baseline's and the variant's reply to one case."""
 
     position: int
     unit: int  # The position of its unit's first case.
-    keys: tuple[str, str]  # The baseline's and the variant's.
+    keys: tuple[str, str]
 
 
-class Differ(Record):
+@dataclass(frozen=True)
+class Disagreements:
+    """Two variants side by side."""
+
+    differing: list[Pair]  # Those that do not tie by themselves, in the order to rate them in.
+    pairs: dict[int, int]  # Each unit that has all its replies, and its number of pairs.
+    unreplied: int  # Units that lack a reply. An error is never an agreement.
+    moves: Counter[tuple[str, str]]  # The start of what each side said, in every pair.
+
+
+@dataclass(frozen=True)
+class Share:
     """The units in which any pair differs, with Wilson's interval."""
 
     count: int
     share: float
     low: float
     high: float
-
-
-class Changes(Record):
-    """Two variants side by side."""
-
-    differences: list[Difference]  # In the order in which they are to be rated.
-    pairs: dict[int, int]  # Each unit that has all its replies, and its number of pairs.
-    unreplied: int  # Units that lack a reply. An error is never an agreement.
-    moves: Counter[tuple[str, str]]  # The start of what each side said, in every pair.
 
 
 def gist(attempt: Attempt) -> str:
@@ -50,69 +49,62 @@ def gist(attempt: Attempt) -> str:
     return text if attempt.answer == calls else text + calls
 
 
-def draws_from_all(store: RunLog) -> bool:
-    """Ratings in a table, and those of release 565a0f8, are of a sample of all the cases."""
-    return not all(s.differing for s in store.samples) if store.samples else bool(store.ratings)
-
-
-def vote_on(store: RunLog, baseline: str, variant: str) -> int | None:
-    """+1 if a person chose the variant's reply, -1 the baseline's, 0 neither; None if unrated."""
-    if (pair := frozenset((baseline, variant))) not in store.ratings:
-        return None
-    return {variant: 1, None: 0}.get(store.ratings[pair], -1)
-
-
-def changes_between(card: Scorecard, *names: str) -> Changes:
-    found, pairs, unreplied, moves = [], {}, 0, Counter[tuple[str, str]]()
-    for unit in card.units(*names):
-        sides = ((n, zip(*(card.attempts(name, n) for name in names), strict=False)) for n in unit)
-        both = [(n, a, b) for n, side in sides for (a, _), (b, _) in side]
-        if any(one.reply.kind in NO_REPLY for _, *two in both for one in two):
+def disagreements_of(table: ScoreTable, names: Names) -> Disagreements:
+    """One pair of every unit comes before a second of any, and the units in a random order."""
+    differing: list[tuple[int, Pair]] = []
+    pairs: dict[int, int] = {}
+    moves: Counter[tuple[str, str]] = Counter()
+    unreplied = 0
+    for unit in table.units(*names):
+        replies = replies_in(table, names, unit)
+        kinds = {attempt.reply.kind for _, *two in replies for attempt in two}
+        if kinds.intersection(NO_REPLY):
             unreplied += 1
-        elif both:
-            pairs[unit[0]], said = len(both), [(gist(a), gist(b)) for _, a, b in both]
-            moves.update((old[:200], new[:200]) for old, new in said)
-            differing = [
-                Difference(n, unit[0], (a.key, b.key))
-                for (n, a, b), (old, new) in zip(both, said, strict=True)
-                if old != new or "scored" in (a.reply.kind, b.reply.kind)  # Its text is unknown.
-            ]
-            # One pair of every unit comes before a second of any.
-            place = digest([card.spec.seed, "rate", card.cases[unit[0]].id])
-            found += [(turn, place, difference) for turn, difference in enumerate(differing)]
-    found.sort(key=lambda item: item[:2])
-    return Changes([difference for *_, difference in found], pairs, unreplied, moves)
+        elif replies:
+            pairs[unit[0]] = len(replies)
+            moves.update((gist(old)[:200], gist(new)[:200]) for _, old, new in replies)
+            differing += enumerate(differing_in(replies, unit))
+    differing.sort(key=lambda item: (item[0], rating_order(table, item[1].unit)))
+    return Disagreements([pair for _, pair in differing], pairs, unreplied, moves)
 
 
-def hollow_agreement(changes: Changes) -> Doubts:
-    """Prompts that say one thing whatever the case agree for no good reason."""
-    for (old, new), times in changes.moves.most_common(1):
-        if old == new and times >= max(10, 0.9 * changes.moves.total()):
-            share = f"{times:,} of {count(changes.moves.total(), 'pair')}"
-            reason = f"both say {one_line(old, 40)!r} in {share}"
-            fix = "check the server and the prompts, or add other kinds of case"
-            yield Doubt("chance" if old else "empty", f"{reason}: {fix}", EVERY_GATE)
+def replies_in(table: ScoreTable, names: Names, unit: Unit) -> list[tuple[int, Attempt, Attempt]]:
+    found = []
+    for position in unit:
+        old, new = (table.reader.attempts(name, position) for name in names)
+        found += [(position, *two) for two in zip(old, new, strict=False)]
+    return found
 
 
-def change_blocks(card: Scorecard, changes: Changes, *names: str) -> Blocks:
-    """The moves between labels, the noise, and some pairs."""
-    moved = [(*move, times) for move, times in changes.moves.most_common() if move[0] != move[1]]
-    labels = {text for move in changes.moves for text in move}
-    few = len(labels) <= max(min(FEW_REPLIES, len(changes.pairs) / 2), len(changes.pairs) / 3)
-    if moved and few and all(len(text) <= 60 for old, new, _ in moved[:5] for text in (old, new)):
-        rows = [[old, new, f"{times:,}"] for old, new, times in moved[:5]]
-        rows += [["(others)", "", f"{sum(m[2] for m in moved[5:]):,}"]] if moved[5:] else []
-        yield Table([f"from {names[0]}", f"to {names[1]}", "replies"], rows, words=2)
-    if card.spec.repeats > 1:
-        made = (card.attempts(names[0], n) for n in range(card.length))
-        said = [[gist(a) for a, o in repeats if o.kind not in NO_REPLY] for repeats in made]
-        if varied := [len(set(texts)) > 1 for texts in said if len(texts) > 1]:
-            share = f"{sum(varied):,} of {count(len(varied), 'case')} ({mean(varied):.1%})"
-            fact = f"{names[0]} differs from itself across repeats in {share}"
-            yield Text(f"{fact}, so that much is noise.")
-    items = []
-    for d in changes.differences[:2]:
-        case, texts = card.cases[d.position], (readable(card.store.reply(key)) for key in d.keys)
-        title = f"[{case.title}] {case_input(case, card.marking.expected)}"
-        items.append((title, told_apart(dict(zip(names, texts, strict=True)))))
-    yield Examples(f"Replies that differ ({len(items)} of {len(changes.differences):,})", items)
+def differing_in(replies: list[tuple[int, Attempt, Attempt]], unit: Unit) -> list[Pair]:
+    found = []
+    for position, old, new in replies:
+        has_no_text = Kind.SCORED in (old.reply.kind, new.reply.kind)
+        if has_no_text or gist(old) != gist(new):
+            found.append(Pair(position, unit[0], (old.key, new.key)))
+    return found
+
+
+def rating_order(table: ScoreTable, position: int) -> str:
+    """A case's place in the random order of rating. Logged ratings depend on it."""
+    return digest([table.experiment.seed, "rate", table.cases[position].id])
+
+
+def share_differing(table: ScoreTable, names: Names, found: Disagreements) -> Share | None:
+    """None for results that have scores and no text."""
+    has_text = all(score.kind != Kind.SCORED for score in table.all(names[0]))
+    if not has_text or not found.pairs:
+        return None
+    count, units = len({pair.unit for pair in found.differing}), len(found.pairs)
+    return Share(count, count / units, *wilson(count, units, table.rules.alpha))
+
+
+def varies_by_itself(table: ScoreTable, name: str) -> list[bool]:
+    """For each case with two repeats or more, whether they differ."""
+    varied = []
+    for position in range(table.length):
+        attempts = table.reader.attempts(name, position)
+        said = [gist(attempt) for attempt in attempts if attempt.reply.kind not in NO_REPLY]
+        if len(said) > 1:
+            varied.append(len(set(said)) > 1)
+    return varied

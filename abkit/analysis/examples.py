@@ -1,18 +1,20 @@
-"""Single cases with their replies, read back from the log for people to look at."""
+"""Single cases with their replies, for people to look at."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from abkit.inputs.cases import Case
-from abkit.jsondata import Private, Record
-from abkit.scoring.score import OTHERS, Checks
-from abkit.scoring.table import Scorecard, known_mean, primary
+from abkit.scoring.score import OTHERS, Checks, Score
+from abkit.scoring.table import ScoreTable, primary
 from abkit.scoring.thinking import calls_as_text, without_thinking
+from abkit.stats import known_mean
 from abkit.text import as_text, is_blank
 
+EXAMPLES = 5
 
-class ReplyView(Record):
+
+@dataclass(frozen=True)
+class ReplyView:
     """A reply as it came, with its scores."""
 
     text: str
@@ -22,57 +24,68 @@ class ReplyView(Record):
     checks: Checks
 
 
-class CaseView(Record):
+@dataclass(frozen=True)
+class CaseView:
     """A case with every reply to it."""
 
-    id: str
-    fields: Mapping[str, Any]
+    case: Case
     input: str
-    expected: Any
-    scores: dict[str, float | None]
-    best: str | None
+    expected: object
     replies: dict[str, list[ReplyView]]
-    title: Private[str]
 
+    @property
+    def scores(self) -> dict[str, float | None]:
+        return {name: known_mean(r.score for r in some) for name, some in self.replies.items()}
 
-class Example(Record):
-    """A case with one reply of each variant."""
-
-    id: str
-    input: str
-    expected: Any
-    replies: dict[str, ReplyView]
-    title: Private[str]
+    @property
+    def best(self) -> str | None:
+        """The variant that scored most, unless there is a tie or a score is missing."""
+        scores = self.scores
+        if None in scores.values():
+            return None
+        top = max(filter(None, scores.values()), default=0)
+        leaders = [name for name, score in scores.items() if score == top]
+        return leaders[0] if len(leaders) == 1 else None
 
 
 def case_input(case: Case, column: str) -> str:
-    return " | ".join(as_text(v) for v in case.without(["id", column]).values() if not is_blank(v))
+    """All but its id and its answer, on one line."""
+    values = case.without(["id", column]).values()
+    return " | ".join(as_text(value) for value in values if not is_blank(value))
 
 
-def case_view(card: Scorecard, n: int, *only: str) -> CaseView:
-    case, column = card.cases[n], card.marking.expected
-    columns = {name: made for name, made in card.outcomes.items() if name in only or not only}
-    reached = {name: made[n] for name, made in columns.items() if n < len(made) and made[n]}
-    replies: dict[str, list[ReplyView]] = {name: [] for name in reached}
-    for name, outcomes in reached.items():
-        for key, o in zip(card.spec.keys[name][n], outcomes, strict=True):
-            reply = card.store.reply(key)
-            text = "\n".join(filter(None, [reply.text, calls_as_text(reply)]))
-            checks = {check: score for check, score in (o.checks or {}).items() if check != OTHERS}
-            replies[name].append(ReplyView(text, o.score, o.status, o.error, checks))
-    scores = {name: known_mean(primary(outcomes)) for name, outcomes in reached.items()}
-    top = max((score for score in scores.values() if score is not None), default=None)
-    leaders = [name for name, score in scores.items() if score == top]
-    best = leaders[0] if len(leaders) == 1 and None not in scores.values() else None
-    shown = (case_input(case, column), case.get(column))
-    return CaseView(case.id, case.fields, *shown, scores, best, replies, case.title)
+def case_view(table: ScoreTable, position: int, only: Sequence[str] = ()) -> CaseView:
+    """With the replies of these variants, or else of all that reached it."""
+    case, column = table.cases[position], table.marking.expected
+    replies = {}
+    for name, scores in table.columns.items():
+        is_wanted = name in only or not only
+        if is_wanted and position < len(scores) and scores[position]:
+            made = zip(table.experiment.keys[name][position], scores[position], strict=True)
+            replies[name] = [reply_view(table, key, score) for key, score in made]
+    return CaseView(case, case_input(case, column), case.get(column), replies)
 
 
-def example(card: Scorecard, n: int, loser: str, winner: str) -> Example:
-    """With repeats, show the two replies that differ most."""
-    view = case_view(card, n, loser, winner)
-    picked = {winner: max(view.replies[winner], key=lambda reply: reply.score or 0)}
-    picked[loser] = min(view.replies[loser], key=lambda reply: reply.score or 0)
-    shown = {name: picked[name] for name in view.replies}
-    replies = {name: replace(r, text=without_thinking(r.text)) for name, r in shown.items()}
-    return Example(view.id, view.input, view.expected, replies, view.title)
+def reply_view(table: ScoreTable, key: str, score: Score) -> ReplyView:
+    reply = table.store.reply(key)
+    text = "\n".join(filter(None, [reply.text, calls_as_text(reply)]))
+    checks = {name: value for name, value in (score.checks or {}).items() if name != OTHERS}
+    return ReplyView(text, score.value, score.status, score.error, checks)
+
+
+def example(table: ScoreTable, position: int, loser: str, winner: str) -> CaseView:
+    """One reply of each, without its thinking. With repeats, the two that differ most."""
+    view = case_view(table, position, [loser, winner])
+    replies = {}
+    for name, some in view.replies.items():
+        choose = min if name == loser else max
+        reply = choose(some, key=lambda one: one.score or 0)
+        replies[name] = [replace(reply, text=without_thinking(reply.text))]
+    return replace(view, replies=replies)
+
+
+def failed_examples(table: ScoreTable) -> list[CaseView]:
+    """The first few that a prompt which ran alone got wrong."""
+    name = table.experiment.baseline
+    failed = [n for n, scores in enumerate(table.columns[name]) if set(primary(scores)) - {None, 1}]
+    return [example(table, position, name, name) for position in failed[:EXAMPLES]]

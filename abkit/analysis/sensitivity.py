@@ -1,46 +1,42 @@
-"""What the sensitivity tester finds. As JSON, `Sensitivity` is its report."""
+"""What the sensitivity tester finds: each condition's replies, counted, and what holds a change."""
 
 from collections import Counter
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-from abkit.analysis.doubt import Gate, Ruling, ruling
-from abkit.analysis.examples import case_input
-from abkit.analysis.pairing import Contrast, Rate, rate
-from abkit.analysis.recount import Claim, recount, swap
-from abkit.analysis.result import Findings
-from abkit.analysis.stopping import Weighing
-from abkit.analysis.summary import RunSummary, VariantSummary
-from abkit.errors import extra
-from abkit.inputs.rules import Rules
-from abkit.inputs.variants import Variant
-from abkit.jsondata import Inline, Json, Private, Record, picked
+from abkit.analysis.claim import Claim
+from abkit.analysis.decision import Decision
+from abkit.analysis.holds.chance import by_chance
+from abkit.analysis.holds.hold import sift
+from abkit.analysis.holds.recount import recount
+from abkit.analysis.holds.suspects import replies_where
+from abkit.analysis.pairing import Difference, Rate, rate_of
+from abkit.analysis.result import Result
+from abkit.analysis.spread import Spread, spread_of
+from abkit.analysis.summary import VariantSummary
+from abkit.inputs.cases import Case
+from abkit.inputs.sweep import Condition
+from abkit.models.reply import Kind
 from abkit.scoring.labels import near_miss
-from abkit.scoring.table import Scorecard, check, primary
+from abkit.scoring.table import ScoreTable, on_check
 from abkit.scoring.thinking import readable
 from abkit.text import fold
 
 FEW_CASES = 10
+ACCURACY = "accuracy"  # The check that a valid reply is also right.
 
 
-class Invalid(Record):
+@dataclass(frozen=True)
+class Invalid:
     """One invalid reply, and how often it came."""
 
     reply: str
     count: int
-    example: str
+    case: Case
     near_miss: str | None
 
 
-class Condition(Record):
-    """A wording at a temperature."""
-
-    prompt: str
-    variant: Variant
-    edit: str | None = None
-
-
-class Row(Record):
+@dataclass(frozen=True)
+class Row:
     """A condition's replies, counted."""
 
     condition: Condition
@@ -51,98 +47,99 @@ class Row(Record):
     label_counts: dict[str, int]
     labels: list[str] | None  # Each case's, if there are few.
     commonest_invalid: list[Invalid]
-    near_misses: dict[str, int]  # Among all the invalid replies.
+    near_misses: Counter[str]  # Among all the invalid replies.
 
     @property
-    def counts(self) -> dict[str, int]:
-        v = self.summary
-        invalid, unparsed = v.kinds.get("invalid_label", 0), v.kinds.get("json_error", 0)
-        kinds = {"invalid_labels": invalid, "json_errors": unparsed, "errors": v.errors}
-        return {"replies": v.scored, "valid": v.passed or 0, **kinds}
+    def valid(self) -> int:
+        return self.summary.passed or 0
 
-    def as_json(self) -> Json:
-        v, variant = self.summary, self.condition.variant
-        row: Json = {"variant": self.condition.prompt, "name": v.name, "edit": self.condition.edit}
-        asked = {"temperature": variant.temperature or 0.0, "json_key": variant.json_key or None}
-        own = picked(self, "correct json_rate accuracy label_counts labels")
-        own |= picked(self, "commonest_invalid near_misses") | {"valid_rate": v.rate}
-        more = picked(v, "refusals cut_off settings") | picked(v.usage, "served tokens cost")
-        return row | asked | self.counts | own | more
+    @property
+    def invalid(self) -> int:
+        return self.summary.scored - self.valid
 
 
-class Sensitivity(Record):
-    """The comparisons are of the valid rate, each against the first wording."""
+@dataclass(frozen=True)
+class Sensitivity:
+    """The result's decisions are on the valid rate, each against the first wording."""
 
+    result: Result
     rows: list[Row]
-    comparisons: list[Ruling]
-    accuracy_comparisons: list[Contrast]
-    spread: Any  # Of rewordings, if there are any.
-    accuracy_spread: Any
-    rules: Rules
-    gates: list[Gate]
-    run: Inline[RunSummary]
-    incomplete: bool
-    labels: list[str]
+    accuracy: list[Difference]
+    spread: Spread | None  # Of rewordings, if there are any.
+    accuracy_spread: Spread | None
     labels_given: bool
-    best: str | None
-    course: Private[dict[str, list[tuple[float, float]]]]
 
 
-def sensitivity(
-    found: Findings, weighing: Weighing, conditions: list[Condition], labels_given: bool
-) -> Sensitivity:
-    card, edits = weighing.card, {c.variant.name: c.edit for c in conditions}
-    answered = "accuracy" in card.check_names(*card.outcomes)
-    rows = [row_for(card, *both, answered) for both in zip(conditions, found.variants, strict=True)]
-    on_accuracy = [c.over(check("accuracy")) for c in weighing.contests if answered]
-    spread = extra("reword", "--reword").spread_of if any(edits.values()) else None
-    rulings = []
-    for n, decision in enumerate(found.comparisons):
-        # Whether a gain is enough to ship is the harness's question.
-        doubts = [h for h in decision.holds if h.lasting or found.rules.fail_if in h.gates]
-        if answered and on_accuracy[n].verdict() == "better":
-            claim = Claim(on_accuracy[n], wins=True)
-            doubts += recount(claim, card.leads(claim.contest.names, check("accuracy")))
-            doubts += (replace(doubt, gates=()) for doubt in swap(claim, "accuracy"))
-        ruled = ruling(decision.contrast, doubts, found.rules)
-        accepted = dict.fromkeys(decision.accepted + ruled.accepted)
-        rulings.append(replace(ruled, accepted=list(accepted)))
-    warnings = dict.fromkeys([*found.run.warnings, *(note for r in rulings for note in r.notes)])
+def sensitivity_of(result: Result, conditions: list[Condition], labels_given: bool) -> Sensitivity:
+    """Where the cases have answers, each wording is compared on accuracy too."""
+    table = result.table
+    has_answers = ACCURACY in table.check_names(*table.columns)
+    decisions, accuracy = [], []
+    for decision in result.decisions:
+        pairing = decision.claim.pairing.over(on_check(ACCURACY))
+        claim = Claim(pairing, pairing.difference(), check=ACCURACY)
+        decisions.append(with_testers_holds(decision, claim))
+        if has_answers:
+            accuracy.append(claim.difference)
+    incomplete = result.incomplete or not all(variant.scored for variant in result.variants)
+    both = zip(conditions, result.variants, strict=True)
+    is_reworded = any(condition.edit for condition in conditions)
     return Sensitivity(
-        run=replace(found.run, warnings=list(warnings)),
-        rows=rows,
-        comparisons=rulings,
-        accuracy_comparisons=[contest.contrast() for contest in on_accuracy],
-        spread=spread and spread(card, None, edits),
-        accuracy_spread=spread and spread(card, "accuracy", edits),
-        incomplete=found.incomplete or not all(v.scored for v in found.variants),
-        labels=card.marking.labels or [],
+        result=replace(result, decisions=decisions, incomplete=incomplete),
+        rows=[row_for(table, condition, summary, has_answers) for condition, summary in both],
+        accuracy=accuracy,
+        spread=spread_of(table, None) if is_reworded else None,
+        accuracy_spread=spread_of(table, ACCURACY) if is_reworded else None,
         labels_given=labels_given,
-        **picked(found, "rules gates best course"),
     )
 
 
-def row_for(card: Scorecard, condition: Condition, summary: VariantSummary, answered: bool) -> Row:
-    variant, name, alpha = condition.variant, summary.name, card.rules.alpha
-    given = Counter(outcome.label for outcome in card.all(name) if outcome.score)
-    firsts = (fold(made[0].label or f"({made[0].status})") for made in card.outcomes[name])
-    is_json, labels = variant.json_key or variant.tools, tuple(card.marking.labels or ())
-    times, kinds, first = Counter[str](), Counter[str](), dict[str, tuple[str, str | None]]()
-    failed = (n for n, made in enumerate(card.outcomes[name]) if 0 in primary(made))
-    for a in (a for n in failed for a, outcome in card.attempts(name, n) if outcome.score == 0):
-        text = readable(a.reply)[:200] or f"({'empty' if a.reply.kind == 'ok' else a.reply.kind})"
-        miss = near_miss(a.reply, variant, labels)
-        first.setdefault(text, (case_input(a.case, card.marking.expected)[:200], miss))
-        times[text] += 1
-        kinds.update([miss] if miss else [])
+def with_testers_holds(decision: Decision, on_accuracy: Claim) -> Decision:
+    """Whether a gain is enough to ship is the harness's question. A gain in accuracy is doubted."""
+    rules = decision.claim.rules
+    holds = [hold for hold in decision.holds if hold.lasting or rules.fail_if in hold.gates]
+    holds += decision.doubts.accepted
+    holds += recount(on_accuracy)
+    holds += [replace(hold, gates=()) for hold in by_chance(on_accuracy)]
+    return replace(decision, doubts=sift(holds, rules))
+
+
+def row_for(
+    table: ScoreTable, condition: Condition, summary: VariantSummary, has_answers: bool
+) -> Row:
+    name, alpha = summary.name, table.rules.alpha
+    given = Counter(score.label for score in table.all(name) if score.value)
+    is_json = condition.variant.json_key or condition.variant.tools
+    invalid, near_misses = invalid_replies(table, name)
     return Row(
         condition=condition,
         summary=summary,
-        correct=check("accuracy")(list(card.all(name))).count(1) if answered else None,
-        json_rate=rate(card.means(name, check("json")), alpha) if is_json else None,
-        accuracy=rate(card.means(name, check("accuracy")), alpha) if answered else None,
-        label_counts={label: given[label] for label in labels},
-        labels=list(firsts) if card.length <= FEW_CASES else None,
-        commonest_invalid=[Invalid(text, n, *first[text]) for text, n in times.most_common(5)],
-        near_misses=dict(kinds),
+        correct=on_check(ACCURACY)(list(table.all(name))).count(1) if has_answers else None,
+        json_rate=rate_of(table.means(name, on_check("json")), alpha) if is_json else None,
+        accuracy=rate_of(table.means(name, on_check(ACCURACY)), alpha) if has_answers else None,
+        label_counts={label: given[label] for label in table.marking.labels or ()},
+        labels=first_labels(table, name) if table.length <= FEW_CASES else None,
+        commonest_invalid=invalid[:5],
+        near_misses=near_misses,
     )
+
+
+def first_labels(table: ScoreTable, name: str) -> list[str]:
+    firsts = [scores[0] for scores in table.columns[name]]
+    return [fold(score.label or f"({score.status})") for score in firsts]
+
+
+def invalid_replies(table: ScoreTable, name: str) -> tuple[list[Invalid], Counter[str]]:
+    """Each different one, the commonest first, and how many just missed in each way."""
+    labels, positions = tuple(table.marking.labels or ()), list(range(table.reached(name)))
+    found: dict[str, Invalid] = {}
+    near_misses: Counter[str] = Counter()
+    for _, attempt in replies_where(lambda score: score.value == 0, table, [name], positions):
+        kind = Kind.EMPTY if attempt.reply.kind == Kind.OK else attempt.reply.kind
+        text = readable(attempt.reply)[:200] or f"({kind})"
+        miss = near_miss(attempt.reply, attempt.variant, labels)
+        before = found.get(text, Invalid(text, 0, attempt.case, miss))
+        found[text] = replace(before, count=before.count + 1)
+        if miss:
+            near_misses[miss] += 1
+    return sorted(found.values(), key=lambda one: -one.count), near_misses

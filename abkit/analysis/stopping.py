@@ -4,124 +4,149 @@ import math
 from dataclasses import replace
 from itertools import accumulate
 
-from abkit.analysis.pairing import Contest
-from abkit.jsondata import Record
-from abkit.running.run import Run
-from abkit.scoring.table import Scorecard, Unit, check
+from abkit.analysis.leads import lead_on
+from abkit.analysis.pairing import Pairing
+from abkit.scoring.table import ScoreTable, Unit, on_check
 from abkit.stats import PRIOR, Sums, futile, paired_side, paired_z
 
 FIRST_HEAT, HEAT = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
+Course = dict[str, list[tuple[float, float]]]  # Each variant's mean so far, after so many units.
 
 
-def stop_early(running: list[Contest]) -> dict[str, str]:
-    """The contests that end now, and why."""
-    reasons = ((c, reason_to_stop(c, len(c.card.spec.tried))) for c in running if c.level.planned)
-    return {c.variant: why for c, why in reasons if why and not checks_may_fall(c)}
+class Pairings:
+    """Each variant against its baseline, kept up to date as the table grows."""
+
+    def __init__(self, table: ScoreTable) -> None:
+        self.table = table
+        experiment, rules = table.experiment, table.rules
+        level = rules.level(len(experiment.pairs), experiment.units)
+        self.all = [Pairing(table, *names, level, rules) for names in experiment.pairs]
+        self.race = Race(table)
+
+    @property
+    def running(self) -> list[Pairing]:
+        return [pairing for pairing in self.all if not pairing.stopped]
+
+    def add(self, unit: Unit) -> None:
+        """On one case, whatever makes it hard cancels out of the difference."""
+        for pairing in self.running:
+            pairing.add(lead_on(self.table, pairing.names, unit))
+        if self.table.rules.pick_best:
+            self.race.add(unit, [pairing.variant for pairing in self.running])
+
+    def variants_to_stop(self) -> list[str]:
+        """Those whose comparison ends here. Each is marked with the reason."""
+        running = self.running
+        reasons = self.race.endings(running) if self.table.rules.pick_best else decided(running)
+        for pairing in running:
+            if pairing.variant in reasons:
+                pairing.stopped = reasons[pairing.variant]
+                # The data chose this moment, so the interval must be one that holds at any moment.
+                pairing.level = replace(pairing.level, planned=self.table.experiment.units)
+        return [pairing.variant for pairing in running if pairing.stopped]
 
 
-def reason_to_stop(contest: Contest, earlier_tries: int) -> str | None:
-    level, rules = contest.level, contest.rules
-    if not contest.whole.n or contest.worst.n >= (level.planned or 0):
+def decided(running: list[Pairing]) -> dict[str, str]:
+    """The variants that --stop-early ends now, and why."""
+    reasons = {}
+    for pairing in running:
+        reason = reason_to_stop(pairing, len(pairing.table.experiment.past.tried))
+        if reason and not checks_may_fall(pairing):
+            reasons[pairing.variant] = reason
+    return reasons
+
+
+def reason_to_stop(pairing: Pairing, earlier_tries: int) -> str | None:
+    level = pairing.level
+    if not pairing.whole.n or pairing.worst.n >= (level.planned or 0):
         return None
-    readings = (contest.whole, contest.worst, contest.best)
-    if {paired_side(sums, level) for sums in readings} in ({1}, {-1}):
-        # A variant can be clearly worse and yet within the margin; a gate must know which.
-        worst, best = (paired_z(sums, -rules.margin / 100) for sums in readings[1:])
-        settled = max(worst, -best) > level.critical(contest.worst.n)
-        # A win that only just crosses the line would be held for the tries before it.
-        stricter = replace(level, comparisons=level.comparisons + earlier_tries)
-        clear = contest.whole.mean < 0 or paired_side(contest.whole, stricter)
-        return "verdict" if clear and (settled or not rules.prove) else None
-    hopeless = not rules.prove and all(futile(sums, level) for sums in readings)
-    return "futility" if hopeless and contest.verdict() != "incomplete" else None
+    all_sums = (pairing.whole, pairing.worst, pairing.best)
+    sides = {paired_side(sums, level) for sums in all_sums}
+    if sides in ({1}, {-1}):
+        return "verdict" if is_final(pairing, earlier_tries) else None
+    if pairing.rules.prove or not all(futile(sums, level) for sums in all_sums):
+        return None
+    return None if pairing.difference().verdict == "incomplete" else "futility"
 
 
-def checks_may_fall(contest: Contest) -> bool:
-    """A quick win must not end the run before a loss on some check has had time to show."""
-    if contest.side() < 0:
+def is_final(pairing: Pairing, earlier_tries: int) -> bool:
+    """Whether a verdict that is shown leaves nothing more to wait for."""
+    level, rules = pairing.level, pairing.rules
+    # A win that only just crosses the line would be held for the tries before it.
+    stricter = replace(level, comparisons=level.comparisons + earlier_tries)
+    if pairing.whole.mean >= 0 and not paired_side(pairing.whole, stricter):
         return False
-    names, marking = contest.card.check_names(contest.variant), contest.card.marking
-    summed = [*marking.criteria, *(name for _, name in marking.blend)]  # The score has these in it.
-    others = [contest.over(check(name), of=len(names)) for name in names if name not in summed]
-    trailing = [other for other in others if other.whole.n and other.whole.mean < 0]
-    shown = any(other.side() for other in trailing)
-    return not shown and any(not futile(other.whole, other.level) for other in trailing)
+    # A variant can be clearly worse and yet within the margin; a gate must know which.
+    above = paired_z(pairing.worst, -rules.margin / 100)
+    below = -paired_z(pairing.best, -rules.margin / 100)
+    return not rules.prove or max(above, below) > level.critical(pairing.worst.n)
 
 
-def course_of(card: Scorecard) -> dict[str, list[tuple[float, float]]]:
-    """Each variant's mean so far, at up to 40 points of a race."""
-    course = {}
-    for name in card.outcomes if card.rules.pick_best else ():
-        totals = list(accumulate(card.means(name, check(card.rules.race_on))))
-        marks = [*range(HEAT, len(totals), max(HEAT, card.spec.units // 40)), len(totals)]
-        course[name] = [(float(n), totals[n - 1] / n) for n in marks if n]
-    return course
+def checks_may_fall(pairing: Pairing) -> bool:
+    """A quick win must not end the run before a loss on some check has had time to show."""
+    if pairing.side() < 0:
+        return False
+    marking = pairing.table.marking
+    in_the_score = [*marking.judging.criteria, *marking.scorers]
+    trailing = []
+    for name, check in pairing.on_checks(pairing.table.check_names(pairing.variant)).items():
+        if name not in in_the_score and check.whole.n and check.whole.mean < 0:
+            trailing.append(check)
+    if any(check.side() for check in trailing):
+        return False
+    return not all(futile(check.whole, check.level) for check in trailing)
 
 
 class Race:
     """Drops a variant once it trails the leader by more than it is likely to make up."""
 
-    def __init__(self, card: Scorecard) -> None:
-        self.card, self.measure = card, check(card.rules.race_on)
+    def __init__(self, table: ScoreTable) -> None:
+        self.table = table
+        self.measure = on_check(table.rules.race_on)
         self.units: list[Unit] = []
-        self.totals = dict.fromkeys(card.spec.names, 0.0)
+        self.totals = dict.fromkeys(table.experiment.names, 0.0)
         self.gaps: dict[tuple[str, str], Sums] = {}
         self.leader: str | None = None  # Of those that ran the last unit. A tie goes to the first.
 
-    def __call__(self, running: list[Contest], unit: Unit) -> dict[str, str]:
-        """The contests that end after this unit, and why."""
-        names = [self.card.spec.baseline, *(contest.variant for contest in running)]
+    def add(self, unit: Unit, variants: list[str]) -> None:
+        names = [self.table.experiment.baseline, *variants]
         self.units.append(unit)
         for name in names:
-            self.totals[name] += self.card.filled(name, unit, 0, self.measure) or 0
-        self.leader = first = max(names, key=self.totals.__getitem__)
-        n, ending = len(self.units), {}
-        if FIRST_HEAT <= n < self.card.spec.units and n % HEAT == 0:
-            ending = {name: "dropped" for name in names[1:] if self.is_beaten(name, first)}
-        left = [contest for contest in running if contest.variant not in ending]
-        decided = stop_early(left)
-        # One that has beaten the baseline races on while any of its rivals is undecided.
-        won = [c.variant for c in left if decided.get(c.variant) == "verdict" and c.whole.mean > 0]
-        waiting = won if len(decided) < len(left) else []
-        return ending | {name: why for name, why in decided.items() if name not in waiting}
+            self.totals[name] += self.table.filled(name, unit, 0, self.measure) or 0
+        self.leader = max(names, key=lambda name: self.totals[name])
 
-    def is_beaten(self, name: str, first: str) -> bool:
+    def endings(self, running: list[Pairing]) -> dict[str, str]:
+        """The variants that end now, and why."""
+        endings = {p.variant: "dropped" for p in running if self.is_beaten(p.variant)}
+        left = [pairing for pairing in running if pairing.variant not in endings]
+        reasons = decided(left)
+        is_open = len(reasons) < len(left)
+        for pairing in left:
+            reason = reasons.get(pairing.variant)
+            # One that has beaten the baseline races on while any of its rivals is undecided.
+            races_on = is_open and reason == "verdict" and pairing.whole.mean > 0
+            if reason and not races_on:
+                endings[pairing.variant] = reason
+        return endings
+
+    def is_beaten(self, name: str) -> bool:
         """Missing scores count for the one behind, so that an outage drops nobody."""
-        gaps = self.gaps.setdefault((first, name), Sums())
+        done, planned = len(self.units), self.table.experiment.units
+        if self.leader is None or done % HEAT or not FIRST_HEAT <= done < planned:
+            return False
+        gaps = self.gaps.setdefault((self.leader, name), Sums())
         for unit in self.units[gaps.n :]:
-            ahead = self.card.filled(first, unit, 0, self.measure)
-            behind = self.card.filled(name, unit, 1, self.measure)
+            ahead = self.table.filled(self.leader, unit, 0, self.measure)
+            behind = self.table.filled(name, unit, 1, self.measure)
             gaps.add(0 if ahead is None or behind is None else ahead - behind)
-        left = 1 - gaps.n / self.card.spec.units
-        return gaps.gained - gaps.lost > 2 * left * math.sqrt(gaps.squares + PRIOR)
+        return gaps.gained - gaps.lost > 2 * (1 - done / planned) * math.sqrt(gaps.squares + PRIOR)
 
 
-class Weighing(Record):
-    card: Scorecard
-    contests: list[Contest]
-    best: str | None  # The leader, if it was a race.
-
-
-def weigh(run: Run) -> Weighing:
-    """Score the units in their shuffled order, until they or the open questions run out.
-
-    Both scripts, a run being made and a log being read all pass through here.
-    """
-    spec, card = run.spec, Scorecard(run)
-    level, race = spec.rules.level(len(spec.pairs), spec.units), Race(card)
-    running = contests = [Contest(card, *names, level, spec.rules) for names in spec.pairs]
-    for trials in run.units():
-        unit = card.add(trials)
-        # The pairing: on one case, whatever makes it hard cancels out of the difference.
-        for contest in running:
-            contest.add(card.lead(contest.names, unit))
-        ended = race(running, unit) if spec.rules.pick_best else stop_early(running)
-        for contest in (contest for contest in running if contest.variant in ended):
-            contest.stopped = ended[contest.variant]
-            # The data chose this moment, so the interval must be one that holds at any moment.
-            contest.level = replace(contest.level, planned=spec.units)
-            run.drop(contest.variant)  # The others go on without it.
-        if ended and not (running := [contest for contest in running if not contest.stopped]):
-            break
-    run.finish()
-    return Weighing(card, contests, race.leader)
+def course_of(table: ScoreTable) -> Course:
+    """Each variant's mean so far, at up to 40 points of a race."""
+    course = {}
+    for name in table.columns:
+        totals = list(accumulate(table.means(name, on_check(table.rules.race_on))))
+        marks = [*range(HEAT, len(totals), max(HEAT, table.experiment.units // 40)), len(totals)]
+        course[name] = [(float(n), totals[n - 1] / n) for n in marks if n]
+    return course

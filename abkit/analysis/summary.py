@@ -1,75 +1,137 @@
-"""Counting up a run: each variant's rates, kinds of reply, time, tokens and cost."""
+"""Counting up a run: each variant by itself, and the calls as a whole."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import product
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from abkit.analysis.pairing import Contest, Rate
-from abkit.analysis.recount import timed_apart
-from abkit.inputs.variants import Price, Variant
-from abkit.jsondata import Inline, Private, Record, picked
-from abkit.models.cost import cost_of, price_ends, tokens_in
-from abkit.models.model import NO_REPLY
-from abkit.models.request import public
+from abkit.analysis.pairing import Rate
+from abkit.analysis.spending import Usage, usage_of
+from abkit.inputs.cases import Case
+from abkit.inputs.variants import Variant
+from abkit.models.endpoint import public
+from abkit.models.reply import NO_REPLY, Kind
+from abkit.running.store import Ending
 from abkit.scoring.expected import LABEL_SCORERS
-from abkit.scoring.score import UNRATED, Outcome
-from abkit.scoring.table import Scorecard, check, known_mean, primary
-from abkit.stats import Sums, paired_t
-from abkit.text import as_text, count, fold
+from abkit.scoring.score import UNRATED, Score
+from abkit.scoring.table import ScoreTable, on_check, primary
+from abkit.stats import known_mean
+from abkit.text import as_text, fold
 
-Figure = Callable[[Outcome, Price], float | None]
-REFUSALS = ("refusal", "refusal_in_text", "filtered")
+REFUSALS = (Kind.REFUSAL, Kind.REFUSAL_IN_TEXT, Kind.FILTERED)
 NO_LABEL = "(other)"
+Confusion = dict[str, dict[str, int]]  # For each expected label, how often each label was given.
 
 
-class Usage(Record):
-    """Unknown is never zero: one unknown part makes a sum unknown."""
-
-    served: int
-    latency_median: float | None
-    latency_p95: float | None
-    seconds: float | None
-    input_tokens: float | None
-    output_tokens: float | None
-    tokens: float | None
-    cost: float | None
-
-
-class VariantSummary(Record):
+@dataclass(frozen=True)
+class VariantSummary:
     """One variant by itself."""
 
     name: str
-    rate: Inline[Rate]
+    rate: Rate
     cases: int
     scored: int
     passed: int | None  # None if the scores are graded.
     errors: int
-    refusals: int
-    cut_off: int
-    kinds: dict[str, int]
-    unstable: list[str]
-    usage: Inline[Usage]
+    kinds: Counter[str]  # Of reply, and of problem.
+    unstable: list[Case]  # Those whose repeats scored differently.
+    usage: Usage
     settings: Variant
     checks: dict[str, float | None]
-    confusion: dict[str, dict[str, int]] | None
+    confusion: Confusion | None
     groups: dict[str, float | None]
-    unstable_titles: Private[list[str]]
+
+    @property
+    def refusals(self) -> int:
+        return sum(self.kinds[kind] for kind in REFUSALS)
+
+    @property
+    def cut_off(self) -> int:
+        return self.kinds[Kind.CUT_OFF]
 
 
-class Change(Record):
-    """The paired change for each call in cost, tokens or latency, with its t interval."""
+def summary_of(table: ScoreTable, variant: Variant, rate: Rate) -> VariantSummary:
+    """`rate` is the one that the script worked out."""
+    name = variant.name
+    values = [score.value for score in table.all(name) if score.value is not None]
+    kinds = Counter(score.kind.value for score in table.all(name))
+    kinds.update(score.problem for score in table.all(name) if score.problem)
+    is_fair = not kinds[UNRATED]  # The rated pairs and the ties are no fair sample.
+    return VariantSummary(
+        name=name,
+        rate=rate if is_fair else Rate(),
+        cases=sum(bool(known_values(scores)) for scores in table.columns[name]),
+        scored=len(values),
+        passed=values.count(1) if set(values) <= {0, 1} else None,
+        errors=sum(map(is_error, table.all(name))),
+        kinds=kinds,
+        unstable=unstable_cases(table, name),
+        usage=usage_of(table.all(name), variant.price),
+        settings=public(variant),
+        checks=check_means(table, name),
+        confusion=confusion_of(table, variant),
+        groups=group_means(table, name) if is_fair else {},
+    )
 
-    baseline: float
-    difference: float
-    relative: float | None
-    low: float | None
-    high: float | None
-    pairs: int
+
+def known_values(scores: tuple[Score, ...]) -> set[float | None]:
+    return set(primary(scores)) - {None}
 
 
-class Calls(Record):
+def is_error(score: Score) -> bool:
+    return score.missing and score.kind != Kind.NOT_CALLED
+
+
+def unstable_cases(table: ScoreTable, name: str) -> list[Case]:
+    rows = zip(table.cases, table.columns[name], strict=False)
+    return [case for case, scores in rows if len(known_values(scores)) > 1]
+
+
+def check_means(table: ScoreTable, name: str) -> dict[str, float | None]:
+    return {key: known_mean(table.means(name, on_check(key))) for key in table.check_names(name)}
+
+
+def group_means(table: ScoreTable, name: str) -> dict[str, float | None]:
+    groups = groups_of(table, name).items()
+    return {group: known_mean(table.means(name, among=among)) for group, among in groups}
+
+
+def groups_of(table: ScoreTable, name: str) -> dict[str, list[int]]:
+    """Of the cases that a variant ran, the positions of those with each value of --by."""
+    if not table.rules.by:
+        return {}
+    groups: dict[str, list[int]] = {}
+    spellings: dict[str, str] = {}
+    for position in range(table.reached(name)):
+        value = as_text(table.cases[position].get(table.rules.by)).strip()
+        groups.setdefault(spellings.setdefault(fold(value), value), []).append(position)
+    return groups
+
+
+def confusion_of(table: ScoreTable, variant: Variant) -> Confusion | None:
+    marking = table.marking
+    if not marking.labels or marking.name not in LABEL_SCORERS or marking.lists == "all":
+        return None
+    spellings = {fold(label): label for label in marking.labels}
+    counts: dict[str, Counter[str]] = {}
+    for position, scores in enumerate(table.columns[variant.name]):
+        answer = "".join(table.answers(position, variant.json_key)[:1])
+        for score in scores:
+            if score.value is not None:
+                counts.setdefault(due(score, answer, spellings), Counter())[given(score)] += 1
+    return {label: dict(counts[label].most_common()) for label in sorted(counts)}
+
+
+def due(score: Score, answer: str, spellings: dict[str, str]) -> str:
+    """A reply that passed with another accepted label counts under that one."""
+    return (score.label if score.value else spellings.get(fold(answer))) or answer
+
+
+def given(score: Score) -> str:
+    return score.label or NO_LABEL
+
+
+@dataclass(frozen=True)
+class Calls:
     """Calls already in flight at a stop were paid for, so they are not counted as saved."""
 
     made: int
@@ -82,202 +144,95 @@ class Calls(Record):
     saved_in_replay: bool
 
 
-class Failure(Record):
+@dataclass(frozen=True)
+class Error:
     """One error message, and where it first came."""
 
     message: str
     count: int
-    case: str
+    case: Case
     variant: str
-    title: Private[str]
 
 
-class RunSummary(Record):
-    """What both scripts say about the run as a whole."""
+@dataclass(frozen=True)
+class RunSummary:
+    """The calls as a whole."""
 
-    date: str | None
-    recorded: str | None
-    source: str | None
-    log: str | None
-    models: list[str]
-    seed: int
-    repeats: int
-    cases: int
-    units: int
     calls: Calls
     reused_dates: list[str]
     stopped: str | None
-    failures: list[Failure]
-    warnings: list[str]
+    errors: list[Error]
 
 
-def tokens_of(outcome: Outcome, price: Price = None) -> float | None:
-    sent, received = tokens_in(outcome), outcome.output_tokens
-    return None if sent is None or received is None else sent + received
-
-
-FIGURES: dict[str, Figure] = {
-    "cost": cost_of,
-    "tokens": tokens_of,
-    "latency": lambda o, _: o.latency,
-}
-
-
-def total(values: Iterable[float | None]) -> float | None:
-    parts = list(values)
-    return None if not parts or None in parts else sum(filter(None, parts))
-
-
-def usage(outcomes: Iterable[Outcome], price: Price) -> Usage:
-    # A request that the server turned down has no usage to report, and is not billed.
-    turned_down = (*NO_REPLY, "too_long", "failed_json", "filtered")
-    served = [o for o in outcomes if o.input_tokens or o.kind not in turned_down]
-    times = sorted(outcome.latency for outcome in served if outcome.latency is not None)
-    middle = len(times) // 2
-    median = (times[middle] + times[~middle]) / 2 if times else None
-    p95 = times[math.ceil(0.95 * len(times)) - 1] if times else None
-    sent, received = total(map(tokens_in, served)), total(o.output_tokens for o in served)
-    tokens, paid = total([sent, received]), total(cost_of(outcome, price) for outcome in served)
-    return Usage(len(served), median, p95, total(times), sent, received, tokens, paid)
-
-
-def groups_of(card: Scorecard, reached: int) -> dict[str, list[int]]:
-    """The positions of the cases that have each value of the --by column."""
-    groups: dict[str, list[int]] = {}
-    spelt: dict[str, str] = {}
-    for position in range(reached) if (column := card.rules.by) else ():
-        value = as_text(card.cases[position].get(column or "")).strip()
-        groups.setdefault(spelt.setdefault(fold(value), value), []).append(position)
-    return groups
-
-
-def confusion(card: Scorecard, variant: Variant) -> dict[str, dict[str, int]] | None:
-    marking = card.marking
-    if not marking.labels or marking.name not in LABEL_SCORERS or marking.lists == "all":
-        return None
-    spelt, counts = {fold(label): label for label in marking.labels}, dict[str, Counter[str]]()
-    both = zip(card.answers_by_case(variant.json_key), card.outcomes[variant.name], strict=False)
-    scored = (("".join(a[:1]), o) for a, made in both for o in made if o.score is not None)
-    alike = Counter((answer, bool(o.score), o.label) for answer, o in scored)
-    for (answer, passed, label), times in alike.items():
-        wanted = label if passed else spelt.get(fold(answer))
-        counts.setdefault(wanted or answer, Counter())[label or NO_LABEL] += times
-    return {label: dict(counts[label].most_common()) for label in sorted(counts)}
-
-
-def of_variant(card: Scorecard, variant: Variant, rate: Rate) -> VariantSummary:
-    name, column = variant.name, card.outcomes[variant.name]
-    scores = [outcome.score for outcome in card.all(name) if outcome.score is not None]
-    kinds = Counter(outcome.kind for outcome in card.all(name))
-    kinds.update(outcome.problem for outcome in card.all(name) if outcome.problem)
-    repeated = zip(card.cases, column, strict=False) if card.spec.repeats > 1 else ()
-    unstable = [case for case, made in repeated if len({*primary(made)} - {None}) > 1]
-    groups = () if kinds[UNRATED] else groups_of(card, len(column)).items()
-    return VariantSummary(
-        name=name,
-        rate=Rate() if kinds[UNRATED] else rate,  # The rated pairs and the ties are no fair sample.
-        cases=sum(primary(made).count(None) < len(made) for made in column),
-        scored=len(scores),
-        passed=scores.count(1) if set(scores) <= {0, 1} else None,
-        errors=sum(o.missing and o.kind != "not_called" for o in card.all(name)),
-        refusals=sum(kinds[kind] for kind in REFUSALS),
-        cut_off=kinds["cut_off"],
-        kinds=dict(sorted(kinds.items())),
-        unstable=[case.id for case in unstable],
-        usage=usage(card.all(name), variant.price),
-        settings=public(variant),
-        checks={key: known_mean(card.means(name, check(key))) for key in card.check_names(name)},
-        confusion=confusion(card, variant),
-        groups={group: known_mean(card.means(name, among=among)) for group, among in groups},
-        unstable_titles=[case.title for case in unstable],
-    )
-
-
-def changes_of(contest: Contest, value: Figure) -> list[Change]:
-    """The change at each end of what is unknown of the prices, the least favourable first."""
-    old, new = map(contest.card.spec.variant, contest.names)
-    prices = list(zip(price_ends(old.price), price_ends(new.price), strict=True))
-    if (old.model, old.price) != (new.model, new.price):  # Each cache has a price of its own.
-        prices = list(product(price_ends(old.price), price_ends(new.price)))
-    outcomes = (outcome for name in contest.names for outcome in contest.card.all(name))
-    if value is not cost_of or not any(outcome.cached_tokens for outcome in outcomes):
-        prices = prices[:1]
-    found = [change for pair in prices if (change := change_at(contest, value, *pair))]
-    return sorted(found, key=rise_of, reverse=True)
-
-
-def rise_of(change: Change) -> float:
-    """As a share of the baseline's figure."""
-    if change.relative is None:
-        return math.inf if change.difference > 0 else 0.0
-    return change.relative
-
-
-def guarded_changes(contest: Contest) -> dict[str, Change | None]:
-    """Latency is compared only within one run."""
-    changes = {name: next(iter(changes_of(contest, one)), None) for name, one in FIGURES.items()}
-    return changes | {"latency": None} if timed_apart(contest.card, *contest.names) else changes
-
-
-def change_at(contest: Contest, value: Figure, old_price: Price, new_price: Price) -> Change | None:
-    card, (old, new) = contest.card, contest.names
-    if all(value(outcome, old_price) is None for outcome in card.all(old)):
-        return None
-    sums, before = Sums(), 0.0
-    for unit in card.units(old, new):
-        a: list[Any] = [value(o, old_price) for n in unit for o in card.outcomes[old][n]]
-        b: list[Any] = [value(o, new_price) for n in unit for o in card.outcomes[new][n]]
-        if a and b and None not in a and None not in b:
-            before += (baseline := sum(a) / len(a))
-            sums.add(sum(b) / len(b) - baseline)
-    if not sums.n:
-        return None
-    test, before = paired_t(sums, contest.rules.alpha), before / sums.n
-    relative = sums.mean / before if before else None
-    return Change(before, sums.mean, relative, test.low, test.high, sums.n)
-
-
-def of_run(card: Scorecard, notes: Iterable[str]) -> RunSummary:
-    run, spec, store = card.run, card.spec, card.store
-    errors: Counter[str] = Counter()
-    first: dict[str, tuple[str, str, str]] = {}
+def run_summary(table: ScoreTable, ending: Ending) -> RunSummary:
+    """The judge's calls count too."""
     origins: Counter[str | None] = Counter()
-    models: dict[tuple[str | None, str | None], Counter[str | None]] = {}
-    needed = missing = not_made = 0
-    for variant in spec.variants:
-        served = models.setdefault((variant.base_url, variant.model), Counter())
-        for case, repeats in zip(card.cases, card.outcomes[variant.name], strict=False):
-            for outcome in repeats:
-                needed, missing = needed + 1, missing + outcome.missing
-                served[outcome.served_by[0]] += 1
-                if outcome.error:
-                    errors[outcome.error] += 1
-                    first.setdefault(outcome.error, (case.id, variant.name, case.title))
-                for call in (outcome, *outcome.calls):
-                    not_made += call.kind == "not_called"
-                    origins[call.served_by[2]] += call.kind not in NO_REPLY
-    if store.origin:
-        del origins[store.origin]
-    warnings = [*spec.warnings, *store.notes]
-    for served in models.values():
-        if len(seen := [f"{m} ({count(n, 'reply')})" for m, n in served.most_common(5) if m]) > 1:
-            fact = f"The server reported more than one model during the run: {', '.join(seen)}."
-            warnings.append(f"{fact} So the prompt may not be the only difference.")
-    if store.damaged:
-        warnings.append(f"Skipped {count(store.damaged, 'damaged line')} of the log.")
-
-    planned = sum(1 for _ in spec.all_keys())
-    paid = sum(map(store.holds, spec.all_keys())) if spec.rules.adaptive else 0
-    real = spec.rules.adaptive and not spec.recorded and not spec.ran_in_full
-    made, saved = run.dispatcher.made if run.dispatcher else 0, planned - max(needed, paid * real)
+    not_made = 0
+    for call in all_calls(table):
+        not_made += call.kind == Kind.NOT_CALLED
+        if call.kind not in NO_REPLY and (call.origin != table.store.origin or not call.origin):
+            origins[call.origin] += 1
+    calls = calls_of(table, ending.made, origins.total(), not_made)
     return RunSummary(
-        **picked(spec, "date recorded source seed repeats units"),
-        log=str(store.path) if store.path else None,
-        models=sorted({model for _, model in models if model}),
-        cases=len(spec.cases),
-        calls=Calls(made, origins.total(), missing, not_made, planned, needed, saved, not real),
-        reused_dates=sorted({origin[:10] for origin, times in origins.items() if origin and times}),
-        stopped=run.stopped if missing or not_made else None,
-        failures=[Failure(text, times, *first[text]) for text, times in errors.most_common()],
-        warnings=[*warnings, *notes],
+        calls=calls,
+        reused_dates=sorted({origin[:10] for origin in origins if origin}),
+        stopped=ending.stopped if calls.missing or not_made else None,
+        errors=errors_of(table),
     )
+
+
+def all_calls(table: ScoreTable) -> Iterator[Score]:
+    for name in table.columns:
+        for score in table.all(name):
+            yield score
+            yield from score.calls
+
+
+def calls_of(table: ScoreTable, made: int, reused: int, not_made: int) -> Calls:
+    experiment, past = table.experiment, table.experiment.past
+    scores = [score for name in table.columns for score in table.all(name)]
+    planned = sum(1 for _ in experiment.all_keys())
+    really_stopped = table.rules.adaptive and not past.recorded and not past.ran_in_full
+    paid = sum(map(table.store.holds, experiment.all_keys())) if really_stopped else 0
+    return Calls(
+        made=made,
+        reused=reused,
+        missing=sum(score.missing for score in scores),
+        not_made=not_made,
+        planned=planned,
+        needed=len(scores),
+        saved=planned - max(len(scores), paid),
+        saved_in_replay=not really_stopped,
+    )
+
+
+def errors_of(table: ScoreTable) -> list[Error]:
+    times: Counter[str] = Counter()
+    first: dict[str, tuple[Case, str]] = {}
+    for name, column in table.columns.items():
+        for case, scores in zip(table.cases, column, strict=False):
+            for message in filter(None, (score.error for score in scores)):
+                times[message] += 1
+                first.setdefault(message, (case, name))
+    return [Error(message, count, *first[message]) for message, count in times.most_common()]
+
+
+@dataclass(frozen=True)
+class JudgeUse:
+    """What a judge took."""
+
+    model: str | None
+    calls: int
+    errors: int
+    usage: Usage
+
+
+def judge_use(table: ScoreTable) -> JudgeUse | None:
+    """None if no model judged."""
+    judge = table.marking.judging.judge_variant
+    if not judge or not table.marking.uses("judge", "prefer"):
+        return None
+    calls = [call for name in table.columns for score in table.all(name) for call in score.calls]
+    made = [call for call in calls if call.kind != Kind.NOT_CALLED]
+    errors = sum(call.kind == Kind.ERROR for call in made)
+    return JudgeUse(judge.model, len(made), errors, usage_of(made, judge.price))

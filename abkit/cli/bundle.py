@@ -7,10 +7,11 @@ import zipapp
 import zipfile
 from pathlib import Path
 
-from abkit.cli.command import Command, example_file
+from abkit.cli.command import Command
 from abkit.cli.flags import Parser
 from abkit.console import HOME, note
-from abkit.reports.report import replacing
+from abkit.errors import InputError
+from abkit.reports.files import replacing
 
 NAME = "prompt-ab.pyz"
 MODULES = "paired_harness prompt_ab ab_client ab_input ab_live"
@@ -31,7 +32,9 @@ sys.exit(module.main(sys.argv[2:] if script else sys.argv[1:]))
 
 
 def bundle_command(command: Command) -> None:
-    files, _ = command.parse(parser := Parser("bundle", ABOUT, {}), skip=1)
+    """`bundle`."""
+    parser = Parser("bundle", ABOUT, {})
+    files, _ = command.parse(parser, skip=1)
     if files or HOME.is_file():
         parser.error("bundle takes no arguments, and runs from a clone or an install")
     clutter = shutil.ignore_patterns("__pycache__", ".*", "runs")
@@ -45,6 +48,17 @@ def bundle_command(command: Command) -> None:
         with replacing(NAME) as draft:
             zipapp.create_archive(folder, draft, "/usr/bin/env python3", compressed=True)
     note(f"Wrote {NAME}. Copy it anywhere, and run: python {NAME}")
+
+
+def example_file(name: str) -> Path:
+    """One of the built-in examples, wherever this copy of the kit has them."""
+    if HOME.is_file():
+        return unpacked_fixtures() / name
+    # An install renames the folder, so that nothing generic lands in site-packages.
+    for folder in (HOME / "prompt_ab_fixtures", HOME / "fixtures"):
+        if (folder / name).is_file():
+            return folder / name
+    raise InputError(f"the built-in example needs {folder}; copy it beside the scripts")
 
 
 def unpacked_fixtures() -> Path:

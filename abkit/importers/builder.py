@@ -1,24 +1,19 @@
-"""The one builder that turns rows of results, from any tool, into a run to be weighed."""
+"""The one builder that turns rows of results, from any tool, into cases and replies."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from abkit.analysis.doubt import Doubt
-from abkit.analysis.recount import LUCKY
+from abkit.analysis.spending import FEW
 from abkit.errors import InputError
 from abkit.inputs.cases import Case, in_units, shuffled
-from abkit.inputs.experiment import PREFERENCE, Marking, RunSpec
-from abkit.inputs.rules import Rules
+from abkit.inputs.experiment import CarriedHold, Experiment, Keys, Past
+from abkit.inputs.marking import PREFERENCE, Marking
 from abkit.inputs.variants import Variant
-from abkit.jsondata import Record, compact, picked
-from abkit.models.model import NO_REPLY, Reply
-from abkit.running.log import RunLog
+from abkit.models.reply import NO_REPLY, Kind, Reply
+from abkit.running.exported import Exported
 from abkit.running.logfile import reply_record
-from abkit.running.run import Run
-from abkit.scoring.score import Attempt, Mark, Part
-from abkit.scoring.scorers import AnswerScorer
-from abkit.scoring.table import Scorecard, mean
+from abkit.running.store import InMemory
 from abkit.text import digest, find_name, listing, one_line, plain_name
 
 # What is known of a variant, the most telling first. Only what sets it apart goes in its name.
@@ -26,7 +21,7 @@ Traits = tuple[tuple[str, str], ...]
 MOST_SPARED = 2_000_000
 
 
-@compact
+@dataclass(frozen=True, slots=True)
 class Row:
     """One reply of one variant to one case."""
 
@@ -38,55 +33,53 @@ class Row:
     order: float = 0  # Of the case, in our own export.
     time: str = ""
     rating: float | None = None  # A person's view of this reply against the first variant's.
-    doubt: Doubt | None = None  # Why its scores are not what they seem.
-
-
-class Exported(Record):
-    """What our own export carries, so that it is decided as its run was."""
-
-    rules: Rules = Rules()
-    cases: int = 0
-    variants: list[str] = field(default_factory=list)
-    recorded: str | None = None
-    holds: dict[str, list[str]] = field(default_factory=dict)
-    relative: bool = False
-    units: int = 0
-    tried: list[str] = field(default_factory=list)
-    people: bool = False
+    doubt: CarriedHold | None = None  # Why its scores are not what they seem.
 
 
 def names_of(variants: list[Traits]) -> dict[Traits, str]:
     parts: list[tuple[str, ...]] = [()] * len(variants)
     for kind in dict.fromkeys(kind for traits in variants for kind, _ in traits):
-        values = [dict(traits).get(kind, "") for traits in variants]
-        if kind != "variant":  # Without a label, a prompt goes by its whole template.
-            values = [one_line(value, 40) for value in values]
-        longer = [(*part, value) for part, value in zip(parts, values, strict=True)]
+        longer = [(*part, trait(one, kind)) for part, one in zip(parts, variants, strict=True)]
         if len(set(longer)) > len(set(parts)) or kind == "variant":
             parts = longer
     names = [" ".join(filter(None, part)) for part in parts]
-    names = [f"{n} {i}" if names.count(n) > 1 or not n else n for i, n in enumerate(names, 1)]
-    return dict(zip(variants, (name.strip() for name in names), strict=True))
+    return dict(zip(variants, numbered(names), strict=True))
+
+
+def trait(traits: Traits, kind: str) -> str:
+    """Without a label, a prompt goes by its whole template, so that is shortened."""
+    value = dict(traits).get(kind, "")
+    return value if kind == "variant" else one_line(value, 40)
+
+
+def numbered(names: list[str]) -> Iterator[str]:
+    for number, name in enumerate(names, 1):
+        yield name.strip() if name and names.count(name) == 1 else f"{name} {number}".strip()
 
 
 def score_names(rows: list[Row]) -> list[str]:
+    """Those that any row has."""
     return list(dict.fromkeys(name for row in rows for name in row.scores))
 
 
 def usable_scores(rows: list[Row], where: str, chosen: str | None) -> list[str]:
     """The scores from 0 to 1, the primary first. No other ever stands in for that one."""
     names = score_names(rows)
-    wild = {n for row in rows for n, score in row.scores.items() if score and not 0 <= score <= 1}
-    usable = [name for name in names if name not in wild]
-    primary = chosen or next(iter(names), None)
-    having = {row.traits for row in rows if primary in row.scores}
-    if primary not in usable or any(row.scores and row.traits not in having for row in rows):
-        fault = f"its score {primary} is not from 0 to 1 for every variant"
-        others = [name for name in usable if name != primary]
-        fault = fault if names else "it has no score from 0 to 1 where more is better"
-        choices = f" or one of {listing(others)}" if others else ""
-        raise InputError(f"{where}: {fault}; give --score a scorer{choices}")
-    return list(dict.fromkeys([primary, *usable]))
+    usable = [name for name in names if all(0 <= (row.scores.get(name) or 0) <= 1 for row in rows)]
+    primary = chosen or next(iter(names), "")
+    if primary in usable and all_variants_have(rows, primary):
+        return list(dict.fromkeys([primary, *usable]))
+    fault = f"its score {primary} is not from 0 to 1 for every variant"
+    if not names:
+        fault = "it has no score from 0 to 1 where more is better"
+    others = [name for name in usable if name != primary]
+    choices = f" or one of {listing(others)}" if others else ""
+    raise InputError(f"{where}: {fault}; give --score a scorer{choices}")
+
+
+def all_variants_have(rows: list[Row], score: str) -> bool:
+    having = {row.traits for row in rows if score in row.scores}
+    return all(row.traits in having for row in rows if row.scores)
 
 
 def warnings_about(rows: list[Row], scores: list[str], variants: list[str]) -> Iterator[str]:
@@ -106,81 +99,104 @@ def reply_of(row: Row, scores: list[str], relative: bool) -> Reply:
     if reply.kind in NO_REPLY:
         return reply
     # A pair that only its judge failed on can still be rated.
-    if (score is None and not relative) if scores else reply.kind == "scored":
-        return replace(reply, kind="error", error=reply.error or "the results have no score for it")
+    has_result = (score is not None or relative) if scores else reply.kind != Kind.SCORED
+    if not has_result:
+        error = reply.error or "the results have no score for it"
+        return replace(reply, kind=Kind.ERROR, error=error)
     checks = {name: row.scores[name] for name in scores[1:] if name in row.scores}
     return replace(reply, score=score, checks=checks or None)
 
 
-def spared(cases: list[Case], exported: Exported, where: str) -> Iterable[Case]:
-    """Stand-ins for the cases that a stop spared: its intervals depend on their number."""
-    if exported.cases > MOST_SPARED:
-        raise InputError(f"{where}: its last column was edited; empty that column")
-    column = find_name(cases[0].fields, exported.rules.unit or "")
-    units = max(1, exported.units - len(list(in_units(cases, column)) if column else cases))
-    for n in range(len(cases), exported.cases) if exported.rules.adaptive else ():
-        unit = {column: f"not run {n % units}"} if column else {}
-        yield Case(f"not run {n}", cases[0].fields | unit if unit else cases[0].fields)
-
-
-def build(
-    rows: list[Row], where: str, marking: Marking, seed: int, exported: Exported, chosen: str | None
-) -> Run:
-    names = names_of(list(dict.fromkeys(row.traits for row in rows)))
-    if len(names) < (1 if exported.cases else 2):
-        fix = "give a file for each variant, or a table with a variant column"
-        raise InputError(f"{where} has rows for fewer than two variants; {fix}")
-    scores = [] if marking.name in ("exact", "people") else usable_scores(rows, where, chosen)
-    store, firsts = RunLog(None), dict[str, Row]()
-    calls: dict[str, dict[str, list[str]]] = {name: {} for name in names.values()}
-    for row in sorted(rows, key=lambda row: row.same is None):
+def first_rows(rows: list[Row]) -> dict[str, Row]:
+    """Each case's, by its id. Its other rows have to agree with that one."""
+    firsts: dict[str, Row] = {}
+    for row in rows:
         first = firsts.setdefault(row.case.id, row)
         if row.same and first.same != row.same:
             problem = f"case {row.case.id} has another {row.same[0]} at {first.case.place}"
             fix = "compare results on the same cases, each with its own id"
             raise InputError(f"{row.case.place}: {problem}; {fix}")
-        name, reply = names[row.traits], reply_of(row, scores, marking.name == PREFERENCE)
-        keys = calls[name].setdefault(row.case.id, [])
-        # The content is in the key, so that nothing is kept of a row that has since been edited.
-        keys.append(digest([row.case.id, name, len(keys), reply_record(reply)]))
-        store.append({"type": "reply", "key": keys[-1], **reply_record(reply)})
-        if row.rating is not None:
-            pair = (calls[names[first.traits]][row.case.id][-1], keys[-1])
-            store.ratings[frozenset(pair)] = pair[row.rating > 0] if row.rating else None
+    return firsts
 
+
+def ordered_cases(firsts: dict[str, Row], seed: int, exported: Exported, where: str) -> list[Case]:
+    """Our own export keeps the order in which it ran."""
     cases = shuffled([row.case for row in firsts.values()], seed)
+    if exported.cases > MOST_SPARED:
+        raise InputError(f"{where}: its last column was edited; empty that column")
     if exported.cases:
         cases.sort(key=lambda case: firsts[case.id].order)
-        cases += spared(list(cases), exported, where)
-    variants = [name for name in dict.fromkeys([*exported.variants, *calls]) if name in calls]
-    columns = {name: [calls[name].get(c.id, ["absent"]) for c in cases] for name in variants}
-    doubts = Counter(row.doubt.as_json() for row in rows if row.doubt)
-    common = [doubt for doubt, times in doubts.items() if times > LUCKY * len(rows)]
-    spec = RunSpec(
-        variants=[Variant(name, "") for name in variants],
+    return [*cases, *spared(cases, exported)] if exported.rules.adaptive else cases
+
+
+def spared(cases: list[Case], exported: Exported) -> Iterator[Case]:
+    """Stand-ins for the cases that a stop spared: its intervals depend on their number."""
+    column = find_name(cases[0].fields, exported.rules.unit or "")
+    seen = len(list(in_units(cases, column))) if column else len(cases)
+    units = max(1, exported.units - seen)
+    for number in range(len(cases), exported.cases):
+        fields = cases[0].fields
+        if column:
+            fields = fields | {column: f"not run {number % units}"}
+        yield Case(f"not run {number}", fields)
+
+
+class Replies:
+    """Gives each row's reply a key."""
+
+    def __init__(self, names: dict[Traits, str], firsts: dict[str, Row]) -> None:
+        self.names = names
+        self.firsts = firsts
+        self.store = InMemory({})
+        self.keys: dict[str, dict[str, list[str]]] = {name: {} for name in names.values()}
+
+    def add(self, row: Row, reply: Reply) -> None:
+        name = self.names[row.traits]
+        keys = self.keys[name].setdefault(row.case.id, [])
+        # The content is in the key, so that nothing is kept of a row that has since been edited.
+        key = digest([row.case.id, name, len(keys), reply_record(reply)])
+        keys.append(key)
+        self.store.replies[key] = reply
+        if row.rating is not None:
+            rival = self.keys[self.names[self.firsts[row.case.id].traits]][row.case.id][-1]
+            better = key if row.rating > 0 else rival
+            self.store.ratings.better[frozenset((rival, key))] = better if row.rating else None
+
+    def column(self, name: str, cases: list[Case]) -> list[Keys]:
+        return [self.keys[name].get(case.id, ["absent"]) for case in cases]
+
+
+def common_doubts(rows: list[Row]) -> list[CarriedHold]:
+    doubts = Counter(row.doubt for row in rows if row.doubt)
+    return [doubt for doubt, times in doubts.items() if times > FEW * len(rows)]
+
+
+def build(
+    rows: list[Row], where: str, marking: Marking, seed: int, exported: Exported, chosen: str | None
+) -> tuple[Experiment, InMemory]:
+    """`chosen` is the one of the rows' own scores that is to decide."""
+    names = names_of(list(dict.fromkeys(row.traits for row in rows)))
+    if len(names) < (1 if exported.cases else 2):
+        fix = "give a file for each variant, or a table with a variant column"
+        raise InputError(f"{where} has rows for fewer than two variants; {fix}")
+    scores = [] if marking.name in ("exact", "people") else usable_scores(rows, where, chosen)
+    whole_first = sorted(rows, key=lambda row: row.same is None)
+    replies = Replies(names, first_rows(whole_first))
+    for row in whole_first:
+        replies.add(row, reply_of(row, scores, relative=marking.name == PREFERENCE))
+    cases = ordered_cases(replies.firsts, seed, exported, where)
+    in_order = dict.fromkeys([*exported.variants, *replies.keys])
+    keys = {name: replies.column(name, cases) for name in in_order if name in replies.keys}
+    holds = exported.holds or dict.fromkeys(keys, common_doubts(rows) if scores else [])
+    experiment = Experiment(
+        variants=[Variant(name, "") for name in keys],
         cases=cases,
-        keys=columns,
-        scoring=marking,
+        rules=exported.rules,
+        marking=marking,
+        keys=keys,
         seed=seed,
-        repeats=max(len(keys) for column in columns.values() for keys in column),
-        holds=exported.holds or dict.fromkeys(variants, common if scores else []),
-        warnings=list(warnings_about(rows, scores, variants)),
-        **picked(exported, "rules recorded tried"),
+        repeats=max(max(map(len, column)) for column in keys.values()),
+        warnings=list(warnings_about(rows, scores, list(keys))),
+        past=Past(tried=exported.tried, holds=holds, recorded=exported.recorded),
     )
-    return Run(spec, store)
-
-
-def given(attempt: Attempt) -> Mark:
-    if (reply := attempt.reply).score is None:
-        return Mark(None, "judge_error", "the table has no preference")
-    return Mark(reply.score, checks=reply.checks)
-
-
-def stand_in(card: Scorecard, names: Sequence[str]) -> Part | None:
-    """The other tool's scorer is not at hand. One of ours will do if it gives the same scores."""
-    sample = range(min(100, card.reached(*names)))
-    made = [(a, o) for name in names for n in sample for a, o in card.attempts(name, n)]
-    made = [(a, o) for a, o in made if o.score is not None and a.answer and a.expected is not None]
-    parts = (AnswerScorer(name) for name in ("exact", "loose", "contains", "number"))
-    alike = (p for p in parts if made and mean([p(a).score == o.score for a, o in made]) >= 0.9)
-    return next(alike, None)
+    return experiment, replies.store

@@ -2,37 +2,35 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from abkit.analysis.doubt import Doubt
 from abkit.errors import InputError
 from abkit.inputs.cases import Case, shuffled
-from abkit.inputs.experiment import Keys, RunSpec, own_key
+from abkit.inputs.experiment import CarriedHold, Experiment, Keys
+from abkit.inputs.rules import Rules
 from abkit.inputs.variants import Variant, columns_used
-from abkit.jsondata import Record
-from abkit.models.model import NOT_CALLED, Reply
+from abkit.models.reply import NOT_CALLED, Reply
 from abkit.running.earlier import comparisons
 from abkit.running.log import RunLog
-from abkit.running.run import Run
+from abkit.running.store import Store, own_key
 from abkit.text import digest, plain_name
 
 
-class Paired(RunLog):
+class Paired(Store):
     """Two logs can hold different replies under one key, so here a key starts with its log."""
 
     def __init__(self, logs: list[RunLog]) -> None:
-        super().__init__(None, write=False)
-        self.lenders, self.damaged = logs, sum(log.damaged for log in logs)
-        self.notes = list(dict.fromkeys(text for log in logs for text in log.notes))
-        # Another log under the same name has another mark.
-        self.marked = {f"{n}.{digest(log.origins[:2])[:8]}": log for n, log in enumerate(logs)}
+        super().__init__()
+        self.logs = {f"{n}.{digest(first_origins(log))[:8]}": log for n, log in enumerate(logs)}
+        self.damaged = sum(log.damaged for log in logs)
+        self.adaptations = list(dict.fromkeys(one for log in logs for one in log.adaptations))
 
     def owner(self, key: str) -> RunLog:
-        return self.marked[key.partition(":")[0]]
+        return self.logs[key.partition(":")[0]]
 
     def holds(self, key: str) -> bool:
-        return self.owner(key).holds(own_key(key)) if ":" in key else super().holds(key)
+        return ":" in key and self.owner(key).holds(own_key(key))
 
     def is_done(self, key: str) -> bool:
         return self.owner(key).is_done(own_key(key))
@@ -40,11 +38,20 @@ class Paired(RunLog):
     def reply(self, key: str) -> Reply:
         if ":" in key:
             return self.owner(key).reply(own_key(key))
-        # The user's own scorer may have been edited between the runs, so its scores are not kept.
-        return reply if (reply := super().reply(key)).score is None else NOT_CALLED
+        for log in reversed(self.logs.values()):  # It is a judge's or a scorer's.
+            # The user's own scorer may have been edited between the runs, so it scores afresh.
+            if log.is_done(key) and log.reply(key).score is None:
+                return log.reply(key)
+        return NOT_CALLED
 
 
-class Column(Record):
+def first_origins(log: RunLog) -> list[str | None]:
+    """They tell a log from another that had the same name. Logged keys depend on them."""
+    return [None, log.runs.origin_at(log.runs.places[0])]
+
+
+@dataclass(frozen=True)
+class Column:
     """One variant's calls, by case."""
 
     variant: Variant
@@ -74,83 +81,123 @@ def add_column(store: Paired, columns: dict[str, Column], new: Column) -> str:
             return old.variant.name
     name, number = new.variant.name, 1
     while name in columns:
-        name = f"{new.variant.name}-{(number := number + 1)}"
+        number += 1
+        name = f"{new.variant.name}-{number}"
     columns[name] = replace(new, variant=replace(new.variant, name=name))
     return name
 
 
-def marks_of(spec: RunSpec, columns: list[str]) -> list[str]:
+def contents_of(experiment: Experiment, columns: list[str]) -> list[str]:
     """A case is known by its content here, since an id may have gone to another question."""
-    seen, marks = Counter[str](), []
-    for case in spec.cases:
-        seen[content := digest([case.get(column) for column in columns])] += 1
-        marks.append(f"{content} {seen[content]}")
-    return marks
+    seen, contents = Counter[str](), []
+    for case in experiment.cases:
+        content = digest([case.get(column) for column in columns])
+        seen[content] += 1
+        contents.append(f"{content} {seen[content]}")
+    return contents
 
 
-def shared_columns(specs: list[RunSpec]) -> list[str]:
-    asked = (spec.cases[0].without(spec.scoring.answer_columns) for spec in specs)
+def shared_columns(experiments: list[Experiment]) -> list[str]:
+    asked = (
+        experiment.cases[0].without(experiment.marking.answer_columns) for experiment in experiments
+    )
     shared = set.intersection(*({*map(plain_name, fields)} for fields in asked))
-    for spec in specs:
-        used = set(map(plain_name, columns_used(spec.variants, spec.cases[0])))
+    for experiment in experiments:
+        used = set(map(plain_name, columns_used(experiment.variants, experiment.cases[0])))
         if not shared & (used or shared - {"id"}):
-            problem = f"the cases of {spec.source or 'one run'} share no input column"
+            problem = f"the cases of {experiment.source or 'one run'} share no input column"
             raise InputError(f"{problem} with the others; run the variants on one case file")
     return sorted(shared)
 
 
-def reach_of(log: RunLog, spec: RunSpec) -> dict[str, int]:
+def reach_of(log: RunLog, experiment: Experiment) -> dict[str, int]:
     """The cases that each variant was due. What a stop spared is not missing."""
-    stops, whole = log.stops if spec.rules.adaptive else {}, len(spec.cases)
-    reach = {n: stops.get((spec.plan, n), whole) for n in spec.names if n != spec.baseline}
-    return reach | {spec.baseline: max(reach.values(), default=whole)}
+    stops, whole = log.stops if experiment.rules.adaptive else {}, len(experiment.cases)
+    reach = {
+        n: stops.get((experiment.plan, n), whole)
+        for n in experiment.names
+        if n != experiment.baseline
+    }
+    return reach | {experiment.baseline: max(reach.values(), default=whole)}
 
 
 def in_order(cases: dict[str, Case], seed: int) -> dict[str, Case]:
     """Shuffled, and each with an id of its own."""
     renamed: dict[str, tuple[str, Case]] = {}
-    for mark, case in cases.items():
+    for content, case in cases.items():
         while case.id in renamed:
             case = replace(case, id=case.id + "'")
-        renamed[case.id] = mark, case
+        renamed[case.id] = content, case
     return dict(renamed[case.id] for case in shuffled([c for _, c in renamed.values()], seed))
 
 
-def paired_logs(paths: Sequence[Path]) -> Run:
+class Merger:
+    """Gathers the runs' cases by content, and their variants by name."""
+
+    def __init__(self, store: Paired, shared: list[str]) -> None:
+        self.store = store
+        self.shared = shared
+        self.cases: dict[str, Case] = {}
+        self.columns: dict[str, Column] = {}
+        self.tried: set[str] = set()
+        self.latest: dict[str, str] = {}  # Each variant's own comparison.
+        self.holds: dict[str, list[CarriedHold]] = {}
+
+    def add(self, prefix: str, experiment: Experiment) -> None:
+        log, contents = self.store.logs[prefix], contents_of(experiment, self.shared)
+        for content, case in zip(contents, experiment.cases, strict=True):
+            earlier = self.cases.get(content, case)  # A corrected answer wins.
+            self.cases[content] = replace(case, fields=earlier.fields | case.fields)
+        reach, own = reach_of(log, experiment), comparisons(experiment)
+        self.tried.update(experiment.past.tried, own.values())
+        for variant in experiment.variants:
+            due = zip(contents[: reach[variant.name]], experiment.keys[variant.name], strict=False)
+            keys: dict[str, Keys] = {case: [f"{prefix}:{k}" for k in some] for case, some in due}
+            name = add_column(self.store, self.columns, Column(variant, keys))
+            if variant.name in own:
+                self.latest[name] = own[variant.name]
+            if variant.name in own and log.ratings.better:
+                reason = f"--pair leaves out the ratings: report on {log.path} alone"
+                self.holds[name] = [CarriedHold("ratings", reason)]
+
+    def keys_on(self, contents: Sequence[str]) -> dict[str, list[Keys]]:
+        return {name: [one.keys.get(c, ()) for c in contents] for name, one in self.columns.items()}
+
+
+def joint_rules(last: Rules, runs: list[Experiment]) -> Rules:
+    """Where the data chose the end of a run, the interval must be one that holds at any moment."""
+    return replace(
+        last,
+        baseline=None,
+        stop_early=any(run.rules.adaptive for run in runs),
+        pick_best=False,
+        split="dev" if any(run.rules.split == "dev" for run in runs) else None,
+    )
+
+
+def paired_logs(paths: Sequence[Path]) -> tuple[Experiment, Paired]:
     """The scorer and the rules are those of the last log."""
     logs = [RunLog(path, write=False) for path in dict.fromkeys(paths)]
-    store, last = Paired(logs), [log.spec() for log in logs][-1]
-    runs = [(prefix, log, spec) for prefix, log in store.marked.items() for spec in log.specs()]
-    shared = shared_columns([spec for _, _, spec in runs])
-    cases, columns = dict[str, Case](), dict[str, Column]()
-    tried, latest, holds = set[str](), dict[str, str](), dict[str, list[str]]()
-    for prefix, log, spec in runs:
-        marks, reach, own = marks_of(spec, shared), reach_of(log, spec), comparisons(spec)
-        for mark, case in zip(marks, spec.cases, strict=True):  # A corrected answer wins.
-            cases[mark] = replace(case, fields=cases.get(mark, case).fields | case.fields)
-        tried.update(spec.tried, own.values())
-        for variant in spec.variants:
-            due = zip(marks[: reach[variant.name]], spec.keys[variant.name], strict=False)
-            keys: dict[str, Keys] = {mark: [f"{prefix}:{k}" for k in calls] for mark, calls in due}
-            name = add_column(store, columns, Column(variant, keys))
-            if variant.name in own:
-                latest[name] = own[variant.name]
-                if log.ratings:
-                    reason = f"--pair leaves out the ratings: report on {log.path} alone"
-                    holds[name] = [Doubt("ratings", reason).as_json()]
-    cases = in_order(cases, last.seed)
-    # Where the data chose the end of a run, the interval must be one that holds at any moment.
-    stop_early = any(spec.rules.adaptive for _, _, spec in runs)
-    split = next((spec.rules.split for _, _, spec in runs if spec.rules.split == "dev"), None)
-    rules = replace(last.rules, baseline=None, stop_early=stop_early, pick_best=False, split=split)
-    spec = replace(
-        last,
-        variants=[column.variant for column in columns.values()],
-        cases=list(cases.values()),
-        keys={name: [c.keys.get(mark, ()) for mark in cases] for name, c in columns.items()},
-        rules=rules,
-        tried=sorted(tried - set(latest.values())),  # The variants here pay for themselves.
-        holds=holds,
-        picked=all(spec.picked for _, _, spec in runs),
+    last = [log.experiment() for log in logs][-1]
+    store = Paired(logs)
+    runs = [(prefix, one) for prefix, log in store.logs.items() for one in log.experiments()]
+    experiments = [experiment for _, experiment in runs]
+    merger = Merger(store, shared_columns(experiments))
+    for prefix, experiment in runs:
+        merger.add(prefix, experiment)
+    cases = in_order(merger.cases, last.seed)
+    past = replace(
+        last.past,
+        tried=sorted(merger.tried - set(merger.latest.values())),  # Those here pay for themselves.
+        holds=merger.holds,
+        picked=all(experiment.past.picked for experiment in experiments),
     )
-    return Run(spec, store)
+    joint = replace(
+        last,
+        variants=[column.variant for column in merger.columns.values()],
+        cases=list(cases.values()),
+        keys=merger.keys_on(list(cases)),
+        rules=joint_rules(last.rules, experiments),
+        past=past,
+    )
+    return joint, store

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from abkit.errors import InputError, MissingColumn, Problems
 from abkit.inputs.cells import cell_value
 from abkit.inputs.tables import read_rows
-from abkit.jsondata import Json, compact, json_field
+from abkit.jsondata import Json, json_field
 from abkit.text import as_text, caseless, digest, find_name, is_blank, listing, plain_name
 
 CaseSource = str | Path | Iterable[Mapping[str, Any]]
@@ -26,7 +26,7 @@ def root_of(name: str) -> str:
     return path[1] if (path := PATH.fullmatch(name)) else name
 
 
-@compact
+@dataclass(frozen=True, slots=True)
 class Case:
     """One row of the user's table."""
 
@@ -76,31 +76,57 @@ def load_cases(
     source: CaseSource, wanted: list[str], encoding: str | None, checks: list[Check], finish: Step
 ) -> list[Case]:
     """Cases from a file or from dicts, each known by its id or else by its content."""
-    bad, checks = Problems(), list(checks)
+    problems, checks = Problems(), list(checks)
     if isinstance(source, str | Path):
-        rows = read_rows(name := str(source), wanted and ["id", *wanted], encoding, bad, HEADER)
+        name = str(source)
+        rows = read_rows(name, wanted and ["id", *wanted], encoding, problems, HEADER)
     else:
         name, rows = "the case list", starmap(given_row, enumerate(source, 1))
     cases: dict[str, Case] = {}
     copies: Counter[str] = Counter()
     for place, row, fields in rows:
-        given = fields.get(find_name(fields, "id") or "id")
-        known_as = content_id(fields) if is_blank(given) else as_text(given).strip()
-        case = finish(Case(known_as, fields, place, row))
-        if known_as in cases and content_id(cases[known_as].fields) != content_id(case.fields):
-            other = f"the id {known_as!r} is also at {cases[known_as].place}"
-            bad.add(f"{place} {row}: {other}; give each case its own id")
-        while case.id in cases:
-            copies[known_as] += 1
-            case = replace(case, id=f"{known_as}#{copies[known_as] + 1}")
+        case = finish(Case(id_of(fields), fields, place, row))
+        case = with_own_id(case, cases, copies, problems)
         cases[case.id] = case
         for check in list(checks):
-            if isinstance(bad.attempt(check, case), MissingColumn) and len(cases) == 1:
+            with problems.gathering():
+                check(case)
+            if problems.column_is_missing and len(cases) == 1:
                 checks.remove(check)
-    bad.raise_any()
+    problems.raise_any()
     if not cases:
         raise InputError(f"{name} has no cases; it needs column names and one row for each case")
     return list(cases.values())
+
+
+def id_of(fields: Json) -> str:
+    given = fields.get(find_name(fields, "id") or "id")
+    return content_id(fields) if is_blank(given) else as_text(given).strip()
+
+
+def with_own_id(
+    case: Case, cases: dict[str, Case], copies: Counter[str], problems: Problems
+) -> Case:
+    """A copy of a case gets a number after its id. Another case with the same id is a mistake."""
+    first = cases.get(case.id)
+    if first is None:
+        return case
+    if content_id(first.fields) != content_id(case.fields):
+        other = f"the id {first.id!r} is also at {first.place}"
+        problems.add(f"{case.place}: {other}; give each case its own id")
+    while case.id in cases:
+        copies[first.id] += 1
+        case = replace(case, id=f"{first.id}#{copies[first.id] + 1}")
+    return case
+
+
+def check_each(cases: Iterable[Case], check: Callable[[Case], object], problems: Problems) -> None:
+    """A column that is missing is said once."""
+    for case in cases:
+        with problems.gathering():
+            check(case)
+        if problems.column_is_missing:
+            return
 
 
 def given_row(number: int, row: object) -> tuple[str, int, Json]:

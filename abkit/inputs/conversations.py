@@ -71,9 +71,13 @@ def as_turn(turn: Any) -> Any:
     if text_key is None:
         return turn
     content = fields[text_key]
-    if text_key == "parts" and all(isinstance(dig(p, "text"), str) for p in children(content)):
-        content = "".join(part["text"] for part in children(content))
-    return {"role": ROLES[speaker], "content": content}
+    return {"role": ROLES[speaker], "content": joined(content) if text_key == "parts" else content}
+
+
+def joined(parts: object) -> object:
+    """Gemini's parts as one text, if they are all text."""
+    texts = [dig(part, "text") for part in children(parts)]
+    return "".join(texts) if all(isinstance(text, str) for text in texts) else parts
 
 
 def unanswered(turns: Messages) -> Messages:

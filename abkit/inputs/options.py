@@ -4,31 +4,32 @@ Its flag, its key in an experiment file, its Python keyword and its checks all c
 """
 
 import math
+import os
 from collections.abc import Iterable, Mapping
-from dataclasses import field, fields, replace
-from functools import cache
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from abkit.errors import InputError
-from abkit.jsondata import Record
+from abkit.jsondata import Json
 
 T = TypeVar("T")
 TEXT_TYPES = (str, str | None, str | Path | None)
 
 
-class Option(Record):
-    """A whole `low` asks for a whole number, any other `low` for a number."""
+@dataclass(frozen=True)
+class Option:
+    """A whole `low` asks for a whole number, and any other `low` for a number."""
 
     takes: str | tuple[str, ...]  # A placeholder, the choices, or nothing for a switch.
     help: str
     low: float | None = None
     high: float = math.inf
-    default: Any = None
+    default: object = None
     many: bool = False  # The flag may be repeated.
     text: bool = False  # Python and TOML may give no list, table or object in its place.
 
-    def check(self, name: str, value: Any) -> None:
+    def check(self, name: str, value: object) -> None:
         if value is None:
             return
         if self.low is not None:
@@ -39,64 +40,96 @@ class Option(Record):
         elif not self.takes:
             if value not in (True, False):
                 raise InputError(f"{name} must be true or false, not {value!r}")
-        elif self.text and not (isinstance(value, str) or hasattr(value, "__fspath__")):
+        elif self.text and not isinstance(value, str | os.PathLike):
             raise InputError(f"{name} must be text in quotes")
 
 
-def option(*details: Any, **named: Any) -> Any:
-    declared = Option(*details, **named)
-    return field(default=declared.default, metadata={"option": declared})
+Flags = Mapping[str, Option]
 
 
-@cache
-def options_of(record: Any) -> dict[str, Option]:
-    declared = (f for f in fields(record) if f.metadata)
+def option(
+    takes: str | tuple[str, ...],
+    help: str,
+    low: float | None = None,
+    high: float = math.inf,
+    default: object = None,
+    many: bool = False,
+) -> Any:
+    """A field of a dataclass that is also an option."""
+    declared = Option(takes, help, low, high, default, many)
+    return field(default=default, metadata={"option": declared})
+
+
+def flags_of(record: type) -> dict[str, Option]:
+    """The options that a dataclass declares, by name."""
+    declared = [one for one in fields(record) if one.metadata]
     return {f.name: replace(f.metadata["option"], text=f.type in TEXT_TYPES) for f in declared}
 
 
+def only(flags: Flags, *names: str) -> dict[str, Option]:
+    """Some of the flags, in this order."""
+    return {name: flags[name] for name in names}
+
+
+def without(flags: Flags, *names: str) -> dict[str, Option]:
+    """All of the flags but these."""
+    return {name: declared for name, declared in flags.items() if name not in names}
+
+
 def flag(name: str) -> str:
+    """An option's name as it is typed."""
     return "--" + name.replace("_", "-")
 
 
-def check_options(record: Any) -> None:
-    for name, declared in options_of(record.__class__).items():
+def check_options(record: object) -> None:
+    """Raises InputError for the first option that has a value which it does not take."""
+    for name, declared in flags_of(type(record)).items():
         declared.check(flag(name), getattr(record, name))
 
 
-def take(record: type[T], options: dict[str, Any]) -> T:
-    """Make a checked record of the options that it declares, and remove those from `options`."""
-    check_options(made := record(**{name: options.pop(name) for name in own(record, options)}))
+def given_for(record: type, given: Mapping[str, object]) -> Json:
+    """Those of the given options that this dataclass declares."""
+    return {name: given[name] for name in flags_of(record) if name in given}
+
+
+def record_from(record: type[T], given: Mapping[str, object]) -> T:
+    """A checked record of the options that it declares."""
+    made = record(**given_for(record, given))
+    check_options(made)
     return made
 
 
-def own(record: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    return {f.name: options[f.name] for f in fields(record) if f.name in options}
-
-
-def check_number(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    whole = isinstance(low, int)
-    numeric = type(value) is int or (isinstance(value, float) and not whole)
-    if value is None or (numeric and low <= value <= high and value != math.inf):
+def check_number(name: str, value: object, low: float, high: float = math.inf) -> None:
+    """A whole `low` asks for a whole number."""
+    is_whole = isinstance(low, int)
+    if value is None:
         return
-    kind = "a whole number" if whole else "a number"
+    if type(value) is int or (isinstance(value, float) and not is_whole):
+        if low <= value <= high and value != math.inf:
+            return
+    kind = "a whole number" if is_whole else "a number"
     span = f"of {low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
     quoted = "the text " if isinstance(value, str) else ""
     raise InputError(f"{name} must be {kind} {span}, not {quoted}{value!r}")
 
 
-def comma_list(given: Any) -> list[str]:
-    is_list = isinstance(given, Iterable) and not isinstance(given, str)
-    items = given if is_list else str(given).split(",")
-    return [str(item).strip() for item in items if str(item).strip()]
+def comma_list(given: object) -> list[str]:
+    """What a list gives, or a text with commas that says the same."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        items = [str(item).strip() for item in given]
+    else:
+        items = [item.strip() for item in str(given).split(",")]
+    return [item for item in items if item]
 
 
-def named_values(name: str, given: Any, form: str) -> dict[str, Any]:
+def named_values(name: str, given: object, form: str) -> Json:
     """What a repeated NAME=VALUE flag gives, or a table that says the same."""
     if isinstance(given, Mapping):
         return dict(given)
-    items = given if isinstance(given, list | tuple) else [given]
-    pairs = [str(item).partition("=") for item in items]
-    named = {key.strip(): value for key, equals, value in pairs if equals and key.strip()}
-    if len(named) < len(pairs):
-        raise InputError(f"{name} takes {form}, and each name once")
+    named: Json = {}
+    for item in given if isinstance(given, list | tuple) else [given]:
+        key, equals, value = str(item).partition("=")
+        if not equals or not key.strip() or key.strip() in named:
+            raise InputError(f"{name} takes {form}, and each name once")
+        named[key.strip()] = value
     return named

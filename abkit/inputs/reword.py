@@ -1,17 +1,11 @@
-"""Rewordings of a prompt that keep its meaning, made by rule, and how much they matter."""
+"""Rewordings of a prompt that keep its meaning, made by rule."""
 
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby, product
 
 from abkit.errors import InputError
-from abkit.jsondata import Private, Record
-from abkit.reports import phrases as say
-from abkit.scoring.table import Scorecard, check, known_mean
-from abkit.stats import TIE, chi2_sf, normal_sf
 from abkit.text import digest
 
 # While a prompt is edited, each part that must stay intact is one private-use character.
@@ -110,60 +104,3 @@ def rewordings(template: str, labels: list[str], wanted: int, seed: int) -> list
     problem = f"this prompt gives only {len(found) - 1} distinct rewordings; lower --reword"
     more = "a heading, a list of the labels or a second line"
     raise InputError(f"{problem}, or give it more to vary, such as {more}")
-
-
-class Spread(Record):
-    """Best minus worst wording, beside what noise alone gives."""
-
-    observed: float
-    noise: float
-    p: float
-    wording_sd: float
-    best: str
-    worst: str
-    cases: int
-    sentence: Private[str] = ""
-
-
-def wording_spread(rows: Sequence[Sequence[float]], names: Sequence[str]) -> Spread:
-    """Each row is a case and each column a wording. On pass/fail the test is Cochran's Q."""
-    n, m = len(rows), len(rows[0])
-    means = [sum(column) / n for column in zip(*rows, strict=True)]
-    between = n * sum((mean - sum(means) / m) ** 2 for mean in means)
-    within = sum((score - sum(row) / m) ** 2 for row in rows for score in row)
-    noise = max(0.0, within - between) / (n * (n - 1) * (m - 1))
-    return Spread(
-        observed=max(means) - min(means),
-        noise=expected_range(m) * math.sqrt(noise),
-        p=chi2_sf(n * (m - 1) * between / within, m - 1) if within > TIE else 1.0,
-        wording_sd=math.sqrt(max(0.0, between / (n * (m - 1)) - noise)),
-        best=names[means.index(max(means))],
-        worst=names[means.index(min(means))],
-        cases=n,
-    )
-
-
-def expected_range(draws: int) -> float:
-    """The mean of largest minus smallest among standard normal draws."""
-    points = (i / 20 for i in range(-200, 201))
-    return sum(1 - normal_sf(x) ** draws - normal_sf(-x) ** draws for x in points) / 20
-
-
-def spread_of(card: Scorecard, name: str | None, edits: Mapping[str, str | None]) -> Spread | None:
-    """Of the valid rate or a check, on the units that every wording answered."""
-    names, measure = card.spec.names, check(name)
-    whole = []
-    for unit in card.units(*names):
-        row = [known_mean(s for n in unit for s in measure(card.outcomes[v][n])) for v in names]
-        whole += [] if None in row else [[mean or 0.0 for mean in row]]
-    if len(whole) < 2:
-        return None
-    spread = wording_spread(whole, names)
-    real = spread.p < card.rules.alpha
-    text = f"Wording {'moves' if real else 'is not shown to move'} the {name or 'valid rate'}: "
-    text += f"the spread is {spread.observed * 100:.1f} points, where noise alone gives "
-    text += f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
-    if spread.observed and not card.rules.pick_best:  # A race names its own leader.
-        best, worst = (f"{v} ({edits[v] or 'the original'})" for v in (spread.best, spread.worst))
-        text += f" Best: {best}. Worst: {worst}."
-    return replace(spread, sentence=text + (" Confirm the best on fresh cases." if real else ""))

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import re
-import sys
+import tomllib
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -54,8 +54,7 @@ def not_text(path: File, line: int, encoding: str | None) -> InputError:
 
 
 def read_toml(path: Path) -> dict[str, object]:
-    import tomllib  # Only when it is needed: start-up time is mostly imports.
-
+    """A file of settings. A mistake in it is named with its line."""
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     try:
         return tomllib.loads(text)
@@ -106,10 +105,10 @@ def json_values(path: File, text: str, bad: Problems) -> Iterator[tuple[int, Any
 
 def json_rows(path: File, text: str, wanted: set[str], bad: Problems) -> Rows:
     values = list(json_values(path, text, bad))
-    if len(values) == 1 and isinstance(values[0][1], dict) and wanted and not bad.lines:
+    if len(values) == 1 and isinstance(values[0][1], dict) and wanted and not bad.found:
         values = [(values[0][0], unwrapped(path, values[0][1], wanted))]
     for at, value in values:
-        place = sys.intern(f"{path}, {'item' if isinstance(value, list) else 'line'}")
+        place = f"{path}, {'item' if isinstance(value, list) else 'line'}"
         for number, row in enumerate(value, 1) if isinstance(value, list) else [(at, value)]:
             if isinstance(row, dict):
                 yield place, number, row
@@ -120,13 +119,6 @@ def json_rows(path: File, text: str, wanted: set[str], bad: Problems) -> Rows:
 def unwrapped(path: File, value: Json, wanted: set[str]) -> Any:
     """A file of one object is one row, or a wrapper around the list of rows."""
 
-    def lists_in(wrapper: Json) -> Iterator[tuple[str, list[Any]]]:
-        for key, inner in wrapper.items():
-            if isinstance(inner, dict):
-                yield from ((f"{key}.{name}", rows) for name, rows in lists_in(inner))
-            elif isinstance(inner, list) and inner and all(isinstance(i, dict) for i in inner):
-                yield key, inner
-
     def known(names: Iterable[str]) -> int:
         return len(wanted.intersection(map(plain_name, names)))
 
@@ -135,16 +127,30 @@ def unwrapped(path: File, value: Json, wanted: set[str]) -> Any:
     choices = fitting or ([] if known(value) else list(lists))
     if len(choices) == 1:
         return lists[choices[0]]
-    # Columns are all as long, and have the same keys if they have any.
-    columns = value.values()
-    shapes = [len(c) if isinstance(c, list) else isinstance(c, dict) and [*c] for c in columns]
+    if not choices and not is_by_column(value):
+        return value
+    shape = "is one object keyed by column or by id"
     if choices:
         shape = f"has several lists of rows ({listing(choices)})"
-    elif len(shapes) > 1 and shapes[0] and shapes.count(shapes[0]) == len(shapes):
-        shape = "is one object keyed by column or by id"
-    else:
-        return value
     raise InputError(f"{path} {shape}; save one list, with an object for each case")
+
+
+def lists_in(wrapper: Json) -> Iterator[tuple[str, list[Any]]]:
+    for key, inner in wrapper.items():
+        if isinstance(inner, dict):
+            yield from ((f"{key}.{name}", rows) for name, rows in lists_in(inner))
+        elif isinstance(inner, list) and inner and all(isinstance(row, dict) for row in inner):
+            yield key, inner
+
+
+def is_by_column(value: Json) -> bool:
+    """Columns are all as long, and have the same keys if they have any."""
+    shapes: list[object] = []
+    for column in value.values():
+        if not column or not isinstance(column, list | dict):
+            return False
+        shapes.append(len(column) if isinstance(column, list) else list(column))
+    return len(shapes) > 1 and shapes.count(shapes[0]) == len(shapes)
 
 
 def find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, bool]:

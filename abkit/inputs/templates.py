@@ -76,9 +76,10 @@ def fill(template: str, case: Case, prompt: str) -> str:
 
     filled = SLOT.sub(value, template)
     if unknown:
-        problem = f"{case.place}: no column for {listing(unknown)} in prompt {prompt}"
+        subject = f"{case.place}: no column for {listing(unknown)}"
+        problem = f"{subject} in prompt {prompt} (the columns are {listing(case.fields)})"
         fix = f"to send the braces as they are, write \\{unknown[0]}"
-        raise MissingColumn(f"{problem} (the columns are {listing(case.fields)}); {fix}")
+        raise MissingColumn(f"{problem}; {fix}", subject)
     return filled
 
 

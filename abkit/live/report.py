@@ -1,119 +1,217 @@
-"""A live experiment's result in words and tables for people, and the command that prints it."""
+"""A live experiment's result, for people and as JSON."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from abkit.cli.command import Command
-from abkit.cli.flags import Output, Parser, flags_of
 from abkit.errors import InputError
-from abkit.inputs.options import Option
 from abkit.inputs.rules import Rules
 from abkit.jsondata import Json
 from abkit.live.store import Traffic
-from abkit.live.verdict import LiveContrast, LiveFindings, weigh_users
+from abkit.live.verdict import (
+    MINIMUM_USERS,
+    LiveDifference,
+    LiveResult,
+    LiveVariant,
+    Withheld,
+    weigh_users,
+)
 from abkit.reports import phrases as say
-from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Table, Text
-from abkit.reports.report import Result
-from abkit.text import listing
+from abkit.reports.as_json import figure, rate_json
+from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Outlay, Table, Text
+from abkit.reports.frame import rate_bars
+from abkit.reports.holds import too_small
+from abkit.reports.report import Report
+from abkit.text import count, listing
 
-ABOUT = """Does the prompt that won offline also win with real users?
-
-  python ab_live.py runs/live-greeting.jsonl
-  python ab_live.py host1.jsonl host2.jsonl -o report.html
-
-Reports on the logs that ab_live.PromptExperiment writes. Logs of several hosts
-merge. The verdict is per user, and stays valid however often you look."""
+UNEVEN = "its users give an outcome more or less often: record one for every request"
 
 
-def live_result(
-    paths: list[Path], name: str | None, rules: Rules, own: Json | None = None
-) -> Result:
-    traffic = Traffic(paths)
-    if own:
-        traffic.add({"type": "live", **own})
-    names = sorted({experiment for experiment, _ in traffic.setups})
-    if name not in names and (name or len(names) != 1):
-        held = listing(names) or "nothing yet"
-        raise InputError(f"name one experiment with --experiment; these logs hold {held}")
-    name = name or names[0]
-    query = "SELECT setup FROM request WHERE experiment = ? GROUP BY setup ORDER BY min(time)"
-    used = [setup for (setup,) in traffic.db.execute(query, [name])]
-    known = {setup.setup: setup for setup in traffic.setups.values() if setup.experiment == name}
-    # A process that only records outcomes may have other settings; it served nobody.
-    setups = [known[setup] for setup in used if setup in known] or list(known.values())[-1:]
-    found = weigh_users(traffic, name, setups, rules)
-    return Result(found, lambda full: live_report(found, rules), lambda: traffic.rows(name, setups))
+class LiveReport(Report):
+    """`own` is the header of a process that has the experiment at hand."""
+
+    def __init__(
+        self, paths: list[Path], name: str | None, rules: Rules, own: Json | None = None
+    ) -> None:
+        self._traffic = Traffic(paths)
+        if own:
+            self._traffic.add({"type": "live", **own})
+        names = self._traffic.experiments()
+        if name not in names and (name or len(names) != 1):
+            held = listing(names) or "nothing yet"
+            raise InputError(f"name one experiment with --experiment; these logs hold {held}")
+        self._result = weigh_users(self._traffic, name or names[0], rules)
+
+    def _rows(self) -> Iterable[Json]:
+        return self._traffic.rows(self._result.experiment)
+
+    def to_dict(self) -> Json:
+        result, rules = self._result, self._result.rules
+        return {
+            "experiment": result.experiment,
+            "variants": [variant_json(variant) for variant in result.variants],
+            "comparisons": [difference_json(one, result) for one in result.comparisons],
+            "planned_users": result.planned_users,
+            "sample_ratio_p": result.sample_ratio_p,
+            "rules": {"alpha": rules.alpha, "margin": rules.margin, "ship_at": rules.ship_at},
+            "warnings": warnings_of(result),
+            "first_request": result.first_request,
+            "last_request": result.last_request,
+        }
+
+    def _blocks(self, full: bool) -> Blocks:
+        result = self._result
+        yield Text(f"Experiment {result.experiment}", "title")
+        yield from verdicts(result)
+        yield progress(result)
+        yield difference_bars(result)
+        for warning in warnings_of(result):
+            yield Text(warning, "warning")
+        yield from tables(result)
+        for one in result.comparisons:
+            if one.t is not None:
+                yield Text(
+                    f"{one.variant}: Welch t = {one.t:.2f} on {one.df:.0f} degrees of freedom."
+                )
+        spent = [Outlay(v.name, v.rate.mean, v.served, v.tokens, v.cost) for v in result.variants]
+        yield Appendix(spent, "mean outcome", [variant.settings for variant in result.variants])
+        looks = "allows any number of looks; t and the Wilson intervals do not"
+        yield Text(f"The interval on the difference {looks}.", "aside")
 
 
-def overall(found: LiveFindings) -> Text:
+def variant_json(variant: LiveVariant) -> Json:
+    return {
+        "name": variant.name,
+        "requests": variant.requests,
+        "errors": variant.errors,
+        "served": variant.served,
+        "outcomes": variant.outcomes,
+        "outcome_share": variant.outcome_share,
+        "users_with_outcome": variant.users_with_outcome,
+        **rate_json(variant.rate),
+        "latency_mean": variant.latency_mean,
+        "tokens": variant.tokens,
+        "cost": variant.cost,
+        "settings": variant.settings.as_json(),
+        "users": variant.users,
+    }
+
+
+def difference_json(one: LiveDifference, result: LiveResult) -> Json:
+    return {
+        "baseline": one.baseline,
+        "variant": one.variant,
+        "difference": figure(one.estimate),
+        "t": one.t,
+        "df": one.df,
+        "withheld": why_withheld(one, result) if one.withheld else None,
+        "ship": one.ship,
+        "verdict": one.verdict,
+        "low": figure(one.low),
+        "high": figure(one.high),
+        "p": figure(one.p),
+        "holds": holds_of(one),
+    }
+
+
+def holds_of(one: LiveDifference) -> list[str]:
+    return [*map(too_small, one.holds), *([UNEVEN] if one.is_uneven else [])]
+
+
+def why_withheld(one: LiveDifference, result: LiveResult) -> str:
+    by_name = {variant.name: variant for variant in result.variants}
+    failed = "calls that failed gave no outcome, and could change it"
+    match one.withheld:
+        case Withheld.CHANGED:
+            return f"settings changed midway ({', '.join(result.changes)}); start under a new name"
+        case Withheld.MISMATCH:
+            shares = result.weights.items()
+            split = ", ".join(f"{v} {by_name[v].users:,} (planned {w:.0%})" for v, w in shares)
+            return f"sample-ratio mismatch in users: {split}; look for lost logs or failed calls"
+        case Withheld.TOO_FEW:
+            old, new = (by_name[name].users_with_outcome for name in (one.baseline, one.variant))
+            return (
+                f"each variant needs {MINIMUM_USERS} users with an outcome ({old} and {new} so far)"
+            )
+        case Withheld.SOME_FAILURES:
+            return f"{failed} for now"
+    return f"{failed}; mend the failures, and start under a new name"
+
+
+def warnings_of(result: LiveResult) -> list[str]:
+    warnings = []
+    if result.is_uneven:
+        fact = "Users of some variants give an outcome more often than others"
+        warnings.append(f"{fact}, so the scores may compare different kinds of user.")
+    if result.strays:
+        warnings.append(
+            f"No request found for {count(result.strays, 'outcome')}; is a host's log missing?"
+        )
+    if result.damaged:
+        warnings.append(f"Skipped {count(result.damaged, 'damaged line')} of the logs.")
+    return warnings
+
+
+def verdicts(result: LiveResult) -> Blocks:
+    if len(result.comparisons) == 1:
+        yield verdict_text(result.comparisons[0], result)
+        return
+    yield overall(result)
+    for one in result.comparisons:
+        block = verdict_text(one, result)
+        yield Text(block.opening, "", "" if one.ship else block.advice)
+
+
+def overall(result: LiveResult) -> Text:
     """One answer for all the variants."""
-    baseline = found.variants[0].name
-    if winners := [c for c in found.comparisons if c.ship]:
-        best = max(winners, key=lambda c: c.difference).variant
+    baseline = result.variants[0].name
+    if winners := [one for one in result.comparisons if one.ship]:
+        best = max(winners, key=lambda one: one.estimate).variant
         lead = f" Of the {len(winners)} that do, it gains most so far." if winners[1:] else ""
         return Text(f"{best} beats {baseline}.{lead}", "good", "Ship it.")
-    if all(c.verdict in ("worse", "equivalent") for c in found.comparisons):
+    if all(one.verdict in ("worse", "equivalent") for one in result.comparisons):
         return Text(f"No variant beats {baseline}.", "bad", f"Keep {baseline}.")
     return Text("No variant is ready to ship yet.", "undecided", f"Keep {baseline} for now.")
 
 
-def verdict_text(c: LiveContrast, found: LiveFindings, rules: Rules) -> Text:
-    if c.withheld:
-        text = f"No verdict on {c.variant} against {c.baseline}: {c.withheld}."
-        return Text(text, "undecided", "Keep it running." if c.will_pass else "")
-    before = found.variants[0].rate.mean
-    claim = say.claim(c.baseline, c.variant, c.verdict, rules.margin)
-    text = f"{claim}: {say.estimate(c, c.p, rules.alpha)}. "
-    text += say.plain_rates(c.variant, "scores", before, before + c.difference)
-    return say.advised(text, f"Keep {c.baseline}", c.verdict, c.holds, "Keep it running.")
+def verdict_text(one: LiveDifference, result: LiveResult) -> Text:
+    if one.withheld:
+        text = f"No verdict on {one.variant} against {one.baseline}: {why_withheld(one, result)}."
+        will_pass = one.withheld in (Withheld.TOO_FEW, Withheld.SOME_FAILURES)
+        return Text(text, "undecided", "Keep it running." if will_pass else "")
+    before, rules = result.variants[0].rate.mean, result.rules
+    claim = say.claim(one.baseline, one.variant, one.verdict, rules.margin)
+    text = f"{claim}: {say.estimate(one, rules.alpha)}. "
+    text += say.plain_rates(one.variant, "scores", before, before + one.estimate)
+    return say.advised(text, f"Keep {one.baseline}", one.verdict, holds_of(one), "Keep it running.")
 
 
-def live_report(found: LiveFindings, rules: Rules) -> Blocks:
-    variants, comparisons = found.variants, found.comparisons
-    yield Text(f"Experiment {found.experiment}", "title")
-    if len(comparisons) > 1:
-        yield overall(found)
-    for c in comparisons:
-        block = verdict_text(c, found, rules)
-        yield Text(block.text, "", "" if c.ship else block.advice) if comparisons[1:] else block
-    users = sum(variant.users_with_outcome for variant in variants)
-    dates = f"From {found.first_request} to {found.last_request} (UTC): "
-    dates = dates if found.first_request else ""
-    planned = f"{found.planned_users:,} planned users ({users / found.planned_users:.0%})"
-    yield Text(f"{dates}{users:,} of the {planned} have an outcome.")
-    tones = ((c, "held" if c.holds else c.verdict) for c in comparisons if not c.withheld)
-    bars = [Bar(c.variant, c.difference, c.low, c.high, tone) for c, tone in tones]
-    yield Intervals(bars, rules.margin / 100)
-    yield from (Text(warning, "warning") for warning in found.warnings)
+def progress(result: LiveResult) -> Text:
+    users = sum(variant.users_with_outcome for variant in result.variants)
+    planned = f"{result.planned_users:,} planned users ({users / result.planned_users:.0%})"
+    text = f"{users:,} of the {planned} have an outcome."
+    if result.first_request:
+        text = f"From {result.first_request} to {result.last_request} (UTC): {text}"
+    return Text(text)
+
+
+def difference_bars(result: LiveResult) -> Intervals:
+    bars = []
+    for one in result.comparisons:
+        if not one.withheld:
+            tone = "held" if holds_of(one) else one.verdict
+            bars.append(Bar(one.variant, one.estimate, one.low, one.high, tone))
+    return Intervals(bars, result.rules.margin / 100)
+
+
+def tables(result: LiveResult) -> Blocks:
     rates, usage = [], []
-    for v in variants:
-        rate = [say.percent(v.rate.mean), say.rate_span(v.rate)]
-        rates.append([v.name, f"{v.users:,}", f"{v.users_with_outcome:,}", *rate])
-        used = [say.figure(v.latency_mean, ".2f"), say.figure(v.tokens), say.money(v.cost)]
-        counts = [f"{v.requests:,}", say.percent(v.outcome_share), f"{v.errors:,}"]
-        usage.append([v.name, *counts, *used])
-    wilson = f"{say.confidence(rules.alpha)} Wilson"
+    for one in result.variants:
+        rate = [say.percent(one.rate.mean), say.rate_span(one.rate)]
+        rates.append([one.name, f"{one.users:,}", f"{one.users_with_outcome:,}", *rate])
+        used = [say.figure(one.latency_mean, ".2f"), say.figure(one.tokens), say.money(one.cost)]
+        counts = [f"{one.requests:,}", say.percent(one.outcome_share), f"{one.errors:,}"]
+        usage.append([one.name, *counts, *used])
+    wilson = f"{say.confidence(result.rules.alpha)} Wilson"
     yield Table(["", "users", "with outcome", "mean", wilson], rates)
-    yield say.rate_bars((v.name, v.rate) for v in variants)
+    yield rate_bars((variant.name, variant.rate) for variant in result.variants)
     yield Table(["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"], usage)
-    for c in comparisons:
-        if c.t is not None:
-            yield Text(f"{c.variant}: Welch t = {c.t:.2f} on {c.df:.0f} degrees of freedom.")
-    spent = [(v.name, v.rate.mean, v) for v in variants]
-    yield Appendix(spent, "mean outcome", [v.settings for v in variants])
-    looks = "allows any number of looks; t and the Wilson intervals do not"
-    yield Text(f"The interval on the difference {looks}.", "aside")
-
-
-def report_command(command: Command) -> Result:
-    files_flags = {"experiment": Option("NAME", "which one, if the logs hold several")}
-    groups = {"reading and writing": files_flags | flags_of(Output, without="details")}
-    groups["deciding"] = flags_of(Rules, only="alpha margin ship_at")
-    files, options = command.parse(parser := Parser("LOG... [flags]", ABOUT, groups), globs=True)
-    if not files:
-        parser.error("give at least one log")
-    name = options.pop("experiment", None)
-    return live_result([Path(file) for file in files], name, Rules(**options))
-
-
-def main(argv: list[str] | None = None) -> int:
-    return Command(argv).run(report_command)

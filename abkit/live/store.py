@@ -3,11 +3,13 @@
 import sqlite3
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from abkit.errors import InputError, Problems, extra
+from abkit.errors import InputError, Problems
+from abkit.inputs.result_tables import SETTINGS_COLUMN, figure_in, score_in, unguarded_rows
 from abkit.inputs.variants import Variant
-from abkit.jsondata import Json, Record, amount, as_json, children, dig, from_json, unpacked
+from abkit.jsondata import Json, amount, children, dig, read_record, unpacked
 from abkit.running.logfile import decode, log_kind
 from abkit.text import is_blank
 
@@ -26,7 +28,8 @@ ADD_OUTCOME = """INSERT INTO outcome VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
 SET score = excluded.score, time = excluded.time WHERE excluded.time >= time"""
 
 
-class Setup(Record):
+@dataclass(frozen=True)
+class Setup:
     """An experiment's design, as one process had it. `setup` is its fingerprint."""
 
     experiment: str
@@ -37,7 +40,7 @@ class Setup(Record):
 
     def __post_init__(self) -> None:
         names = [variant.name for variant in self.variants]
-        "".join([self.experiment, *names]).encode()
+        "".join([self.experiment, *names]).encode()  # The database cannot hold every text.
         if len(set(names)) < 2 or set(names) != set(self.weights):
             raise ValueError("the weights are not those of the variants")
         if not min(self.planned_users, *self.weights.values()) > 0:
@@ -62,7 +65,7 @@ class Traffic:
 
     def add(self, record: Json) -> None:
         if record["type"] == "live":
-            setup: Setup = from_json(Setup, record)
+            setup = read_record(Setup, record)
             self.setups.setdefault((setup.experiment, setup.setup), setup)
         elif record["type"] == "request":
             if (user := record.get("user")) is not None:
@@ -74,31 +77,50 @@ class Traffic:
         else:
             raise ValueError("not a record of live traffic")
 
-    def rows(self, name: str, setups: list[Setup]) -> Iterator[Json]:
-        column = extra("imports.sheets", "CSV").SETTINGS_COLUMN
-        settings: Json | None = {"experiment": name, "setups": as_json(setups)}
+    def experiments(self) -> list[str]:
+        return sorted({experiment for experiment, _ in self.setups})
+
+    def setups_of(self, name: str) -> list[Setup]:
+        """In order of use. That of a process which only recorded outcomes is left out."""
+        query = "SELECT setup FROM request WHERE experiment = ? GROUP BY setup ORDER BY min(time)"
+        used = [setup for (setup,) in self.db.execute(query, [name])]
+        known = {one.setup: one for one in self.setups.values() if one.experiment == name}
+        return [known[setup] for setup in used if setup in known] or list(known.values())[-1:]
+
+    def rows(self, name: str) -> Iterator[Json]:
+        """For an export."""
+        setups = [setup_record(setup) for setup in self.setups_of(name)]
+        settings: Json | None = {"experiment": name, "setups": setups}
         for values in self.db.execute("SELECT * FROM joined WHERE experiment = ?", [name]):
             row = dict(zip((*REQUEST, "score"), values, strict=True))
             # Prefixed, so that a spreadsheet does not take a digest for a number.
-            yield row | {"setup": f"s{row['setup']}", column: settings}
+            yield row | {"setup": f"s{row['setup']}", SETTINGS_COLUMN: settings}
             settings = None
 
 
+def setup_record(setup: Setup) -> Json:
+    return vars(setup) | {"variants": [variant.as_json() for variant in setup.variants]}
+
+
 def records_in(path: Path) -> Iterator[Json | None]:
-    if path.suffix.lower() == ".csv":  # Our own export.
-        sheets = extra("imports.sheets", "CSV")
-        for row in sheets.unguarded_rows(path, [*REQUEST], None, bad := Problems()):
-            for setup in children(dig(unpacked(row.get(sheets.SETTINGS_COLUMN)), "setups")):
-                yield setup | {"type": "live"} if isinstance(setup, dict) else None
-            texts = {key: row.need(key, "use a CSV from ab_live.py") for key in TEXTS}
-            request = texts | {key: sheets.figure_in(row, key) for key in FIGURES}
-            user = None if is_blank(texts["user"]) else texts["user"]
-            yield request | {"type": "request", "setup": str(texts["setup"])[1:], "user": user}
-            if (score := sheets.score_in(row)) is not None:
-                yield {"type": "outcome", "id": request["id"], "score": score, "time": 0}
-        bad.raise_any()
+    if path.suffix.lower() == ".csv":
+        yield from exported_records(path)
     elif log_kind(path) in ("live", "empty"):
         with open(path, "rb") as lines:
             yield from map(decode, lines)
     else:
         raise InputError(f"{path} is not a live log; for a run log use paired_harness.py report")
+
+
+def exported_records(path: Path) -> Iterator[Json | None]:
+    problems = Problems()
+    for row in unguarded_rows(path, [*REQUEST], None, problems):
+        for setup in children(dig(unpacked(row.get(SETTINGS_COLUMN)), "setups")):
+            yield setup | {"type": "live"} if isinstance(setup, dict) else None
+        texts = {key: row.need(key, "use a CSV from ab_live.py") for key in TEXTS}
+        request = texts | {key: figure_in(row, key) for key in FIGURES}
+        user = None if is_blank(texts["user"]) else texts["user"]
+        yield request | {"type": "request", "setup": str(texts["setup"])[1:], "user": user}
+        if (score := score_in(row)) is not None:
+            yield {"type": "outcome", "id": request["id"], "score": score, "time": 0}
+    problems.raise_any()

@@ -1,19 +1,19 @@
 """Live traffic to a verdict. The user is the unit: a hundred requests are still one opinion."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from enum import Enum, auto
 
-from abkit.analysis.holds import too_small
+from abkit.analysis.holds.hold import Hold
+from abkit.analysis.holds.worth_it import too_small
 from abkit.analysis.pairing import Rate, agreed, classify
+from abkit.inputs.experiment import Names
 from abkit.inputs.rules import Rules
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
-from abkit.jsondata import UNKNOWN, Inline, Json, Private, Record, picked
+from abkit.jsondata import Json
 from abkit.live.store import Setup, Traffic
-from abkit.scoring.table import Names
-from abkit.stats import PRIOR, Sums, anytime, chi2_sf, wilson
-from abkit.text import count
+from abkit.stats import PRIOR, UNKNOWN, Sums, anytime, chi2_sf, wilson
 
 MINIMUM_USERS = 30  # With an outcome, in each arm: the method is a large-sample one.
 MISMATCH_P = 0.001
@@ -23,6 +23,7 @@ PER_USER = """SELECT variant, total(score), count(score), total(kind = 'error' A
 FROM joined WHERE experiment = ? GROUP BY variant, user, CASE WHEN user IS NULL THEN id END"""
 DATES = """SELECT date(min(min(time), 8e9), 'unixepoch'), date(min(max(time), 8e9), 'unixepoch')
 FROM request WHERE experiment = ?"""
+STRAYS = "SELECT count(*) FROM outcome WHERE id NOT IN (SELECT id FROM request)"
 Looks = tuple[int, int, int]  # The users so far, those planned, and the comparisons.
 PER_VARIANT = """SELECT count(*), total(kind = 'error'), avg(latency),
 total(input_tokens + output_tokens), count(input_tokens + output_tokens), total(cost), count(cost),
@@ -71,7 +72,8 @@ class Group:
             self.best.add((total + failed) / (scores + failed))
 
 
-class LiveVariant(Record):
+@dataclass(frozen=True)
+class LiveVariant:
     """One variant by itself."""
 
     name: str
@@ -81,7 +83,7 @@ class LiveVariant(Record):
     outcomes: int
     outcome_share: float | None
     users_with_outcome: int
-    rate: Inline[Rate]
+    rate: Rate
     latency_mean: float | None
     tokens: int | None
     cost: float | None
@@ -89,69 +91,94 @@ class LiveVariant(Record):
     users: int
 
 
-class LiveContrast(Record):
-    """One variant against the baseline. `withheld` says why there is no verdict."""
+class Withheld(Enum):
+    """Why there is no verdict."""
+
+    CHANGED = auto()  # The settings, midway.
+    MISMATCH = auto()  # The users are not split as planned.
+    TOO_FEW = auto()
+    SOME_FAILURES = auto()  # Failed calls could change it, until there are more users.
+    MANY_FAILURES = auto()  # They always could.
+
+
+@dataclass(frozen=True)
+class LiveDifference:
+    """One variant against the baseline."""
 
     baseline: str
     variant: str
-    difference: float
+    estimate: float
     t: float | None
     df: float | None
-    withheld: str | None
-    ship: bool = False
+    withheld: Withheld | None
     verdict: str = "withheld"
     low: float = UNKNOWN
     high: float = UNKNOWN
     p: float = UNKNOWN
-    holds: list[str] = field(default_factory=list)
-    will_pass: Private[bool] = False  # More users can end the withholding.
+    holds: Sequence[Hold] = ()
+    is_uneven: bool = False  # It wins, but its users give an outcome more or less often.
+
+    @property
+    def ship(self) -> bool:
+        return self.verdict == "better" and not self.holds and not self.is_uneven
 
 
-class LiveFindings(Record):
-    """As JSON, this is the report."""
+@dataclass(frozen=True)
+class LiveResult:
+    """All that is concluded from an experiment's logs."""
 
     experiment: str
     variants: list[LiveVariant]
-    comparisons: list[LiveContrast]
+    comparisons: list[LiveDifference]
+    rules: Rules
+    weights: dict[str, float]
     planned_users: int
     sample_ratio_p: float
-    rules: dict[str, float]
-    warnings: list[str]
+    changes: list[str]  # The settings that changed midway.
+    is_uneven: bool
+    strays: int  # Outcomes with no request.
+    damaged: int
     first_request: str | None
     last_request: str | None
 
 
-def weigh_users(traffic: Traffic, name: str, setups: list[Setup], rules: Rules) -> LiveFindings:
+def weigh_users(traffic: Traffic, name: str, rules: Rules) -> LiveResult:
+    """Of the experiment of this name."""
+    setups = traffic.setups_of(name)
     settings = {variant.name: variant for setup in setups for variant in setup.variants}
-    groups = {variant: Group() for variant in settings}
-    for variant, *figures in traffic.db.execute(PER_USER, [name]):
-        if variant in groups:
-            groups[variant].add(*figures)
-
+    groups = groups_in(traffic, name, list(settings))
     weights, planned = setups[0].weights, setups[0].planned_users
     ratio_p = sample_ratio_p([groups[variant].users for variant in weights], list(weights.values()))
-    withheld = None
-    if changes := changed_settings(setups):
-        withheld = f"settings changed midway ({', '.join(changes)}); start under a new name"
-    elif ratio_p < MISMATCH_P:
-        split = ", ".join(f"{v} {groups[v].users:,} (planned {w:.0%})" for v, w in weights.items())
-        withheld = f"sample-ratio mismatch in users: {split}; look for lost logs or failed calls"
-
+    changes = changed_settings(setups)
+    withheld = Withheld.MISMATCH if ratio_p < MISMATCH_P else None
+    if changes:
+        withheld = Withheld.CHANGED
     baseline, *others = settings
     looks = (sum(group.seen.n for group in groups.values()), planned, len(others))
     first, last = traffic.db.execute(DATES, [name]).fetchone()
-    totals = {v: traffic.db.execute(PER_VARIANT, [name, v]).fetchone() for v in settings}
-    return LiveFindings(
+    return LiveResult(
         experiment=name,
-        variants=[summary_of(settings[v], groups[v], totals[v], rules.alpha) for v in settings],
+        variants=[summary_of(traffic, name, settings[v], groups[v], rules.alpha) for v in settings],
         comparisons=[compare_groups((baseline, v), groups, looks, rules, withheld) for v in others],
+        rules=rules,
+        weights=weights,
         planned_users=planned,
         sample_ratio_p=ratio_p,
-        rules=picked(rules, "alpha margin ship_at"),
-        warnings=list(warnings_about(traffic, list(groups.values()))),
+        changes=changes,
+        is_uneven=answer_unevenly(list(groups.values())),
+        strays=traffic.db.execute(STRAYS).fetchone()[0],
+        damaged=traffic.damaged,
         first_request=first,
         last_request=last,
     )
+
+
+def groups_in(traffic: Traffic, name: str, variants: list[str]) -> dict[str, Group]:
+    groups = {variant: Group() for variant in variants}
+    for variant, total, scores, failed in traffic.db.execute(PER_USER, [name]):
+        if variant in groups:
+            groups[variant].add(total, scores, failed)
+    return groups
 
 
 def changed_settings(setups: list[Setup]) -> list[str]:
@@ -165,45 +192,49 @@ def changed_settings(setups: list[Setup]) -> list[str]:
 
 
 def compare_groups(
-    names: Names, groups: Mapping[str, Group], looks: Looks, rules: Rules, withheld: str | None
-) -> LiveContrast:
-    (a, b), (users, planned, comparisons) = (groups[name] for name in names), looks
-    if too_few := not withheld and min(a.seen.n, b.seen.n) < MINIMUM_USERS:
-        so_far = f"{a.seen.n} and {b.seen.n} so far"
-        withheld = f"each variant needs {MINIMUM_USERS} users with an outcome ({so_far})"
-    difference = b.seen.mean - a.seen.mean if a.seen.n and b.seen.n else UNKNOWN
-    t, df = welch(a.seen, b.seen) or (None, None)
-    contrast = LiveContrast(*names, difference, t, df, withheld, will_pass=too_few)
-    if withheld:
-        return contrast
+    names: Names, groups: Mapping[str, Group], looks: Looks, rules: Rules, withheld: Withheld | None
+) -> LiveDifference:
+    """`withheld` is a reason that holds for the whole experiment."""
+    old, new = (groups[name] for name in names)
+    if not withheld and min(old.seen.n, new.seen.n) < MINIMUM_USERS:
+        withheld = Withheld.TOO_FEW
+    gap = new.seen.mean - old.seen.mean if old.seen.n and new.seen.n else UNKNOWN
+    t, df = welch(old.seen, new.seen) or (None, None)
+    counted = LiveDifference(*names, gap, t, df, withheld)
+    return counted if withheld else with_verdict(counted, old, new, looks, rules)
 
-    def interval(old: Sums, new: Sums) -> tuple[float, float, float]:
-        gap, error = new.mean - old.mean, guarded_error(old, new)
+
+def with_verdict(
+    counted: LiveDifference, old: Group, new: Group, looks: Looks, rules: Rules
+) -> LiveDifference:
+    users, planned, comparisons = looks
+
+    def interval(before: Sums, after: Sums) -> tuple[float, float, float]:
+        gap, error = after.mean - before.mean, guarded_error(before, after)
         multiplier, p = anytime(gap / error, users, planned, rules.alpha / comparisons)
         return max(-1.0, gap - multiplier * error), min(1.0, gap + multiplier * error), p
 
-    readings = [interval(a.seen, b.seen), interval(a.best, b.worst), interval(a.worst, b.best)]
-    verdict = agreed((reading[:2] for reading in readings), rules.margin / 100)
+    low, high, p = interval(old.seen, new.seen)
+    worst, best = interval(old.best, new.worst), interval(old.worst, new.best)
+    verdict = agreed([(low, high), worst[:2], best[:2]], rules.margin / 100)
+    least, most = new.worst.mean - old.best.mean, new.best.mean - old.worst.mean
     if verdict == "incomplete":
         # More users narrow the interval, but not the doubt that failures at this rate leave.
-        least, most = b.worst.mean - a.best.mean, b.best.mean - a.worst.mean
         will_pass = classify(least, most, rules.margin / 100) != "inconclusive"
-        why = "calls that failed gave no outcome, and could change it"
-        why += " for now" if will_pass else "; mend the failures, and start under a new name"
-        return replace(contrast, withheld=why, will_pass=will_pass)
-    holds = []
-    if verdict == "better":
-        small = too_small(rules, difference, b.worst.mean - a.best.mean)
-        holds = [hold.reason for hold in small]
-        if answer_unevenly([a, b]):
-            holds += ["its users give an outcome more or less often: record one for every request"]
-    low, high, p = readings[0]
-    ship = verdict == "better" and not holds
-    figures = replace(contrast, low=low, high=high, p=min(1.0, p * comparisons))
-    return replace(figures, ship=ship, verdict=verdict, holds=holds)
+        return replace(
+            counted, withheld=Withheld.SOME_FAILURES if will_pass else Withheld.MANY_FAILURES
+        )
+    decided = replace(counted, verdict=verdict, low=low, high=high, p=min(1.0, p * comparisons))
+    if verdict != "better":
+        return decided
+    holds = list(too_small(rules, counted.estimate, least))
+    return replace(decided, holds=holds, is_uneven=answer_unevenly([old, new]))
 
 
-def summary_of(variant: Variant, group: Group, totals: Sequence[Any], alpha: float) -> LiveVariant:
+def summary_of(
+    traffic: Traffic, name: str, variant: Variant, group: Group, alpha: float
+) -> LiveVariant:
+    totals = traffic.db.execute(PER_VARIANT, [name, variant.name]).fetchone()
     requests, errors, latency, tokens, with_tokens, cost, with_cost, served = totals
     seen = group.seen
     return LiveVariant(
@@ -218,21 +249,11 @@ def summary_of(variant: Variant, group: Group, totals: Sequence[Any], alpha: flo
         tokens=int(tokens) if with_tokens >= served > 0 else None,
         cost=cost if with_cost >= served > 0 else None,
         settings=variant,
-        **picked(group, "users outcomes"),
+        users=group.users,
+        outcomes=group.outcomes,
     )
 
 
 def answer_unevenly(groups: list[Group]) -> bool:
     spans = [wilson(group.worst.n, group.users, 0.01) for group in groups if group.users]
     return bool(spans) and max(low for low, _ in spans) > min(high for _, high in spans)
-
-
-def warnings_about(traffic: Traffic, groups: list[Group]) -> Iterator[str]:
-    if answer_unevenly(groups):
-        fact = "Users of some variants give an outcome more often than others"
-        yield f"{fact}, so the scores may compare different kinds of user."
-    query = "SELECT count(*) FROM outcome WHERE id NOT IN (SELECT id FROM request)"
-    if strays := traffic.db.execute(query).fetchone()[0]:
-        yield f"No request found for {count(strays, 'outcome')}; is a host's log missing?"
-    if traffic.damaged:
-        yield f"Skipped {count(traffic.damaged, 'damaged line')} of the logs."

@@ -4,15 +4,19 @@ import random
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
 
-from abkit.errors import InputError, extra
+from abkit.errors import InputError
 from abkit.inputs.cases import Case
 from abkit.inputs.options import check_number
-from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant, checked_settings
+from abkit.inputs.settings import checked_settings
+from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
 from abkit.jsondata import Json
-from abkit.models.model import CallError, Host, Model, Reply
-from abkit.models.request import call_url, secrets_of, with_defaults, with_environment
+from abkit.models.endpoint import call_url, secrets_of, with_defaults, with_environment
+from abkit.models.loading import Function
+from abkit.models.model import Host, Model
+from abkit.models.own_code import CodeModel, FunctionModel
+from abkit.models.reply import CallError, Reply
+from abkit.models.server import ServerModel
 from abkit.redact import environment_secrets
 from abkit.text import digest
 
@@ -21,70 +25,77 @@ Wait = Callable[[float, CallError], object]
 
 
 class Models:
-    """Gives each variant its full settings and something to ask.
+    """`source` is None or a model's name, a Client, a function, or an object with `generate`."""
 
-    `source` is None or a model's name, a Client, a function, or an object with `generate`.
-    """
-
-    def __init__(self, source: Any, defaults: Json, timeout: float | None = None) -> None:
-        self.function: Callable[[str], Any] | None = None
+    def __init__(self, source: object, settings: Json, timeout: float | None = None) -> None:
+        self.function: Function | None = None
         self.hosts: dict[str, Host] = {}
-        defaults = checked_settings(defaults)
-        if isinstance(source, Client):
-            inherited = with_defaults(Variant("", **defaults), source._models.defaults)
-            defaults = {k: v for k, v in inherited.settings().items() if k != "template"}
-            timeout = timeout or source._models.timeout
-        elif source is None or isinstance(source, str):
-            defaults = with_environment(defaults | ({"model": source} if source else {}))
-        else:
-            self.function = getattr(source, "generate", source)
-            if not callable(self.function):
-                raise InputError("model must be a name, a function or have generate(prompt)")
-            defaults["model"] = getattr(source, "__qualname__", type(source).__qualname__)
-        self.defaults: Json = defaults
         self.timeout: float = timeout or DEFAULT_TIMEOUT
+        self.defaults: Json = checked_settings(settings)
+        if isinstance(source, Client):
+            self.timeout = timeout or source._models.timeout
+            inherited = with_defaults(Variant("", **self.defaults), source._models.defaults)
+            self.defaults = inherited.settings()
+        elif source is None or isinstance(source, str):
+            self.defaults = with_environment(self.defaults | ({"model": source} if source else {}))
+        else:
+            function = getattr(source, "generate", source)
+            if not callable(function):
+                raise InputError("model must be a name, a function or have generate(prompt)")
+            self.function = function
+            self.defaults["model"] = getattr(source, "__qualname__", type(source).__qualname__)
 
-    def complete(self, variant: Variant, endpoint_only: bool = False) -> Variant:
-        """The variant with the run's settings filled in, or with just where to call."""
-        defaults = self.defaults
+    def some_defaults(self, *keys: str) -> Json:
+        return {key: self.defaults[key] for key in keys if key in self.defaults}
+
+    def complete(self, variant: Variant) -> Variant:
+        """The variant with the run's settings filled in."""
         if variant.code:
-            shared = {k: v for k, v in defaults.items() if k in ("price", "json_key", "version")}
+            shared = self.some_defaults("price", "json_key", "version")
             return replace(variant, **shared | variant.settings())
-        if endpoint_only:
-            defaults = {k: v for k, v in defaults.items() if k in ("model", *ENDPOINT_SETTINGS)}
-            if not variant.model and not variant.base_url:
-                defaults |= {k: v for k, v in self.defaults.items() if k in ("api", "price")}
+        return self.filled(variant, self.defaults)
+
+    def complete_judge(self, judge: Variant) -> Variant:
+        """A judge takes only where to call. If it is the model under test, its price too."""
+        defaults = self.some_defaults("model", *ENDPOINT_SETTINGS)
+        if not judge.model and not judge.base_url:
+            defaults |= self.some_defaults("api", "price")
+        return self.filled(judge, defaults)
+
+    def filled(self, variant: Variant, defaults: Json) -> Variant:
         if self.function and (variant.model or variant.base_url):  # It names a server's model.
             defaults = defaults | with_environment({})
         return with_defaults(variant, defaults)
 
-    def connect(self, variant: Variant, hidden: Collection[str] = (), prefix: str = "") -> Model:
-        """The user's own code is not shown the `hidden` columns.
+    def connect(
+        self, variant: Variant, hidden: Collection[str] = (), is_judge: bool = False
+    ) -> Model:
+        """The user's own code is not shown the `hidden` columns."""
+        model: Model
+        if variant.code:
+            model = CodeModel(variant, hidden, self.timeout)
+        elif self.function and not variant.base_url:
+            model = FunctionModel(variant, self.function, is_judge)
+        else:
+            return ServerModel(variant, self.host_of(variant, is_judge), self.timeout, is_judge)
+        given = secrets_of(with_defaults(Variant(""), self.defaults))
+        model.secrets = sorted({*given, *environment_secrets()}, key=len, reverse=True)
+        return model
 
-        A model that the kit prompts for its own ends has flags with a `prefix`.
-        """
-        if variant.code or (self.function and not variant.base_url):
-            code = extra("code", "your own code")
-            if variant.code:
-                own: Model = code.CodeModel(variant, hidden, self.timeout)
-            else:
-                own = code.FunctionModel(variant, self.function, bool(prefix))
-            given = secrets_of(with_defaults(Variant(""), self.defaults))
-            own.secrets = sorted({*given, *environment_secrets()}, key=len, reverse=True)
-            return own
-        # Only when it is needed: urllib alone is a third of the time to start.
-        from abkit.models.server import ServerModel
-
-        url = call_url(variant)
-        # What a server accepts can depend on these, so it is learnt for each set of them.
-        kind = [url, variant.model, variant.reasoning_effort, variant.params, prefix]
-        host = self.hosts.setdefault(digest([*kind, bool(variant.tools)]), Host(variant))
-        return ServerModel(variant, host, self.timeout, prefix)
+    def host_of(self, variant: Variant, is_judge: bool) -> Host:
+        """What a server accepts can depend on all of these, so it is learnt for each set."""
+        place = [call_url(variant), variant.model, is_judge]
+        request = [variant.reasoning_effort, variant.params, bool(variant.tools)]
+        return self.hosts.setdefault(digest([place, request]), Host(variant))
 
 
-def ask_with_retries(model: Model, case: Case, retries: int, wait: Wait | None = None) -> Reply:
+def sleep(seconds: float, error: CallError) -> None:
+    time.sleep(seconds)
+
+
+def ask_with_retries(model: Model, case: Case, retries: int, wait: Wait = sleep) -> Reply:
     """Retry what may pass, after the server's own hint or else a doubling wait with jitter."""
-    failures, wait = 0, wait or (lambda seconds, _: time.sleep(seconds))
+    failures = 0
     while True:
         try:
             return model.answer(case)
@@ -96,7 +107,7 @@ def ask_with_retries(model: Model, case: Case, retries: int, wait: Wait | None =
                 raise
             backoff = 0.5 * 2 ** min(failures, 6) * random.uniform(0.75, 1)
             failures += 1
-            wait(backoff if error.wait is None else error.wait, error)
+            wait(error.wait or backoff, error)
 
 
 class Client:
@@ -109,7 +120,7 @@ class Client:
         *,
         timeout: float = DEFAULT_TIMEOUT,
         retries: int = 4,
-        **settings: Any,
+        **settings: object,
     ) -> None:
         self._models: Models = Models(model, settings | {"base_url": base_url}, timeout)
         check_number("retries", retries, 0)

@@ -1,41 +1,54 @@
-"""What a call cost: the provider's bill, or else its tokens at the user's price."""
+"""What a call took, and what it cost: the provider's bill, or its tokens at the user's price."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import dataclass
 
 from abkit.inputs.variants import Price
+from abkit.models.reply import Reply
 
 
-class Used(Protocol):
-    """A reply, or what is kept of one."""
+@dataclass(frozen=True, slots=True)
+class Spent:
+    """None is unknown, and never zero."""
+
+    latency: float | None = None
+    wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
+    input_tokens: int | None = None  # With the cached ones.
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    billed: float | None = None
+    input_characters: int | None = None
+
+    @classmethod
+    def on(cls, reply: Reply) -> "Spent":
+        sent, cached = reply.input_tokens, reply.cached_tokens or 0
+        if sent is not None and cached > sent:  # The server counted them apart.
+            sent += cached
+        return cls(
+            latency=reply.latency,
+            wasted=reply.wasted,
+            input_tokens=sent,
+            output_tokens=reply.output_tokens,
+            cached_tokens=reply.cached_tokens,
+            billed=reply.cost,
+            input_characters=reply.input_characters,
+        )
 
     @property
-    def input_tokens(self) -> int | None: ...
-    @property
-    def output_tokens(self) -> int | None: ...
-    @property
-    def cached_tokens(self) -> int | None: ...
-    @property
-    def cost(self) -> float | None: ...
+    def tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
+    def cost(self, price: Price) -> float | None:
+        """Cached tokens that have no price of their own are taken at the full one."""
+        sent, received, cached = self.input_tokens, self.output_tokens, self.cached_tokens or 0
+        if self.billed is not None or price is None or sent is None or received is None:
+            return self.billed
+        cached_price = price[2] if len(price) > 2 else price[0]
+        return ((sent - cached) * price[0] + cached * cached_price + received * price[1]) / 1e6
 
 
-def tokens_in(used: Used) -> int | None:
-    """All the input. More cached tokens than input means that the server counted them apart."""
-    sent, cached = used.input_tokens, used.cached_tokens or 0
-    return sent + cached if sent is not None and cached > sent else sent
-
-
-def cost_of(used: Used, price: Price) -> float | None:
-    """Cached tokens that have no price of their own are taken at the full one."""
-    sent, received = tokens_in(used), used.output_tokens
-    if used.cost is not None or price is None or sent is None or received is None:
-        return used.cost
-    cached = used.cached_tokens or 0
-    cached_price = price[2] if len(price) > 2 else price[0]
-    return ((sent - cached) * price[0] + cached * cached_price + received * price[1]) / 1e6
-
-
-def price_ends(price: Price) -> list[Sequence[float] | None]:
+def price_ends(price: Price) -> list[Price]:
     """The price with cached tokens at their dearest and at their cheapest."""
     if price is None or len(price) > 2:
         return [price, price]

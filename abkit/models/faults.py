@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from abkit.jsondata import dig, unpacked
-from abkit.models.model import CallError, Reply, Response
+from abkit.models.reply import CallError, Kind, Reply, Response
 from abkit.text import as_text
 
 LONGEST_WAIT = 120  # Seconds. A longer hint means "come back another time".
@@ -156,19 +156,19 @@ def read_error(response: Response, error: Any, max_tokens: int | None, asked: st
         rule = ErrorRule(ANY_STATUS, "settings", LOWER_THE_CAP)
     if rule.kind in PROMPT_KINDS:
         text = as_text(dig(error, "failed_generation") or "")
-        return Reply(text, rule.kind, fault.message, response.latency)
+        return Reply(text, Kind(rule.kind), fault.message, response.latency)
     cause = f"HTTP {fault.status}: {fault.message}"
     advice = rule.advice.format(wait=fault.wait)
     raise CallError(rule.kind, cause, advice, fault.wait, fault.status, fault.parameter)
 
 
-def prompt_fault_in(message: str) -> str | None:
+def prompt_fault_in(message: str) -> Kind | None:
     """For an error that another tool kept only as text: the kind, if the prompt was at fault."""
     if re.search(r"\b(429|5\d\d)\b", message[:80]):
         return None
     fault = Fault(400, re.findall(r"[a-z]+(?:_[a-z]+)+", message), message, message)
     rule = next(rule for rule in RULES if fits(rule, fault, ""))
-    return rule.kind if rule.kind in PROMPT_KINDS else None
+    return Kind(rule.kind) if rule.kind in PROMPT_KINDS else None
 
 
 def fits(rule: ErrorRule, fault: Fault, asked: str) -> bool:

@@ -17,7 +17,7 @@ from functools import cache, partial
 from typing import Any, cast
 
 from abkit.errors import InputError
-from abkit.models.model import MAX_REPLY_BYTES, TOO_LARGE, CallError, Response
+from abkit.models.reply import MAX_REPLY_BYTES, TOO_LARGE, CallError, Response
 
 DROPPED = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError)
 HOST = r"\[[\da-f:]+\]|\w[\w-]{0,62}(?:\.[\w-]{1,63})*\.?"

@@ -1,25 +1,18 @@
-"""What answers a case, be it a prompt, a function or a command, and what a call ends in."""
+"""What answers a case, be it a prompt on a server, a function or a command."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from abkit.errors import InputError
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
-from abkit.jsondata import Json, Record, compact, dig
+from abkit.models.reply import MAX_REPLY_BYTES, TOO_LARGE, CallError, Reply, ToolCall
 from abkit.models.request import fitted, request_body
 from abkit.redact import TELLING, redact
-from abkit.text import as_text, digest, one_line
+from abkit.text import digest, one_line
 
-Tokens = int | None
-NO_REPLY = ("error", "not_called")
-MAX_REPLY_BYTES = 8 * 2**20
-TOO_LARGE = "the reply is over the limit of 8 MB"
-# Errors that the prompt caused. They count against it: leaving them out would flatter it.
-PROMPT_FAULTS = ("filtered", "failed_json", "too_long")
 ADAPTATIONS = {
     "temperature": "refuses temperature 0, so its prompts run at the model's own temperature",
     "max_tokens": "refuses max_tokens, so its prompts send max_completion_tokens",
@@ -27,99 +20,44 @@ ADAPTATIONS = {
 }
 
 
-class Response(Record):
-    """A whole HTTP response, whatever its status."""
+@dataclass(frozen=True)
+class Adaptation:
+    """A setting of the kit's own that a model refused, and that is no longer sent to it."""
 
-    status: int
-    headers: dict[str, str]  # Names in lower case.
-    body: str
-    latency: float | None = None
-
-
-class ToolCall(Record):
-    """A tool that the model asked for."""
-
-    name: str
-    arguments: str  # As the model wrote them, since they may not parse.
-
-
-@compact
-class Reply:
-    """The end of one call, as a log keeps it."""
-
-    text: str = ""
-    kind: str = "ok"  # ok, cut_off, refusal, one of PROMPT_FAULTS or one of NO_REPLY.
-    error: str | None = None
-    latency: float | None = None
-    input_tokens: Tokens = None
-    output_tokens: Tokens = None
-    cost: float | None = None  # The provider's own figure.
-    model: str | None = None
-    fingerprint: str | None = None
-    tool_calls: Sequence[ToolCall] | None = None
-    score: float | None = None  # From another tool, or from the user's own scorer.
-    checks: Mapping[str, float | None] | None = None
-    origin: str | None = None  # The run that made it: its date, and a mark of its own.
-    cached_tokens: Tokens = None
-    wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
-    input_characters: int | None = None  # Of another tool's request, which is not at hand.
-
-
-NOT_CALLED = Reply(kind="not_called")
-
-
-class CallError(Exception):
-    """A call that gave no reply. Its `kind` says what can be done about that.
-
-    transient, adapted: try again. failed: the user's own code did.
-    rejected: this request will never work. settings: none will. quota: none will today.
-    """
-
-    def __init__(
-        self,
-        kind: str,
-        cause: str,
-        fix: str = "",
-        wait: float | None = None,
-        status: int = 0,
-        parameter: str = "",
-    ) -> None:
-        super().__init__(kind, fix)  # Not the cause: until it is redacted it may echo a key.
-        self.kind, self.cause, self.fix = kind, cause, fix
-        self.wait, self.status = wait, status
-        self.parameter = parameter  # The field of the request that the server blames.
+    model: str
+    setting: str
 
     def __str__(self) -> str:
-        return f"{self.cause}; {self.fix}" if self.fix else self.cause
+        return f"{self.model} {ADAPTATIONS[self.setting]}."
 
 
 class Host:
     """What has been learnt about one model on one server, for requests of one kind."""
 
     def __init__(self, variant: Variant) -> None:
-        extras = {"reasoning_effort": variant.reasoning_effort, **(variant.params or {})}
-        settings = ", ".join(f"{key} {value!s:.40}" for key, value in extras.items() if value)
-        self.name = f"{variant.model} with {settings}" if settings else variant.model
+        others = {"reasoning_effort": variant.reasoning_effort, **(variant.params or {})}
+        settings = ", ".join(f"{key} {value!s:.40}" for key, value in others.items() if value)
+        self.name = f"{variant.model} with {settings}" if settings else str(variant.model)
         self.refused: set[str] = set()
         self.accepted: set[str] = set()  # Fields of requests that got a reply.
         self.answered = False
 
-    def sentence(self, setting: str) -> str:
-        """What the user is told, and by which a log remembers the change."""
-        return f"{self.name} {ADAPTATIONS[setting]}."
-
 
 class Model(ABC):
+    """A subclass has to give `ask`. Everyone else calls `answer`."""
+
     url: str | None = None
 
     def __init__(self, variant: Variant, host: Host | None = None) -> None:
-        self.variant, self.host = variant, host or Host(variant)
+        self.variant = variant
+        self.host = host or Host(variant)
         self.secrets: Collection[str] = ()  # What its text must not show.
 
     def identity(self, case: Case) -> str:
         """Names a call by all that could change its reply, and nothing else."""
+        body = request_body(self.variant, case)
         version = [self.variant.version] if self.variant.version else []
-        identity = digest([self.url, body := request_body(self.variant, case), *version])
+        identity = digest([self.url, body, *version])
         try:  # Every case comes by here before the first call.
             fitted(body, self.variant)
         except InputError as error:
@@ -137,26 +75,31 @@ class Model(ABC):
         """The one door by which outside text comes in: keys are hidden, and limits hold."""
         try:
             reply = self.ask(case)
-            calls = reply.tool_calls or ()
-            whole = "".join([reply.text, *(call.name + call.arguments for call in calls)])
-            if len(whole.encode(errors="replace")) > MAX_REPLY_BYTES:
-                raise CallError("failed", TOO_LARGE, "shorten it")
         except CallError as error:
             error.cause = one_line(redact(error.cause, self.secrets), 400)
             raise
-        # A placeholder key such as "anything" is a word that a model may well say.
-        keys = [s for s in self.secrets if len(s) >= (8 if re.search(r"\d", s) else TELLING)]
-        said = {"error": reply.error, "model": reply.model, "fingerprint": reply.fingerprint}
-        clean: Json = {}
-        for name, text in said.items():
-            if text and (keys or name == "error" or len(text) > 300):
-                clean[name] = one_line(redact(text, self.secrets if name == "error" else keys), 300)
-        if keys:
-            calls = [ToolCall(redact(c.name, keys), redact(c.arguments, keys)) for c in calls]
-            clean |= {"text": redact(reply.text, keys), "tool_calls": calls or None}
-        return replace(reply, **clean) if clean else reply
+        texts = [reply.text, *(call.name + call.arguments for call in reply.tool_calls or ())]
+        if len("".join(texts).encode(errors="replace")) > MAX_REPLY_BYTES:
+            raise CallError("failed", TOO_LARGE, "shorten it")
+        return without_secrets(reply, self.secrets)
 
 
-def tool_calls(calls: Iterable[Any]) -> list[ToolCall] | None:
-    made = ((dig(call, "name") or "", dig(call, "arguments") or {}) for call in calls)
-    return [ToolCall(as_text(name), as_text(arguments)) for name, arguments in made] or None
+def without_secrets(reply: Reply, secrets: Collection[str]) -> Reply:
+    # A placeholder key such as "anything" is a word that a model may well say.
+    keys = [key for key in secrets if len(key) >= (8 if re.search(r"\d", key) else TELLING)]
+    calls = reply.tool_calls or ()
+    clean_calls = [
+        ToolCall(redact(call.name, keys), redact(call.arguments, keys)) for call in calls
+    ]
+    return replace(
+        reply,
+        text=redact(reply.text, keys),
+        tool_calls=clean_calls or None,
+        error=short_and_clean(reply.error, secrets),
+        model=short_and_clean(reply.model, keys),
+        fingerprint=short_and_clean(reply.fingerprint, keys),
+    )
+
+
+def short_and_clean(text: str | None, secrets: Collection[str]) -> str | None:
+    return one_line(redact(text, secrets), 300) if text else text

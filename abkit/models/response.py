@@ -6,15 +6,15 @@ from typing import Any
 
 from abkit.jsondata import LENIENT, children, dig, parse_json
 from abkit.models.faults import read_error
-from abkit.models.model import CallError, Reply, Response, tool_calls
+from abkit.models.reply import CallError, Kind, Reply, Response, tool_calls
 from abkit.models.usage import read_usage
 from abkit.text import as_text
 
 # How a provider can say that a reply ended, and the kind that this makes it.
 ENDINGS = {
-    "refusal$": "refusal",
-    "content.filter|safety|prohibited_content|recitation|blocklist|sensitive": "filtered",
-    ".*(length|max_.*tokens|incomplete)": "cut_off",
+    "refusal$": Kind.REFUSAL,
+    "content.filter|safety|prohibited_content|recitation|blocklist|sensitive": Kind.FILTERED,
+    ".*(length|max_.*tokens|incomplete)": Kind.CUT_OFF,
 }
 BROKEN_OFF = re.compile("(?i)error|fail|cancel|abort|queued|in_progress|insufficient|time_?out")
 
@@ -60,7 +60,7 @@ def json_in(response: Response) -> Any:
 def read_chat_reply(data: Any) -> Said | None:
     message = dig(data, "choices", 0, "message")
     ending = str(dig(data, "choices", 0, "finish_reason") or "")
-    if not isinstance(message, dict) and kind_of_ending(ending) != "filtered":
+    if not isinstance(message, dict) and kind_of_ending(ending) != Kind.FILTERED:
         return None
     calls = [dig(call, "function") for call in children(dig(message, "tool_calls"))]
     has_thought = bool(dig(message, "reasoning") or dig(message, "reasoning_content"))
@@ -84,10 +84,10 @@ def parts_of(message: Any) -> list[Any]:
     return [*parts, {"refusal": dig(message, "refusal")}]
 
 
-def kind_of_ending(ending: str) -> str:
+def kind_of_ending(ending: str) -> Kind:
     """The kind of reply that a provider's or another tool's reason for stopping stands for."""
     kinds = (kind for words, kind in ENDINGS.items() if re.match(words, ending, re.IGNORECASE))
-    return next(kinds, "ok")
+    return next(kinds, Kind.OK)
 
 
 def reply_from(said: Said, data: Any, max_tokens: int | None, latency: float | None) -> Reply:
@@ -98,11 +98,11 @@ def reply_from(said: Said, data: Any, max_tokens: int | None, latency: float | N
     is_silent = not any([text, said.calls, said.has_thought, usage.output_tokens])
     if is_silent and said.ending.lower() in ("", "none", "other", "unknown"):
         raise CallError("transient", "the provider sent no text, no tokens and no reason why")
-    kind = "refusal" if refusal else kind_of_ending(said.ending)
+    kind = Kind.REFUSAL if refusal else kind_of_ending(said.ending)
     # Local servers call a Responses reply "completed" even when it hit the cap.
     at_the_cap = max_tokens is not None and (usage.output_tokens or 0) >= max_tokens
-    if kind == "ok" and said.ending == "completed" and at_the_cap:
-        kind = "cut_off"
+    if kind == Kind.OK and said.ending == "completed" and at_the_cap:
+        kind = Kind.CUT_OFF
     return Reply(
         text=text,
         kind=kind,

@@ -9,20 +9,31 @@ from abkit.jsondata import Json, dig
 from abkit.text import as_text
 
 
-def request(variant: Variant, messages: Messages, schema: Any) -> Json:
-    """Its own fields. A log knows a call by these, so they must not change."""
-    body = {"instructions": messages.pop(0)["content"]} if variant.system else {}
+def own_fields(variant: Variant, messages: Messages, schema: Json | None) -> Json:
+    """The fields that chat lacks. A log knows a call by these, so they must not change."""
+    body: Json = {}
+    if variant.system:
+        body["instructions"], messages = messages[0]["content"], messages[1:]
     text = messages[0].get("content")
-    plain = len(messages) == 1 and messages[0]["role"] == "user" and isinstance(text, str)
-    body |= {"input": text if plain else messages, "store": False}
+    is_plain = len(messages) == 1 and messages[0]["role"] == "user" and isinstance(text, str)
+    body["input"] = text if is_plain else messages
+    body["store"] = False
     body["max_output_tokens"] = variant.max_tokens
     body["reasoning"] = variant.reasoning_effort and {"effort": variant.reasoning_effort}
-    return body | {"text": schema and {"format": {"type": "json_schema", **schema}}}
+    body["text"] = schema and {"format": {"type": "json_schema", **schema}}
+    return body
 
 
-def converted(body: Json, api: str | None) -> Json:
-    key, convert = ("input", input_turn) if api == "responses" else ("messages", chat_turn)
-    return body | {key: list(map(convert, body[key]))} if isinstance(body[key], list) else body
+def with_input_parts(body: Json) -> Json:
+    """A request for the Responses API, with any content parts of chat converted."""
+    turns = body["input"]
+    return body | {"input": list(map(input_turn, turns))} if isinstance(turns, list) else body
+
+
+def with_chat_parts(body: Json) -> Json:
+    """A request for Chat Completions, with any content parts of the Responses API converted."""
+    turns = body["messages"]
+    return body | {"messages": list(map(chat_turn, turns))} if isinstance(turns, list) else body
 
 
 def chat_turn(turn: Any) -> Any:
@@ -44,17 +55,26 @@ def chat_part(part: Any) -> Any:
 
 def input_turn(turn: Any) -> Any:
     role, content = dig(turn, "role"), dig(turn, "content")
-    if role is None:  # It is an item already, though a tool's result may be in parts.
-        parts = dig(turn, "output") if dig(turn, "type") == "function_call_output" else None
-        return turn | {"output": list(map(input_part, parts))} if isinstance(parts, list) else turn
-    if isinstance(content, list) and role == "assistant":
-        texts = [dig(part, "refusal") or dig(part, "text") for part in content]
-        if None in texts:
-            raise InputError("the Responses API takes only text from the assistant; use --api chat")
-        content = "".join(map(as_text, texts))
-    elif isinstance(content, list):
-        content = list(map(input_part, content))
+    if role is None:
+        return input_item(turn)
+    if isinstance(content, list):
+        content = (
+            assistants_text(content) if role == "assistant" else list(map(input_part, content))
+        )
     return {"role": role, "content": content or dig(turn, "refusal") or ""}
+
+
+def input_item(item: Any) -> Any:
+    """It needs no converting, unless it is a tool's result in parts."""
+    parts = dig(item, "output") if dig(item, "type") == "function_call_output" else None
+    return item | {"output": list(map(input_part, parts))} if isinstance(parts, list) else item
+
+
+def assistants_text(parts: list[Any]) -> str:
+    texts = [dig(part, "refusal") or dig(part, "text") for part in parts]
+    if None in texts:
+        raise InputError("the Responses API takes only text from the assistant; use --api chat")
+    return "".join(map(as_text, texts))
 
 
 def input_part(part: Any) -> Any:

@@ -57,16 +57,18 @@ def read_usage(usage: Any) -> Usage:
     in_cache = cached + (figure(usage, "written to the cache") or 0)
     total = figure(usage, "total")
     if sent is not None and total is not None:
-        rest = total - sent - (received or 0)
-        audio = figure(usage, "audio") or 0
-        if rest == in_cache or sent < in_cache <= rest:
-            sent += in_cache
-        elif rest == audio or sent < audio <= rest:
-            sent += audio
+        sent += input_apart(
+            sent, total - sent - (received or 0), [in_cache, figure(usage, "audio") or 0]
+        )
         received = max(received or 0, total - sent)
     elif sent is not None and "input_tokens" in usage and any(key in usage for key in CACHE_APART):
         sent += in_cache
     return Usage(sent, received, cached or None, billed(usage))
+
+
+def input_apart(sent: int, rest: int, parts: list[int]) -> int:
+    """The first of these parts of the input that the count of what was sent leaves out."""
+    return next((part for part in parts if rest == part or sent < part <= rest), 0)
 
 
 def figure(usage: Any, name: str) -> Any:

@@ -1,1 +1,1 @@
-"""The steps that both scripts share: load an experiment, then make its calls or read them."""
+"""From what the user gave, by way of every part below, to a run that is ready to be weighed."""

@@ -1,119 +1,114 @@
 """The user's choice of scorers and checks, to the marking that a log keeps."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import fields, replace
+from typing import Any
 
-from abkit.errors import InputError, extra
-from abkit.inputs.experiment import JUDGED, RELATIVE, WITH_ANSWERS, CheckSpec, Marking, RunSpec
-from abkit.inputs.options import named_values, option
-from abkit.inputs.variants import FUNCTION
-from abkit.jsondata import Record, from_json
-from abkit.models.client import Models
+from abkit.errors import InputError
+from abkit.inputs.marking import (
+    OF_FORM,
+    OPINIONS,
+    RELATIVE,
+    WITH_ANSWERS,
+    CheckSpec,
+    Marking,
+    ScoreOptions,
+)
+from abkit.inputs.options import named_values
+from abkit.jsondata import read_record
+from abkit.models.loading import FUNCTION, Function, load_function
 from abkit.scoring.patterns import pattern_fault
 from abkit.scoring.scorers import INTERNAL, built_in
 from abkit.text import nearest, plain_name
 
-NAMES = ", ".join([*WITH_ANSWERS, *JUDGED, "valid-json, max-words:N, matches:REGEX, lacks:REGEX"])
-HOW = "exact (the default), answer, loose, contains, number, regex, json, f1, fields, tools, "
-HOW += "judge, prefer, people, FILE.py:FUNCTION, or a blend such as '0.7*judge+0.3*f1'"
-CHECK = "another check: a scorer, valid-json, max-words:N, matches:REGEX or lacks:REGEX"
+NAMES = [*WITH_ANSWERS, *OPINIONS, *OF_FORM]
+Functions = dict[str, Function]
 
 
-class ScoreOptions(Record):
-    """What is unset stays as the log has it, or else takes its default."""
-
-    score: Any = option("HOW", HOW)
-    expected: str | None = option("PATH", "the column of answers, or a path into one (expected)")
-    extract: str | None = option("REGEX", "score only the group of the last match")
-    lists: str | None = option(("any", "all"), "whether a list of answers needs any item or all")
-    check: Any = option("NAME=HOW", CHECK, many=True)
-
-
-@dataclass(frozen=True)
-class JudgeOptions:
-    """The judge is the model under test, unless these say otherwise."""
-
-    judge_model: Any = option("NAME", "the judge (the model under test)")
-    judge_base_url: str | None = option("URL", "the judge's own server")
-    judge_api_key_env: str | None = option("NAME", "the variable with the judge's key")
-    judge_max_tokens: int | None = option("N", "the judge's longest reply", 1)
-    judge_price: Any = option("IN,OUT", "for a million of the judge's tokens")
-    judge_sees: Any = option("A,B", "the columns that the judge is shown")
-    criteria: Any = option("A,B", "what is rated (relevance,clarity,completeness,tone)")
-    rubric: str | None = option("TEXT", "guidance for the judge, or a file of it")
+def marking_for(options: ScoreOptions, logged: Marking | None = None) -> tuple[Marking, Functions]:
+    """And the user's own scorers. Only those that the user has named in person are loaded."""
+    marking = logged or Marking([(1.0, "exact")])
+    chooser = Chooser(marking.name)
+    if options.score is not None:
+        blend = [(share, chooser.name_of(one, "--score")) for share, one in blend_in(options.score)]
+        marking = replace(marking, blend=blend, chosen=True)
+    asked = {} if options.check is None else options.check
+    given = named_values("--check", asked, "NAME=HOW, as in short=max-words:50")
+    marking = replace(
+        marking,
+        checks=marking.checks | {name: chooser.check(name, how) for name, how in given.items()},
+        extract=marking.extract if options.extract is None else options.extract,
+        expected=options.expected or marking.expected,
+        lists=options.lists or marking.lists,
+    )
+    check_marking(marking)
+    return marking, chooser.functions
 
 
-def parse_blend(score: Any) -> list[tuple[float, Any]]:
+def check_marking(marking: Marking) -> None:
+    for pattern in (marking.extract, *(check.extract for check in marking.checks.values())):
+        if pattern and (fault := pattern_fault(pattern)):
+            raise InputError(f"--extract {pattern!r} {fault}; correct it")
+    is_mixed = marking.uses(*RELATIVE) and (marking.name not in RELATIVE or marking.uses("judge"))
+    if is_mixed or any(check.score in RELATIVE for check in marking.checks.values()):
+        raise InputError("prefer and people weigh two replies: use one as the whole --score")
+
+
+def blend_in(score: object) -> list[tuple[float, object]]:
     """`f1`, a function, `0.7*judge+0.3*f1` or a dict of weights, as shares that sum to 1."""
-    terms: list[tuple[Any, Any]] = [(1, score)]
-    if isinstance(score, Mapping):
-        terms = [(weight, scorer) for scorer, weight in score.items()]
-    elif isinstance(score, str) and "*" in score and not score.startswith(("matches:", "lacks:")):
-        terms = [term.strip().partition("*")[::2] for term in score.split("+")]
+    terms = terms_of(score)
     try:
         weights = [float(weight) for weight, _ in terms]
     except (TypeError, ValueError):
         weights = []
-    if not weights or not all(0 < weight < float("inf") for weight in weights):
+    if not weights or not all(0 < weight < math.inf for weight in weights):
         raise InputError("a blend needs positive weights, as in --score '0.7*judge+0.3*f1'")
-    scorers = (scorer.strip() if isinstance(scorer, str) else scorer for _, scorer in terms)
-    return list(zip((weight / sum(weights) for weight in weights), scorers, strict=True))
+    return [(weight / sum(weights), one) for weight, (_, one) in zip(weights, terms, strict=True)]
 
 
-def marking_for(options: ScoreOptions, logged: Marking | None = None) -> Marking:
-    """Only scorers that the user has named in person are loaded."""
-    marking, functions = logged or Marking([(1.0, "exact")]), dict[str, Any]()
+def terms_of(score: object) -> list[tuple[Any, object]]:
+    if isinstance(score, Mapping):
+        return [(weight, scorer) for scorer, weight in score.items()]
+    if isinstance(score, str) and "*" in score and not score.startswith(("matches:", "lacks:")):
+        return [term.strip().partition("*")[::2] for term in score.split("+")]
+    return [(1, score)]
 
-    def name_of(scorer: Any, flag: str) -> str:
+
+class Chooser:
+    """Gives each scorer its name, and loads those that are the user's own."""
+
+    def __init__(self, logged: str) -> None:
+        self.logged = logged
+        self.functions: Functions = {}
+
+    def name_of(self, scorer: object, flag: str) -> str:
         if callable(scorer):
             name = f"python:{getattr(scorer, '__name__', 'scorer')}"
-            name += "+" * sum(known.startswith(name) for known in functions)
-            functions[name] = scorer
+            name += "+" * sum(known.startswith(name) for known in self.functions)
+            self.functions[name] = scorer
             return name
-        if FUNCTION.fullmatch(name := str(scorer)):
-            functions[name] = extra("code", f"the scorer {name}").load_function(name, "reply, case")
-        elif name not in (*JUDGED, marking.name) and (name in INTERNAL or not built_in(name, None)):
-            hint = nearest(name, NAMES.split(", "))
-            raise InputError(f"unknown {flag} {name!r} ({hint}); use {NAMES}, or FILE.py:FUNCTION")
+        name = str(scorer).strip() if flag == "--score" else str(scorer)
+        if FUNCTION.fullmatch(name):
+            self.functions[name] = load_function(name, "reply, case")
+        elif name not in (*OPINIONS, self.logged) and (
+            name in INTERNAL or not built_in(name, None)
+        ):
+            choices = f"{', '.join(NAMES)}, or FILE.py:FUNCTION"
+            raise InputError(f"unknown {flag} {name!r} ({nearest(name, NAMES)}); use {choices}")
         return name
 
-    def check_from(name: str, given: Any) -> CheckSpec:
-        table = dict(given) if isinstance(given, Mapping) else {"score": given}
-        table = {"score" if key == "how" else plain_name(key): v for key, v in table.items()}
-        for key in table.keys() - (keys := CheckSpec.__annotations__):
-            raise InputError(f"check {name}: unknown key {key!r}; {nearest(key, keys)}")
+    def check(self, name: str, given: object) -> CheckSpec:
+        written = given if isinstance(given, Mapping) else {"score": given}
+        table = {plain_name(key): value for key, value in written.items()}
+        keys = [field.name for field in fields(CheckSpec)]
+        unknown = [key for key in table if key not in keys]
+        if unknown:
+            raise InputError(
+                f"check {name}: unknown key {unknown[0]!r}; {nearest(unknown[0], keys)}"
+            )
         try:
-            scorer = name_of(table.get("score", "exact"), "--check")
-            return cast(CheckSpec, from_json(CheckSpec, table | {"score": scorer}))
+            scorer = self.name_of(table.get("score", "exact"), "--check")
+            return read_record(CheckSpec, table | {"score": scorer})
         except ValueError as error:
             raise InputError(f"check {name}: {error}") from None
-
-    if options.score is not None:
-        blend = [(share, name_of(part, "--score")) for share, part in parse_blend(options.score)]
-        marking = replace(marking, blend=blend, chosen=True)
-    asked = {} if options.check is None else options.check
-    given = named_values("--check", asked, "NAME=HOW, as in short=max-words:50")
-    checks = marking.checks | {name: check_from(name, check) for name, check in given.items()}
-    extract = marking.extract if options.extract is None else options.extract
-    column = options.expected or marking.expected
-    marking = replace(marking, lists=options.lists or marking.lists)
-    marking = replace(marking, expected=column, extract=extract, checks=checks, functions=functions)
-    for pattern in (extract, *(check.extract for check in marking.checks.values())):
-        if pattern and (fault := pattern_fault(pattern)):
-            raise InputError(f"--extract {pattern!r} {fault}; correct it")
-    mixed = marking.uses(*RELATIVE) and (marking.name not in RELATIVE or marking.uses("judge"))
-    if mixed or any(check.score in RELATIVE for check in marking.checks.values()):
-        raise InputError("prefer and people weigh two replies: use one as the whole --score")
-    return marking
-
-
-def with_opinions(spec: RunSpec, options: JudgeOptions, models: Models) -> RunSpec:
-    """The run with its judge, if its scorers need one."""
-    if spec.scoring.has_opinions:
-        spec = extra("judge.setup", f"--score {spec.scoring.name}")(spec, options, models)
-    if spec.scoring.name == "people":  # A rater is shown these too.
-        options = replace(options, rubric=None, judge_sees=None)
-    if not spec.scoring.uses("judge", "prefer") and options != JudgeOptions():
-        raise InputError("--criteria, --rubric and the --judge flags need --score judge or prefer")
-    return spec

@@ -1,68 +1,29 @@
-"""From a run's specification to its calls: forecast them, replay a recording, or execute them."""
+"""From a job to its calls: forecast them, replay a recording, or make them."""
 
-import math
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import chain
 from pathlib import Path
 
-from abkit.analysis.suspects import was_picked
-from abkit.console import note
-from abkit.errors import InputError, extra
-from abkit.inputs.experiment import RunSpec
-from abkit.inputs.rules import CallOptions, Rules
-from abkit.inputs.variants import messages_for
-from abkit.jsondata import Record, dig
+from abkit.analysis.plan import FREE_TIER, forecast
+from abkit.console import note, shell_words
+from abkit.errors import InputError
+from abkit.inputs.experiment import Experiment
+from abkit.inputs.rules import CallOptions
+from abkit.inputs.variants import Variant, messages_for
 from abkit.models.request import request_body
-from abkit.reports.phrases import money
+from abkit.pipeline.job import Job
+from abkit.pipeline.options import Options
+from abkit.pipeline.past import with_past
+from abkit.reports.plan import forecast_text, outlook
 from abkit.running import earlier
-from abkit.running.dispatch import Dispatcher, Source
+from abkit.running.dispatch import Dispatcher
 from abkit.running.log import RunLog
 from abkit.running.run import Run
-from abkit.scoring.table import mean
-from abkit.stats import cases_needed, smallest_effect
-from abkit.text import as_text, count, duration
-
-ASSUMED_DISAGREEMENT = 0.2
-FREE_TIER = 50  # Calls a day.
-# Shares of the cases that a variant runs, on average, in `tests/simulations.py`.
-RUN_IF_STOPPING = 0.69  # Under --stop-early, when the gain is the one planned for.
-RUN_IF_RACING = 0.26  # In a race of equals, for each but the leader and the baseline.
-
-
-class Forecast(Record):
-    """`calls`, `cost` and `seconds` are those of a run that goes to its end."""
-
-    calls: int
-    cost: float | None
-    expected_calls: int
-    expected_cost: float | None
-    daily_calls: int
-    days: int
-    seconds: float | None = None
-
-
-def forecast(calls: int, cost: float | None, prompts: int, rules: Rules, quota: int) -> Forecast:
-    share = RUN_IF_STOPPING if rules.stop_early else 1.0
-    if rules.pick_best:
-        share *= (2 + RUN_IF_RACING * (prompts - 2)) / prompts
-    likely = math.ceil(calls * share)
-    return Forecast(calls, cost, likely, cost and cost * share, quota, math.ceil(likely / quota))
-
-
-def outlook(spec: RunSpec) -> str:
-    size = count(spec.units, "unit" if spec.rules.unit else "case")
-    if not spec.pairs:
-        return size
-    critical = spec.rules.level(len(spec.pairs), 1).critical(1)
-    needed = partial(cases_needed, mean_square=ASSUMED_DISAGREEMENT, critical=critical)
-    if spec.rules.saves and (proof := extra("switch", "--goal").outlook(needed, spec.rules)):
-        return f"{size}; {proof}"
-    if (effect := smallest_effect(needed, spec.units)) is None:
-        return f"{size} cannot detect any difference"
-    return f"{size} can detect a difference of about {effect * 100:.0f} points"
+from abkit.running.store import InMemory
+from abkit.scoring.pipeline import Scorer
+from abkit.stats import mean
+from abkit.text import as_text, count
 
 
 class DryRun(Exception):
@@ -70,92 +31,116 @@ class DryRun(Exception):
 
 
 @contextmanager
-def launch(spec: RunSpec, sources: list[Source], options: CallOptions) -> Iterator[Run]:
+def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
     """Check what can be checked, say what is about to happen, and start the calls."""
-    per_case = sum(source.most(spec.trial(0, spec.keys)) for source in sources)
-    if options.max_calls and options.max_calls < per_case:
-        raise InputError(f"one case takes {per_case} calls; raise --max-calls to at least that")
-    for model in (model for source in sources for model in source.models):
-        if model.variant.model or not options.dry_run:
-            model.check()
-    lenders = [RunLog(path, write=False) for path in options.reused]
-    path = Path(options.log) if options.log else None
-    is_unwritten = options.dry_run and not (path and path.is_file())
-    with closing(RunLog(None if is_unwritten else path, write=not options.dry_run)) as log:
-        log.lenders = lenders
+    calls = options.calls
+    check_ready(job, calls)
+    with closing(open_log(calls)) as log:
         recent = [] if options.recording else earlier.recent_logs(log)
-        spec = with_past(spec, log, recent)
-        to_make = sum(not log.is_done(key) for key in spec.all_keys())
-        if options.recording and not options.dry_run:
-            log.lenders.append(recording := RunLog(options.recording, write=False))
-            if not all(map(recording.is_done, spec.all_keys())) or sources[1:]:
-                fix = "drop the flags that change the calls, or give --model and --base-url"
-                raise InputError(f"the recording has no replies for these settings; {fix}")
-            spec = replace(spec, recorded=recording.latest["date"])
+        job = replace(job, experiment=with_past(job.experiment, log, recent))
+        to_make = sum(not log.is_done(key) for key in job.experiment.all_keys())
+        if options.recording and not calls.dry_run:
+            job = replaying(job, log, options.recording)
         else:
-            more = "".join(f", and {source.about}" for source in sources[1:])
-            hint = earlier.reuse_hint(log, spec, recent) if options.log and to_make else ""
-            announce(spec, log, to_make, f"{more}; {outlook(spec)}{spec.remark}.{hint}")
-        if options.dry_run:
-            raise DryRun(preview(spec, to_make, per_case, options.max_calls or FREE_TIER))
-        log.begin(spec)
-        with closing(Dispatcher(spec, log, sources, options)) as calls:
-            calls.progress.total = to_make * per_case // (len(spec.keys) * spec.repeats)
-            yield Run(spec, log, calls)
+            announce(job, log, to_make, recent if calls.log else [])
+        experiment = job.experiment
+        if calls.dry_run:
+            raise DryRun(preview(job, to_make, calls.max_calls or FREE_TIER))
+        log.begin(experiment)
+        with closing(Dispatcher(experiment, log, job.rounds(log), calls)) as dispatcher:
+            replies = len(experiment.variants) * experiment.repeats
+            dispatcher.progress.total = to_make * calls_a_case(job) // replies
+            yield Run(experiment, log, dispatcher), job.scorer(log)
 
 
-def with_past(spec: RunSpec, log: RunLog, recent: list[tuple[float, str]]) -> RunSpec:
-    """What earlier runs mean for this one goes in its log, so that a report needs no other."""
-    tried, picked = set[str](), False
-    logs = chain([log], log.lenders, earlier.related_logs(recent, spec))
-    for source, other in earlier.earlier_runs(logs, spec) if spec.pairs else ():
-        tried |= earlier.tries_in(source, other, spec)
-        with suppress(InputError):  # Its scorer may be an extra that this copy lacks.
-            picked = picked or was_picked(spec, source, other)
-    warnings, header = list(spec.warnings), log.latest
-    if dig(header, "rules", "stop_early") and (then := header.get("cases")) != len(spec.cases):
-        fact = f"This log began with --stop-early on {then} cases and now has {len(spec.cases)}."
-        risk = "Changing that number after a look makes a false verdict more likely."
-        warnings.append(f"{fact} {risk}")
-    return replace(spec, warnings=warnings, tried=sorted(tried), picked=picked)
+def calls_a_case(job: Job) -> int:
+    return sum(one.most(0, job.experiment.names) for one in job.rounds(InMemory({})))
 
 
-def announce(spec: RunSpec, log: RunLog, to_make: int, more: str) -> None:
-    for warning in spec.warnings:
+def check_ready(job: Job, calls: CallOptions) -> None:
+    needed = calls_a_case(job)
+    if calls.max_calls and calls.max_calls < needed:
+        raise InputError(f"one case takes {needed} calls; raise --max-calls to at least that")
+    for model in [*job.models.values(), job.judge]:
+        if model and (model.variant.model or not calls.dry_run):
+            model.check()
+
+
+def open_log(calls: CallOptions) -> RunLog:
+    """A dry run writes nothing."""
+    lenders = [RunLog(path, write=False) for path in calls.reused]
+    path = Path(calls.log) if calls.log else None
+    if calls.dry_run and path and not path.is_file():
+        path = None
+    log = RunLog(path, write=not calls.dry_run)
+    log.lenders = lenders
+    return log
+
+
+def replaying(job: Job, log: RunLog, path: Path) -> Job:
+    recording = RunLog(path, write=False)
+    if job.judge or not all(map(recording.is_done, job.experiment.all_keys())):
+        fix = "drop the flags that change the calls, or give --model and --base-url"
+        raise InputError(f"the recording has no replies for these settings; {fix}")
+    log.lenders.append(recording)
+    past = replace(job.experiment.past, recorded=recording.runs.latest["date"])
+    return replace(job, experiment=replace(job.experiment, past=past))
+
+
+def announce(job: Job, log: RunLog, to_make: int, recent: list[earlier.RecentLog]) -> None:
+    experiment = job.experiment
+    for warning in experiment.warnings:
         note(f"Warning: {warning}")
-    if changes := ", ".join(earlier.changes_since(log, spec)):
+    if changes := ", ".join(earlier.changes_since(log, experiment)):
         note(f"Changed since the last run in this log: {changes}.")
     text = count(to_make, "call")
-    if done := sum(1 for _ in spec.all_keys()) - to_make:
+    if done := sum(1 for _ in experiment.all_keys()) - to_make:
         text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"
-    note(text + more)
+    for later in job.rounds(log)[1:]:
+        text += f", and {later.about}"
+    hint = reuse_hint(earlier.best_to_reuse(log, experiment, recent)) if to_make else ""
+    note(f"{text}; {outlook(experiment)}{job.remark}.{hint}")
 
 
-def preview(spec: RunSpec, to_make: int, per_case: int, quota: int) -> str:
-    case, lines, costs = spec.cases[0], [], []
-    for v in spec.variants:
-        lines.append(f"\n--- {v.name}, case {case.title}")
-        given = {"role": "your code is given", "content": case.without(spec.scoring.answer_columns)}
-        for turn in [given] if v.code else messages_for(v, case):
-            said = turn.get("content") or turn.get("tool_calls") or turn
-            lines += [f"[{turn.get('role', 'item')}]", as_text(said)]
-        if v.price and not v.code:  # About four characters make a token.
-            sent = mean([len(as_text(request_body(v, other))) / 4 for other in spec.cases[:200]])
-            costs.append((sent * v.price[0] + (v.max_tokens or 200) * v.price[1]) / 1e6)
-    replies = len(spec.variants)
-    cost = mean(costs) * to_make if len(costs) == replies else None
-    calls = to_make + (per_case - replies * spec.repeats) * len(spec.cases)
-    text = forecast_text(forecast(calls, cost, replies, spec.rules, quota), "--price")
-    basis = " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
-    return "\n".join([*lines, "", text if cost is None else text + basis]).lstrip()
+def reuse_hint(other: earlier.Reusable | None) -> str:
+    if other is None:
+        return ""
+    aim, flag = ("continue it", "--log") if other.is_unfinished else ("pay only once", "--reuse")
+    words = shell_words([flag, other.path])
+    return f" An earlier run made {other.calls:,} of these calls; to {aim}, add {words}"
 
 
-def forecast_text(forecast: Forecast, pricing: str) -> str:
-    calls = count(forecast.expected_calls, "call")
-    if forecast.expected_calls < forecast.calls:
-        calls = f"about {calls} (at most {forecast.calls:,})"
-    days = f"{count(forecast.days, 'day')} on a quota of {forecast.daily_calls:,} a day"
-    cost = f"about {money(forecast.expected_cost)}"
-    cost = f"unknown without {pricing}" if forecast.expected_cost is None else cost
-    time = f" Time: up to {duration(forecast.seconds)}." if forecast.seconds else ""
-    return f"Expect {calls}: {days} (--max-calls). Cost: {cost}.{time}"
+def preview(job: Job, to_make: int, quota: int) -> str:
+    experiment, prompts = job.experiment, len(job.experiment.variants)
+    lines = [line for variant in experiment.variants for line in filled(variant, experiment)]
+    costs = [likely_cost(variant, experiment) for variant in experiment.variants]
+    cost = None if None in costs else mean([one or 0 for one in costs]) * to_make
+    judging = (calls_a_case(job) - prompts * experiment.repeats) * len(experiment.cases)
+    text = forecast_text(
+        forecast(to_make + judging, cost, prompts, experiment.rules, quota), "--price"
+    )
+    if cost is not None:
+        text += (
+            " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
+        )
+    return "\n".join([*lines, "", text]).lstrip()
+
+
+def filled(variant: Variant, experiment: Experiment) -> Iterator[str]:
+    case = experiment.cases[0]
+    yield f"\n--- {variant.name}, case {case.title}"
+    if variant.code:
+        yield "[your code is given]"
+        yield as_text(case.without(experiment.marking.answer_columns))
+        return
+    for turn in messages_for(variant, case):
+        yield f"[{turn.get('role', 'item')}]"
+        yield as_text(turn.get("content") or turn.get("tool_calls") or turn)
+
+
+def likely_cost(variant: Variant, experiment: Experiment) -> float | None:
+    """Of one call. About four characters make a token."""
+    if not variant.price or variant.code:
+        return None
+    sent = mean([len(as_text(request_body(variant, case))) / 4 for case in experiment.cases[:200]])
+    return (sent * variant.price[0] + (variant.max_tokens or 200) * variant.price[1]) / 1e6

@@ -1,39 +1,169 @@
-"""Cases and variants to a run's specification, with warnings of what would weaken it."""
+"""A request to a job. Everything that can be wrong with the input is found before a paid call."""
 
-import re
-import statistics
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle, product
+from pathlib import Path
 
 from abkit.errors import InputError
-from abkit.inputs.cases import (
-    Case,
-    CaseSource,
-    Check,
-    check_unit,
-    content_id,
-    load_cases,
-    root_of,
-    unit_of,
-)
-from abkit.inputs.conversations import conversation, unanswered
-from abkit.inputs.experiment import KeyColumn, RunSpec, Trial
-from abkit.inputs.rules import Rules
+from abkit.inputs.cases import Case, CaseSource, Check, check_unit, load_cases, root_of
+from abkit.inputs.experiment import Experiment
+from abkit.inputs.marking import VALID_LABEL, Marking
+from abkit.inputs.options import comma_list
+from abkit.inputs.prompt_checks import check_fills, confounds, prompt_slips
+from abkit.inputs.related import case_warnings, half_of, with_default_unit
+from abkit.inputs.rules import Rules, Sweep, check_floor
+from abkit.inputs.sweep import Condition, conditions_of
 from abkit.inputs.templates import looks_like_field
-from abkit.inputs.variants import check_fills, columns_used, prompt_slips, slots_of, with_own_answer
+from abkit.inputs.variants import Variant, slots_of, with_own_answer
+from abkit.judge.setup import with_opinions
 from abkit.models.client import Models
-from abkit.models.model import Model
-from abkit.running.dispatch import Call, Source
-from abkit.running.log import RunLog
-from abkit.text import as_text, caseless, digest, find_name, is_blank
+from abkit.models.prompts import load_variants, with_template
+from abkit.pipeline.choose_scorers import marking_for
+from abkit.pipeline.job import Job
+from abkit.pipeline.options import Options
+from abkit.pipeline.request import Request
+from abkit.running import logfile
+from abkit.running.calls import call_keys
+from abkit.running.records import with_plan
+from abkit.scoring.expected import answer_checks, answer_warnings, with_labels
+from abkit.scoring.labels import choose_labels, with_json_keys
+from abkit.text import nearest
 
-LONG_FIELD = 100  # Characters. A shorter value that many cases share is just a category.
-FEWEST_UNITS = 10
+
+@dataclass(frozen=True)
+class Draft:
+    """A job whose cases are in the order of their file, and have no calls yet."""
+
+    job: Job
+    models: Models
+
+    @property
+    def experiment(self) -> Experiment:
+        return self.job.experiment
+
+    def of(self, experiment: Experiment) -> "Draft":
+        return replace(self, job=replace(self.job, experiment=experiment))
+
+
+def load_comparison(request: Request, options: Options) -> Draft:
+    """For the harness."""
+    draft = load_prompts(request, options)
+    experiment = draft.experiment
+    variants, baseline = experiment.variants, experiment.variant(experiment.baseline)
+    checks = answer_checks(experiment.marking, variants, logfile.first_header(options.calls.log))
+    cases = cases_for(request.cases, experiment, options.calls.encoding, checks)
+    marking = with_labels(experiment.marking, cases, variants)
+    experiment = replace(experiment, cases=cases, marking=marking)
+    experiment = experiment.warning(
+        *confounds(baseline, variants), *answer_warnings(marking, cases, variants)
+    )
+    if experiment.rules.split:
+        experiment = replace(experiment, cases=half_of(experiment))
+    experiment, judge = with_opinions(experiment, options.judge, draft.models)
+    return replace(draft, job=replace(draft.job, experiment=experiment, judge=judge))
+
+
+def load_sweep(request: Request, options: Options, sweep: Sweep) -> tuple[Draft, list[Condition]]:
+    """For the tester: every condition, under a contract of labels and JSON keys."""
+    check_floor("--min-valid", sweep.min_valid)
+    draft = load_prompts(request, options)
+    cases = cases_for(request.cases, draft.experiment, options.calls.encoding, [])
+    experiment = replace(draft.experiment, cases=cases)
+    column = experiment.marking.expected
+    if column != "expected":
+        cases[0].need(column, "name the column of answers with --expected")
+    labels, warnings = choose_labels(sweep.labels, experiment, sweep.json_key)
+    variants = with_json_keys(experiment.variants, labels, sweep.json_key)
+    conditions = conditions_of(variants, labels, sweep, experiment.seed)
+    # Each wording is compared with the first one, at the same temperature.
+    names = [condition.variant.name for condition in conditions]
+    firsts = names[: sum(condition.prompt == conditions[0].prompt for condition in conditions)]
+    pairs = list(zip(cycle(firsts), names[len(firsts) :]))
+    experiment = replace(
+        experiment.warning(*warnings, *confounds(variants[0], variants)),
+        tool="prompt_ab",
+        variants=[condition.variant for condition in conditions],
+        rules=sweep_rules(experiment, sweep, has_pairs=bool(pairs)),
+        marking=Marking([(1.0, VALID_LABEL)], column, chosen=True, labels=labels),
+        chosen_pairs=pairs,
+    )
+    job = replace(draft.job, experiment=experiment, remark=keys_remark(conditions))
+    return replace(draft, job=job), conditions
+
+
+def sweep_rules(experiment: Experiment, sweep: Sweep, has_pairs: bool) -> Rules:
+    rules = experiment.rules
+    if not has_pairs and (sweep.fail_if or rules.pick_best):
+        raise InputError("--fail-if and --pick-best take two prompts, or --reword; see --min-valid")
+    if rules.pick_best and sweep.temperatures is not None:
+        raise InputError("--pick-best races wordings at one temperature; drop --temperatures")
+    has_answers = any(case.get(experiment.marking.expected) for case in experiment.cases)
+    race_on = "accuracy" if rules.pick_best and has_answers else None
+    return replace(rules, fail_if=sweep.fail_if, race_on=race_on)
+
+
+def keys_remark(conditions: list[Condition]) -> str:
+    keys = {one.prompt: one.variant.json_key for one in conditions if one.variant.json_key}
+    return "".join(f"; {name} is read as JSON at {key!r}" for name, key in keys.items())
+
+
+def load_prompts(request: Request, options: Options) -> Draft:
+    """It has no cases yet."""
+    models = Models(options.model, options.settings, options.calls.timeout)
+    variants = with_template(load_variants(request.prompts), options.settings.get("template"))
+    variants = on_models(variants, options.calls.models)
+    variants = priced(variants, options.prices, models.defaults.get("model"))
+    variants = [models.complete(variant) for variant in variants]
+    marking, functions = marking_for(options.scoring)
+    experiment = Experiment(
+        variants=variants,
+        cases=[],
+        rules=options.rules,
+        marking=marking,
+        source=Path(request.cases).name if isinstance(request.cases, str | Path) else None,
+        date=logfile.now(),
+        seed=options.calls.seed,
+        repeats=options.calls.repeats,
+    )
+    shared = options.settings["price"]
+    if shared and len({variant.model for variant in variants if variant.price == shared}) > 1:
+        warning = "Several models have one price; give each its own: --price MODEL=IN,OUT."
+        experiment = experiment.warning(warning)
+    return Draft(Job(experiment, functions), models)
+
+
+def on_models(variants: list[Variant], given: object) -> list[Variant]:
+    """Each prompt on each model. The first of both is the baseline."""
+    if given is None:
+        return variants
+    models = comma_list(given)
+    if not models or len(set(models)) < len(models):
+        raise InputError("--models takes different names, such as big,small")
+    settled = [variant.name for variant in variants if variant.model or variant.code]
+    if settled:
+        raise InputError(f"prompt {settled[0]} chooses its own model; remove that, or --models")
+    return [
+        replace(v, name=f"{v.name}@{model}" if len(variants) > 1 else model, model=model)
+        for v, model in product(variants, models)
+    ]
+
+
+def priced(
+    variants: list[Variant], prices: dict[str, list[float]], usual: str | None = None
+) -> list[Variant]:
+    """With their models' prices, where they have none. Other tools' variants go by their names."""
+    models = [v.name if v.code else v.model or usual or v.name for v in variants]
+    strays = [model for model in prices if model not in models]
+    if strays:
+        hint = nearest(strays[0], models)
+        raise InputError(f"--price names {strays[0]!r}, which is not run; {hint}")
+    both = zip(variants, models, strict=True)
+    return [replace(v, price=v.price or prices.get(model)) for v, model in both]
 
 
 def rule_checks(rules: Rules) -> list[Check]:
+    """The columns that the rules name have to be there."""
     checks: list[Check] = []
     if rules.unit and not rules.unit_was_found:
         checks.append(partial(check_unit, column=rules.unit))
@@ -42,132 +172,29 @@ def rule_checks(rules: Rules) -> list[Check]:
     return checks
 
 
-def cases_for(source: CaseSource, spec: RunSpec, encoding: str | None, *more: Check) -> list[Case]:
+def cases_for(
+    source: CaseSource, experiment: Experiment, encoding: str | None, checks: list[Check]
+) -> list[Case]:
     """The cases, once each is known to fill every prompt and to pass the checks."""
-    asked = (root_of(slot) for variant in spec.variants for slot in slots_of(variant))
-    wanted = [*filter(looks_like_field, asked), root_of(spec.scoring.expected)]
-    fills = [partial(check_fills, variant) for variant in spec.variants]
+    variants, marking = experiment.variants, experiment.marking
+    asked = (root_of(slot) for variant in variants for slot in slots_of(variant))
+    wanted = [*filter(looks_like_field, asked), root_of(marking.expected)]
+    fills = [partial(check_fills, variant) for variant in variants]
     # Code would see the closing turn, and a logged opinion is known by the columns that it saw.
-    keyless = spec.scoring.has_opinions or any(variant.code for variant in spec.variants)
-    finish = partial(with_own_answer, [] if keyless else spec.variants)
-    return load_cases(source, wanted, encoding, [*fills, *more, *rule_checks(spec.rules)], finish)
+    is_keyless = marking.has_opinions or any(variant.code for variant in variants)
+    finish = partial(with_own_answer, [] if is_keyless else variants)
+    all_checks: list[Check] = [*fills, *checks, *rule_checks(experiment.rules)]
+    return load_cases(source, wanted, encoding, all_checks, finish)
 
 
-def paired(spec: RunSpec, cases: list[Case], models: Models) -> tuple[RunSpec, Source]:
-    """Give each case a call for each variant. They go back to back, in random order."""
-    answering = {v.name: models.connect(v, spec.scoring.answer_columns) for v in spec.variants}
-    spec = replace(spec, cases=cases, keys=call_keys(cases, answering, spec.repeats))
-    spec = with_default_unit(spec)
-    slips = (text for v in spec.variants for text in prompt_slips(v, cases, spec.scoring.expected))
-    warnings = [*spec.warnings, *case_warnings(spec), *slips]
-
-    def calls(trial: Trial, log: RunLog) -> Iterator[Call]:
-        for name, keys in trial.keys.items():
-            yield from (Call(k, answering[name], trial.case, name, n) for n, k in enumerate(keys))
-
-    source = Source(list(answering.values()), calls, lambda _: len(answering) * spec.repeats)
-    return replace(spec, warnings=warnings), source
-
-
-def call_keys(cases: list[Case], models: dict[str, Model], repeats: int) -> dict[str, KeyColumn]:
-    """A log knows its calls by these, so they must not change."""
-    asked: Counter[str] = Counter()  # Twin variants and duplicate cases get calls of their own.
-    keys: dict[str, list[str]] = {name: [] for name in models}
-    for case in cases:
-        for name, model in models.items():
-            asked[request := model.identity(case)] += 1
-            keys[name] += [digest([request, asked[request], n]) for n in range(repeats)]
-    return {name: KeyColumn(column, repeats) for name, column in keys.items()}
-
-
-def input_columns(spec: RunSpec) -> list[str]:
-    """What the variants were asked. A table of results may hold no more than a category."""
-    case, variants = spec.cases[0], spec.variants
-    if all(variant.template for variant in variants):
-        offered = {variant.tools for variant in variants if isinstance(variant.tools, str)}
-        slots = (slot for variant in variants for slot in slots_of(variant))
-        paths = [slot for slot in slots if root_of(slot) != slot and case.get(slot) is not None]
-        whole = [c for c in columns_used(variants, case) if c not in map(root_of, paths)]
-        return [*whole, *dict.fromkeys(paths), *offered]
-    fields = case.without(["id", *spec.scoring.answer_columns])
-    prose = (v for name, v in fields.items() if name not in (spec.rules.by, spec.rules.unit))
-    has_prose = any(re.search(r"\S \S|[^\0-~]{4}", as_text(value)) for value in prose)
-    return list(fields) if spec.date or find_name(fields, "input") or has_prose else []
-
-
-def case_warnings(spec: RunSpec) -> Iterator[str]:
-    """What weakens the evidence: cases that ask the same thing, or nothing."""
-    cases, inputs = spec.cases, input_columns(spec)
-    originals = zip(cases, originals_of(cases, inputs), strict=True)
-    if copies := [(case, first) for case, first in originals if first is not case]:
-        which = f"cases: {len(copies)} ({copies[0][0].place} has the input of {copies[0][1].place})"
-        yield f"Duplicate {which}. They overstate the evidence; remove them and use --repeats."
-    for name in columns_used(spec.variants, cases[0]):
-        if blank := [case for case in cases if is_blank(case.get(name))]:
-            yield f"Cases with an empty {{{name}}}: {len(blank)} ({blank[0].place})."
-
-
-def shared_passages(spec: RunSpec) -> dict[str, int]:
-    """Each long field that cases share, and how many different values it has."""
-    columns, cases = input_columns(spec), spec.cases
-    if all(variant.template for variant in spec.variants):  # Whole copies are another matter.
-        originals = zip(cases, originals_of(cases, columns), strict=True)
-        cases = [case for case, first in originals if first is case]
-    shared = {}
-    for column in columns:
-        texts = [unit_of(case, column) for case in cases if not is_blank(case.get(column))]
-        distinct = len(set(texts))
-        is_long = texts and statistics.median(map(len, texts)) > LONG_FIELD
-        if is_long and distinct > 1 and len(texts) - distinct >= max(2, len(cases) / 20):
-            shared[column] = distinct
-    return shared
-
-
-def with_default_unit(spec: RunSpec) -> RunSpec:
-    """Ten questions on one passage are not ten independent cases, so the passage is the unit."""
-    if spec.rules.unit or spec.rules.singly:
-        return spec
-    passages = {name: n for name, n in shared_passages(spec).items() if n >= FEWEST_UNITS}
-    if not passages:
-        return spec
-    widest = min(passages, key=lambda name: passages[name])
-    return spec.under(replace(spec.rules, unit=widest, unit_was_found=True))
-
-
-def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
-    """For each case, the first that asks the same, bar letter case, spacing and closing marks."""
-    first, originals = dict[str, Case](), []
-    for case in cases:
-        values = (unanswered(conversation(value)) or value for value in map(case.get, columns))
-        texts = (
-            " ".join(caseless(as_text(value)).split()).rstrip(".!?\u3002 ") for value in values
-        )
-        originals.append(first.setdefault("\n".join(texts), case) if columns else case)
-    return originals
-
-
-def half_of(spec: RunSpec) -> list[Case]:
-    """The dev or the test cases. Users rely on these halves, so they must not change."""
-    cases, half, unit = spec.cases, spec.rules.split, spec.rules.unit
-
-    def own_mark(case: Case) -> str:
-        # Correcting an answer must not move its case.
-        if is_blank(known := case.get("id")):
-            known = content_id(case.without(spec.scoring.answer_columns))
-        return digest(["split", unit_of(case, unit) if unit else as_text(known).strip()])
-
-    def leader(mark: str) -> str:
-        while mark in follows:
-            mark = follows[mark]
-        return mark
-
-    # Copies, and the units that they are in, all go where the least of their marks goes.
-    marks, follows = {case.id: own_mark(case) for case in cases}, dict[str, str]()
-    asked = input_columns(replace(spec, variants=[spec.variant(spec.baseline)]))
-    for case, first in zip(cases, originals_of(cases, asked), strict=True):
-        least, other = sorted((leader(marks[case.id]), leader(marks[first.id])))
-        follows |= {other: least} if least != other else {}
-    kept = [case for case in cases if int(leader(marks[case.id]), 16) % 2 == (half == "test")]
-    if not kept:
-        raise InputError(f"the {half} half has none of the cases; add more, or drop --split")
-    return kept
+def paired(draft: Draft, cases: list[Case]) -> Job:
+    """Give each of these cases a call for each variant."""
+    experiment = draft.experiment
+    variants, marking = experiment.variants, experiment.marking
+    models = {v.name: draft.models.connect(v, marking.answer_columns) for v in variants}
+    keys = call_keys(cases, models, experiment.repeats)
+    experiment = with_plan(with_default_unit(replace(experiment, cases=cases, keys=keys)))
+    experiment = experiment.warning(*case_warnings(experiment))
+    for variant in variants:
+        experiment = experiment.warning(*prompt_slips(variant, cases, marking.expected))
+    return replace(draft.job, experiment=experiment, models=models)

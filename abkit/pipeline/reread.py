@@ -1,196 +1,141 @@
-"""A command's input to a run, new or from results that exist. Mistakes are found before a call."""
+"""Results to a run that can be weighed again. A judge or a rater needs a log to write to."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
-from typing import Any, cast
 
-from abkit.cli.command import Command
-from abkit.cli.flags import HARNESS_FLAGS, REPORT_FLAGS, Options, Parser, read_options
-from abkit.errors import InputError, Problems, extra
-from abkit.inputs.cases import CaseSource
-from abkit.inputs.experiment import RunSpec
-from abkit.inputs.options import comma_list, own
-from abkit.inputs.rules import Rules
-from abkit.inputs.variants import (
-    Prompts,
-    Variant,
-    checked_settings,
-    confounds,
-    load_variants,
-    with_template,
-)
-from abkit.jsondata import Json, dig
+from abkit.console import note
+from abkit.errors import InputError
+from abkit.inputs.experiment import Experiment
+from abkit.inputs.marking import JudgeOptions
+from abkit.judge.setup import logged_marking, with_opinions
 from abkit.models.client import Models
-from abkit.pipeline.choose_scorers import JudgeOptions, marking_for, with_opinions
-from abkit.pipeline.load import cases_for, half_of, rule_checks, with_default_unit
-from abkit.reports.report import Result
-from abkit.running import earlier, logfile
-from abkit.running.log import RunLog, first_header
-from abkit.running.run import Run
-from abkit.scoring.expected import answer_checks, answer_warnings, with_labels
-from abkit.scoring.scorers import LABEL
-from abkit.text import digest, nearest
-
-
-def read_prompts(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:
-    """A run that has no cases yet, and what will answer for its variants."""
-    models = Models(options.model, options.settings, options.calls.timeout)
-    variants = with_template(load_variants(prompts), options.settings.get("template"))
-    variants, warnings = on_models(variants, options.calls.models), []
-    variants = priced(variants, options.prices, models.defaults.get("model"))
-    variants = list(map(models.complete, variants))
-    if any(variant.code for variant in variants):
-        logs = [options.calls.log or "", *options.calls.reused]
-        warnings = extra("code", "your own code").unseen_edits(variants, logs)
-    shared = options.settings.get("price")
-    if shared and len({variant.model for variant in variants if variant.price == shared}) > 1:
-        warnings.append("Several models have one price; give each its own: --price MODEL=IN,OUT.")
-    spec = RunSpec(
-        variants=variants,
-        warnings=warnings,
-        cases=[],
-        keys={},
-        rules=options.rules,
-        scoring=marking_for(options.scoring),
-        source=Path(source).name if isinstance(source, str | Path) else None,
-        date=logfile.now(),
-        seed=options.calls.seed,
-        repeats=options.calls.repeats,
-    )
-    return spec, models
-
-
-def read_run(source: CaseSource, prompts: Prompts, options: Options) -> tuple[RunSpec, Models]:
-    """The same with its cases, in the order of their file, and its scorers."""
-    spec, models = read_prompts(source, prompts, options)
-    variants, baseline = spec.variants, spec.variant(spec.baseline)
-    warnings = [*spec.warnings, *confounds(baseline, variants)]
-    checks = answer_checks(spec.scoring, variants, first_header(options.calls.log))
-    cases = cases_for(source, spec, options.calls.encoding, *checks)
-    marking = with_labels(spec.scoring, cases, variants)
-    warnings += answer_warnings(marking, cases, variants)
-    spec = replace(spec, cases=cases, scoring=marking, warnings=warnings)
-    spec = replace(spec, cases=half_of(spec)) if spec.rules.split else spec
-    return with_opinions(spec, options.opinions, models), models
-
-
-def on_models(variants: list[Variant], given: Any) -> list[Variant]:
-    """Each prompt on each model. The first of both is the baseline."""
-    if given is None:
-        return variants
-    if not (models := comma_list(given)) or len(set(models)) < len(models):
-        raise InputError("--models takes different names, such as big,small")
-    for variant in (variant for variant in variants if variant.model or variant.code):
-        raise InputError(f"prompt {variant.name} chooses its own model; remove that, or --models")
-    return [
-        replace(v, name=f"{v.name}@{model}" if len(variants) > 1 else model, model=model)
-        for v, model in product(variants, models)
-    ]
-
-
-def priced(variants: list[Variant], prices: Json, usual: str | None = None) -> list[Variant]:
-    """With their models' prices, where they have none. Other tools' variants go by their names."""
-    models = [v.name if v.code else v.model or usual or v.name for v in variants]
-    for model in prices.keys() - set(models):
-        raise InputError(f"--price names {model!r}, which is not run; {nearest(model, models)}")
-    both = zip(variants, models, strict=True)
-    return [replace(v, price=v.price or prices.get(model)) for v, model in both]
-
-
-def are_logs(paths: Sequence[Path]) -> bool:
-    kinds = {path: logfile.log_kind(path) for path in paths}
-    for path, kind in kinds.items():
-        if kind == "live":
-            raise InputError(f"{path} holds a live experiment; report on it with ab_live.py")
-        if "run" in kinds.values() and (kind is None or not path.exists()):
-            raise InputError(f"{path} is not a run log, and the others are; report on it alone")
-    return "run" in kinds.values()
-
-
-def open_results(paths: Sequence[Path], pair: bool, given: Json) -> Run:
-    if not are_logs(paths):
-        return cast(Run, extra("imports.results", f"{paths[0]} is no log, and so")(paths, given))
-    if pair:
-        return cast(Run, extra("imports.paired", "--pair")(paths))
-    if len(set(paths)) > 1:
-        raise InputError("to compare several logs give pair=True; else report on one at a time")
-    if "log" in given:
-        raise InputError("a judge's replies are kept in the log that they judge; drop --log")
-    run = Run((log := RunLog(paths[0], write=False)).spec(), log)
-    past = earlier.earlier_runs([log], run.spec)
-    run.tried = sorted(set().union(*(earlier.tries_in(*both, run.spec) for both in past)))
-    if given.get("seed", run.spec.seed) != run.spec.seed:
-        raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
-    return run
-
-
-def respecified(spec: RunSpec, options: Options, log: RunLog) -> RunSpec:
-    """The results' own settings, bar their gates, hold unless an option replaces them."""
-    rules = replace(replace(spec.rules, fail_if=None, min_score=None), **own(Rules, options.given))
-    if "unit" in options.given:
-        rules = replace(rules, unit_was_found=False)
-    settings = checked_settings(options.settings)
-    shared = {key: settings[key] for key in ("price", "json_key") if key in settings}
-    repriced = iter(priced([replace(v, price=None) for v in spec.variants], options.prices))
-    variants = [replace(v, **shared) for v in spec.variants]
-    variants = [replace(v, price=next(repriced).price or v.price) for v in variants]
-    spec = replace(spec, variants=variants, ran_in_full=not spec.rules.adaptive).under(rules)
-    marking = marking_for(options.scoring, spec.scoring)
-    other_answers = options.scoring.expected or options.scoring.lists or shared.get("json_key")
-    if not marking.labels or other_answers or spec.scoring.name == LABEL:
-        marking = with_labels(marking, spec.cases, spec.variants)
-    checks = answer_checks(marking, spec.variants, dig((log.lenders or [log])[-1].headers, 0))
-    bad = Problems()
-    for check in [*checks, *rule_checks(rules)]:
-        bad.each(check, spec.cases)
-    bad.raise_any()
-    return with_default_unit(replace(spec, scoring=marking))
+from abkit.models.endpoint import is_configured
+from abkit.pipeline.job import Job
+from abkit.pipeline.options import Options
+from abkit.pipeline.results import Results, open_results, respecified
+from abkit.running import logfile
+from abkit.running.dispatch import Dispatcher
+from abkit.running.log import RunLog
+from abkit.running.records import marking_record, with_plan
+from abkit.running.run import REPORT, Run
+from abkit.running.store import InMemory
+from abkit.scoring.pipeline import Scorer
+from abkit.text import digest
 
 
 @contextmanager
-def reread(files: Sequence[str | Path], given: Json, rating: bool = False) -> Iterator[Run]:
+def reread(
+    files: Sequence[str | Path], options: Options, to_rate: bool = False
+) -> Iterator[tuple[Run, Scorer]]:
+    """Nothing is called, unless the options name a judge."""
     if not files:
         raise InputError("report takes a run log or another tool's results; see --help")
-    paths, pair = list(map(Path, files)), bool(given.pop("pair", False))
-    given = read_options(given, HARNESS_FLAGS | {"deciding": REPORT_FLAGS["deciding"]}).given
-    found = open_results(paths, pair, given)  # It takes a score that the files have themselves.
-    options, log = read_options(given, HARNESS_FLAGS), found.store
-    # Opinions on another tool's results are kept in a log of their own.
-    name = f"{paths[0].stem[:40]}-{digest(list(map(os.path.abspath, paths)))[:6]}.jsonl"
-    kept = Path(options.calls.log or log.path or Path("runs", name))
-    opinions = log.samples or log.ratings or log.judgings or (not log.path and kept.exists())
+    paths = list(map(Path, files))
+    results = open_results(paths, options)
+    kept = Path(options.calls.log or results.store.path or own_log_for(paths))
     with ExitStack() as stack:
-        spec = None if rating or opinions else respecified(found.spec, options, log)
-        if spec and not spec.scoring.has_opinions and options.opinions == JudgeOptions():
-            run = Run(spec, log)
-        else:
-            reopened = extra("judge.reopened", "a judged or rated run")
-            run = stack.enter_context(reopened(found, options, kept, rating))
-        # Ratings decide, unless the user has just asked for some other score.
-        run.tried, run.use_ratings = found.tried, options.scoring.score is None
-        yield run
+        if kept != results.store.path and kept.exists():
+            results = keeping(results, kept, stack)
+        job = with_judge(results, to_rate)
+        is_open = isinstance(results.store, RunLog) and results.store.lines.writable
+        if (job.judge or to_rate) and not is_open:
+            results = keeping(results, kept, stack)
+        dispatcher = None
+        if job.judge and isinstance(results.store, RunLog):
+            dispatcher = stack.enter_context(closing(judging(job, results.store, options)))
+        yield Run(job.experiment, results.store, dispatcher), job.scorer(results.store)
 
 
-ABOUT_REPORT = """Weigh results again. Nothing is called, unless you name a judge.
-
-  python paired_harness.py report runs/LOG.jsonl -o report.html
-  python paired_harness.py report results.json      from another tool
-  python paired_harness.py report runs/*.jsonl      one dated line a run
-  python paired_harness.py report runs/*.jsonl --pair
-
-It reads logs, the files or folders of promptfoo, Inspect and
-lm-evaluation-harness, and tables of id, variant, and either score or output and
-expected. A log's own settings, bar its gates, hold unless a flag replaces them."""
+def own_log_for(paths: list[Path]) -> Path:
+    """Opinions on another tool's results are kept in a log of their own."""
+    fingerprint = digest(list(map(os.path.abspath, paths)))[:6]
+    return Path("runs", f"{paths[0].stem[:40]}-{fingerprint}.jsonl")
 
 
-def report_command(report: Callable[..., Result], command: Command) -> Result:
-    common = "output baseline score check pair"
-    parser = Parser("report FILE... [flags]", ABOUT_REPORT, REPORT_FLAGS, common)
-    files, options = command.parse(parser, skip=1, globs=True)
-    if len(files) < 2 or options.get("pair") or not are_logs(list(map(Path, files))):
-        return report(files, **options)
-    return cast(Result, extra("imports.history", "a history of logs")(files, report, options))
+def with_judge(results: Results, to_rate: bool) -> Job:
+    store, options = results.store, results.options
+    is_rated = to_rate or bool(store.ratings.samples)
+    marking = logged_marking(results.experiment, store.judgings, options.scoring.score, is_rated)
+    job = respecified(replace(results, experiment=replace(results.experiment, marking=marking)))
+    if to_rate or store.ratings.samples:  # A sample is of one plan, which --unit can reorder.
+        job = replace(job, experiment=with_plan(job.experiment))
+    if job.experiment.marking.has_opinions or options.judge != JudgeOptions():
+        return with_configured_judge(job, options)
+    return job
+
+
+def with_configured_judge(job: Job, options: Options) -> Job:
+    """Only a judge that the user configures is called, never one that a log names."""
+    logged = job.experiment.marking.judging.judge
+    settings = {k: v for k, v in options.settings.items() if k not in ("price", "json_key")}
+    where = settings | ({"model": options.model} if options.model else {})
+    is_asked = options.judge != JudgeOptions() or (where and is_configured(where))
+    is_implied = options.scoring.score is not None and is_configured({})
+    if logged and not is_asked and not is_implied:
+        return job
+    models = Models(options.model, settings, options.calls.timeout)
+    experiment, judge = with_opinions(job.experiment, options.judge, models)
+    if logged and not is_asked and experiment.marking.judging.judge != logged:
+        return job  # The environment names another model; the log's judge has answered.
+    if judge:
+        judge.check()
+    return replace(job, experiment=experiment, judge=judge)
+
+
+def judging(job: Job, log: RunLog, options: Options) -> Dispatcher:
+    experiment, record = job.experiment, marking_record(job.experiment.marking)
+    if record not in map(marking_record, log.judgings[-1:]):
+        log.append({"type": "judging", **record})
+    rounds = job.rounds(log)
+    note(f"Judging with {rounds[0].about}; its replies are kept in {log.path}.")
+    log.origin = REPORT
+    dispatcher = Dispatcher(experiment, log, rounds, options.calls)
+    dispatcher.progress.total = rounds[0].most(0, experiment.names) * len(experiment.cases)
+    return dispatcher
+
+
+def keeping(results: Results, path: Path, stack: ExitStack) -> Results:
+    """The same results in a log that is open to write. Any from elsewhere are copied into it."""
+    log = stack.enter_context(closing(RunLog(path)))
+    store = results.store
+    if store.path and path.samefile(store.path):
+        return replace(results, store=log)
+    if log.runs.latest and log.runs.latest.get("tool") != "report":
+        raise InputError(f"{path} is the log of another run; name a new file for --log")
+    log.ratings.better = store.ratings.better | log.ratings.better
+    log.lenders = list(results.logs)
+    experiment = with_plan(with_kept_keys(results, log))
+    if log.runs.latest.get("plan") != experiment.plan:
+        log.begin(replace(experiment, tool="report", date=logfile.now()))
+    for key, kept in zip(results.experiment.all_keys(), experiment.all_keys(), strict=True):
+        reply = store.reply(key)
+        if store.holds(key) and replace(reply, origin=None) != replace(
+            log.reply(kept), origin=None
+        ):
+            log.append({"type": "reply", "key": kept, **logfile.reply_record(reply)})
+    return replace(results, experiment=experiment, store=log)
+
+
+def with_kept_keys(results: Results, log: RunLog) -> Experiment:
+    """A reply keeps its key, and so its verdicts and ratings, while its text is the same."""
+    ours = results.experiment
+    if not log.runs.latest or not isinstance(results.store, InMemory):
+        return ours
+    kept = log.experiment()
+    known: dict[tuple[str, str, int], str] = {}
+    for name, column in kept.keys.items():
+        for case, keys in zip(kept.cases, column, strict=True):
+            known |= {(name, case.id, repeat): key for repeat, key in enumerate(keys)}
+
+    def key_for(name: str, case_id: str, repeat: int, key: str) -> str:
+        old, text = known.get((name, case_id, repeat), key), results.store.reply(key).text
+        return old if text and log.reply(old).text == text else key
+
+    columns: dict[str, list[list[str]]] = {name: [] for name in ours.keys}
+    for name, column in ours.keys.items():
+        for case, keys in zip(ours.cases, column, strict=True):
+            columns[name].append([key_for(name, case.id, n, key) for n, key in enumerate(keys)])
+    return replace(ours, keys=columns)

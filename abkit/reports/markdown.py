@@ -28,8 +28,8 @@ def as_markdown(blocks: Iterable[Block]) -> Iterator[str]:
     size = 0
     for block in blocks:
         match block:
-            case Text(text, tone, advice):
-                text = escape_markdown(f"{text} {advice}")
+            case Text(_, tone, advice):
+                text = escape_markdown(f"{block.opening} {advice}")
                 styles = {"title": f"### {text}", "heading": f"#### {text}", "warning": f"> {text}"}
                 lines = [f"**{text}**" if tone in VERDICT_TONES else styles.get(tone, text)]
             case Table(header, rows, words):

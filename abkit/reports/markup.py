@@ -23,7 +23,7 @@ def asset(package: str, name: str) -> str:
 
 def document(title: str, body: Iterable[str], script: str) -> Iterator[str]:
     """Only our own script may run."""
-    style = asset(__package__, "page.css")
+    style = asset("abkit.reports", "page.css")
     hashes = (hashlib.sha256(text.encode()).digest() for text in (SCRIPTS_ON, script))
     allowed = " ".join(f"'sha256-{base64.b64encode(one).decode()}'" for one in hashes)
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src {allowed}"

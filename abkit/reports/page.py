@@ -18,32 +18,36 @@ def as_html(blocks: Iterable[Block]) -> Iterator[str]:
     parts = list(blocks)
     titles = (part.text for part in parts if isinstance(part, Text) and part.tone == "title")
     body = (text for part in parts for text in block_html(part))
-    return document(next(titles, "prompt-ab report"), body, asset(__package__, "page.js"))
+    return document(next(titles, "prompt-ab report"), body, asset("abkit.reports", "page.js"))
 
 
 def block_html(block: Block) -> Iterator[str]:
     match block:
         case Text(text, "heading"):
             yield f"<h2>{escape(text)}</h2>"
-        case Text(text, tone, advice) if tone != "title":
-            action, held, why = text.partition(". Hold: ")
-            words = "<br>".join(map(escape, filter(None, (text, advice))))
-            if held:  # Only the action is bold.
-                reasons = f"Hold: {escape(why)}<br>{escape(advice)}"
-                words = f'{escape(action)}.<br><span class="why">{reasons}</span>'
-            words = re.sub(UNBROKEN, r'<span class="p">\g<0></span>', words)
-            kind = f"verdict {tone}" if tone in VERDICT_TONES else tone
-            yield f'<p class="{kind}">{words}</p>'
+        case Text(_, tone) if tone != "title":
+            yield paragraph_html(block)
         case Table():
             yield from table_html(block)
         case Intervals(bars) if bars:
             yield from intervals_html(block)
         case Chart(series=series) if any(points for _, points in series):
             yield chart_html(block)
-        case Appendix(prompts=prompts, card=card):
+        case Appendix(prompts=prompts, table=table):
             yield costs_html(block)
             yield from prompts_html(prompts)
-            yield from cases_html(card) if card else ()
+            if table:
+                yield from cases_html(table)
+
+
+def paragraph_html(block: Text) -> str:
+    words = "<br>".join(escape(part) for part in (block.text, block.advice) if part)
+    if block.why:  # Only the action is bold.
+        reasons = f"{escape(block.why)}<br>{escape(block.advice)}"
+        words = f'{escape(block.text)}<br><span class="why">{reasons}</span>'
+    words = re.sub(UNBROKEN, r'<span class="p">\g<0></span>', words)
+    kind = f"verdict {block.tone}" if block.tone in VERDICT_TONES else block.tone
+    return f'<p class="{kind}">{words}</p>'
 
 
 def table_html(table: Table) -> Iterator[str]:

@@ -1,46 +1,62 @@
 """Every case with its replies, to filter, search and print."""
 
 import json
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from abkit.analysis.examples import CaseView, ReplyView, case_view
+from abkit.analysis.leads import Leads, leads_of
+from abkit.inputs.marking import VALID_LABEL
 from abkit.reports.markup import escape
-from abkit.scoring.score import Outcome
-from abkit.scoring.scorers import LABEL
-from abkit.scoring.table import Scorecard
+from abkit.scoring.score import Score
+from abkit.scoring.table import ScoreTable
 from abkit.text import as_text, is_blank, plain_name
 
+T = TypeVar("T")
 PAGE = 50  # Cases shown at a time; a browser lays out only these.
 START, END = 400, 600  # Characters of a long text that show before it is opened.
-STANDINGS = ("broken", "errors", "fixed", "failed")
+FILTERS = ("broken", "errors", "fixed", "failed")
+GUIDE = (
+    "Regressions come first. Broken and fixed are against the baseline; failed means that a reply "
+    "or one of its checks scored 0 or has no score; errors have no score."
+)
 
 
-def standing(card: Scorecard, n: int) -> dict[str, list[str]]:
+@dataclass(frozen=True)
+class Standing:
     """The filters that a case is under, and the variants that put it there."""
-    leads = leads_at(card, n)
-    made = {name: column[n] for name, column in card.outcomes.items() if n < len(column)}
-    found = {
+
+    position: int
+    under: dict[str, list[str]]
+    worst_lead: float
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Regressions come first, and the worst of them first of all."""
+        return min(map(FILTERS.index, self.under), default=len(FILTERS)), self.worst_lead
+
+
+def standing_of(table: ScoreTable, position: int, all_leads: dict[str, Leads]) -> Standing:
+    leads = {name: lead or 0 for name, lead in at(position, all_leads).items()}
+    made = at(position, table.columns)
+    under = {
         "broken": [name for name, lead in leads.items() if lead < 0],
-        "errors": [name for name in made if any(o.missing for o in made[name])],
+        "errors": [name for name in made if any(score.missing for score in made[name])],
         "fixed": [name for name, lead in leads.items() if lead > 0],
-        "failed": [name for name in made if any(o.missing or 0 in marks(o) for o in made[name])],
+        "failed": [name for name in made if any(map(has_failed, made[name]))],
     }
-    return {kind: names for kind, names in found.items() if names}
+    found = {kind: names for kind, names in under.items() if names}
+    return Standing(position, found, min(leads.values(), default=0))
 
 
-def leads_at(card: Scorecard, n: int) -> dict[str, float]:
-    return {pair[1]: sum(filter(None, card.leads(pair)[n : n + 1])) for pair in card.spec.pairs}
+def at(position: int, columns: Mapping[str, Sequence[T]]) -> dict[str, T]:
+    """Of the variants that reached this case."""
+    return {name: column[position] for name, column in columns.items() if position < len(column)}
 
 
-def marks(outcome: Outcome) -> list[float | None]:
-    return [outcome.score, *(outcome.checks or {}).values()]
-
-
-def rank(card: Scorecard, n: int) -> tuple[int, float]:
-    """Regressions come first, and the worst of them first of all."""
-    first = min(map(STANDINGS.index, standing(card, n)), default=len(STANDINGS))
-    return first, min(leads_at(card, n).values(), default=0)
+def has_failed(score: Score) -> bool:
+    return score.missing or 0 in (score.value, *(score.checks or {}).values())
 
 
 def users_text(value: object, tone: str = "") -> str:
@@ -55,62 +71,91 @@ def users_text(value: object, tone: str = "") -> str:
     return f'<pre class="text {tone}" dir="auto">\n{shown}</pre>'
 
 
-def reply_html(reply: ReplyView, card: Scorecard) -> str:
-    score, failed = reply.score, [name for name, value in reply.checks.items() if value == 0]
-    tone = "undecided" if score is None else {0.0: "bad", 1.0: "good"}.get(score, "")
-    facts = "no score" if score is None else f"score {score:.3g}"
-    if card.marking.name == LABEL and score is not None:
-        right = {1.0: " and right", 0.0: " but wrong", None: ""}[reply.checks.get("accuracy")]
-        facts = f"valid{right}" if score else "invalid"
-    elif card.relative and score is not None:
-        facts = "preferred" if score > 0.5 else "not preferred" if score < 0.5 else "level"
-    elif failed:
-        facts += f", fails {', '.join(failed)}"
-    facts += "" if reply.status in ("ok", "scored") else f", {reply.status.replace('_', ' ')}"
-    tone = "undecided" if failed and tone == "good" else tone
+def reply_html(reply: ReplyView, table: ScoreTable) -> str:
+    facts = mark_in_words(reply, table)
+    if reply.status not in ("ok", "scored"):
+        facts += f", {reply.status.replace('_', ' ')}"
     error = f'<p class="aside">{escape(reply.error)}</p>' if reply.error else ""
-    text = users_text(reply.text, tone) if reply.text else ""
+    text = users_text(reply.text, tone_of(reply)) if reply.text else ""
     return f"<small>{escape(facts)}</small>{text}{error}"
 
 
-def tags_of(card: Scorecard, view: CaseView, n: int) -> list[str]:
+def tone_of(reply: ReplyView) -> str:
+    if reply.score is None or (reply.score == 1 and 0 in reply.checks.values()):
+        return "undecided"
+    return {0.0: "bad", 1.0: "good"}.get(reply.score, "")
+
+
+def mark_in_words(reply: ReplyView, table: ScoreTable) -> str:
+    score = reply.score
+    if score is not None and table.marking.name == VALID_LABEL:
+        right = {1.0: " and right", 0.0: " but wrong", None: ""}[reply.checks.get("accuracy")]
+        return f"valid{right}" if score else "invalid"
+    if score is not None and table.relative:
+        return "level" if score == 0.5 else "preferred" if score > 0.5 else "not preferred"
+    words = "no score" if score is None else f"score {score:.3g}"
+    failed = [name for name, value in reply.checks.items() if value == 0]
+    return f"{words}, fails {', '.join(failed)}" if failed else words
+
+
+def tags_of(table: ScoreTable, view: CaseView, position: int) -> list[str]:
     """What a case is looked up by: its title, its label, its group and the checks that it fails."""
-    tags = [*card.answers_by_case(card.spec.variants[0].json_key)[n]] if card.marking.labels else []
-    tags += [as_text(card.cases[n].get(card.rules.by))] if card.rules.by else []
-    checks = (r.checks.items() for replies in view.replies.values() for r in replies)
-    failed = (name for marks in checks for name, score in marks if score is not None and score < 1)
-    return list(dict.fromkeys([view.title, *tags, *failed]))
+    tags = [view.case.title]
+    if table.marking.labels:
+        tags += table.answers(position, table.experiment.variants[0].json_key)
+    if table.rules.by:
+        tags.append(as_text(view.case.get(table.rules.by)))
+    for replies in view.replies.values():
+        for reply in replies:
+            tags += [name for name, value in reply.checks.items() if value not in (None, 1)]
+    return list(dict.fromkeys(tags))
 
 
-def case_html(card: Scorecard, n: int, hidden: bool) -> Iterator[str]:
-    view, under, answers = case_view(card, n), standing(card, n), plain_name(card.marking.expected)
+def case_html(table: ScoreTable, standing: Standing, hidden: bool) -> Iterator[str]:
+    view, under = case_view(table, standing.position), standing.under
     yield f'<article class="{" ".join(under)}"'
     for kind, names in under.items():
-        yield f' data-{kind}="{" ".join(str(card.spec.names.index(name)) for name in names)}"'
-    tags = escape(json.dumps(tags_of(card, view, n)))
+        numbers = " ".join(str(table.experiment.names.index(name)) for name in names)
+        yield f' data-{kind}="{numbers}"'
+    tags = escape(json.dumps(tags_of(table, view, standing.position)))
     yield f' data-tags="{tags}" tabindex="-1"{" hidden" if hidden else ""}>'
-    title = f'<span class="text">{escape(view.title)}</span>'
-    moves = [f"{k} by {', '.join(under[k])}" for k in ("broken", "fixed") if k in under]
-    yield f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small><dl>"
-    for name in sorted(view.fields, key=lambda name: plain_name(name) == answers):
-        if plain_name(name) != "id" and not is_blank(view.fields[name]):
-            yield f"<dt>{escape(name)}</dt><dd>{users_text(view.fields[name])}</dd>"
-    yield '</dl><div class="side">'
+    title = f'<span class="text">{escape(view.case.title)}</span>'
+    moves = [f"{kind} by {', '.join(under[kind])}" for kind in ("broken", "fixed") if kind in under]
+    yield f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small>"
+    yield from fields_html(view, plain_name(table.marking.expected))
+    yield '<div class="side">'
     for name, replies in view.replies.items():
-        yield f"<div><b>{escape(name)}</b> {''.join(reply_html(r, card) for r in replies)}</div>"
+        yield f"<div><b>{escape(name)}</b> {''.join(reply_html(r, table) for r in replies)}</div>"
     yield "</div></article>\n"
 
 
-def cases_html(card: Scorecard) -> Iterator[str]:
-    yield '<h2>Cases</h2><p class="aside">Regressions come first. Broken and fixed are against the '
-    yield "baseline; failed means that a reply or one of its checks scored 0 or has no score; "
-    yield 'errors have no score.</p><div class="controls">'
-    yield from (f'<button data-filter="{name}">{name}</button>' for name in ("all", *STANDINGS))
+def fields_html(view: CaseView, answers: str) -> Iterator[str]:
+    """The answer comes last."""
+    fields = view.case.fields
+    yield "<dl>"
+    for name in sorted(fields, key=lambda name: plain_name(name) == answers):
+        if plain_name(name) != "id" and not is_blank(fields[name]):
+            yield f"<dt>{escape(name)}</dt><dd>{users_text(fields[name])}</dd>"
+    yield "</dl>"
+
+
+def controls_html(table: ScoreTable) -> Iterator[str]:
+    yield '<div class="controls">'
+    for name in ("all", *FILTERS):
+        yield f'<button data-filter="{name}">{name}</button>'
     yield '<select id="variant" autocomplete="off" aria-label="Variant">'
-    for n, name in [("", "any variant"), *enumerate(card.spec.names)]:
-        yield f'<option value="{n}">{escape(name)}</option>'
+    for number, name in [("", "any variant"), *enumerate(table.experiment.names)]:
+        yield f'<option value="{number}">{escape(name)}</option>'
     yield '</select><input id="search" type="search" placeholder="Search" aria-label="Search the '
     yield 'cases" autocomplete="off"><p id="shown" class="aside" role="status"></p></div>'
-    for number, n in enumerate(sorted(range(card.length), key=partial(rank, card))):
-        yield "".join(case_html(card, n, hidden=number >= PAGE))
+
+
+def cases_html(table: ScoreTable) -> Iterator[str]:
+    """The last part of a page."""
+    yield f'<h2>Cases</h2><p class="aside">{GUIDE}</p>'
+    yield from controls_html(table)
+    leads = {names[1]: leads_of(table, names) for names in table.experiment.pairs}
+    standings = [standing_of(table, position, leads) for position in range(table.length)]
+    for number, standing in enumerate(sorted(standings, key=lambda one: one.rank)):
+        yield "".join(case_html(table, standing, hidden=number >= PAGE))
     yield f'<button id="more" data-page="{PAGE}">Show more</button>'

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from abkit.jsondata import known
 from abkit.reports.document import Appendix, Chart, Intervals
 from abkit.reports.markup import escape
 from abkit.reports.phrases import TONES
+from abkit.stats import is_known
 
 DASHES = ("none", "9 5", "2 5", "12 4 2 4", "5 3")
 SHAPES = ['<circle r="4"/>', '<rect x="-4" y="-4" width="8" height="8"/>']
@@ -84,12 +84,16 @@ def chart_html(chart: Chart) -> str:
 
 def costs_html(block: Appendix) -> str:
     """Tokens stand in where there is no price."""
-    for key, unit, scale in (("cost", "cost of 1,000 calls", 1000), ("tokens", "tokens a call", 1)):
-        series = [
-            (name, [(amount / used.served * scale, mean)])
-            for name, mean, used in block.spent
-            if (amount := getattr(used, key)) is not None and known(mean) and used.served
-        ]
+    costs = [outlay.cost for outlay in block.spent]
+    tokens = [outlay.tokens for outlay in block.spent]
+    for amounts, unit, scale in (
+        (costs, "cost of 1,000 calls", 1000),
+        (tokens, "tokens a call", 1),
+    ):
+        series = []
+        for one, amount in zip(block.spent, amounts, strict=True):
+            if amount is not None and is_known(one.mean) and one.replies:
+                series.append((one.name, [(amount / one.replies * scale, one.mean)]))
         if len(series) == len(block.spent) > 1:
             return chart_html(Chart("Cost against quality", unit, block.quality, series))
     return ""

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 from abkit.console import visible
 from abkit.reports.document import Block, Examples, Intervals, Table, Text
@@ -53,30 +54,38 @@ def wrap(text: str, indent: str = "", room: int = WIDTH) -> list[str]:
 def table_lines(table: Table) -> list[str]:
     """Words wrap between words. If the table is still too wide, its last columns go below."""
     rows = [[visible(one_line(cell)) for cell in row] for row in [table.header, *table.rows]]
-    widths, least = list[int](), list[int]()
+    widths = column_widths(rows, table.words)
+    shown = len(widths)
+    lines = [line for row in rows for line in row_lines(row[:shown], widths, table.words)]
+    if shown == len(table.header):
+        return lines
+    header, *rest = ([row[0], *row[shown:]] for row in rows)
+    return [*lines, "", *table_lines(Table(header, rest, max(1, table.words - shown + 1)))]
+
+
+def column_widths(rows: list[list[str]], words: int) -> list[int]:
+    """Of as many columns as fit. Those with most to spare are narrowed first."""
+    widths: list[int] = []
+    least: list[int] = []
     for number, column in enumerate(zip(*rows, strict=True)):
-        wrapping = column if number < table.words else column[:1]
+        wrapping = column if number < words else column[:1]
         parts = [word for cell in wrapping for word in BREAK.split(cell)]
         parts += column[len(wrapping) :]
         most = WIDTH - 4 - least[0] if least else WIDTH - 20
         widths.append(max(2, *map(width, column)))
         least.append(min(most, max(min(10, widths[-1]), *map(width, parts))))
-    shown = len(widths)
-    while sum(least[:shown]) + 2 * shown > WIDTH:
-        shown -= 1
-    while sum(widths[:shown]) + 2 * shown > WIDTH:
-        widths[max(range(shown), key=lambda n: widths[n] - least[n])] -= 1
-    lines = []
-    for row in rows:
-        cells = [wrap(cell, room=room) for cell, room in zip(row, widths[:shown], strict=False)]
-        for depth in range(max(map(len, cells))):
-            parts = [cell[depth] if depth < len(cell) else "" for cell in cells]
-            fitted = (fit(part, widths[i], i >= table.words) for i, part in enumerate(parts))
-            lines.append(("  " + "  ".join(fitted)).rstrip())
-    if shown == len(widths):
-        return lines
-    header, *rest = ([row[0], *row[shown:]] for row in rows)
-    return [*lines, "", *table_lines(Table(header, rest, max(1, table.words - shown + 1)))]
+    while sum(least) + 2 * len(least) > WIDTH:
+        del least[-1], widths[-1]
+    while sum(widths) + 2 * len(widths) > WIDTH:
+        widths[max(range(len(widths)), key=lambda n: widths[n] - least[n])] -= 1
+    return widths
+
+
+def row_lines(row: list[str], widths: list[int], words: int) -> Iterator[str]:
+    cells = [wrap(cell, room=room) for cell, room in zip(row, widths, strict=True)]
+    for parts in zip_longest(*cells, fillvalue=""):
+        fitted = (fit(part, widths[n], right=n >= words) for n, part in enumerate(parts))
+        yield ("  " + "  ".join(fitted)).rstrip()
 
 
 def interval_lines(intervals: Intervals, margin: float) -> list[str]:
@@ -100,26 +109,37 @@ def interval_lines(intervals: Intervals, margin: float) -> list[str]:
     return [*lines, *(" " * (label_room + 4) + line for line in (scale, legend))]
 
 
+def example_lines(examples: Examples) -> list[str]:
+    lines = wrap(examples.heading + ":")
+    for title, texts in examples.items:
+        room = min(20, max(width(label) for label, _ in texts) + 1)
+        lines += wrap(one_line(title, 150), "  ")
+        for label, text in texts:
+            lines.append(f"    {fit(f'{label}:', room)} {fit(text, 75 - room)}".rstrip())
+    return lines
+
+
+def block_lines(block: Block) -> list[str]:
+    """None for what only a page can show."""
+    match block:
+        case Text(advice=advice):
+            return wrap(block.opening) + (wrap(advice) if advice else [])
+        case Table():
+            return table_lines(block)
+        case Intervals(bars, margin) if bars and margin is not None:
+            return interval_lines(block, margin)
+        case Examples(items=items) if items:
+            return example_lines(block)
+    return []
+
+
 def as_terminal(blocks: Iterable[Block], colour: bool) -> Iterator[str]:
+    """A blank line stands between blocks, but not after a heading."""
     gap = ""
     for block in blocks:
-        match block:
-            case Text(text, tone, advice):
-                lines = wrap(text) + (wrap(advice) if advice else [])
-                if colour and tone in COLOURS:
-                    lines = [f"\x1b[{COLOURS[tone]}m{line}\x1b[0m" for line in lines]
-            case Table():
-                lines = table_lines(block)
-            case Intervals(rows, margin) if rows and margin is not None:
-                lines = interval_lines(block, margin)
-            case Examples(heading, items) if items:
-                lines = wrap(heading + ":")
-                for title, texts in items:
-                    room = min(20, max(width(label) for label, _ in texts) + 1)
-                    lines += wrap(one_line(title, 150), "  ")
-                    fitted = (f"    {fit(f'{a}:', room)} {fit(b, 75 - room)}" for a, b in texts)
-                    lines += map(str.rstrip, fitted)
-            case _:
-                continue
-        yield gap + "\n".join(lines) + "\n"
-        gap = "" if isinstance(block, Text) and block.tone == "heading" else "\n"
+        lines, tone = block_lines(block), block.tone if isinstance(block, Text) else ""
+        if colour and tone in COLOURS:
+            lines = [f"\x1b[{COLOURS[tone]}m{line}\x1b[0m" for line in lines]
+        if lines:
+            yield gap + "\n".join(lines) + "\n"
+            gap = "" if tone == "heading" else "\n"

@@ -1,16 +1,16 @@
-"""The sensitivity tester's result in words and tables for people."""
+"""The sensitivity tester's result on one screen."""
 
-from collections import Counter
 from collections.abc import Iterator
 
+from abkit.analysis.examples import case_input
 from abkit.analysis.pairing import Rate
 from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
-from abkit.analysis.summary import VariantSummary
-from abkit.errors import extra
+from abkit.analysis.spread import Spread
+from abkit.reports import frame
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Chart, Examples, Table, Text
+from abkit.reports.holds import sentence
 from abkit.reports.phrases import SHOWN, percent
-from abkit.scoring.table import Scorecard
 from abkit.text import count, one_line
 
 FAILURES = {"json_error": "JSON that does not parse", "invalid_label": "invalid labels"}
@@ -27,89 +27,137 @@ CURES = {
 }
 
 
-def wording_report(found: Sensitivity, card: Scorecard, full: bool) -> Blocks:
-    yield from say.opening(found, headlines(found))
-    if (cases := found.run.cases) <= FEW_CASES:
+def wording_opening(found: Sensitivity) -> Blocks:
+    """What both the short and the full report start with."""
+    yield from frame.opening(found.result, headlines(found))
+    cases = len(found.result.table.cases)
+    if cases <= FEW_CASES:
         yield Text(f"With {count(cases, 'case')} this is a hint, not a result.", "warning")
-    if full:
-        yield from extra("pages.details", "--details").wording_details(found, card)
-        return
-    if (len(found.comparisons) == 1 or found.best) and (changes := list(changes_shown(found))):
+
+
+def wording_in_brief(found: Sensitivity) -> Blocks:
+    """The rest of the one screen."""
+    result, changes = found.result, list(changes_shown(found))
+    if changes and (len(result.decisions) == 1 or result.best):
         yield Text(". ".join(changes) + ".")
-    yield say.bars(found)
-    wilson, rows = f"{say.confidence(found.rules.alpha)} Wilson", []
-    for row in found.rows:
-        v, others = row.summary, (row.json_rate or Rate(), row.accuracy or Rate())
-        valid = [f"{v.passed}/{v.scored}", percent(v.rate.mean), say.rate_span(v.rate)]
-        rows.append([v.name, *valid, *(percent(rate.mean) for rate in others), str(v.errors)])
-    header = ["", "valid", "rate", wilson, "JSON parses", "right", "call errors"]
-    yield Table(header, rows).without_blanks()
+    yield frame.difference_bars(result)
+    yield valid_table(found).without_blanks()
     yield from first_failures(found.rows)
-    tallies = [say.tally(r.contrast) for r in found.comparisons[:SHOWN] if r.contrast.t is not None]
+    differences = [decision.difference for decision in result.decisions[:SHOWN]]
+    tallies = [say.tally(one) for one in differences if one.t is not None]
     if tallies and not found.spread:
         yield Text(". ".join(tallies) + ".")
     worst = min(found.rows, key=lambda row: row.summary.rate.mean)
     for miss in worst.commonest_invalid[:1]:
+        asked = one_line(case_input(miss.case, result.table.marking.expected), 75)
         title = f"The commonest invalid reply ({count(miss.count, 'time')})"
-        yield Examples(title, [(one_line(miss.example, 75), [(worst.summary.name, miss.reply)])])
-    yield say.closing(found.run)
+        yield Examples(title, [(asked, [(worst.summary.name, miss.reply)])])
+    yield frame.closing(result)
 
 
-def invalid(variant: VariantSummary) -> int:
-    return variant.scored - (variant.passed or 0)
+def valid_table(found: Sensitivity) -> Table:
+    wilson, rows = f"{say.confidence(found.result.rules.alpha)} Wilson", []
+    for row in found.rows:
+        one, others = row.summary, (row.json_rate or Rate(), row.accuracy or Rate())
+        valid = [f"{one.passed}/{one.scored}", percent(one.rate.mean), say.rate_span(one.rate)]
+        rows.append([one.name, *valid, *(percent(rate.mean) for rate in others), str(one.errors)])
+    return Table(["", "valid", "rate", wilson, "JSON parses", "right", "call errors"], rows)
 
 
 def failing_rows(found: Sensitivity) -> list[Row]:
-    return sorted((r for r in found.rows if invalid(r.summary)), key=lambda r: r.summary.rate.mean)
+    """Those with any invalid reply, the worst first."""
+    return sorted((row for row in found.rows if row.invalid), key=lambda row: row.summary.rate.mean)
 
 
 def headlines(found: Sensitivity) -> Blocks:
-    if found.incomplete:
-        missing = count(found.run.calls.missing, "reply")
+    result = found.result
+    if result.incomplete:
+        missing = count(result.run.calls.missing, "reply")
         text = f"Incomplete: {missing} missing, which could change the result."
-        yield Text(text, "undecided", say.how_to_finish(found.run))
+        yield Text(text, "undecided", say.how_to_finish(result.table.store.path))
         return
-    held = {h.name: (c.contrast.variant, h) for c in found.comparisons[::-1] for h in c.holds}
-    for name, hold in held.values():
-        yield Text(f"Hold: for {name}, {hold.as_json()}.", "undecided")
+    held = {}
+    for decision in reversed(result.decisions):  # The first with a hold speaks for the others.
+        for hold in decision.holds:
+            why = sentence(hold, result.table, decision.claim.names)
+            held[hold.name] = Text(f"Hold: for {decision.variant}, {why}.", "undecided")
+    yield from held.values()
     if failing := failing_rows(found):
-        v, steps = failing[0].summary, []
-        for row in failing[:2]:
-            near = (f"{n:,} came {CURES[k]}" for k, n in Counter(row.near_misses).most_common(1))
-            steps.append(f"Mend {row.summary.name}: {next(near, 'name the labels in it')}.")
-        steps += [f"{len(failing) - 2} more fail too."] if failing[2:] else []
-        text = f"{v.name} breaks the parser on {invalid(v):,} of {count(v.scored, 'reply')}."
-        yield Text(text, "bad", " ".join(steps))
+        yield what_breaks(failing)
     else:
         floor = percent(min(row.summary.rate.low for row in found.rows))
         text = f"Every reply was valid. The true rate could be as low as {floor}."
         yield Text(text, "undecided" if held else "good")
-    yield from (Text(spread.sentence) for spread in (found.spread, found.accuracy_spread) if spread)
+    if found.spread:
+        yield spread_text(found, found.spread, "valid rate")
+    if found.accuracy_spread:
+        yield spread_text(found, found.accuracy_spread, "accuracy")
+
+
+def what_breaks(failing: list[Row]) -> Text:
+    steps = []
+    for row in failing[:2]:
+        cures = [f"{times:,} came {CURES[kind]}" for kind, times in row.near_misses.most_common(1)]
+        steps.append(f"Mend {row.summary.name}: {cures[0] if cures else 'name the labels in it'}.")
+    if len(failing) > 2:
+        steps.append(f"{len(failing) - 2} more fail too.")
+    worst = failing[0]
+    share = f"{worst.invalid:,} of {count(worst.summary.scored, 'reply')}"
+    return Text(f"{worst.summary.name} breaks the parser on {share}.", "bad", " ".join(steps))
+
+
+def spread_text(found: Sensitivity, spread: Spread, measure: str) -> Text:
+    rules = found.result.rules
+    is_real = spread.p < rules.alpha
+    text = f"Wording {'moves' if is_real else 'is not shown to move'} the {measure}: "
+    text += f"the spread is {spread.observed * 100:.1f} points, where noise alone gives "
+    text += f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
+    if spread.observed and not rules.pick_best:  # A race names its own leader.
+        edits = {row.summary.name: row.condition.edit or "the original" for row in found.rows}
+        text += f" Best: {spread.best} ({edits[spread.best]})."
+        text += f" Worst: {spread.worst} ({edits[spread.worst]})."
+    return Text(f"{text} Confirm the best on fresh cases." if is_real else text)
 
 
 def changes_shown(found: Sensitivity) -> Iterator[str]:
-    valid = [ruling.contrast for ruling in found.comparisons]
-    for measure, changes in (("valid rate", valid), ("accuracy", found.accuracy_comparisons)):
-        for c in (c for c in changes if not found.spread or c.variant == found.best):
-            if c.verdict in say.TONES and not found.incomplete:
-                side = "above" if c.verdict == "better" else "below"
-                figures = say.estimate(c, c.p, found.rules.alpha)
-                yield f"In {measure}, {c.variant} is {side} {c.baseline}: {figures}"
+    """Each difference that the data show. Among rewordings, only a race's leader's."""
+    result = found.result
+    if result.incomplete:
+        return
+    valid = [decision.difference for decision in result.decisions]
+    for measure, differences in (("valid rate", valid), ("accuracy", found.accuracy)):
+        for one in differences:
+            if one.verdict in say.TONES and (not found.spread or one.variant == result.best):
+                side = "above" if one.verdict == "better" else "below"
+                figures = say.estimate(one, result.rules.alpha)
+                yield f"In {measure}, {one.variant} is {side} {one.baseline}: {figures}"
 
 
 def first_failures(rows: list[Row]) -> Blocks:
     """For each prompt of a sweep, the temperature at which each kind of failure starts."""
-    sweeps: dict[str, list[tuple[float, VariantSummary]]] = {}
+    sweeps: dict[str, list[Row]] = {}
     for row in rows:
-        heat = row.condition.variant.temperature or 0.0
-        sweeps.setdefault(row.condition.prompt, []).append((heat, row.summary))
+        sweeps.setdefault(row.condition.prompt, []).append(row)
     if len(sweeps) == len(rows):
         return
-    table, series = [], []
+    table = [[prompt, *first_failure(sweep)] for prompt, sweep in sweeps.items()]
+    series = []
     for prompt, sweep in sweeps.items():
-        heat, first = next((step for step in sweep if invalid(step[1])), sweep[0])
-        kinds = [f"{text} ({first.kinds[k]})" for k, text in FAILURES.items() if k in first.kinds]
-        table.append([prompt, " and ".join(kinds) or "none", f"{heat:g}" if kinds else "-"])
-        series.append((prompt, [(heat, v.rate.mean) for heat, v in sweep if v.scored]))
+        points = [(heat_of(row), row.summary.rate.mean) for row in sweep if row.summary.scored]
+        series.append((prompt, points))
     yield Table(["", "first failure", "at temperature"], table, words=2)
     yield Chart("Valid replies as the temperature rises", "temperature", "valid rate", series)
+
+
+def first_failure(sweep: list[Row]) -> list[str]:
+    for row in sweep:
+        kinds = row.summary.kinds
+        found = [f"{text} ({kinds[kind]})" for kind, text in FAILURES.items() if kinds[kind]]
+        if found:
+            return [" and ".join(found), f"{heat_of(row):g}"]
+    return ["none", "-"]
+
+
+def heat_of(row: Row) -> float:
+    """A condition's temperature."""
+    return row.condition.variant.temperature or 0.0

@@ -1,143 +1,172 @@
 """What earlier runs mean for this one: the tries so far, what changed, and what is paid for."""
 
+import json
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import product
+from itertools import islice
 from pathlib import Path
 
-from abkit.console import shell_words
-from abkit.inputs.experiment import RunSpec, identity_of, own_key
+from abkit.inputs.experiment import Experiment
 from abkit.inputs.variants import SETTINGS
-from abkit.jsondata import as_json, children, dig
-from abkit.models.request import public
-from abkit.running import logfile
+from abkit.jsondata import Json, children, dig
+from abkit.models.endpoint import public
 from abkit.running.log import RunLog
+from abkit.running.logfile import decode
+from abkit.running.records import identity_of, past_in
+from abkit.running.store import own_key
 from abkit.text import digest
 
 LATEST_LOGS = 5  # Those that are searched for calls to reuse.
 MOST_READ = 20  # Logs in runs/ that are read whole for their tries.
-KEY = re.compile(r'\["([0-9a-f]{20})"')
-REPLY = b'{"type":"reply","key":"'  # How the line of a reply starts.
-FAILED = re.compile(b'"kind":"(error|too_long)"')
+FIRST_CASES = 100  # Of a log. They tell whether it shares any calls with this run.
 
 
-def keys_of(spec: RunSpec, name: str) -> Iterator[str]:
-    return (own_key(key) for keys in spec.keys[name] for key in keys)
+@dataclass(frozen=True, order=True)
+class RecentLog:
+    """A file in runs/, with the time when it was last written."""
+
+    written: float
+    path: str
 
 
-def comparisons(spec: RunSpec) -> dict[str, str]:
+@dataclass(frozen=True)
+class Reusable:
+    """A log that holds some of the calls that are about to be made."""
+
+    path: str
+    calls: int
+    is_unfinished: bool  # It is this same run, and stopped.
+
+
+def own_keys(experiment: Experiment, name: str) -> set[str]:
+    """Those of one variant's calls."""
+    return set(map(own_key, experiment.keys_of(name)))
+
+
+def comparisons(experiment: Experiment) -> dict[str, str]:
     """For each variant, a fingerprint of its comparison that a resume or a new order keeps."""
-    marks = {}
-    for name in (name for name in spec.names if name != spec.baseline):
-        pairs = zip(spec.keys[spec.baseline], spec.keys[name], strict=True)
-        marks[name] = digest(sorted(list(map(own_key, (*a, *b))) for a, b in pairs if a and b))
-    return marks
+    fingerprints = {}
+    for name in experiment.names:
+        if name != experiment.baseline:
+            pairs = zip(experiment.keys[experiment.baseline], experiment.keys[name], strict=True)
+            keys = [list(map(own_key, [*old, *new])) for old, new in pairs if old and new]
+            fingerprints[name] = digest(sorted(keys))
+    return fingerprints
 
 
-def earlier_runs(logs: Iterable[RunLog], spec: RunSpec) -> Iterator[tuple[RunLog, RunSpec]]:
+def earlier_runs(logs: Iterable[RunLog], ours: Experiment) -> Iterator[tuple[RunLog, Experiment]]:
     """Each other run in the logs. A start of this same run comes as this one, with what it knew."""
-    identity = spec.plan, str(spec.rules.baseline)
+    identity = ours.plan, str(ours.rules.baseline)
     for log in logs:
-        for header in log.headers:
+        for header in log.runs.headers:
             if identity_of(header) == identity:
-                tried = list(map(str, children(header.get("tried"))))
-                yield log, replace(spec, tried=tried, picked=header.get("picked") is True)
-        yield from ((log, other) for other in log.specs(but=identity))
+                yield log, replace(ours, past=past_in(header))
+        for other in log.experiments(but=identity):
+            yield log, other
 
 
-def tries_in(log: RunLog, other: RunSpec, spec: RunSpec) -> set[str]:
+def tries_in(log: RunLog, other: Experiment, ours: Experiment) -> set[str]:
     """The finished comparisons with this baseline, on some of these cases, that a run knows of."""
-    if other.keys is spec.keys:
-        return set(other.tried)
-    if set(keys_of(spec, spec.baseline)).isdisjoint(keys_of(other, other.baseline)):
+    if other.keys is ours.keys:
+        return set(other.past.tried)
+    if own_keys(ours, ours.baseline).isdisjoint(own_keys(other, other.baseline)):
         return set()
     made = {mark for name, mark in comparisons(other).items() if is_finished(log, other, name)}
-    return {*other.tried, *made} - set(comparisons(spec).values())
+    return {*other.past.tried, *made} - set(comparisons(ours).values())
 
 
-def is_finished(log: RunLog, spec: RunSpec, name: str) -> bool:
-    finished = any if spec.rules.adaptive else all  # It may have stopped at any case.
-    return finished(map(log.holds, keys_of(spec, name)))
+def is_finished(log: RunLog, experiment: Experiment, name: str) -> bool:
+    made = map(log.holds, own_keys(experiment, name))
+    return any(made) if experiment.rules.adaptive else all(made)  # It may have stopped at any case.
 
 
-def recent_logs(log: RunLog) -> list[tuple[float, str]]:
-    """The other files in runs/, the newest first, each with the time when it was last written."""
-    known, found = {os.path.realpath(one.path) for one in (log, *log.lenders) if one.path}, []
+def recent_logs(log: RunLog) -> list[RecentLog]:
+    """The other files in runs/, the newest first."""
+    known = {os.path.realpath(one.path) for one in (log, *log.lenders) if one.path}
+    found = []
     with suppress(OSError), os.scandir("runs") as entries:
         folder = os.path.realpath("runs")
         for entry in entries:
             with suppress(OSError):
-                if entry.is_file() and folder + os.sep + entry.name not in known:
-                    found.append((entry.stat().st_mtime, entry.path))
+                if entry.is_file() and os.path.join(folder, entry.name) not in known:
+                    found.append(RecentLog(entry.stat().st_mtime, entry.path))
     return sorted(found, reverse=True)
 
 
-def related_logs(recent: list[tuple[float, str]], spec: RunSpec) -> Iterator[RunLog]:
+def related_logs(recent: list[RecentLog], ours: Experiment) -> Iterator[RunLog]:
     """Those that have this baseline on some of these cases. Few need to be read.
 
     A run counts the tries before it, so nothing that ended before it began is news.
     """
-    keys, baseline = set(keys_of(spec, spec.baseline)), spec.variant(spec.baseline)
-    wording = logfile.ENCODER.encode(baseline.code or baseline.template).encode()
-    seen, horizon, left = set(), 0.0, MOST_READ
-    for written, path in recent:
-        if written < horizon or not left:
+    keys = own_keys(ours, ours.baseline)
+    seen: set[str] = set()
+    horizon, left = 0.0, MOST_READ
+    for one in recent:
+        if one.written < horizon or not left:
             return
         with suppress(OSError, ValueError):  # A damaged log never stops a run.
-            with open(path, "rb") as file:
-                header = file.readline(2**22)
-                plan = header.rpartition(b'"plan":"')[2][:20].decode()
-                head = file.read(2**14) if wording in header and plan not in seen else b""
-            if keys.isdisjoint(KEY.findall(head.decode())):
+            if not is_related(one.path, keys, seen):
                 continue
-            log, left = RunLog(Path(path), write=False, header_only=plan == spec.plan), left - 1
+            log = RunLog(Path(one.path), write=False)
+            left -= 1
             yield log
-            run = spec if plan == spec.plan else log.spec()
-            if run is spec or all(is_finished(log, run, name) for _, name in run.pairs):
-                seen.add(plan)
-                if b'"picked":' in header and keys <= set(keys_of(run, run.baseline)):
-                    began = datetime.fromisoformat(str(log.headers[0].get("date")))
-                    horizon = max(horizon, began.timestamp())
+            other = log.experiment()
+            if other.plan == ours.plan or all(is_finished(log, other, n) for _, n in other.pairs):
+                seen.add(other.plan)
+                horizon = max(horizon, counted_until(log, other, keys))
 
 
-def changes_since(log: RunLog, spec: RunSpec) -> Iterator[str]:
+def is_related(path: str, keys: set[str], seen: set[str]) -> bool:
+    """By the start of a log: whether it is of another plan, and has any of these calls."""
+    with open(path, "rb") as file:
+        header = decode(file.readline(2**22))
+        if header is None or str(header.get("plan")) in seen:
+            return False
+        for line in islice(file, FIRST_CASES):
+            calls = children(dig(decode(line), "calls"))
+            if any(str(key) in keys for repeats in calls for key in children(repeats)):
+                return True
+    return False
+
+
+def counted_until(log: RunLog, other: Experiment, keys: set[str]) -> float:
+    """The time up to which that run has counted every try that bears on these calls."""
+    header = log.runs.headers[0]
+    looked_in_runs = "picked" in header  # Releases before 1.1 did not.
+    if not looked_in_runs or not keys <= own_keys(other, other.baseline):
+        return 0.0
+    return datetime.fromisoformat(str(header.get("date"))).timestamp()
+
+
+def logged_variants(log: RunLog) -> dict[str, Json]:
+    """The settings of each variant of a log's latest run, by name."""
+    variants = children(log.runs.latest.get("variants"))
+    return {str(dig(variant, "name")): variant for variant in variants}
+
+
+def changes_since(log: RunLog, ours: Experiment) -> Iterator[str]:
     """Why a resumed run may reuse less than its user expects."""
-    before = {str(dig(v, "name")): v for v in children(log.latest.get("variants"))}
-    for variant, key in product([public(v) for v in spec.variants if v.name in before], SETTINGS):
-        if as_json(getattr(variant, key)) != dig(before[variant.name], key):
-            yield f"{key} of {variant.name}"
+    before = logged_variants(log)
+    for variant in ours.variants:
+        if variant.name in before:
+            now = json.loads(json.dumps(public(variant).settings(), default=str))
+            for key in SETTINGS:
+                if now.get(key) != dig(before[variant.name], key):
+                    yield f"{key} of {variant.name}"
 
 
-def reuse_hint(log: RunLog, spec: RunSpec, recent: list[tuple[float, str]]) -> str:
-    """Names the latest log that holds most of the calls that are about to be made."""
-    best, hint = 0, ""
-    wanted = {key.encode() for key in spec.all_keys() if recent and not log.is_done(key)}
-    with suppress(OSError):  # It is only a hint.
-        for _, path in recent[:LATEST_LOGS]:
-            held, same_plan = glance(path, wanted, spec.plan.encode())
-            if held > best:
-                unfinished = same_plan and held < len(wanted)
-                aim, flag = ("continue it", "--log") if unfinished else ("pay only once", "--reuse")
-                best, words = held, shell_words([flag, path])
-                hint = f" An earlier run made {held:,} of these calls; to {aim}, add {words}"
-            if best == len(wanted):
-                break
-    return hint
-
-
-def glance(path: str, wanted: set[bytes], plan: bytes) -> tuple[int, bool]:
-    """How many of these calls a log holds, and whether it had this plan. Parsing would be slow."""
-    held, same_plan = set(), False
-    with open(path, "rb") as lines:
-        for line in lines:
-            if line.startswith(REPLY) and not FAILED.search(line):
-                held.add(line[len(REPLY) : len(REPLY) + 20])
-            elif line.startswith(b'{"kit"'):
-                if b'"type":"run"' not in line:
-                    break
-                same_plan = plan in line
-    return len(held & wanted), same_plan
+def best_to_reuse(log: RunLog, ours: Experiment, recent: list[RecentLog]) -> Reusable | None:
+    """The latest log that holds most of the calls that are about to be made."""
+    wanted = [key for key in ours.all_keys() if not log.is_done(key)] if recent else []
+    found = []
+    for one in recent[:LATEST_LOGS]:
+        with suppress(OSError, ValueError):  # It is only a hint.
+            other = RunLog(Path(one.path), write=False)
+            calls = sum(map(other.has_own, wanted))
+            is_unfinished = other.runs.latest.get("plan") == ours.plan and calls < len(wanted)
+            found.append(Reusable(one.path, calls, is_unfinished))
+    best = max(found, key=lambda reusable: reusable.calls, default=None)
+    return best if best and best.calls else None

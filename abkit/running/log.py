@@ -1,255 +1,206 @@
 """The log of a run: append a record, and find it again."""
 
-import io
-import math
 import os
-import threading
-import weakref
-from array import array
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
-from itertools import islice
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO
 
 from abkit.errors import InputError
-from abkit.inputs.experiment import Marking, RunSpec, header_of, identity_of, spec_from
-from abkit.jsondata import Json, Record, as_json, from_json
-from abkit.models.model import NOT_CALLED, Reply
-from abkit.running import logfile
-
-MOST_KEPT = 2**22  # Bytes of a closed log that stay in memory.
-MOST_UNREAD, SHORT_LINE = 10_000, 500  # So many short replies wait in memory to be scored.
-
-
-class Sample(Record):
-    """A number of pairs to rate, fixed before anyone has looked. The salt shuffles their sides."""
-
-    plan: str
-    size: int
-    salt: str
-    differing: bool = False  # It is drawn from the pairs that differ, and not from all.
+from abkit.inputs.experiment import Experiment
+from abkit.jsondata import Json, checked, read_record
+from abkit.models.reply import NOT_CALLED, Kind, Reply
+from abkit.running import records
+from abkit.running.lines import Lines
+from abkit.running.logfile import reply_from
+from abkit.running.records import Identity, identity_of
+from abkit.running.store import Sample, Store
 
 
-class RunLog:
+@dataclass
+class Runs:
+    """The starts of runs that a log holds. A resumed run does not list its cases again."""
+
+    headers: list[Json] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)  # Of the headers.
+    whole: dict[Identity, Json] = field(default_factory=dict)  # Those whose cases are all listed.
+    latest: Json = field(default_factory=dict)  # The last of those.
+    cases: dict[str, list[int]] = field(default_factory=dict)  # The places of each plan's cases.
+    listing: list[int] = field(default_factory=list)  # Those of the last header, so far.
+
+    def add_header(self, header: Json, place: int) -> None:
+        self.headers.append(header)
+        self.places.append(place)
+        self.listing = []
+        if self.latest and header["plan"] == self.latest.get("plan"):
+            self.latest = self.whole[identity_of(header)] = header
+
+    def add_case(self, place: int) -> None:
+        self.listing.append(place)
+        if self.headers and len(self.listing) == self.headers[-1].get("cases"):
+            header = self.headers[-1]
+            self.cases[str(header.get("plan"))] = self.listing
+            self.latest = self.whole[identity_of(header)] = header
+
+    def origin_at(self, place: int) -> str | None:
+        """The date and the id of the run that wrote here."""
+        number = bisect(self.places, place)
+        if number == 0:
+            return None
+        header = self.headers[number - 1]
+        return f"{header.get('date')} {header.get('id', '')}".strip()
+
+
+class RunLog(Store):
     """Replies stay on disk and only their places in memory, so a long run fits a small server.
 
-    With no path it is a temporary file.
+    A log that is only read holds no file open. With no path it is a temporary file.
     """
 
-    def __init__(self, path: Path | None, write: bool = True, header_only: bool = False) -> None:
-        self.path, self.writable = path, write
-        self.origin: str | None = None  # Of the replies that this process is making.
-        self.lenders: list[RunLog] = []  # Logs that are only read.
-        self.ratings: dict[frozenset[str], str | None] = {}  # A pair of keys to the better one.
-        self.samples: list[Sample] = []
-        self.notes: list[str] = []
-        self.damaged = 0
-        self.places: dict[str, int] = {}  # Offsets by key; a later record replaces an earlier one.
-        self.unread: dict[str, Reply] = {}  # Replies that need not be read from the file.
+    def __init__(self, path: Path | None, write: bool = True) -> None:
+        super().__init__(path)
+        self.lines = Lines(path, write)
+        self.runs = Runs()
+        self.places: dict[str, int] = {}  # By key; a later record replaces an earlier one.
         self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
-        self.headers: list[Json] = []
-        self.runs: dict[tuple[str, str], Json] = {}  # Each run's last header, if its cases are in.
-        self.latest: Json = {}  # The last of those.
-        self.cases: dict[str, array[int]] = {}  # The places of each plan's cases.
-        self.judgings: list[Marking] = []
         self.stops: dict[tuple[str, str], int] = {}  # A plan and a variant, to the cases it ran.
-        self.starts = [0]  # Where each run's records start,
-        self.origins: list[str | None] = [None]  # and its date and mark.
-        self.listing = array("Q")  # Those of the last header, so far.
-        self.broken: OSError | None = None
-        self.guard = threading.Lock()
-        self.file = logfile.open_run_log(path, write)
-        weakref.finalize(self, self.file.close)
-        self.found_end = math.inf  # What lies beyond it, this process has written.
-        self.end = self.found_end = self.scan(1 if header_only else None)
-        self.kept: bytes | None = None  # All of a small log, once its file is closed.
-        self.whole_path = os.path.abspath(path or "")  # The user's code may change the folder.
-        if path and not write:
+        self.lenders: list[RunLog] = []  # Other logs, whose replies are reused.
+        for place, record in self.lines.scan():
+            try:
+                self.index(record or {}, place)
+            except (KeyError, ValueError):
+                self.damaged += 1
+        self.found_end = self.lines.end  # What lies beyond it, this process has written.
+        if not write:
             self.close()
 
-    def scan(self, most: int | None) -> int:
-        offset, line = 0, b"\n"
-        self.file.seek(0)
-        with open(self.file.fileno(), "rb", closefd=False) as lines:
-            for line in islice(lines, most):
-                if (record := logfile.decode(line)) is None and not line.endswith(b"\n"):
-                    break
-                try:
-                    self.index(record or {}, offset, len(line))
-                except (KeyError, ValueError):
-                    self.damaged += bool(line.strip())
-                offset += len(line)
-        if self.writable and not line.endswith(b"\n"):
-            self.file.truncate(offset)  # Drops a torn last line.
-            if logfile.decode(line):
-                offset += self.file.write(b"\n")
-        return offset
+    def close(self) -> None:
+        self.lines.close()
 
-    def index(self, record: Json, place: int, size: int) -> None:
+    def index(self, record: Json, place: int) -> None:
+        """Raises KeyError or ValueError for a record that is out of shape."""
         kind, key = record["type"], record.get("key")
         if isinstance(key, str):
             self.places[key] = place
-            self.unread.pop(key, None)
-            if size < SHORT_LINE and len(self.unread) < MOST_UNREAD:
-                self.unread[key] = logfile.reply_from(record, self.origin_at(place))
-            if record.get("kind") in ("error", "too_long"):  # A server's context can be raised.
+            if record.get("kind") in (Kind.ERROR, Kind.TOO_LONG):  # A context can be raised.
                 self.failed[key] += 1
             else:
                 self.failed.pop(key, None)
         elif kind == "case":
-            self.listing.append(place)
-            if self.headers and len(self.listing) == (header := self.headers[-1]).get("cases"):
-                self.cases[str(header.get("plan"))] = self.listing
-                self.latest = self.runs[identity_of(header)] = header
+            self.runs.add_case(place)
         elif kind == "run":
-            self.starts.append(place)
-            self.headers.append(record)
-            self.origins.append(f"{record.get('date')} {record.get('id', '')}".strip())
-            self.listing = array("Q")
-            if self.latest and record["plan"] == self.latest.get("plan"):
-                self.latest = self.runs[identity_of(record)] = record
-        elif kind == "note":
-            self.notes.append(str(record["text"]))
+            self.runs.add_header(record, place)
+        else:
+            self.index_other(kind, record)
+
+    def index_other(self, kind: object, record: Json) -> None:
+        if kind == "note":
+            self.adaptations.append(records.adaptation_from(record))
         elif kind == "stop":
-            after = from_json(int, record["after"])
-            self.stops[str(record["plan"]), str(record["variant"])] = after
+            self.stops[str(record["plan"]), str(record["variant"])] = checked(int, record["after"])
         elif kind == "judging":
-            self.judgings.append(from_json(Marking, record))
+            self.judgings.append(records.marking_from(record))
         elif kind == "sample":
-            self.samples.append(from_json(Sample, record))
+            self.ratings.samples.append(read_record(Sample, record))
         elif kind == "rating":
-            pair = frozenset(from_json(tuple[str, str], record["pair"]))
-            self.ratings.setdefault(pair, from_json(str | None, record["better"]))
+            pair = frozenset(checked(tuple[str, str], record["pair"]))
+            self.ratings.better.setdefault(pair, checked(str | None, record["better"]))
         else:
             raise ValueError("not a record of a run")
 
-    def append(self, *records: Json) -> None:
-        """Unbuffered, so that a crash loses only the calls in flight."""
-        lines = list(map(logfile.encode, records))
-        with self.guard:
-            if self.broken:  # The last line may be torn, and would swallow this one.
-                raise self.broken
-            if not self.writable:
-                return
-            try:
-                if self.path is None:
-                    self.file.seek(self.end)
-                logfile.write_all(self.file, b"".join(lines))
-            except OSError as error:
-                self.broken = error
-                raise
-            for record, line in zip(records, lines, strict=True):
-                self.index(record, self.end, len(line))
-                self.end += len(line)
+    # Writing
 
-    def begin(self, spec: RunSpec) -> None:
-        """Record what this run means to ask. A resumed run does not list the same cases again."""
-        listed = self.latest.get("plan") == spec.plan
-        self.append(header_of(spec) | {"id": os.urandom(4).hex()})
-        self.origin = self.origins[-1]
-        for start in () if listed else range(0, len(spec.cases), 100):
-            batch = enumerate(spec.cases[start : start + 100], start)
-            self.append(*(spec.listed(n) | {"row": case.row} for n, case in batch))
-        for key in spec.all_keys() if self.lenders else ():
-            self.borrow(key)
-        for lender in self.lenders:  # What people said of those replies comes with them.
-            rated = (p for p in lender.ratings if p not in self.ratings and p <= self.places.keys())
-            kept = [{"type": "rating", "pair": [*p], "better": lender.ratings[p]} for p in rated]
-            samples = lender.samples if kept and not self.samples else []
-            self.append(*({"type": "sample", **as_json(sample)} for sample in samples), *kept)
+    def append(self, record: Json) -> None:
+        """A log that is closed, or only read, keeps nothing."""
+        with self.lines.guard:
+            if self.lines.writable:
+                self.index(record, self.lines.append(record))
+
+    def begin(self, experiment: Experiment) -> None:
+        """Record what this run means to ask, and copy in what it reuses."""
+        is_listed = self.runs.latest.get("plan") == experiment.plan
+        self.append(records.header_of(experiment) | {"id": os.urandom(4).hex()})
+        self.origin = self.runs.origin_at(self.lines.end)
+        if not is_listed:
+            for position, case in enumerate(experiment.cases):
+                self.append(records.case_record(experiment, position) | {"row": case.row})
+        if self.lenders:
+            for key in experiment.all_keys():
+                self.borrow(key)
+        for lender in self.lenders:
+            self.borrow_ratings(lender)
 
     def borrow(self, key: str) -> bool:
         """Whether the call is done. A lender's reply is copied, so that this log stands alone."""
         if self.has_own(key):
             return True
-        if lender := self.lender_of(key):
-            self.append(lender.read(lender.places[key]) | {"origin": lender.reply(key).origin})
+        lender = self.lender_of(key)
+        if lender:
+            record = lender.lines.read(lender.places[key])
+            self.append(record | {"origin": lender.reply(key).origin})
         return lender is not None
 
-    def close(self) -> None:
-        """Let go of the file, so that it can be moved, or another run can have it.
+    def borrow_ratings(self, lender: "RunLog") -> None:
+        """What people said of the borrowed replies comes with them."""
+        theirs, ours = lender.ratings, self.ratings
+        pairs = [p for p in theirs.better if p not in ours.better and p <= self.places.keys()]
+        if pairs and not ours.samples:
+            for sample in theirs.samples:
+                self.keep_sample(sample)
+        for pair in pairs:
+            self.keep_rating(list(pair), theirs.better[pair])
 
-        A small log is still read from memory after that, and a large one from where it was.
-        """
-        for lender in self.lenders:
-            lender.close()
-        with self.guard:
-            if self.path is None or self.file.closed:
-                return
-            with self.file:
-                if self.file.seek(0, os.SEEK_END) <= MOST_KEPT:
-                    self.file.seek(0)
-                    self.kept = self.file.read()
-                if self.writable:
-                    self.writable = False
-                    logfile.lock(self.file, logfile.FREE)
+    def keep_sample(self, sample: Sample) -> None:
+        self.append({"type": "sample", **asdict(sample)})
 
-    def read(self, place: int) -> Json:
-        with self.guard, self.reading() as file:
-            file.seek(place)
-            data = file.read(4096)
-            while b"\n" not in data and (more := file.read(len(data))):
-                data += more
-        return logfile.decode(data.partition(b"\n")[0]) or {"kind": None}
+    def keep_rating(self, pair: list[str], better: str | None) -> None:
+        self.append({"type": "rating", "pair": pair, "better": better})
 
-    def reading(self) -> AbstractContextManager[IO[bytes]]:
-        if not self.file.closed:
-            return nullcontext(self.file)
-        if self.kept is not None:
-            return io.BytesIO(self.kept)
-        if not os.path.isfile(self.whole_path) or os.path.getsize(self.whole_path) < self.end:
-            fix = "read the result before you move its log, or give the log to report"
-            raise InputError(f"{self.path} has moved, and it holds the replies; {fix}")
-        return open(self.whole_path, "rb", buffering=0)
+    def keep_score(self, key: str, result: Reply) -> None:
+        said = {"score": result.score, "checks": result.checks, "error": result.error}
+        self.append({"type": "score", "key": key, **said})
+
+    # Reading
 
     def holds(self, key: str) -> bool:
-        """Whether the call was made, even if it failed."""
         return key in self.places
 
     def has_own(self, key: str) -> bool:
-        """Whether this log itself has a reply that need not be asked for again."""
         return key in self.places and key not in self.failed
 
     def lender_of(self, key: str) -> "RunLog | None":
-        return next((log for log in reversed(self.lenders) if log.is_done(key)), None)
+        return next((log for log in reversed(self.lenders) if log.has_own(key)), None)
 
     def is_done(self, key: str) -> bool:
-        return self.has_own(key) or bool(self.lenders and self.lender_of(key))
+        """Whether this log or a lender has a reply that need not be asked for again."""
+        return self.has_own(key) or self.lender_of(key) is not None
 
     def reply(self, key: str) -> Reply:
-        if reply := self.unread.pop(key, None):
-            return reply
-        if (place := self.places.get(key)) is None:
-            return lender.reply(key) if (lender := self.lender_of(key)) else NOT_CALLED
-        return logfile.reply_from(self.read(place), self.origin_at(place))
+        place = self.places.get(key)
+        if place is None:
+            lender = self.lender_of(key)
+            return lender.reply(key) if lender else NOT_CALLED
+        origin = self.origin if place >= self.found_end else self.runs.origin_at(place)
+        return reply_from(self.lines.read(place), origin)
 
-    def origin_at(self, place: int) -> str | None:
-        ours = place >= self.found_end
-        return self.origin if ours else self.origins[bisect(self.starts, place) - 1]
-
-    def spec(self, header: Json | None = None) -> RunSpec:
+    def experiment(self, header: Json | None = None) -> Experiment:
         """The latest run in the file, unless another is asked for."""
-        if not (header := header or self.latest):
+        header = header or self.runs.latest
+        if not header:
             raise InputError(f"{self.path} lacks its list of cases; run again with it as --log")
         try:
-            return spec_from(header, map(self.read, self.cases[str(header["plan"])]), self.places)
+            listed = map(self.lines.read, self.runs.cases[str(header["plan"])])
+            return records.experiment_from(header, listed)
         except (KeyError, TypeError, ValueError) as error:
-            fix = "run again with it as --reuse, which keeps its replies"
             problem = f"the run's settings or cases are damaged ({error})"
+            fix = "run again with it as --reuse, which keeps its replies"
             raise InputError(f"{self.path}: {problem}; {fix}") from None
 
-    def specs(self, but: tuple[str, str] | None = None) -> Iterator[RunSpec]:
+    def experiments(self, but: Identity | None = None) -> Iterator[Experiment]:
         """Each different run that can be read. `but` is one that the caller already has."""
-        for identity, header in self.runs.items():
+        for identity, header in self.runs.whole.items():
             if identity != but:
                 with suppress(InputError):
-                    yield self.spec(header)
-
-
-def first_header(path: str | Path | None) -> Json | None:
-    if not path or logfile.log_kind(path) != "run":
-        return None
-    return next(iter(RunLog(Path(path), write=False, header_only=True).headers), None)
+                    yield self.experiment(header)

@@ -1,98 +1,129 @@
-"""A log's lines and lock, for runs and for live traffic. docs/endpoints.md has the format."""
+"""A log's lines and its lock, for runs and for live traffic."""
 
+import errno
 import json
 import os
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from abkit import VERSION
 from abkit.errors import InputError
-from abkit.jsondata import Json, amount, as_json, children
-from abkit.models.model import Reply, tool_calls
+from abkit.jsondata import Json, amount, as_object, children
+from abkit.models.reply import Kind, Reply, tool_calls
 from abkit.text import as_text
 
 FORMAT = 1
 OPENING = b'{"kit":"prompt-ab"'  # How every log starts.
-ENCODER = json.JSONEncoder(separators=(",", ":"), default=str)  # ASCII, so any text survives.
-DECODER = json.JSONDecoder()
 
 if sys.platform == "win32":
     import msvcrt
 
-    def lock(file: IO[bytes], mode: int) -> None:
-        file.seek(2**31 - 2)  # Windows' locks bar readers, so lock a byte far past the data.
+    LOCKED_BYTE = 2**31 - 2  # Windows' locks bar readers, so lock a byte far past the data.
+
+    def lock(file: IO[bytes], wait: bool) -> None:
+        """Raises OSError if another process has the lock, unless it is to wait."""
+        file.seek(LOCKED_BYTE)
         while True:
             try:  # Its own way to wait gives up after ten tries.
-                return msvcrt.locking(file.fileno(), TRY if mode == WAIT else mode, 1)
-            except PermissionError:
-                if mode != WAIT:
+                return msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            except OSError as error:
+                if not wait or error.errno not in (errno.EACCES, 0):  # Wine gives no number.
                     raise
                 time.sleep(0.001)
 
-    WAIT, TRY, FREE = msvcrt.LK_LOCK, msvcrt.LK_NBLCK, msvcrt.LK_UNLCK
+    def unlock(file: IO[bytes]) -> None:
+        """Let another process have the lock."""
+        file.seek(LOCKED_BYTE)
+        msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
+
 else:
     import fcntl
 
-    lock = fcntl.flock  # Closing a file does not FREE it, if a forked child has it too.
-    WAIT, TRY, FREE = fcntl.LOCK_EX, fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_UN
+    def lock(file: IO[bytes], wait: bool) -> None:
+        """Raises OSError if another process has the lock, unless it is to wait."""
+        fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def unlock(file: IO[bytes]) -> None:
+        """Closing a file does not do this, if a forked child has it too."""
+        fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def now() -> str:
+    """The date and time, as a log keeps them."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
-def new_header(kind: str, **content: object) -> Json:
+def new_header(kind: str, content: Json) -> Json:
+    """The record with which a run, or a process of a live experiment, starts."""
     stamp = {"kit": "prompt-ab", "type": kind, "format": FORMAT, "version": VERSION, "date": now()}
     return stamp | content
 
 
 def encode(record: Json) -> bytes:
-    return ENCODER.encode(record).encode() + b"\n"
+    """One line of ASCII, so that any text survives."""
+    return json.dumps(record, separators=(",", ":"), default=str).encode() + b"\n"
 
 
 def decode(line: bytes) -> Json | None:
     """The record on a line, or None if a crash tore it."""
     try:
-        record, end = DECODER.raw_decode(text := line.decode().strip("\ufeff \t\r\n"))
+        record = json.loads(line.decode("utf-8-sig"))
     except (ValueError, RecursionError):
         return None
-    return record if end == len(text) and isinstance(record, dict) and "type" in record else None
+    return record if isinstance(record, dict) and "type" in record else None
 
 
 def write_all(file: IO[bytes], data: bytes) -> None:
+    """A file with no buffer may take only a part at a time."""
     while data:
         data = data[file.write(data) :]
 
 
 def reply_record(reply: Reply) -> Json:
-    record = {name: v for name in Reply.__annotations__ if (v := getattr(reply, name)) is not None}
-    return record | {"tool_calls": as_json(reply.tool_calls)} if reply.tool_calls else record
-
-
-def share_in(value: Any) -> float | None:
-    return value if amount(value) is not None and value <= 1 else None
-
-
-FIELDS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("error", "model", "fingerprint", "origin"), as_text),
-    **dict.fromkeys(("latency", "wasted", "cost"), amount),
-    **dict.fromkeys(("input_tokens", "output_tokens", "cached_tokens", "input_characters"), amount),
-    "tool_calls": lambda calls: tool_calls(children(calls)),
-    "score": share_in,
-    "checks": lambda c: {name: share_in(c[name]) for name in c} if isinstance(c, dict) else None,
-}
+    """The fields of a reply that are known."""
+    record = {name: value for name, value in vars(reply).items() if value is not None}
+    if reply.tool_calls:
+        record["tool_calls"] = [asdict(call) for call in reply.tool_calls]
+    return record
 
 
 def reply_from(record: Json, origin: str | None) -> Reply:
     """A record that was edited out of shape is an error, never a wrong answer."""
     text, kind = record.get("text", ""), record.get("kind", "ok")
-    if not isinstance(text, str) or not isinstance(kind, str):
-        return Reply(kind="error", error="its record in the log is damaged")
-    known = {k: FIELDS[k](v) for k, v in record.items() if k in FIELDS and v is not None}
-    return Reply(text, sys.intern(kind), origin=known.pop("origin", origin), **known)
+    if not isinstance(text, str) or kind not in list(Kind):
+        return Reply(kind=Kind.ERROR, error="its record in the log is damaged")
+    checks = {name: share_in(score) for name, score in as_object(record.get("checks")).items()}
+    return Reply(
+        text=text,
+        kind=Kind(kind),
+        error=text_in(record.get("error")),
+        latency=amount(record.get("latency")),
+        input_tokens=amount(record.get("input_tokens")),
+        output_tokens=amount(record.get("output_tokens")),
+        cost=amount(record.get("cost")),
+        model=text_in(record.get("model")),
+        fingerprint=text_in(record.get("fingerprint")),
+        tool_calls=tool_calls(children(record.get("tool_calls"))),
+        score=share_in(record.get("score")),
+        checks=checks or None,
+        origin=text_in(record.get("origin")) or origin,
+        cached_tokens=amount(record.get("cached_tokens")),
+        wasted=amount(record.get("wasted")),
+        input_characters=amount(record.get("input_characters")),
+    )
+
+
+def text_in(value: object) -> str | None:
+    return None if value is None else as_text(value)
+
+
+def share_in(value: object) -> float | None:
+    share: float | None = amount(value)
+    return share if share is not None and share <= 1 else None
 
 
 def log_kind(path: str | Path) -> str | None:
@@ -105,12 +136,20 @@ def log_kind(path: str | Path) -> str | None:
         first = file.readline(2**24)
     header = decode(first)
     if header is None or header.get("kit") != "prompt-ab":
-        torn = not first.endswith(b"\n") and OPENING.startswith(first[: len(OPENING)])
-        return "empty" if torn else None
+        is_torn = not first.endswith(b"\n") and OPENING.startswith(first[: len(OPENING)])
+        return "empty" if is_torn else None
     if header.get("format") != FORMAT:
         problem = f"log format {header.get('format')!r:.20}, which this release cannot read"
         raise InputError(f"{path} has {problem}; upgrade prompt-ab")
     return str(header["type"])
+
+
+def first_header(path: str | Path | None) -> Json | None:
+    """That of a run log. Any other file has none."""
+    if not path or log_kind(path) != "run":
+        return None
+    with open(path, "rb") as file:
+        return decode(file.readline())
 
 
 def open_for_append(path: Path, kind: str) -> IO[bytes]:
@@ -125,9 +164,8 @@ def open_for_append(path: Path, kind: str) -> IO[bytes]:
 
 
 def open_run_log(path: Path | None, write: bool) -> IO[bytes]:
+    """To write, it is locked. With no path it is a temporary file."""
     if path is None:
-        import tempfile
-
         return tempfile.TemporaryFile(buffering=0)
     if not write:
         if not path.is_file() or log_kind(path) not in ("run", "empty"):
@@ -135,7 +173,7 @@ def open_run_log(path: Path | None, write: bool) -> IO[bytes]:
         return open(path, "rb", buffering=0)
     file = open_for_append(path, "run")
     try:
-        lock(file, TRY)
+        lock(file, wait=False)
     except OSError:
         file.close()
         fix = "wait for it, or name another --log"

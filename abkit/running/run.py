@@ -1,12 +1,12 @@
 """A run as the scripts see it: units of cases, in their shuffled order, as their calls end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from abkit.inputs.experiment import RunSpec, Trial
-from abkit.models.model import CallError
+from abkit.inputs.experiment import Experiment
+from abkit.models.reply import CallError
 from abkit.running.dispatch import Dispatcher
-from abkit.running.log import RunLog
+from abkit.running.store import Ending, Store
 
 REPORT = "this report"  # The origin of the replies that a report adds to a log.
 
@@ -14,41 +14,49 @@ REPORT = "this report"  # The origin of the replies that a report adds to a log.
 class Run:
     """With a dispatcher it is being made; without, it is being read."""
 
-    def __init__(self, spec: RunSpec, store: RunLog, dispatcher: Dispatcher | None = None) -> None:
-        self.spec, self.store, self.dispatcher = spec, store, dispatcher
-        self.active = list(spec.names)
-        self.stopped: str | None = None  # Why calls are still to be made.
-        # A run stops by the tries that it knew of. It ships by all that are known now.
-        self.tried = spec.tried
-        self.use_ratings = True
+    def __init__(
+        self, experiment: Experiment, store: Store, dispatcher: Dispatcher | None = None
+    ) -> None:
+        self.experiment = experiment
+        self.store = store
+        self.dispatcher = dispatcher
+        self.active = list(experiment.names)
 
-    def units(self) -> Iterator[list[Trial]]:
-        """Never in order of finishing, or quick cases would decide an early stop."""
-        cases, related = self.spec.cases, self.spec.rules.unit
-        for _, unit in groupby(range(len(cases)), lambda n: cases[n].unit if related else n):
-            trials = []
-            for position in unit:
-                if self.dispatcher:
+    def in_shuffled_order(self) -> Iterator[list[int]]:
+        """The positions of each unit's cases, once their replies are in.
+
+        Never in order of finishing, or quick cases would decide an early stop.
+        """
+        cases, has_units = self.experiment.cases, self.experiment.rules.unit
+        for _, group in groupby(range(len(cases)), lambda n: cases[n].unit if has_units else n):
+            if len(self.active) == 1 < len(self.experiment.names):  # Every question is closed.
+                return
+            unit = list(group)
+            if self.dispatcher:
+                for position in unit:
                     self.dispatcher.wait_for(position)
-                trials.append(self.spec.trial(position, self.active))
-            yield trials
+            yield unit
 
-    def finish(self) -> None:
+    def drop(self, names: Iterable[str]) -> None:
+        """Call these variants no more. The others go on without them."""
+        for name in names:
+            self.active = [other for other in self.active if other != name]
+            if self.dispatcher:
+                self.dispatcher.active = self.active
+                self.log_the_stop(name, self.dispatcher)
+
+    def log_the_stop(self, name: str, dispatcher: Dispatcher) -> None:
+        """So that calls which a rule spared can be told from those of an unfinished run."""
+        log, plan, after = dispatcher.log, self.experiment.plan, dispatcher.awaited + 1
+        if log.origin != REPORT and log.stops.get((plan, name)) != after:
+            log.append({"type": "stop", "plan": plan, "variant": name, "after": after})
+
+    def finish(self) -> Ending:
         """Waits for the calls in flight, which are paid for, and raises any fatal error."""
         if not self.dispatcher:
-            return
+            return Ending()
         self.dispatcher.close(wait=True)
         stop = self.dispatcher.stop
         if stop and (not isinstance(stop, CallError) or stop.kind == "settings"):
             raise stop
-        self.stopped = str(stop) if stop else None
-
-    def drop(self, variant: str) -> None:
-        self.active = [name for name in self.active if name != variant]
-        if self.dispatcher:
-            self.dispatcher.active = self.active
-            # So that calls which a rule spared can be told from those of an unfinished run.
-            plan, after = self.spec.plan, self.dispatcher.used + 1
-            if self.store.origin != REPORT and self.store.stops.get((plan, variant)) != after:
-                stop = {"type": "stop", "plan": plan, "variant": variant, "after": after}
-                self.store.append(stop)
+        return Ending(self.dispatcher.made, str(stop) if stop else None)

@@ -25,7 +25,7 @@ ANY_JSON = object()  # Stands in for the answer where a case file gives none.
 OTHER_OPTIONS = "ABCDEFGH"  # A reply can name an option that is the answer to no case.
 
 
-class Kind(Enum):
+class AnswerKind(Enum):
     """What an expected answer is. That decides how `answer` compares a reply with it."""
 
     JSON = "JSON"
@@ -35,24 +35,24 @@ class Kind(Enum):
     TEXT = "text"
 
 
-def kind_of(expected: Any) -> Kind:
+def kind_of(expected: Any) -> AnswerKind:
     """The kind as which all of the answer can be read. "Apollo 11" and "007" are text."""
     if isinstance(cell_value(expected), dict | list):
-        return Kind.JSON
+        return AnswerKind.JSON
     text = as_text(expected)
     if date_expected(text):
-        return Kind.DATE
+        return AnswerKind.DATE
     if option_letter(final_answer(text).text):
-        return Kind.OPTION
+        return AnswerKind.OPTION
     quantity = quantity_expected(text)
     if quantity is None or re.match(r"\s*0\d", text):
-        return Kind.TEXT
+        return AnswerKind.TEXT
     if final_answer(text).is_marked:
-        return Kind.NUMBER
+        return AnswerKind.NUMBER
     words_before = re.findall(r"[^\W\d_]{4,}", quantity.before)
     is_count = re.fullmatch(r"\W*(?:[^\W\dA-Z_]+\W*)?", quantity.after)  # 18, or 18 apples.
     is_plain = quantity.units or (is_count and not has_word(quantity.before))
-    return Kind.NUMBER if is_plain and not words_before else Kind.TEXT
+    return AnswerKind.NUMBER if is_plain and not words_before else AnswerKind.TEXT
 
 
 def exact(answer: str, expected: Any) -> float:
@@ -129,15 +129,15 @@ def overlap(given: list[str], wanted: list[str]) -> float:
 def by_kind(answer: str, expected: Any) -> float | None:
     """The scorer `answer`: the reply's final answer, compared as the expected one's kind asks."""
     match kind_of(expected):
-        case Kind.JSON:
+        case AnswerKind.JSON:
             return final_json(answer, cell_value(expected))
-        case Kind.DATE:
+        case AnswerKind.DATE:
             return final_date(answer, as_text(expected))
-        case Kind.NUMBER:
+        case AnswerKind.NUMBER:
             return final_number(answer, as_text(expected))
-        case Kind.OPTION:
+        case AnswerKind.OPTION:
             return final_option(answer, final_answer(as_text(expected)).text)
-        case Kind.TEXT:
+        case AnswerKind.TEXT:
             return final_text(answer, as_text(expected))
 
 
@@ -216,9 +216,9 @@ def same_by_kind(given: Any, wanted: Any) -> bool:
         return False
     ours, theirs = as_text(given), as_text(wanted)
     match kind_of(wanted):
-        case Kind.DATE:
+        case AnswerKind.DATE:
             return date_expected(ours) == date_expected(theirs)
-        case Kind.NUMBER:
+        case AnswerKind.NUMBER:
             quantity, target = quantity_expected(ours), quantity_expected(theirs)
             return quantity is not None and target is not None and same_quantity(quantity, target)
         case _:

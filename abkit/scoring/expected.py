@@ -6,27 +6,27 @@ from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from abkit import VERSION
 from abkit.console import note
-from abkit.errors import InputError, extra
+from abkit.errors import InputError, MissingColumn, NoAnswers
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.cells import cell_value
-from abkit.inputs.experiment import WITH_ANSWERS, Marking
+from abkit.inputs.marking import WITH_ANSWERS, Marking
 from abkit.inputs.variants import Variant
-from abkit.jsondata import Json, as_json, dig, json_field
+from abkit.jsondata import Json, dig, json_field
 from abkit.scoring.compare import ANY_JSON
 from abkit.scoring.lists import alternatives, listed_items, needed_items
 from abkit.scoring.patterns import pattern_fault
 from abkit.scoring.quantities import quantity_expected
+from abkit.scoring.tool_calls import call_fault
 from abkit.scoring.words import bare
 from abkit.text import as_text, find_name, fold, is_blank, one_line, plain_name
 
 MOST_LABELS = 100
 LONGEST_LABEL = 60  # Characters.
 LABEL_SCORERS = ("exact", "answer", "loose", "contains")
-NO_KEY = "if there are none, rate the replies that differ with --score people"
 # What promptfoo reads in a cell of expected answers as a rule for scoring.
 ASSERTION = re.compile(
     r"(?:not-)?(?:i?contains(?:-\w+)?|equals|regex|starts-with|javascript|python|fn|eval|grade"
@@ -63,7 +63,7 @@ def answer_fault(expected: Any, scorer: str, lists: str | None = None) -> str | 
     if expected is ANY_JSON:
         return None
     if scorer == "tools":
-        return cast(str | None, extra("tools", "--score tools").call_fault(expected))
+        return call_fault(expected)
     value = cell_value(expected)
     if scorer == "fields":
         is_object = isinstance(value, dict) and value
@@ -107,11 +107,11 @@ def answer_checks(marking: Marking, variants: list[Variant], header: Json | None
     for variant in variants:
         needs += [(marking.expected, variant.json_key, scorer) for _, scorer in marking.blend]
         for check in marking.checks.values():
-            key = marking.reading(check, variant)[1]
+            key = marking.narrowing(check, variant)[1]
             needs.append((check.expected or marking.expected, key, check.score))
     logged = [dig(header, "scoring", "blend"), dig(header, "scoring", "expected")]
     is_older = dig(header, "version") != VERSION
-    warn = is_older and logged == as_json([marking.blend, marking.expected])
+    warn = is_older and logged == [list(map(list, marking.blend)), marking.expected]
     return [
         partial(check_answer, column=column, key=key, scorer=scorer, lists=marking.lists, warn=warn)
         for column, key, scorer in dict.fromkeys(needs)
@@ -124,7 +124,7 @@ def check_answer(
 ) -> None:
     expected = expected_in(case, column, key, scorer)
     if expected is None:
-        case.need(column, f"name the column of answers with --expected, or {NO_KEY}")
+        need_answers(case, column)
     opening = f"{case.place}: the expected answer {one_line(as_text(expected), 40)!r}"
     # An empty field of an object is an answer: there was nothing to find.
     if expected is not ANY_JSON and is_blank(case.get(column)):
@@ -134,6 +134,15 @@ def check_answer(
         if not warn:
             raise InputError(f"{opening} {fault}")
         note(f"Warning: {opening} {fault}. No reply passes it.")
+
+
+def need_answers(case: Case, column: str) -> None:
+    fix = "name the column of answers with --expected"
+    way_out = "if there are none, rate the replies that differ with --score people"
+    try:
+        case.need(column, f"{fix}, or {way_out}")
+    except MissingColumn as error:
+        raise NoAnswers(str(error)) from None
 
 
 def few_labels(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from abkit.jsondata import STRICT, json_at, json_field, parse_json
-from abkit.models.model import Reply
+from abkit.models.reply import Reply
 from abkit.scoring.patterns import last_match
 from abkit.scoring.thinking import SCORABLE, readable
 from abkit.scoring.vocabulary import in_any_language

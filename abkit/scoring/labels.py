@@ -2,17 +2,17 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
 
-from abkit.errors import InputError, extra
-from abkit.inputs.experiment import RunSpec
+from abkit.errors import InputError
+from abkit.inputs.experiment import Experiment
 from abkit.inputs.tables import read_text
+from abkit.inputs.tools import names_offered, tools_for
 from abkit.inputs.variants import Variant, text_of
-from abkit.jsondata import STRICT, Json, json_at, json_field, parse_json, unpacked
-from abkit.models.model import Reply
+from abkit.jsondata import STRICT, Json, as_object, dig, json_at, json_field, parse_json, unpacked
+from abkit.models.reply import Kind, Reply
 from abkit.schema import fits
 from abkit.scoring.compare import mentions
 from abkit.scoring.expected import answers_of, expected_in
@@ -20,6 +20,7 @@ from abkit.scoring.lists import alternatives
 from abkit.scoring.mentions import labels_given
 from abkit.scoring.score import Attempt, Mark
 from abkit.scoring.thinking import SCORABLE, without_thinking
+from abkit.scoring.tool_calls import calls_made, mark_calls, wanted_calls
 from abkit.text import as_text, fold, listing
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
@@ -29,17 +30,25 @@ Labels = Mapping[str, str]  # Each by its folded form.
 
 def with_json_keys(variants: list[Variant], labels: list[str], key: str | None) -> list[Variant]:
     """A prompt that asks for JSON is read as JSON, at the key given or the one that it shows."""
-    word = r"(?i)\b(json|object|key)\b" if key else r"(?i)\bjson\b"
-    told = [v for v in variants if re.search(word, re.sub(NO_JSON, "", text_of(v)))]
-    asking = [v for v in variants if v in told or shown_fields(v)] or (variants if key else [])
-    unset = [v for v in asking if v.json_key is None and not v.tools]
-    return [replace(v, json_key=key or label_key(v, labels)) if v in unset else v for v in variants]
+    asking = [variant for variant in variants if asks_for_json(variant, has_key=bool(key))]
+    if key and not asking:
+        asking = variants
+    keyed = []
+    for variant in variants:
+        if variant in asking and variant.json_key is None and not variant.tools:
+            variant = replace(variant, json_key=key or label_key(variant, labels))
+        keyed.append(variant)
+    return keyed
+
+
+def asks_for_json(variant: Variant, has_key: bool) -> bool:
+    word = r"(?i)\b(json|object|key)\b" if has_key else r"(?i)\bjson\b"
+    return bool(re.search(word, re.sub(NO_JSON, "", text_of(variant))) or shown_fields(variant))
 
 
 def shown_fields(variant: Variant) -> Json:
     in_example = dict(re.findall(EXAMPLE_FIELD, text_of(variant)))
-    properties = (variant.schema or {}).get("properties")
-    return in_example | (properties if isinstance(properties, dict) else {})
+    return in_example | as_object(dig(variant.schema, "properties"))
 
 
 def label_key(variant: Variant, labels: list[str]) -> str:
@@ -47,43 +56,59 @@ def label_key(variant: Variant, labels: list[str]) -> str:
     if not shown or "label" in shown:
         return "label"
     holding = [key for key in shown if any(mentions(as_text(shown[key]), one) for one in labels)]
-    if len(choices := holding or list(shown)) > 1:
+    choices = holding or list(shown)
+    if len(choices) > 1:
         raise InputError(f"{variant.name} shows the keys {', '.join(shown)}; pick one: --json-key")
     return choices[0]
 
 
-def choose_labels(given: Any, spec: RunSpec, key: str | None) -> tuple[list[str], list[str]]:
+def choose_labels(
+    given: object, experiment: Experiment, key: str | None
+) -> tuple[list[str], list[str]]:
     """The valid labels, and a warning if some expected answer is not among them."""
-    cells = (expected_in(case, spec.scoring.expected, key) for case in spec.cases)
-    answers = sorted({answer for cell in cells for answer in answers_of(cell)})
-    if any(variant.tools for variant in spec.variants):
-        answers = extra("tools", "--tools").names_offered(spec.variants, spec.cases)
-    if isinstance(given, Path | int | float | str):
-        is_file = os.path.exists(str(given)) or re.search(r"\.(txt|json|csv)$", str(given))
-        text = read_text(str(given)).strip() if is_file else str(given)
-        separator = "[\r\n]" if re.search("[\r\n]", text) else "[,;]"
-        given = alternatives(text) if text[:1] == "[" else re.split(separator, text)
+    answers = possible_answers(experiment, key)
     labels: dict[str, str] = {}
-    for label in filter(str.strip, map(as_text, answers if given is None else given)):
-        labels.setdefault(fold(label), label.strip())
+    for label in answers if given is None else listed_labels(given):
+        if label.strip():
+            labels.setdefault(fold(label), label.strip())
     if not labels:
         fix = "pass --labels a,b,c, or name the column of answers with --expected"
-        columns = listing(spec.cases[0].fields)
+        columns = listing(experiment.cases[0].fields)
         raise InputError(f"there are no labels; {fix} (the columns are {columns})")
     strays = listing((answer for answer in answers if fold(answer) not in labels), 5)
     warning = f"Some expected answers are not labels, so no valid reply can match: {strays}."
     return list(labels.values()), [warning] if strays else []
 
 
+def possible_answers(experiment: Experiment, key: str | None) -> list[str]:
+    if any(variant.tools for variant in experiment.variants):
+        return names_offered(experiment.variants, experiment.cases)
+    cells = (expected_in(case, experiment.marking.expected, key) for case in experiment.cases)
+    return sorted({answer for cell in cells for answer in answers_of(cell)})
+
+
+def listed_labels(given: object) -> list[str]:
+    """From a list, or from a text or a file with commas, lines or JSON in it."""
+    if isinstance(given, Iterable) and not isinstance(given, str | Path):
+        return [as_text(label) for label in given]
+    text = str(given)
+    if os.path.exists(text) or re.search(r"\.(txt|json|csv)$", text):
+        text = read_text(text).strip()
+    if text.startswith("["):
+        return [as_text(label) for label in alternatives(text)]
+    return re.split("[\r\n]" if re.search("[\r\n]", text) else "[,;]", text)
+
+
 def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
     """The label that a parser would find, or else what stops it. Nothing is repaired."""
     text = without_thinking(reply.text)
     if reply.kind not in SCORABLE:
-        return None, "json_error" if reply.kind == "failed_json" else "invalid_label"
+        return None, "json_error" if reply.kind == Kind.FAILED_JSON else "invalid_label"
     if not variant.json_key:
         return fold(text), None
     try:
-        label = fold(as_text(json_field(value := parse_json(text), variant.json_key)))
+        value = parse_json(text)
+        label = fold(as_text(json_field(value, variant.json_key)))
     except ValueError:
         return None, "json_error"
     except KeyError:
@@ -91,40 +116,74 @@ def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
     return label, None if fits(value, variant.schema) else "invalid_label"
 
 
+def read_tool_name(attempt: Attempt) -> tuple[str | None, str | None]:
+    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
+    calls = calls_made(attempt.reply)
+    if not calls:
+        return None, "json_error" if calls is None else "invalid_label"
+    tools = [tool["function"] for tool in tools_for(attempt.variant, attempt.case)]
+    schemas = {tool["name"]: tool.get("parameters") for tool in tools}
+    valid = all(call.name in schemas and fits(call.arguments, schemas[call.name]) for call in calls)
+    return fold(calls[0].name), None if valid else "invalid_label"
+
+
 def mark_label(labels: Labels, attempt: Attempt) -> Mark:
     """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
-    if attempt.variant.tools:
-        return cast(Mark, extra("tools", "--tools").mark_validity(labels, attempt))
-    return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
+    if not attempt.variant.tools:
+        return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
+    mark = validity(labels, attempt, *read_tool_name(attempt))
+    if wanted_calls(attempt.expected) is None:
+        return mark
+    is_right = mark_calls(attempt).value == 1
+    if is_right and not attempt.reply.tool_calls:  # No call was wanted.
+        mark = replace(mark, value=1.0, problem=None)
+    accuracy = float(is_right and mark.value == 1)
+    return replace(mark, checks={**(mark.checks or {}), "accuracy": accuracy})
 
 
 def validity(labels: Labels, attempt: Attempt, label: str | None, problem: str | None) -> Mark:
-    variant, valid = attempt.variant, label in labels and not problem
-    checks = {"json": float(problem != "json_error")} if variant.json_key or variant.tools else {}
+    is_valid = label in labels and not problem
+    checks = {}
+    if attempt.variant.json_key or attempt.variant.tools:
+        checks["json"] = float(problem != "json_error")
     if answers := answers_of(attempt.expected):
-        checks["accuracy"] = float(valid and label in set(map(fold, answers)))
-    problem = None if valid else problem or "invalid_label"
-    return Mark(float(valid), problem, None, checks, label and labels.get(label, label[:100]))
+        checks["accuracy"] = float(is_valid and label in [fold(answer) for answer in answers])
+    return Mark(
+        value=float(is_valid),
+        problem=None if is_valid else problem or "invalid_label",
+        checks=checks,
+        label=label and labels.get(label, label[:100]),
+    )
 
 
 def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | None:
     """How an invalid reply just missed, if it did. Each way has its own cure."""
     text = without_thinking(reply.text)
     label, problem = read_label(reply, variant)
-    if reply.kind == "cut_off":
+    if reply.kind == Kind.CUT_OFF:
         return "cut_off"
     if text.startswith("```"):
         return "code_fence"
-    if problem == "json_error" and text.startswith("{"):
-        try:
-            json_at(text, 0, STRICT)
-        except ValueError:
-            return "single_quotes" if re.match(r"\{\s*'", text) else "broken_json"
-    if problem == "invalid_label" and reply.kind == "ok":
+    if problem == "json_error" and (fault := json_fault(text)):
+        return fault
+    if problem == "invalid_label" and reply.kind == Kind.OK:
         return "other_key" if label is None else "off_schema"
     if not variant.json_key and isinstance(unpacked(text.replace("'", '"')), dict):
         return "unasked_json"
-    stripped = (label := label or fold(text)).strip(".!\u3002\"'*` ")
+    return label_fault(label or fold(text), text, labels)
+
+
+def json_fault(text: str) -> str | None:
+    try:
+        if text.startswith("{"):
+            json_at(text, 0, STRICT)
+    except ValueError:
+        return "single_quotes" if re.match(r"\{\s*'", text) else "broken_json"
+    return None
+
+
+def label_fault(label: str, text: str, labels: tuple[str, ...]) -> str | None:
+    stripped = label.strip(".!\u3002\"'*` ")
     if stripped != label and stripped in map(fold, labels):
         return "punctuation"
     return "inside_text" if labels_given(text, labels) else None

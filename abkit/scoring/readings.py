@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abkit.inputs.experiment import Marking
+from abkit.inputs.marking import Marking
 from abkit.jsondata import unpacked
-from abkit.scoring.compare import COMPARERS, Kind, kind_of
+from abkit.scoring.compare import COMPARERS, AnswerKind, kind_of
 from abkit.scoring.lists import alternatives, bare_forms, is_among, items_for, listed_items
 from abkit.scoring.score import Attempt, Reading, Way
 from abkit.scoring.scorers import AnswerScorer
@@ -32,7 +32,7 @@ class Readings:
         self.scorers = {name: AnswerScorer(name, self.labels, marking.lists) for name in COMPARERS}
         self.lenient = ["loose", "answer", "number" if numeric else "contains"]
 
-    def scores(self, attempt: Attempt, score: float) -> dict[Reading, float]:
+    def values(self, attempt: Attempt, score: float) -> dict[Reading, float]:
         """The reply's score under each reading that has something to say of it."""
         scores = {}
         if score == 0 and self.marking.name in COMPARERS:
@@ -43,7 +43,7 @@ class Readings:
 
     def passes(self, attempt: Attempt, answer: str, scorer: str = "") -> bool:
         reread = replace(attempt, answer=answer.strip())
-        return self.scorers[scorer or self.marking.name](reread).score == 1
+        return self.scorers[scorer or self.marking.name](reread).value == 1
 
     def passing(self, attempt: Attempt) -> Iterator[Reading]:
         """The readings under which a failed reply would pass, the strictest first."""
@@ -60,7 +60,7 @@ class Readings:
         accepted = alternatives(attempt.expected)
         is_near = any(has_every_word(attempt.answer, as_text(one)) for one in accepted)
         # Only a number, a date or JSON can be right without having the answer's words.
-        if is_near or kind_of(accepted[0]) not in (Kind.TEXT, Kind.OPTION):
+        if is_near or kind_of(accepted[0]) not in (AnswerKind.TEXT, AnswerKind.OPTION):
             fair += self.more_lenient(attempt, attempt.answer)
         yield from fair
         # "not spam" has every word of "spam", and is simply another label.
@@ -97,8 +97,8 @@ class Readings:
             items = listed_items(attempt.expected, name) if name in COMPARERS else None
             if not items:
                 continue
-            with_all = AnswerScorer(name, self.labels, "all")(attempt).score or 0
-            other += share * (with_all - (self.scorers[name](attempt).score or 0))
+            with_all = AnswerScorer(name, self.labels, "all")(attempt).value or 0
+            other += share * (with_all - (self.scorers[name](attempt).value or 0))
             if with_all == 1 and len(items) > 1:
                 given = items_for(name, attempt.answer or "", bare_forms(items))
                 gives_all |= bare_forms(given) == bare_forms(items) and len(bare_forms(items)) > 1

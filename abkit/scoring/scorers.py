@@ -4,41 +4,41 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
-from abkit.errors import InputError, extra
+from abkit.errors import InputError
 from abkit.inputs.cells import cell_value
-from abkit.inputs.experiment import GIVEN, PREFERENCE
+from abkit.inputs.marking import GIVEN, PREFERENCE, VALID_LABEL
 from abkit.jsondata import Json, unpacked
 from abkit.schema import fits
 from abkit.scoring import compare
-from abkit.scoring.compare import ANY_JSON, COMPARERS, Kind, final_labels, kind_of
+from abkit.scoring.compare import ANY_JSON, COMPARERS, AnswerKind, final_labels, kind_of
 from abkit.scoring.find import breaks_off
 from abkit.scoring.labels import mark_label
 from abkit.scoring.lists import all_items, alternatives, label_checks, listed_items, needed_items
 from abkit.scoring.patterns import is_found, pattern_fault
-from abkit.scoring.score import FAIL, NO_ANSWER, PASS, Attempt, Mark, Part
+from abkit.scoring.score import FAIL, NO_ANSWER, PASS, Attempt, Mark, Marker
 from abkit.scoring.thinking import readable
+from abkit.scoring.tool_calls import mark_calls
 from abkit.scoring.words import bare, has_word, word_count
 from abkit.text import as_text, fold
 
-LABEL = "valid-label"  # The sensitivity tester's.
-INTERNAL = (LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
+INTERNAL = (VALID_LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
 Path = tuple[str, ...]  # The keys that lead to a leaf of JSON.
 
 
-def built_in(name: str, labels: Sequence[str] | None, lists: str | None = None) -> Part | None:
+def built_in(name: str, labels: Sequence[str] | None, lists: str | None = None) -> Marker | None:
     """Every scorer that makes no calls and runs no code of the user's."""
     if name in COMPARERS:
         return AnswerScorer(name, tuple(labels or ()), lists)
     if name == "fields":
         return fields
-    if name == LABEL:
+    if name == VALID_LABEL:
         return partial(mark_label, {fold(label): label for label in labels or ()})
     if name == "tools":
-        return cast(Part, extra("tools", "--score tools").mark_calls)
+        return mark_calls
     if name in (GIVEN, PREFERENCE):
-        return cast(Part, extra("imports.given", f"--score {name}"))
+        return as_given
     test = form_test(name)
     return partial(mark_form, test) if test else None
 
@@ -88,7 +88,7 @@ class AnswerScorer:
             return False
         if self.name == "contains":
             return True
-        is_label = kind_of(accepted[0]) in (Kind.TEXT, Kind.OPTION)
+        is_label = kind_of(accepted[0]) in (AnswerKind.TEXT, AnswerKind.OPTION)
         return is_label and has_word(as_text(accepted[0]))
 
     def mark_labels(self, answer: str, accepted: list[Any]) -> Mark:
@@ -150,12 +150,25 @@ def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield (*path, key), inner
 
 
+def leaf_names(value: object) -> set[str]:
+    """Those of an object, as in vendor.name. Anything else has none."""
+    fields = cell_value(value)
+    return {".".join(path) for path, _ in leaves(fields)} if isinstance(fields, dict) else set()
+
+
 def has_leaf(value: Any, path: Path, leaf: Any) -> bool:
     for key in path:
         if not isinstance(value, dict) or key not in value:
             return False
         value = value[key]
     return compare.same_json(value, leaf, compare.same_but_for_case)
+
+
+def as_given(attempt: Attempt) -> Mark:
+    """Another tool has scored the reply already."""
+    if attempt.reply.score is None:
+        return Mark(None, "judge_error", "the table has no preference")
+    return Mark(attempt.reply.score, checks=attempt.reply.checks)
 
 
 def mark_form(test: Callable[[str], bool], attempt: Attempt) -> Mark:

@@ -4,7 +4,7 @@ import json
 import re
 
 from abkit.jsondata import unpacked
-from abkit.models.model import Reply
+from abkit.models.reply import Kind, Reply
 
 # What opens and what closes a model's reasoning, as patterns. A new model's markers go here.
 TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)(?::\w+)?"
@@ -32,7 +32,7 @@ REFUSAL = re.compile(
     r"(help(?! but)|assist|answer|comply|provide|fulfil|do that|engage|discuss|generate|create)",
     re.IGNORECASE,
 )
-SCORABLE = ("ok", "cut_off", "scored")  # The other kinds of reply score 0 whatever their text.
+SCORABLE = (Kind.OK, Kind.CUT_OFF, Kind.SCORED)  # The others score 0 whatever their text.
 
 
 def without_thinking(text: str) -> str:

@@ -1,0 +1,104 @@
+"""Are the cases a fair test?"""
+
+import re
+
+from abkit.analysis.holds.hold import FairCases
+from abkit.analysis.holds.suspects import Marked, Suspect
+from abkit.inputs.conversations import conversation
+from abkit.inputs.experiment import Names
+from abkit.inputs.related import input_columns, originals_of
+from abkit.inputs.variants import Variant, fixed_text, slots_of
+from abkit.scoring.table import ScoreTable
+from abkit.scoring.words import bare, words_of
+from abkit.text import as_text
+
+
+def copies(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """The case repeats an earlier one. The sample is that one's title."""
+    originals = originals_of(table.cases, input_columns(table.experiment))
+    for position in positions:
+        case, first = table.cases[position], originals[position]
+        if first is not case and (case.unit is None or case.unit != first.unit):
+            yield position, first.title
+
+
+def examples(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """The case's input stands in the fixed text of one prompt only."""
+    old, new = (spaced_words(fixed_text(table.experiment.variant(name))) for name in names)
+    if names[0] == names[1]:  # A prompt that runs alone has no rival.
+        old = ""
+    if old == new:
+        return
+    columns = input_columns(table.experiment)
+    for column in columns:
+        asked = [last_said(case.get(column)) for case in table.cases]
+        # Cases may share a passage, which then says nothing of any one of them.
+        is_shared = len(columns) > 1 and len(set(asked)) <= len(asked) / 2
+        if not is_shared:
+            yield from ((n, asked[n]) for n in positions if is_example(asked[n], old, new, asked))
+
+
+def spaced_words(text: str) -> str:
+    return f" {' '.join(words_of(text))} "
+
+
+def last_said(value: object) -> str:
+    turns = [turn for turn in conversation(value) if turn.get("role") == "user"]
+    return as_text(turns[-1].get("content") if turns else value)
+
+
+def is_example(text: str, old: str, new: str, all_texts: list[str]) -> bool:
+    """An example may have lost a greeting, so most of a case will do if no other case has it."""
+    if not could_be_in(text, old + new):
+        return False
+    words = words_of(text)
+    most = max(5, len(words) * 3 // 4)
+    parts = [f" {' '.join(part)} " for part in (words, words[:most], words[-most:]) if part]
+    found = [part for part in parts if (part in old) != (part in new)]
+    if not found or found[0] == parts[0]:
+        return bool(found)
+    return not any(found[0] in spaced_words(other) for other in all_texts[:200] if other != text)
+
+
+def could_be_in(text: str, prompts: str) -> bool:
+    """To split a text is slow, and most cases have few of their words in a prompt."""
+    if len(text) >= 2 * len(prompts):
+        return False
+    rough = re.findall(r"[a-z]+|\d+", text.lower())
+    return sum(word in prompts for word in rough) >= len(rough) / 2
+
+
+def leaks(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """A field that one prompt alone is shown equals the answer. To merely contain it is fair."""
+    old, new = map(table.experiment.variant, names)
+    fields = fields_shown(table, new)
+    if old is not new:
+        fields ^= fields_shown(table, old)
+    for name in sorted(fields):
+        for position in positions:
+            case = table.cases[position]
+            value, whole = case.get(name), case.get(table.marking.expected)
+            if value is not None and whole is not None:
+                answers = [*table.answers(position, new.json_key), as_text(whole)]
+                if bare(as_text(value)) in map(bare, answers):
+                    yield position, f"{{{name}}}"
+
+
+def fields_shown(table: ScoreTable, variant: Variant) -> set[str]:
+    if variant.code:
+        return set(table.cases[0].without(table.marking.answer_columns))
+    return set(slots_of(variant))
+
+
+def picked(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """The cases were chosen because the baseline failed them. Any rewording wins some back."""
+    if table.experiment.past.picked:
+        yield from ((position, "") for position in positions)
+
+
+SUSPECTS = [
+    Suspect(FairCases.LEAK, leaks, flatters=True),
+    Suspect(FairCases.PICKED, picked),
+    Suspect(FairCases.COPY, copies, flatters=True),
+    Suspect(FairCases.EXAMPLE, examples, flatters=True),
+]

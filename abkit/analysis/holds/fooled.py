@@ -1,0 +1,147 @@
+"""Does the score measure what you want? Replies that fool a scorer, or that it overlooks."""
+
+import re
+from itertools import pairwise
+
+from abkit.analysis.holds.hold import RightScore
+from abkit.analysis.holds.suspects import Marked, Suspect, replies_where
+from abkit.inputs.experiment import Names
+from abkit.inputs.related import input_columns
+from abkit.inputs.variants import text_of
+from abkit.scoring.compare import mentions
+from abkit.scoring.expected import answers_of
+from abkit.scoring.patterns import last_match
+from abkit.scoring.score import Attempt, Score
+from abkit.scoring.scorers import leaf_names
+from abkit.scoring.table import ScoreTable
+from abkit.scoring.thinking import readable
+from abkit.scoring.vocabulary import SOMETIMES_OR, in_any_language
+from abkit.scoring.words import NUMBER, bare, words_of
+from abkit.text import as_text, listing
+
+WHOLE_REPLY_SCORERS = ("exact", "loose", "json", "fields", "tools")  # No hedge passes them.
+OR = "|".join(re.escape(bare(word)) for word in in_any_language(lambda words: words.or_words))
+MAYBE_OR = "|".join(SOMETIMES_OR)
+NEAR = 200  # Characters on each side of an answer in which a rival is looked for.
+
+
+def missed(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """--extract found nothing, though the reply has the right answer in it."""
+    pattern = table.marking.extract
+    if not pattern:
+        return
+    unread = replies_where(lambda score: score.problem == "no_answer", table, names, positions)
+    for position, attempt in unread:
+        text, answers = readable(attempt.reply), answers_of(attempt.expected)
+        has_it = any(mentions(text, one) or mentions(text, bare(one)) for one in answers)
+        if last_match(pattern, text) is None and (has_it or not answers):
+            yield position, text
+
+
+def echoes(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """The variant's reply passes, and is mostly its own prompt."""
+    columns = input_columns(table.experiment)
+    passing = replies_where(lambda s: s.value and s.length > 20, table, names[1:], positions)
+    for position, attempt in passing:
+        asked = " ".join(as_text(attempt.case.get(column)) for column in columns)
+        if is_echo(attempt, asked):
+            yield position, readable(attempt.reply)
+
+
+def is_echo(attempt: Attempt, asked: str) -> bool:
+    """A sentence that is quoted from a passage is a small part of it, and working adds words."""
+    said, answers = words_of(attempt.answer or ""), answers_of(attempt.expected)
+    if len(said) < 6 + max((len(words_of(answer)) for answer in answers), default=0):
+        return False
+    wording = text_of(attempt.variant)
+    prompt, ours = f"{wording} {asked}", set(pairwise(said))
+    sources = (word_pairs(asked), word_pairs(wording))
+    is_copied = any(len(ours & source) > max(3, 0.6 * len(source)) for source in sources)
+    gives_it_away = not answers or any(mentions(prompt, answer) for answer in answers)
+    return is_copied and gives_it_away and len(ours & word_pairs(prompt)) > len(ours) / 2
+
+
+def word_pairs(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(words_of(text)))
+
+
+def hedges(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """The variant's reply offers several answers, of which the scorer takes one."""
+    if table.marking.name in WHOLE_REPLY_SCORERS:
+        return
+    passing = replies_where(lambda s: s.value and s.length > 2, table, names[1:], positions)
+    for position, attempt in passing:
+        if is_hedge(attempt, table.all_answers):
+            yield position, readable(attempt.reply)
+    if not table.relative:
+        yield from second_guesses(table, names, positions)
+
+
+def is_hedge(attempt: Attempt, all_answers: set[str]) -> bool:
+    """The right answer stands next to another: after "or", or in a list of the cases' answers."""
+    right = [bare(answer) for answer in answers_of(attempt.expected)]
+    text = bare(attempt.answer or "")
+    if text in right:
+        return False
+    for answer in right:
+        before, found, after = f" {text} ".rpartition(f" {answer} ")
+        before, after = before[-NEAR:] + " ", after[:NEAR]
+        if not found:
+            continue
+        if NUMBER.fullmatch(answer):
+            is_joined = stands_by_or(before, after, r"-?[\d.]+", f"{OR}|{MAYBE_OR}")
+        else:
+            is_listed = neighbours(before, after) & all_answers - set(right)
+            is_joined = bool(is_listed) or stands_by_or(before, after, r"\w+", OR)
+        if is_joined:
+            return True
+    return False
+
+
+def stands_by_or(before: str, after: str, other: str, or_words: str) -> bool:
+    joint = rf"(?:(?:{or_words}) )+"
+    return bool(re.search(rf" {other} {joint}$", before) or re.match(rf"{joint}{other}", after))
+
+
+def neighbours(before: str, after: str) -> set[str]:
+    """The one to five words on each side, past any slash or dash."""
+    gap = rf"(?:(?:[/|-]|{MAYBE_OR}) )*"
+    left, right = re.sub(rf" {gap}$", "", before).split(), re.sub(rf"^{gap}", "", after).split()
+    return {" ".join(words) for size in range(1, 6) for words in (left[-size:], right[:size])}
+
+
+def second_guesses(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """The variant keeps the baseline's wrong guess, and adds the right one."""
+    for position, old in replies_where(is_a_wrong_guess, table, names[:1], positions):
+        guess = bare((old.answer or "")[:60])
+        if re.search(r"\d", guess) or any(mentions(one, guess) for one in answers_of(old.expected)):
+            continue
+        for _, new in replies_where(lambda score: score.value == 1, table, names[1:], [position]):
+            if mentions(new.answer or "", guess):
+                yield position, new.answer or ""
+
+
+def is_a_wrong_guess(score: Score) -> bool:
+    return score.value == 0 and 3 < score.length < 60
+
+
+def padding(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """Under `fields`, the variant's reply alone has keys that the answer lacks."""
+    if not table.marking.uses("fields"):
+        return
+    for position in positions:
+        old, new = (invented_keys(table.reader.attempts(name, position)) for name in names)
+        if new - old:
+            yield position, listing(sorted(new - old))
+
+
+def invented_keys(attempts: list[Attempt]) -> set[str]:
+    return {key for one in attempts for key in leaf_names(one.answer) - leaf_names(one.expected)}
+
+
+SUSPECTS = [
+    Suspect(RightScore.MISSED, missed),
+    Suspect(RightScore.ECHO, echoes, flatters=True),
+    Suspect(RightScore.HEDGE, hedges, flatters=True),
+    Suspect(RightScore.PADDING, padding, flatters=True),
+]

@@ -1,0 +1,159 @@
+"""How many cases an experiment needs, what a given number can find, and what that will take."""
+
+import math
+from dataclasses import dataclass, replace
+
+from abkit.analysis.result import Result
+from abkit.analysis.spending import Usage, total
+from abkit.analysis.summary import judge_use
+from abkit.errors import InputError
+from abkit.inputs.options import option
+from abkit.inputs.rules import CallOptions, Rules
+from abkit.stats import cases_needed, smallest_effect
+
+ASSUMED_DISAGREEMENT = 0.2
+FREE_TIER = 50  # Calls a day.
+# Shares of the cases that a variant runs, on average, in `tests/simulations.py`.
+RUN_IF_STOPPING = 0.69  # Under --stop-early, when the gain is the one planned for.
+RUN_IF_RACING = 0.26  # In a race of equals, for each but the leader and the baseline.
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`calls`, `cost` and `seconds` are those of a run that goes to its end."""
+
+    calls: int
+    cost: float | None
+    expected_calls: int
+    expected_cost: float | None
+    daily_calls: int
+    days: int
+    seconds: float | None = None
+
+
+def forecast(calls: int, cost: float | None, prompts: int, rules: Rules, quota: int) -> Forecast:
+    """What is likely to be used, once early stops and a race have saved their share."""
+    share = RUN_IF_STOPPING if rules.stop_early else 1.0
+    if rules.pick_best:
+        share *= (2 + RUN_IF_RACING * (prompts - 2)) / prompts
+    likely = math.ceil(calls * share)
+    return Forecast(calls, cost, likely, cost and cost * share, quota, math.ceil(likely / quota))
+
+
+@dataclass(frozen=True)
+class Question:
+    """What `plan` is asked. For a chance or a share, 80 and 0.8 both mean 80%."""
+
+    effect: float | None = option("POINTS", "the difference to detect", 0.0, 100)
+    cases: int | None = option("N", "or the reverse: what this many cases can detect", 1)
+    power: float = option("P", "the chance of detecting it", 0.5, 0.999, default=0.8)
+    variants: int | None = option("N", "prompts besides the baseline (1)", 1, 1000)
+    disagreement: float | None = option("SHARE", "cases that only one prompt passes (0.2)", 0.0, 1)
+    pilot: str | None = option("LOG", "take disagreement, cost and time from this run")
+    max_calls: int = option("N", "the daily quota", 1, default=FREE_TIER)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """What a plan takes from an earlier run. The defaults are what it assumes without one."""
+
+    variants: int = 1
+    disagreement: float = ASSUMED_DISAGREEMENT
+    graded: bool = False
+    pairs: int | None = None
+    unit: str | None = None
+    calls_a_unit: float = 1
+    cost_a_reply: float | None = None  # These three take in its judging.
+    seconds_a_reply: float | None = None
+    requests_a_reply: float = 1
+
+
+def pilot_from(result: Result) -> Pilot:
+    """Raises InputError if it has no whole pair."""
+    compared = [d.difference for d in result.decisions if d.difference.pairs]
+    if not compared:
+        raise InputError("the pilot has no whole pair; finish it first")
+    experiment, judge = result.experiment, judge_use(result.table)
+    usages: list[Usage] = [variant.usage for variant in result.variants]
+    replies = sum(usage.served for usage in usages)
+    if judge:
+        usages.append(judge.usage)
+
+    def each(whole: float | None) -> float | None:
+        return whole / replies if replies and whole is not None else None
+
+    return Pilot(
+        variants=len(compared),
+        disagreement=max(one.mean_square for one in compared),
+        graded=any(one.graded for one in compared),
+        pairs=min(one.pairs for one in compared),
+        unit=result.rules.unit,
+        calls_a_unit=experiment.repeats * len(experiment.cases) / experiment.units,
+        cost_a_reply=each(total([usage.cost for usage in usages])),
+        seconds_a_reply=each(total([usage.seconds for usage in usages])),
+        requests_a_reply=each(total([usage.served for usage in usages])) or 1,
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """With a pilot that had a unit, `cases` counts units."""
+
+    cases: int
+    effect: float | None
+    forecast: Forecast
+    power: float
+    variants: int
+    disagreement: float
+    gate_margin: float | None
+    rules: Rules
+    pilot: Pilot
+
+
+def plan_for(question: Question, rules: Rules, pace: CallOptions, pilot: Pilot) -> Plan:
+    """The cases for an effect, or the effect for some cases."""
+    margin = rules.margin / 100 if rules.prove else 0.0
+    effect = (question.effect or 0) / 100
+    check_question(question, effect + margin, pilot)
+    variants = question.variants or pilot.variants
+    spread = pilot.disagreement if question.disagreement is None else question.disagreement
+    critical = rules.level(variants, 1).critical(1)
+
+    def needed(size: float) -> int:
+        return cases_needed(size, spread, critical, question.power, pilot.graded, margin)
+
+    cases = question.cases or needed(effect)
+    found = smallest_effect(needed, cases) if question.cases else effect
+    calls = round(cases * (variants + 1) * pilot.calls_a_unit)
+    cost = pilot.cost_a_reply and pilot.cost_a_reply * calls
+    ahead = forecast(calls, cost, variants + 1, rules, question.max_calls)
+    return Plan(
+        cases=cases,
+        effect=found,
+        forecast=replace(ahead, seconds=seconds_for(calls, pace, pilot)),
+        power=question.power,
+        variants=variants,
+        disagreement=spread if pilot.graded else max(spread, found or 0),
+        gate_margin=margin or None,
+        rules=rules,
+        pilot=pilot,
+    )
+
+
+def check_question(question: Question, distance: float, pilot: Pilot) -> None:
+    asks_both = question.cases and question.effect is not None
+    if asks_both or (not question.cases and distance < 1e-5):
+        raise InputError("give either --effect POINTS (above 0) or --cases N, as in --effect 10")
+    if question.disagreement is not None and not pilot.graded:
+        if question.disagreement < (question.effect or 0) / 100:
+            raise InputError("a gain needs that many cases to differ; raise --disagreement")
+
+
+def seconds_for(calls: int, pace: CallOptions, pilot: Pilot) -> float | None:
+    """Whichever is slower: the model, or the limit on requests."""
+    times = []
+    if pilot.seconds_a_reply:
+        times.append(pilot.seconds_a_reply * calls / pace.concurrency)
+    if pace.rpm:
+        times.append(pilot.requests_a_reply * calls / pace.rpm * 60)
+    return max(times, default=None)

@@ -1,0 +1,132 @@
+"""The harness's commands other than `run`. Each is given the script's own `weigh`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from abkit.analysis.plan import Pilot, Question, pilot_from, plan_for
+from abkit.analysis.result import Result
+from abkit.cli.command import Command
+from abkit.cli.flags import Parser
+from abkit.console import write_safely
+from abkit.history.report import History
+from abkit.inputs.options import (
+    Option,
+    check_number,
+    comma_list,
+    flags_of,
+    only,
+    record_from,
+    without,
+)
+from abkit.inputs.rules import CallOptions, Output, Rules
+from abkit.inputs.settings import MODEL_FLAGS
+from abkit.jsondata import Json
+from abkit.judge.ratings import Rater
+from abkit.pipeline.options import CALLS, REPORT_FLAGS, RULES, read_options
+from abkit.pipeline.reread import reread
+from abkit.pipeline.results import are_logs
+from abkit.reports.files import check_target
+from abkit.reports.plan import PlanReport
+from abkit.reports.report import Report
+from abkit.running.log import RunLog
+from abkit.running.run import Run
+from abkit.scoring.pipeline import Scorer
+
+Weigh = Callable[[Run, Scorer], Result]
+
+ABOUT_REPORT = """Weigh results again. Nothing is called, unless you name a judge.
+
+  python paired_harness.py report runs/LOG.jsonl -o report.html
+  python paired_harness.py report results.json      from another tool
+  python paired_harness.py report runs/*.jsonl      one dated line a run
+  python paired_harness.py report runs/*.jsonl --pair
+
+It reads logs, the files or folders of promptfoo, Inspect and
+lm-evaluation-harness, and tables of id, variant, and either score or output and
+expected. A log's own settings, bar its gates, hold unless a flag replaces them."""
+
+ABOUT_PLAN = """How many cases does it take, and how many calls and days?
+
+  python paired_harness.py plan --effect 10
+  python paired_harness.py plan --cases 50
+  python paired_harness.py plan --effect 5 --pilot runs/LOG.jsonl
+  python paired_harness.py plan --fail-if unproven  to pass a gate unchanged
+  python paired_harness.py plan --goal cost         to switch to an equal model"""
+PLAN_FLAGS = {
+    "the question": flags_of(Question),
+    "the run": only(RULES, "alpha", "stop_early", "pick_best", "fail_if", "goal", "margin", "unit")
+    | only(CALLS, "concurrency", "rpm")
+    | only(MODEL_FLAGS, "price"),
+    "output": without(flags_of(Output), "details"),
+}
+
+ABOUT_RATE = """Rate pairs whose replies differ, blind. `report` then gives people's verdict.
+
+  python paired_harness.py rate runs/LOG.jsonl
+  python paired_harness.py rate runs/LOG.jsonl --page rate.html
+  python paired_harness.py rate runs/LOG.jsonl --from ratings.csv
+
+Each rating is saved at once, so you can quit and come back."""
+RATING = {
+    "page": Option("FILE.html", "write a page on which someone else can rate"),
+    "from": Option("FILE.csv", "read that page's download"),
+    "limit": Option("N", "how many pairs to rate in all (30)", 1),
+    "judge_sees": Option("A,B", "the columns to show (those that the judge sees)"),
+}
+
+
+def weighed(file: str, flags: Json, weigh: Weigh) -> Result:
+    with reread([file], read_options(flags, REPORT_FLAGS)) as (run, scorer):
+        return weigh(run, scorer)
+
+
+def report_command(command: Command, report: Callable[..., Report], weigh: Weigh) -> Report:
+    """`report`. Several logs give a history, unless they are to be paired."""
+    common = "output baseline score check pair"
+    parser = Parser("report FILE... [flags]", ABOUT_REPORT, REPORT_FLAGS, common)
+    files, flags = command.parse(parser, skip=1, globs=True)
+    if len(files) < 2 or flags.get("pair") or not are_logs(list(map(Path, files))):
+        return report(files, **flags)
+    return History(files, lambda file: weighed(file, flags, weigh))
+
+
+def plan_command(command: Command, weigh: Weigh) -> Report:
+    """`plan`."""
+    parser = Parser("plan [flags]", ABOUT_PLAN, PLAN_FLAGS)
+    files, flags = command.parse(parser, skip=1)
+    logs = [*files, flags["pilot"]] if "pilot" in flags else files
+    if len(logs) > 1:
+        parser.error("plan takes one pilot log")
+    for name in ("power", "disagreement"):
+        if 1 < flags.get(name, 0) <= 100:
+            flags[name] /= 100
+    question, pace = record_from(Question, flags), record_from(CallOptions, flags)
+    rules, pilot = record_from(Rules, flags), Pilot()
+    if logs:
+        about_the_pilot = {"unit": flags.get("unit"), "price": flags.get("price")}
+        pilot = pilot_from(weighed(logs[0], about_the_pilot, weigh))
+    return PlanReport(plan_for(question, rules, pace, pilot))
+
+
+def rate_command(command: Command, weigh: Weigh) -> None:
+    """`rate`."""
+    pairs = only(RULES, "baseline", "unit") | only(CALLS, "encoding")
+    parser = Parser("rate LOG [flags]", ABOUT_RATE, {"rating": RATING, "the pairs": pairs})
+    files, flags = command.parse(parser, skip=1)
+    page, download, size, sees = (flags.pop(name, None) for name in RATING)
+    if not files or (page and download) or (len(files) > 1 and are_logs(list(map(Path, files)))):
+        parser.error("rate takes one log or table, and at most one of --page and --from")
+    check_number("--limit", size, 1)
+    if page:
+        check_target(page, (".html", ".htm"), files)
+    with reread(files, read_options(flags, REPORT_FLAGS), to_rate=True) as (run, scorer):
+        assert isinstance(run.store, RunLog)
+        rater = Rater(weigh(run, scorer), run.store, comma_list(sees or ""))
+        if page:
+            rater.write_page(size, page)
+            return
+        if download:
+            rater.read_download(download)
+        else:
+            rater.ask(size, command.stdout)
+        write_safely(rater.progress(), command.stdout)

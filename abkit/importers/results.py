@@ -1,0 +1,162 @@
+"""Files and folders of results that are not our logs: which tool wrote each, and its rows."""
+
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from abkit.errors import InputError, Problems
+from abkit.importers.builder import Row, build, score_names
+from abkit.importers.inspect import inspect_rows, unzipped
+from abkit.importers.lm_eval import lm_eval_rows
+from abkit.importers.promptfoo import promptfoo_rows
+from abkit.importers.tables import exported_in, preference_rows, score_rows
+from abkit.inputs.cases import Case, check_each
+from abkit.inputs.experiment import Experiment
+from abkit.inputs.marking import GIVEN, PREFERENCE, Marking
+from abkit.inputs.result_tables import COLUMNS, NEEDS, unguarded_rows
+from abkit.inputs.tables import BINARY_TABLES, json_values, read_text
+from abkit.jsondata import as_object, dig
+from abkit.running.exported import Exported
+from abkit.running.logfile import log_kind
+from abkit.running.store import InMemory
+from abkit.text import listing, plain_name
+
+READABLE = (".json", ".jsonl", ".eval", ".csv", ".tsv")
+Files = list[tuple[Path, list[Row] | None]]  # Each with its rows, unless it is a plain table.
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """How the user wants the results read."""
+
+    expected: str
+    encoding: str | None
+    seed: int
+    score: object  # A scorer, or the name of one of the files' own scores.
+    rescore: bool  # Some other flag asks for the replies to be scored afresh.
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`own_score` says that --score named one of the files' own, which now decides."""
+
+    experiment: Experiment
+    store: InMemory
+    own_score: bool
+
+
+def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
+    """None if no tool that we know wrote the file."""
+    if path.suffix.lower() in BINARY_TABLES:  # The reader of tables says how to convert these.
+        return None
+    if zipfile.is_zipfile(path):
+        return inspect_rows(path, unzipped(path))
+    if path.suffix.lower() in (".yaml", ".yml", ".html", ".xml"):
+        fix = "from promptfoo, export JSON with -o results.json"
+        raise InputError(f"{path}: {path.suffix} results are not read; {fix}")
+    text = read_text(path, encoding)
+    if not re.match(r"\s*[\[{]", text):
+        return None
+    problems = Problems()
+    rows = json_rows(path, (value for _, value in json_values(path, text, problems)))
+    if rows is not None:
+        problems.raise_any()
+    return rows
+
+
+def json_rows(path: Path, values: Iterator[object]) -> list[Row] | None:
+    first = next(values, None)
+    if isinstance(dig(first, "eval"), dict):
+        return inspect_rows(path, first)
+    if dig(first, "results") and dig(first, "configs"):
+        raise InputError(f"{path} has totals only; give the samples_*.jsonl of --log_samples")
+    inner = (dig(first, "results", "results"), dig(first, "results"), first)
+    records = next((found for found in inner if isinstance(found, list) and found), [first])
+    keys = {key for key, value in as_object(records[0]).items() if value is not None}
+    if "promptIdx" in keys:
+        return list(promptfoo_rows(path, [*records, *values]))
+    if keys >= {"doc_id", "filtered_resps"}:
+        return list(lm_eval_rows(path, [*records, *values]))
+    return None
+
+
+def in_folder(folder: Path, encoding: str | None) -> Files:
+    """Another tool's runs, the oldest first, without its other files. Else every table."""
+    paths = [p for p in sorted(folder.rglob("*")) if p.suffix.lower() in READABLE and p.is_file()]
+    if any(log_kind(path) == "run" for path in paths):
+        raise InputError(f"{folder} holds run logs; name them, as in {folder / '*.jsonl'}")
+    found = [(p, peer_rows(p, encoding)) for p in paths if not p.match("results_*.json")]
+    if not found:
+        raise InputError(f"{folder} holds no results for each case; for lm_eval add --log_samples")
+    runs = [(min(row.time for row in rows), path, rows) for path, rows in found if rows]
+    return [(path, rows) for _, path, rows in sorted(runs, key=lambda run: run[:2])] or found
+
+
+class Gathered:
+    """The rows of several files, and the scorer that each file calls for."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.wanted = wanted
+        self.rows: list[Row] = []
+        self.scorers: set[str] = set()
+        self.exported = Exported()
+        self.problems = Problems()
+
+    def add_rows(self, rows: list[Row]) -> None:
+        self.rows += rows
+        self.scorers.add("exact" if self.wanted.rescore else GIVEN)
+
+    def add_table(self, path: Path, name: str) -> None:
+        expected, encoding = self.wanted.expected, self.wanted.encoding
+        table = list(
+            unguarded_rows(path, [*COLUMNS, "preference", expected], encoding, self.problems)
+        )
+        if not table:
+            self.problems.add(f"{path} has no rows; {NEEDS}")
+            return
+        self.exported = exported_in(table) or self.exported
+        columns = set(map(plain_name, table[0].fields))
+        has_pairs = "preference" in columns and not columns & {"variant", "score", "output"}
+        scorer = GIVEN if "score" in columns and not self.wanted.rescore else "exact"
+        if has_pairs or (self.exported.relative and not self.wanted.rescore):
+            scorer = "people" if self.exported.people else PREFERENCE
+        self.scorers.add(scorer)
+
+        def read(row: Case) -> None:
+            if has_pairs:
+                self.rows += preference_rows(row)
+            else:
+                self.rows += score_rows(name, scorer in (GIVEN, PREFERENCE), expected, row)
+
+        check_each(table, read, self.problems)
+
+
+def files_among(paths: Sequence[Path], encoding: str | None) -> Files:
+    files: Files = []
+    for path in dict.fromkeys(paths):
+        files += in_folder(path, encoding) if path.is_dir() else [(path, peer_rows(path, encoding))]
+    return files
+
+
+def read_results(paths: Sequence[Path], wanted: Wanted) -> Imported:
+    """Raises InputError for anything that is not results."""
+    files = files_among(paths, wanted.encoding)
+    own = [name for _, rows in files for name in score_names(rows or [])]
+    chosen = str(wanted.score) if wanted.score in own else None
+    names_a_scorer = wanted.score is not None and not chosen
+    gathered = Gathered(replace(wanted, rescore=wanted.rescore or names_a_scorer))
+    stems = [path.stem for path, _ in files]
+    for path, rows in files:
+        if rows is None:
+            gathered.add_table(path, path.stem if stems.count(path.stem) == 1 else str(path))
+        else:
+            gathered.add_rows(rows)
+    gathered.problems.raise_any()
+    where = listing(map(str, paths), 3) if len(paths) > 1 else str(paths[0])
+    if len(gathered.scorers) > 1:
+        raise InputError(f"{where}: some have scores and some not; score all afresh with --score")
+    marking = Marking([(1.0, gathered.scorers.pop())], wanted.expected)
+    experiment, store = build(gathered.rows, where, marking, wanted.seed, gathered.exported, chosen)
+    return Imported(experiment, store, own_score=chosen is not None)

@@ -1,0 +1,160 @@
+"""Blind ratings by a person: choosing the sample, and keeping the answers."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+from abkit.analysis.disagreements import disagreements_of, rating_order
+from abkit.analysis.preference import RATINGS
+from abkit.analysis.result import Result
+from abkit.console import note, write_safely
+from abkit.errors import InputError, Problems
+from abkit.inputs.cases import Case
+from abkit.inputs.experiment import Names
+from abkit.inputs.tables import read_rows
+from abkit.judge.setup import task_columns
+from abkit.judge.showing import CHOICES, BlindPair, pair_text, rating_page
+from abkit.models.reply import Kind
+from abkit.reports.files import replacing
+from abkit.reports.phrases import kit_command
+from abkit.running.log import RunLog
+from abkit.running.store import Sample
+from abkit.scoring.thinking import calls_as_text, without_thinking
+from abkit.text import as_text, count, digest, fold, listing
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One line of a page's download."""
+
+    line: int
+    item: str
+    choice: str
+
+
+def choices_in(path: str) -> list[Choice]:
+    choices, problems, fix = [], Problems(), "use the page's download"
+    for place, number, fields in read_rows(path, ["item", "choice"], None, problems, fix):
+        row = Case("", fields, place, number)
+        item, choice = (fold(as_text(row.need(key, fix))) for key in ("item", "choice"))
+        if choice in CHOICES:
+            choices.append(Choice(number, item, choice))
+        elif choice:
+            problems.add(f"{row.place}: the choice {choice!r:.20} is not 1, 2 or t; correct it")
+    problems.raise_any()
+    return choices
+
+
+class Rater:
+    """Puts a run's pairs to a person, and keeps each answer in the log."""
+
+    def __init__(self, result: Result, log: RunLog, sees: list[str] | None) -> None:
+        self.table, self.log, experiment = result.table, log, result.experiment
+        self.better, samples = log.ratings.better, log.ratings.samples
+        self.differing = not log.ratings.are_of_all_cases
+        compared = [d.claim.names for d in result.decisions if d.claim.pairing.stopped != "dropped"]
+        if not compared:
+            raise InputError("there is no pair to rate; it takes two prompts")
+        for column in sees or []:
+            experiment.cases[0].need(column, "name some of them with --judge-sees")
+        self.columns = sees or experiment.marking.judging.sees or task_columns(experiment)
+        self.salt = samples[0].salt if samples else os.urandom(10).hex()
+        self.size = max((one.size for one in samples if one.plan == experiment.plan), default=0)
+        self.order = [self.pairs_of(names) for names in compared]
+
+    def pairs_of(self, names: Names) -> list[tuple[int, Sequence[str]]]:
+        """The positions and keys of the pairs to rate, in their random order."""
+        found, keys = disagreements_of(self.table, names), self.table.experiment.keys
+        if self.differing:
+            return [(pair.position, pair.keys) for pair in found.differing]
+        firsts = sorted(found.pairs, key=lambda position: rating_order(self.table, position))
+        return [(n, [keys[name][n][0] for name in names]) for n in firsts]
+
+    def sample(self, size: int | None) -> list[BlindPair]:
+        """So many pairs of each comparison."""
+        items = [self.blinded(*pair) for pairs in self.order for pair in pairs[:size]]
+        return sorted(items, key=lambda item: item.id) if len(self.order) > 1 else items
+
+    def blinded(self, position: int, keys: Sequence[str]) -> BlindPair:
+        a, b = sorted(keys, key=lambda key: digest([self.salt, key]))
+        case, replies = self.table.cases[position], [self.log.reply(a), self.log.reply(b)]
+        if any(reply.kind == Kind.SCORED for reply in replies):
+            raise InputError("these results have scores and no replies, so nothing can be rated")
+        task = {column: as_text(case.get(column)) for column in self.columns}
+        if rubric := self.table.marking.judging.rubric:
+            task["Rubric"] = rubric
+        one, two = (f"{without_thinking(r.text)}\n{calls_as_text(r)}".strip() for r in replies)
+        return BlindPair("r" + digest([self.salt, a, b]), task, (one, two), (a, b), case.title)
+
+    def waiting(self, size: int) -> list[BlindPair]:
+        return [item for item in self.sample(size) if frozenset(item.keys) not in self.better]
+
+    def fix_sample(self, wanted: int | None) -> list[BlindPair]:
+        """The number is fixed before anyone rates. Once those are done, more can be asked for."""
+        size = wanted or self.size + (0 if self.waiting(self.size) else RATINGS)
+        if size > self.size:
+            self.size = size
+            self.log.keep_sample(
+                Sample(self.table.experiment.plan, size, self.salt, self.differing)
+            )
+        for item in self.waiting(self.size):
+            if item.replies[0] == item.replies[1]:
+                self.keep(item, "t")
+        return self.waiting(self.size)
+
+    def keep(self, item: BlindPair, choice: str) -> None:
+        self.log.keep_rating(list(item.keys), item.chosen(choice))
+
+    def ask(self, wanted: int | None, screen: TextIO) -> None:
+        items, total = self.fix_sample(wanted), len(self.sample(self.size))
+        for number, item in enumerate(items, total - len(items) + 1):
+            write_safely(pair_text(item, number, total), screen)
+            choice = ""
+            while choice not in CHOICES:
+                screen.write("Which is better? 1, 2, t for a tie, q to quit: ")
+                screen.flush()
+                if (choice := fold(sys.stdin.readline() or "q")) == "q":
+                    return
+            self.keep(item, choice)
+
+    def write_page(self, wanted: int | None, path: str) -> None:
+        if not (items := self.fix_sample(wanted)):
+            raise InputError("every pair that differs has been rated; a page would be empty")
+        page = rating_page(items, digest([self.salt, "page"]))
+        with replacing(path) as draft:
+            draft.write_text("".join(page), encoding="utf-8")
+        step = "Read its download back with --from ratings.csv."
+        note(f"Wrote {count(len(items), 'pair')} to {path}. {step}")
+
+    def read_download(self, path: str) -> None:
+        """Nothing is kept unless the whole file is sound."""
+        items, choices = {item.id: item for item in self.sample(None)}, choices_in(path)
+        known = [one for one in choices if one.item in items]
+        if choices and not known:
+            raise InputError(f"{path} holds ratings of another run; use the log that made its page")
+        before, conflicts = len(self.better), []
+        for one in known:
+            item = items[one.item]
+            if frozenset(item.keys) not in self.better:
+                self.keep(item, one.choice)
+            elif self.better[frozenset(item.keys)] != item.chosen(one.choice):
+                conflicts.append(f"line {one.line} ({item.title})")
+        added = len(self.better) - before
+        note(f"Kept {count(added, 'rating')} from {path}.")
+        if again := len(known) - added - len(conflicts):
+            note(f"{again:,} had been rated the same way before, and count once.")
+        if conflicts:
+            times = count(len(conflicts), "conflict")
+            note(f"{times} with an earlier rating, which stands: {listing(conflicts)}.")
+        if stale := len(choices) - len(known):
+            note(f"Left out {count(stale, 'rating')} of replies that this run no longer has.")
+
+    def progress(self) -> str:
+        total, left = len(self.sample(size := self.size or RATINGS)), len(self.waiting(size))
+        command = kit_command("rate" if left else "report", str(self.log.path))
+        step = "To go on" if left else "For the verdict"
+        if left and len(self.better) > total - left:
+            step = f"The others lie outside this run's sample, and count later. {step}"
+        return f"\n{total - left} of {total} rated. {step}: {command}\n"

@@ -1,0 +1,161 @@
+"""The cases, the prompts and the options of a run, as given or from an experiment file."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from abkit.console import note
+from abkit.errors import InputError, Problems
+from abkit.inputs.cases import CaseSource
+from abkit.inputs.options import Flags, named_values
+from abkit.inputs.settings import WORDING, read_wording
+from abkit.inputs.tables import read_toml
+from abkit.jsondata import Json, children
+from abkit.models.endpoint import FAMILIES, is_configured
+from abkit.models.prompts import Prompt, Prompts, located, make_variant, name_by_position
+from abkit.pipeline.options import Groups, all_flags
+from abkit.redact import variable
+from abkit.reports.files import target_of
+from abkit.running.log import RunLog
+from abkit.text import nearest, plain_name
+
+# Beside the flags: what all the prompts share, and a log to replay if no model is configured.
+OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"
+PATHS = ("cases", "log", "reuse", "output", "recording")
+PATHS_OR_TEXT = ("rubric", "labels", "tools", "schema")
+IN_TABLES = (
+    "score",
+    "expected",
+    "extract",
+    "json_key",
+    "baseline",
+)  # A check's, or a prompt's name.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user gave, before any of it is read."""
+
+    cases: CaseSource
+    prompts: Prompts
+    given: Json
+    output: Path | None = None
+
+
+def request_for(cases: CaseSource, prompts: Prompts | None, given: Json, groups: Groups) -> Request:
+    """Of a Python call. With no prompts, `cases` is an experiment file."""
+    given = {name: value for name, value in given.items() if value is not None}
+    inputs = [cases if isinstance(cases, str | Path) else None, prompts]
+    if prompts is not None:
+        request = Request(cases, prompts, given)
+    elif str(cases).lower().endswith(".toml"):
+        request = read_experiment(Path(str(cases)), all_flags(groups), given)
+    else:
+        raise InputError("give the cases and the prompts, or an experiment file")
+    others = {name: value for name, value in request.given.items() if name != "output"}
+    output = target_of(request.given.get("output"), [inputs, others])
+    return replace(request, given=others, output=output)
+
+
+def read_experiment(path: Path, declared: Flags, flags: Json) -> Request:
+    """The flags win over the file."""
+    options = {
+        key: beside(path.parent, key, value) for key, value in keys_in(path, declared).items()
+    }
+    cases, prompts = options.pop("cases"), prompts_in(path, options.pop("prompts"))
+    given = options | flags
+    if "check" in flags and "check" in options:
+        given["check"] = options["check"] | named_values("--check", flags["check"], "NAME=HOW")
+    return Request(cases, prompts, replayed(given))
+
+
+def keys_in(path: Path, declared: Flags) -> Json:
+    written, problems = read_toml(path), Problems()
+    for key in misplaced_keys(written, declared):
+        problems.add(f"{path}: {key} stands inside a [table]; move it above the first one")
+    options: Json = {}
+    for key, value in written.items():
+        with problems.gathering():
+            add_key(options, plain_name(key), value, declared, path)
+    problems.raise_any()
+    if not isinstance(options.get("cases"), str) or not options.get("prompts"):
+        needs = 'cases = "cases.csv" and prompts = ["a.txt", "b.txt"]'
+        raise InputError(f"{path}: an experiment needs {needs}")
+    return options
+
+
+def misplaced_keys(written: Json, declared: Flags) -> list[str]:
+    """In TOML, a line at the end of the file belongs to the last table."""
+    tables = [written.get("prompts"), *children(written.get("checks"))]
+    keys = [key for table in tables if isinstance(table, dict) for key in table]
+    return [key for key in keys if key in declared and key not in IN_TABLES]
+
+
+def add_key(options: Json, key: str, value: object, declared: Flags, path: Path) -> None:
+    known = [*declared, *OTHER_KEYS.split(), *(["checks"] if "check" in declared else [])]
+    if key not in known:
+        raise InputError(f"{path}: unknown key {key!r}; {nearest(key, known)}")
+    if key in declared:
+        declared[key].check(f"{path}: {key}", value)
+    if key in ("check", "checks"):
+        checks = named_values(f"{path}: {key}", value, "NAME=HOW")
+        options["check"] = options.get("check", {}) | checks
+    else:
+        options[key] = value
+
+
+def beside(folder: Path, key: str, value: object) -> Any:
+    """The value, with each path in it taken from the experiment's folder."""
+    if key == "check" and isinstance(value, dict):
+        return {name: check_beside(folder, check) for name, check in value.items()}
+    if key == "reuse" and isinstance(value, list):
+        return [folder / str(item) for item in value]
+    if key in PATHS:
+        return folder / str(value)
+    return text_beside(folder, key, value) if isinstance(value, str) else value
+
+
+def check_beside(folder: Path, check: object) -> Json:
+    table = check if isinstance(check, dict) else {"score": check}
+    return {key: beside(folder, key, value) for key, value in table.items()}
+
+
+def text_beside(folder: Path, key: str, value: str) -> str:
+    if key in WORDING:
+        return read_wording(value, key, folder)
+    if key == "score" and not value.startswith(("matches:", "lacks:")):
+        return re.sub(r"[^*+]+\.py(?=:\w)", lambda file: str(folder / file[0].strip()), value)
+    return str(folder / value) if key in PATHS_OR_TEXT and os.path.isfile(folder / value) else value
+
+
+def prompts_in(path: Path, given: object) -> Prompts:
+    """A list, or a table by name. Each is a file, a template or a table of settings."""
+
+    def one(name: str, prompt: object) -> Prompt:
+        if isinstance(prompt, dict):
+            return make_variant(str(prompt.pop("name", name)), prompt, path.parent)
+        if not isinstance(prompt, str):
+            raise InputError("each prompt is a file, a template or a table of settings")
+        return located(prompt, path.parent)
+
+    try:
+        if isinstance(given, Mapping):
+            return {name: one(name, prompt) for name, prompt in given.items()}
+        listed = given if isinstance(given, list) else [given]
+        return [one(name_by_position(n), prompt) for n, prompt in enumerate(listed)]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def replayed(given: Json) -> Json:
+    """An experiment with a recording calls a model if one is named, and else replays that."""
+    if not given.get("recording") or is_configured(given):
+        return {name: value for name, value in given.items() if name != "recording"}
+    for family in FAMILIES:
+        if variable(family.url):
+            note(f"To use your own model at {family.url}, set {family.model} or pass --model NAME.")
+    variant = RunLog(given["recording"], write=False).experiment().variants[0]
+    return given | {"model": variant.model, "base_url": variant.base_url}

@@ -1,0 +1,116 @@
+"""A run as a table, with a row for each reply, that `report` can read back."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from abkit.analysis.result import Result
+from abkit.analysis.spending import timed_apart
+from abkit.inputs.experiment import TIMING, CarriedHold
+from abkit.inputs.result_tables import CHECK_COLUMN, COLUMNS, SETTINGS_COLUMN
+from abkit.inputs.variants import Variant, slots_of
+from abkit.jsondata import Json
+from abkit.models.cost import price_ends
+from abkit.reports.holds import reason
+from abkit.running.exported import Exported, exported_record
+from abkit.scoring.score import Score
+from abkit.scoring.table import ScoreTable, on_check
+from abkit.scoring.thinking import calls_as_text
+from abkit.text import find_name, plain_name
+
+
+def exported_rows(result: Result) -> Iterator[Json]:
+    """The first row also has what it takes to decide the same way."""
+    table = result.table
+    columns, checks = case_columns(table), table.check_names(*table.columns)
+    settings: Json | None = exported_record(settings_of(result, columns))
+    for position, case in enumerate(table.cases[: table.length]):
+        fields = {column: case.fields.get(name) for name, column in columns.items()}
+        for row in reply_rows(table, position, checks):
+            yield row | fields | {SETTINGS_COLUMN: settings}
+            settings = None
+
+
+def case_columns(table: ScoreTable) -> dict[str, str]:
+    """Each field of the cases, and its column. One that has a name of ours gets a prefix."""
+    names = dict.fromkeys(name for case in table.cases[: table.length] for name in case.fields)
+    taken = (*COLUMNS, SETTINGS_COLUMN)
+    columns = {name: f"case_{name}" if plain_name(name) in taken else name for name in names}
+    columns.pop(find_name(names, "id") or "", None)
+    return columns
+
+
+def reply_rows(table: ScoreTable, position: int, checks: list[str]) -> Iterator[Json]:
+    for variant in table.experiment.variants:
+        if position >= table.reached(variant.name):
+            continue
+        for repeat, score in enumerate(table.columns[variant.name][position]):
+            reply = table.store.reply(table.experiment.keys[variant.name][position][repeat])
+            row: Json = {
+                "order": position + 1,
+                "id": table.cases[position].id,
+                "variant": variant.name,
+                "repeat": repeat + 1,
+                "score": score.value,
+                "status": score.status,
+                "output": reply.text or calls_as_text(reply),
+                "error": score.error,
+            }
+            yield row | figures_of(score, variant) | checks_of(score, checks)
+
+
+def figures_of(score: Score, variant: Variant) -> Json:
+    dearest, cheapest = map(score.spent.cost, price_ends(variant.price))
+    return {
+        "latency": score.spent.latency,
+        "input_tokens": score.spent.input_tokens,
+        "output_tokens": score.spent.output_tokens,
+        "cost": dearest if dearest == cheapest else None,
+        "cached_tokens": score.spent.cached_tokens,
+    }
+
+
+def checks_of(score: Score, names: list[str]) -> Json:
+    return {CHECK_COLUMN + name: next(iter(on_check(name)([score])), None) for name in names}
+
+
+def settings_of(result: Result, columns: dict[str, str]) -> Exported:
+    experiment, rules = result.experiment, result.rules
+
+    def renamed(column: str | None) -> str | None:
+        return columns.get(find_name(columns, column) or "") if column else None
+
+    return Exported(
+        rules=replace(rules, by=renamed(rules.by), unit=renamed(rules.unit)),
+        cases=len(experiment.cases),
+        variants=experiment.names,
+        recorded=experiment.past.recorded,
+        holds=lasting_holds(result),
+        relative=result.table.relative,
+        units=experiment.units,
+        tried=experiment.past.all_tried,
+        people=experiment.marking.name == "people",
+    )
+
+
+def lasting_holds(result: Result) -> dict[str, list[CarriedHold]]:
+    """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
+    table = result.table
+    kept = {}
+    for decision in result.decisions:
+        lasting = [hold for hold in decision.holds if hold.lasting]
+        names = decision.claim.names
+        kept[decision.variant] = [CarriedHold(h.name, reason(h, table, names)) for h in lasting]
+    kept[result.experiment.baseline] = list(baselines_holds(table))
+    was_retried = any(score.spent.wasted for name in table.columns for score in table.all(name))
+    if was_retried or any(timed_apart(table, *pair) for pair in result.experiment.pairs):
+        why = "an export leaves out retries and dates: report on its source"
+        kept[TIMING] = [CarriedHold("saving", why)]
+    return kept
+
+
+def baselines_holds(table: ScoreTable) -> Iterator[CarriedHold]:
+    baseline = table.experiment.baseline
+    if find_name(slots_of(table.experiment.variant(baseline)), table.marking.expected):
+        yield CarriedHold("leak", f"{baseline} is shown the answer: take it out")
+    if table.store.ratings.better:
+        yield CarriedHold("ratings", "an export leaves out the ratings: report on its source")

@@ -1,0 +1,93 @@
+"""The one way to write a file: never over an input, and never a stump."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from abkit.errors import InputError
+from abkit.inputs.tables import read_toml
+from abkit.jsondata import dig
+from abkit.reports.report import Report
+from abkit.running.logfile import first_header, log_kind
+from abkit.text import plain_name
+
+EXTENSIONS = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".json": "json",
+    ".csv": "csv",
+    ".txt": "text",
+}
+
+
+def files_in(given: object, folder: Path = Path(), depth: int = 2) -> Iterator[Path]:
+    """Whatever in some arguments could be a file, and whatever those files name."""
+    if isinstance(given, Mapping):
+        given = list(given.values())
+    if isinstance(given, list | tuple):
+        for item in given:
+            yield from files_in(item, folder, depth)
+    elif isinstance(given, str | Path) and "\0" not in str(given):
+        yield folder / given
+        yield from files_behind(folder / given, depth)
+
+
+def files_behind(path: Path, depth: int) -> Iterator[Path]:
+    if depth and path.suffix.lower() == ".toml" and os.path.isfile(path):
+        named = [value for key, value in read_toml(path).items() if plain_name(key) != "output"]
+        yield from files_in(named, path.parent, depth - 1)
+    elif depth == 2 and path.name and os.path.isdir(path):  # Another tool's results.
+        yield from path.rglob("*.csv")
+        yield from path.rglob("*.json")
+    elif os.path.isfile(path) and (source := dig(first_header(path), "source")):
+        yield Path(str(source))
+
+
+def check_target(target: str | Path, kinds: Iterable[str], inputs: object) -> None:
+    """A file that we are to write. It is checked before the run, so that no work is lost."""
+    path = Path(target)
+    if path.suffix.lower() not in kinds:
+        raise InputError(f"{path}: the extension sets the format; use {', '.join(kinds)}")
+    for file in files_in(inputs):
+        both = os.path.exists(file) and path.exists()
+        if path.samefile(file) if both else os.path.abspath(file) == os.path.abspath(path):
+            raise InputError(f"{path} is an input of this command; name another file to write")
+    writable = os.access(path if path.exists() else path.parent, os.W_OK)
+    if path.is_dir() or not writable or not path.parent.is_dir():
+        raise InputError(f"cannot write {path}; name a file in a folder that exists")
+    if path.exists() and log_kind(path) in ("run", "live"):
+        raise InputError(f"{path} is a log; name another file to write")
+
+
+@contextmanager
+def replacing(target: str | Path) -> Iterator[Path]:
+    """A path to write to. Only once that is whole does it take the target's place."""
+    path = Path(os.path.realpath(target))
+    if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK):
+        yield path  # A pipe or a device, or a file beside which nothing can be made.
+        return
+    draft = path.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        yield draft
+        with suppress(OSError):
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_report(report: Report, target: Path | None) -> None:
+    """In the format that the file's extension names."""
+    if target:
+        with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
+            report.print_report(EXTENSIONS[target.suffix.lower()], file, details=True)
+
+
+def target_of(output: str | Path | None, inputs: object) -> Path | None:
+    """The checked file for a report. Its path is made whole, since users' code may chdir."""
+    if not output:
+        return None
+    check_target(output, EXTENSIONS, inputs)
+    return Path(output).absolute()

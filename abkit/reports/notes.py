@@ -1,0 +1,142 @@
+"""The warnings of a report: what weakens a result, and could not overturn it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from abkit.analysis import signs
+from abkit.analysis.decision import Decision
+from abkit.analysis.holds.cut_prompts import cut_for
+from abkit.analysis.holds.form import Hint, best_hint
+from abkit.analysis.holds.hold import RightScore, Sifted
+from abkit.analysis.result import Result
+from abkit.analysis.summary import VariantSummary
+from abkit.inputs.experiment import Names
+from abkit.inputs.related import shared_passages
+from abkit.models.reply import Kind
+from abkit.reports.holds import as_flag, reason
+from abkit.scoring.score import UNRATED
+from abkit.scoring.table import ScoreTable
+from abkit.text import count, listing, one_line
+
+
+def warnings_of(result: Result) -> list[str]:
+    """Each comes once."""
+    table = result.table
+    warnings = [*result.experiment.warnings, *about_the_calls(table)]
+    for decision in result.decisions:
+        warnings += about_a_comparison(decision)
+    for name, doubts in result.alone.items():
+        warnings += about_holds(table, (name, name), doubts)
+    if not result.decisions and (hint := best_hint(table, [result.experiment.baseline], None)):
+        warnings.append(hint_text(hint))
+    for variant in result.variants:
+        warnings += about_a_variant(table, variant)
+    warnings += idle_checks(result)
+    warnings += about_labels(result)
+    warnings += about_units(table)
+    return list(dict.fromkeys(warnings))
+
+
+def about_the_calls(table: ScoreTable) -> Iterator[str]:
+    yield from map(str, table.store.adaptations)
+    for served in signs.models_served(table):
+        if len(served) > 1:
+            seen = ", ".join(f"{name} ({count(n, 'reply')})" for name, n in served.most_common(5))
+            fact = f"The server reported more than one model during the run: {seen}."
+            yield f"{fact} So the prompt may not be the only difference."
+    if table.store.damaged:
+        yield f"Skipped {count(table.store.damaged, 'damaged line')} of the log."
+
+
+def about_a_comparison(decision: Decision) -> Iterator[str]:
+    claim, doubts = decision.claim, decision.doubts
+    table, (baseline, variant) = claim.table, claim.names
+    is_held_for_form = any(hold.reading for hold in doubts.holds + doubts.accepted)
+    if not claim.by_people and not is_held_for_form:
+        if hint := best_hint(table, claim.names, claim):
+            same = "" if hint.otherwise else " The verdict is the same either way."
+            yield hint_text(hint) + same
+    yield from about_holds(table, claim.names, doubts, has_judge=not claim.by_people)
+    if not claim.by_people and signs.judge_says(table, *claim.names):
+        wins, pairs = signs.longer_wins(table, claim.names)
+        if signs.favours_length(wins, pairs):
+            fact = f"The longer reply scored higher in {wins} of {pairs} untied pairs"
+            yield (
+                f"{fact} of {variant} and {baseline}. The judge may be rewarding length; "
+                "read a few."
+            )
+
+
+def about_holds(
+    table: ScoreTable, names: Names, doubts: Sifted, has_judge: bool = True
+) -> Iterator[str]:
+    """Those that the user accepted, and one that there are too few verdicts to be sure of."""
+    for hold in doubts.accepted:
+        yield f"Accepted with --accept {hold.name}: {reason(hold, table, names)}."
+    causes = [hold.cause for hold in doubts.holds + doubts.accepted]
+    if has_judge and RightScore.JUDGE_CONSTANT not in causes:
+        if signs.judge_is_constant(table, *names):
+            yield "The judge said the same of every reply: use another judge."
+
+
+def hint_text(hint: Hint) -> str:
+    some = f"{hint.passing} of {count(hint.failed, 'failed reply')} of {hint.variant}"
+    text = f"{some} would pass with {as_flag(hint.reading)}."
+    if other := hint.otherwise:
+        text += (
+            f" Read so, {other.variant} is {other.verdict} ({other.estimate * 100:+.1f} points)."
+        )
+    return text
+
+
+def about_a_variant(table: ScoreTable, variant: VariantSummary) -> Iterator[str]:
+    name, empty = variant.name, variant.kinds[Kind.EMPTY]
+    answered = variant.scored + variant.kinds[UNRATED]
+    replies = f"of {count(answered, 'reply')} of {name}"
+    if variant.cut_off > answered / 5:
+        fix = "Raise --max-tokens, unless you meant that."
+        yield f"{variant.cut_off} {replies} were cut off. {fix}"
+    if empty > answered / 10:
+        yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
+    if cut := cut_for(table, name):
+        yield f"The server seems to have cut {name}'s prompt on {count(len(cut), 'case')}."
+    if variant.settings.price and any(s.spent.billed is not None for s in table.all(name)):
+        yield f"The cost of {name} is what was billed, where that is known, and not --price."
+
+
+def idle_checks(result: Result) -> Iterator[str]:
+    table = result.table
+    if not table.marking.checks:
+        return
+    for name in table.check_names(*table.columns):
+        if all(variant.checks.get(name) == 0 for variant in result.variants):
+            yield f"No reply passed the check {name}, so it guards nothing. Is it written rightly?"
+
+
+def about_labels(result: Result) -> Iterator[str]:
+    if stuck := signs.stuck_on_one_label(result.table, result.variants):
+        first, others = stuck[0], listing((one.variant.name for one in stuck[1:]), 6)
+        replies = count(first.variant.scored, "reply")
+        share = f"{first.times} of {replies}, where {first.due} should have it"
+        text = f"{first.variant.name} nearly always gives one label: {first.label!r} in {share}."
+        yield f"{text} The same goes for {others}." if others else text
+    if answer := signs.unbeaten_constant(result.table, result.variants):
+        yield f"Every prompt does worse than always answering {one_line(answer, 40)!r}."
+
+
+def about_units(table: ScoreTable) -> Iterator[str]:
+    rules, cases = table.rules, count(len(table.cases), "case")
+    if rules.unit:
+        if rules.unit_was_found:
+            fact = f"{cases} share {table.experiment.units:,} values of {rules.unit}"
+            yield (
+                f"{fact}, so each value counts once. To count every case by itself, "
+                "add --unit none."
+            )
+        sizes = set(Counter(case.unit for case in table.cases).values())
+        if len(sizes) > 1:
+            yield f"The units have from {min(sizes)} to {max(sizes)} cases; each weighs the same."
+    elif not rules.singly:
+        for name, values in shared_passages(table.experiment).items():
+            fact = f"The verdict is about these {values} values of {name} only"
+            yield f"{fact}, which the {cases} share."
