@@ -1,18 +1,15 @@
 #!/usr/bin/env python3
 """Is the new prompt really better, and should it ship?
 
-  python paired_harness.py                              the built-in example
-  python paired_harness.py run cases.csv old.txt new.txt
-  python paired_harness.py run cases.csv 'Q: {question}' 'Be brief: {question}'
-  python paired_harness.py run fixtures/extractor.toml  an experiment file
-  python paired_harness.py report runs/LOG.jsonl        weigh results again
-  python paired_harness.py rate runs/LOG.jsonl          rate replies, blind
-  python paired_harness.py plan --effect 10             how many cases it takes
-  python paired_harness.py bundle                       the kit as one file
+  run cases.csv old.txt new.txt   compare prompts; the first is the baseline
+  run experiment.toml             the same, from one file
+  report runs/LOG.jsonl           decide again, with no calls
+  rate runs/LOG.jsonl             rate replies yourself, blind
+  plan --effect 10                how many cases it takes
+  bundle                          write the kit as one file
 
-Every prompt answers the same cases, in random order. The first is the baseline.
-CASES is CSV, TSV, JSON Lines or JSON; its columns fill each {field}.
-A PROMPT is a text file, a .toml file, the template itself, or FILE.py:FUNCTION.
+With no arguments it shows an example. A prompt is a file or a template, and the
+columns of the cases fill each {field} in it.
 """
 
 # Part of prompt-ab. MIT licence.
@@ -175,8 +172,7 @@ class Comparison(RunReport):
 
 
 def run_command(command: Command) -> Report:
-    common = "model base_url expected score check max_tokens limit stop_early output details"
-    common += " dry_run"
+    common = "model base_url expected score max_tokens limit stop_early dry_run output details"
     parser = Parser("run CASES PROMPT... [flags]", __doc__, HARNESS_FLAGS, common)
     own_files = command.argv[:1] == ["run"]
     files, flags = command.parse(parser, skip=own_files)

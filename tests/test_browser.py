@@ -1,10 +1,13 @@
+import base64
 import os
+import shutil
+import subprocess
 import tempfile
 import time
 import unittest
 
 from tests.browser import BROWSER, Page, browser
-from tests.support import ROOT
+from tests.support import ROOT, chat, error
 from tests.test_live import experiment, traffic
 from tests.test_preference import PreferenceTest
 
@@ -88,8 +91,9 @@ class InABrowser(PreferenceTest):
             ("CREME cafe", 2),
             ("k2 cafe", 1),
             ("kernel", 1),
-            ("score", 0),
-            ("expected", 0),
+            ("[k2] line one", 1),
+            ("broken by c", 2),
+            ('begins "nothing"', 0),
         ):
             self.assertEqual(self.searched(words), found, words)
         self.searched("")
@@ -152,16 +156,16 @@ class InABrowser(PreferenceTest):
             self.page.evaluate("document.body.innerHTML.split('<script>')[0]"),
             r"\b(old|new|A|B)\b|<img",
         )
-        self.page.press("t")
-        self.page.press("u")
+        self.rate("t")
+        self.rate("u")
         for number in range(30):
             if number == 12:
                 self.page.open("rate.html", 390)
                 self.assertEqual(self.page.evaluate("count.textContent"), "12 of 30 rated")
             first = self.page.evaluate(f"{SHOWN}[0].querySelector('.side pre').textContent")
-            self.page.press("1" if "plain" in first else "2")
+            self.rate("1" if "plain" in first else "2")
         self.page.send("Page.setDownloadBehavior", behavior="allow", downloadPath=str(self.folder))
-        self.page.press("Enter")
+        self.rate("Enter")
         self.wait_for(lambda: os.path.exists("ratings.csv"))
         self.cli("paired_harness", "rate", "log", "--from", "ratings.csv")
         c = self.report("log").comparison
@@ -169,6 +173,11 @@ class InABrowser(PreferenceTest):
             (c["verdict"], c["losses"], c["preference"]["judge"]["verdict"]),
             ("worse", 30, "better"),
         )
+
+    def rate(self, key):
+        """As if the rater had taken time to read."""
+        self.page.evaluate("lastAct = -Infinity")
+        self.page.press(key)
 
     def tap(self, selector, times):
         box = self.page.evaluate(
@@ -192,7 +201,7 @@ class InABrowser(PreferenceTest):
         self.wait_for(lambda: other.evaluate("count.textContent") == "1 of 30 rated")
         other.press("1")
         self.wait_for(lambda: self.page.evaluate("count.textContent") == "2 of 30 rated")
-        self.page.press("t")
+        self.rate("t")
         kept = self.page.evaluate("Object.values(JSON.parse(localStorage.getItem(shelf)))")
         other.send("Page.close")
         self.assertEqual(kept, ["2", "1", "t"])
@@ -235,7 +244,7 @@ class InABrowser(PreferenceTest):
         self.page.open("page.html", 390)
         self.assertRegex(
             self.page.evaluate("document.querySelector('p').innerText"),
-            r"^Keep plain for now.\sHold",
+            r"^No decision yet. Keep plain for now.",
         )
         self.assertEqual(
             self.page.evaluate("document.querySelectorAll('p.good, svg.good').length"), 0
@@ -250,3 +259,56 @@ class InABrowser(PreferenceTest):
         self.page.send("Emulation.setEmulatedMedia", media="print")
         edges = "[...document.querySelectorAll('td, th')].map(c => c.getBoundingClientRect().right)"
         self.assertLessEqual(max(self.page.evaluate(edges)), 700)
+
+    def test_fourteen_prompts_print_every_figure(self):
+        if not shutil.which("pdftotext"):
+            self.skipTest("needs pdftotext")
+        rows = [
+            [n, f"prompt_number_{v}", "x" if n < 30 + v else "no", "x" if n < 47 else "y"]
+            for n in range(50)
+            for v in range(14)
+        ]
+        self.report(self.table([["id", "variant", "output", "expected"], *rows]), "-o", "page.html")
+        self.page.open("page.html", 1200)
+        pdf = self.page.send("Page.printToPDF", pageRanges="1-9")["data"]
+        command = ["pdftotext", self.write("page.pdf", base64.b64decode(pdf)), "-"]
+        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        for variant in range(14):
+            self.assertIn(f"{(30 + variant) / 47:.1%}", text)
+
+    def test_each_reply_shows_what_was_read_and_why_it_failed(self):
+        replies = {0: chat("It is", "length"), 1: error(400, "odd fault"), 2: "Answer: no"}
+        self.server.respond = lambda r: (
+            r.variant == "new" and replies.get(r.number) or "Answer: yes"
+        )
+        self.harness("--extract", r"Answer: (\w+)", "-o", "page.html")
+        self.page.open("page.html", 390)
+        self.assertIn(r"the pattern Answer: (\w+)", self.page.evaluate("document.body.innerText"))
+        for words in ("cut off", "odd fault", '"Read as: no"', "wrong answer"):
+            self.assertEqual(self.searched(words), 1, words)
+
+    def test_a_search_unfolds_its_match(self):
+        self.open_cases()
+        self.searched("kernel")
+        self.assertIn("kernel", self.page.evaluate("document.body.innerText"))
+
+    def test_a_link_takes_the_focus_and_clears_the_filter_every_time(self):
+        self.labelled_page()
+        state = f"[document.activeElement.id, {SHOWN}.length]"
+        for _ in range(2):
+            self.page.evaluate("""document.querySelector('a[href="#b"]').focus()""")
+            self.page.press("Enter")
+            self.wait_for(lambda: self.page.evaluate(state) == ["search", 40])
+            self.assertEqual(self.click("[data-filter=broken]"), [])
+
+    def test_a_key_pressed_twice_rates_once_and_the_buttons_stay_put(self):
+        self.prefer()
+        self.cli("paired_harness", "rate", "log", "--page", "rate.html")
+        self.page.open("rate.html", 390)
+        self.page.evaluate("localStorage.clear(); choices = {}; change()")
+        top = "undo.getBoundingClientRect().top"
+        before = self.page.evaluate(top)
+        self.page.evaluate("for (const key of '11') document.onkeydown({key})")
+        self.assertEqual(self.page.evaluate("count.textContent"), "1 of 30 rated")
+        self.page.evaluate("current.querySelector('pre').textContent = 'A line.\\n'.repeat(9)")
+        self.assertEqual(self.page.evaluate(top), before)

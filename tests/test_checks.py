@@ -29,7 +29,7 @@ class Checks(KitTest):
             (ran.status, c["verdict"], c["ship"], round(c["difference"], 2)),
             (1, "better", False, 0.17),
         )
-        self.assertRegex(c["holds"][0], r"city is worse \(72%, down from 100%\)")
+        self.assertRegex(c["holds"][0], "'city' fell from 100% to 72%")
         self.assertEqual(
             [(k["name"], k["verdict"]) for k in c["checks"]],
             [("name", "better"), ("city", "worse"), ("item", "better")],
@@ -70,14 +70,14 @@ class Checks(KitTest):
         )
         ran = self.harness("--score", "my.py:f", "--log", "log")
         self.assertEqual(ran.json["variants"][1]["checks"], {"right": 39 / 40, "no": 1 / 40})
-        self.assertIn("the check no is worse", ran.comparison["holds"][0])
+        self.assertIn("The check 'no' fell", ran.comparison["holds"][0])
         os.remove("my.py")
         self.assertEqual(self.report("log").comparison, ran.comparison)
 
     def test_a_check_that_keeps_failing_holds_the_win(self):
         self.write("my.py", "def f(reply, case): return 1 / 0")
         self.assertIn(
-            "safe could be worse", self.harness("--check", "safe=my.py:f").comparison["holds"][0]
+            "'safe' could be worse", self.harness("--check", "safe=my.py:f").comparison["holds"][0]
         )
 
     def test_bad_checks(self):
@@ -108,7 +108,7 @@ class Looking(KitTest):
         for words in (
             "B nearly always gives one label: 'cat'",
             "dog 8 25.0% 0.0%",
-            "dog as cat (8)",
+            "'cat' for 'dog'",
         ):
             self.assertIn(words, prose)
 

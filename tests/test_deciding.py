@@ -147,8 +147,8 @@ class Gates(KitTest):
         tokens = c["guardrails"]["tokens"]
         self.assertEqual((c["verdict"], c["ship"], tokens["difference"]), ("better", False, 5))
         self.assertAlmostEqual(tokens["high"], 5 + 2.02269 / 39**0.5, 4)
-        way_out = ": raise the limit, or --accept tokens"
-        self.assertEqual(c["holds"], ["tokens changed by +50%, over the limit of +40%" + way_out])
+        self.assertEqual(c["hold_names"], ["tokens"])
+        self.assertIn("by +50%, which is over your limit of +40%", c["holds"][0])
         self.assertTrue(self.harness("--max-tokens-increase", 50).comparison["ship"])
         self.assertIn("unknown", self.harness("--max-cost-increase", 99).comparison["holds"][0])
 
@@ -161,7 +161,7 @@ class Tables(KitTest):
             rows += [[i, "a", int(i < 15), language], [i, "b", int(i >= 15), language]]
         ran = self.report(self.table(rows), "--by", "language", form="text")
         self.assertIn("b is better than a", ran.prose)
-        self.assertIn("Hold: it is worse where language is Welsh", ran.prose)
+        self.assertIn("Where language is 'Welsh', b is worse", ran.prose)
         self.assertIn("Welsh worse 15 100.0% 0.0% -100.0", ran.prose)
         self.assertNotIn("Ship it", ran.prose)
         alone = self.report(self.table(rows[:31], "welsh.csv")).comparison

@@ -7,12 +7,14 @@ the `text` block that follows it. The kit's commands in a `sh` block run against
 import contextlib
 import glob
 import io
+import json
 import os
 import re
 import shlex
 import shutil
 from unittest import mock
 
+from abkit.inputs.variants import SETTINGS
 from tests.support import ROOT, KitTest
 from tests.test_peers import promptfoo
 
@@ -98,7 +100,7 @@ class Docs(KitTest):
 
     def test_links_flags_and_files_exist(self):
         commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]
-        helps = "".join(self.finish(self.spawn(*c.split(), "--help")).out for c in commands)
+        helps = "".join(self.finish(self.spawn(*c.split(), "--help-all")).out for c in commands)
         for page in PAGES:
             text = page.read_text(encoding="utf-8")
             self.assertLessEqual(set(re.findall(FLAG, text)), set(re.findall(FLAG, helps)), page)
@@ -110,3 +112,31 @@ class Docs(KitTest):
                 self.assertIn(heading, target.lower().replace(",", ""), (page, path))
         for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/code.md").read_text()):
             self.assertTrue(any(ROOT.glob(f"**/{name}")), name)
+
+    def test_the_reference_has_every_flag_setting_and_json_key(self):
+        page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+        commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]
+        helps = "".join(self.finish(self.spawn(*c.split(), "--help-all")).out for c in commands)
+        self.assertEqual(set(re.findall(FLAG, helps)) - set(re.findall(FLAG, page)), set())
+        keys = set(SETTINGS)
+        for saved in (ROOT / "tests/saved").iterdir():
+            printed = saved.read_text("utf-8").partition("==== json\n")[2].partition("\nexit")[0]
+            lines = (line.partition(": ") for line in printed.splitlines())
+            keys.update(keys_in({key: json.loads(value) for key, _, value in lines}))
+        self.assertGreater(len(keys), 150)
+        self.assertEqual(keys - set(re.findall(r"`\[?(\w+)", page)), set())
+
+
+def keys_in(value):
+    """Those that are the kit's own, and not a user's names or a flag's."""
+    theirs = (
+        "checks confusion groups kinds label_counts near_misses replies expected settings rules"
+    )
+    if isinstance(value, list):
+        for item in value:
+            yield from keys_in(item)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield key
+            if key not in theirs.split() or isinstance(inner, list):
+                yield from keys_in(inner)

@@ -46,7 +46,7 @@ class Readings(HoldTest):
             self.assertEqual(ran.comparison["verdict"], "better")
         chosen = self.harness("--score", "exact").json
         self.assertTrue(chosen["comparisons"][0]["ship"])
-        self.assertIn("Read so, B is inconclusive", chosen["warnings"][0])
+        self.assertIn("Then there is no clear difference", chosen["warnings"][0])
 
     def test_a_loss_of_form_is_held_and_a_gate_fails_only_if_the_reading_could_fail_it(self):
         cases = self.table([["q", "expected"], *([n, "it's"] for n in range(30))])
@@ -106,7 +106,7 @@ class Nothing(HoldTest):
 
     def test_one_lucky_reply_does_not_clear_a_broken_pattern(self):
         self.server.respond = lambda r: "yes" if r.variant == "old" and r.number else "is yes"
-        self.assert_held(self.harness("--extract", "is (.+)"), "39 of 40 replies of A")
+        self.assert_held(self.harness("--extract", "is (.+)"), "39 of A's 40 replies")
 
     def test_a_reply_that_lists_every_answer(self):
         cases = self.table([["q", "expected"], *([n, n % 10] for n in range(40))])
@@ -138,7 +138,7 @@ class Nothing(HoldTest):
         self.write("e.toml", 'cases = "c.csv"\n[prompts]\na = "{q}"\nfail_if = "worse"')
         self.assert_refused(self.cli("paired_harness", "run", "e.toml"), "fail_if", "move it")
         ran = self.harness("--check", "c=matches:Ctiy", prompts=["{q}", "{q} $kind"])
-        self.assertRegex(" ".join(ran.json["warnings"]), r"write \{kind\}.*passed the check c")
+        self.assertRegex(" ".join(ran.json["warnings"]), r"write \{kind\}.*passed the check 'c'")
 
     def test_more_outages_that_look_like_replies(self):
         self.write("app.py", "def f(case): return {'text': '', 'error': 'upstream 503'}")
@@ -155,7 +155,7 @@ class Nothing(HoldTest):
             (calling(("f", "{}")), "--score tools"),
         ]:
             self.server.respond = lambda r, reply=reply: reply if r.variant == "old" else "is yes"
-            self.assert_held(self.harness("--extract", "is (.+)"), "any reply of A", words)
+            self.assert_held(self.harness("--extract", "is (.+)"), "40 replies", words)
 
     @needs_shared
     def test_real_results_are_held_for_a_broken_pattern_and_only_then(self):

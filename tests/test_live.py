@@ -165,7 +165,7 @@ class Traffic(KitTest):
             reply = live.run("hello", user_id=user)
             if user % 2 or reply.variant == "a":
                 live.record(reply.request_id, user % 2)
-        self.assertIn("Hold: its users give an outcome", self.cli("ab_live", "log").prose)
+        self.assertIn("Hold: Its users give an outcome", self.cli("ab_live", "log").prose)
 
     def test_a_bad_record_is_skipped_and_counted(self):
         live = traffic(experiment(), range(3))

@@ -166,6 +166,17 @@ class Rating(NoKeyTest):
         said = self.cli("paired_harness", "rate", "log", "--from", "r.csv").err
         self.assertRegex(said, r"(?s)Kept 19 ratings.*1 conflict .*line 22.*Left out 1 rating")
 
+    def test_a_rating_can_be_corrected(self):
+        self.edit(fixed=range(1), n=10)
+        self.cli("paired_harness", "rate", "log", "--page", "page.html")
+        [item] = re.findall(r'data-item="(\w+)"', Path("page.html").read_text())
+        ties = []
+        for choice, *flags in (["t"], ["1"], ["1", "--correct"]):
+            download = self.table([["item", "choice"], [item, choice]], "r.csv")
+            self.cli("paired_harness", "rate", "log", "--from", download, *flags)
+            ties.append(self.report("log").comparison["ties"])
+        self.assertEqual(ties, [10, 10, 9])
+
 
 class WaysIn(PreferenceTest):
     TURNS = [{"role": "system", "content": "Logged"}, {"role": "user", "content": "case 1"}]

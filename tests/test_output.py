@@ -137,7 +137,7 @@ class Formats(KitTest):
         self.assertRegex(shown, r"\d/8 calls, about .* left")
         self.assertNotIn("\x1b", on_terminal(TERM="xterm", NO_COLOR="1"))
 
-    def test_help_puts_examples_first_and_fits_80_columns(self):
+    def test_help_fits_one_screen(self):
         for command in (
             "paired_harness",
             "paired_harness report",
@@ -147,9 +147,10 @@ class Formats(KitTest):
             "ab_live",
         ):
             out = self.finish(self.spawn(*command.split(), "--help")).out
-            self.assertLess(out.index("  python "), out.index("--version"))
+            self.assertLessEqual(len(out.splitlines()), 30, out)
+            out += self.finish(self.spawn(*command.split(), "--help-all")).out
             self.assertLessEqual(max(map(len, out.splitlines())), 80, out)
-        self.assertNotIn("no-ship", self.finish(self.spawn("prompt_ab", "--help")).out)
+        self.assertNotIn("no-ship", self.finish(self.spawn("prompt_ab", "--help-all")).out)
 
     def test_an_export_with_a_column_that_looks_like_a_formula_reads_back(self):
         cases = self.table([["q", "expected", "@user"], *([f"c {n}", "yes", n] for n in range(9))])

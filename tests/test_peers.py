@@ -45,7 +45,7 @@ class Peers(KitTest):
         ):
             ran = self.report(name)
             self.assertEqual(self.totals(ran), [("model0", 0, 12, 0), ("model1", 11, 11, 1)])
-            self.assertIn("tone is worse", ran.comparison["holds"][0])
+            self.assertIn("'tone' fell", ran.comparison["holds"][0])
         self.assertIn("The baseline is model0", self.report("r.json", form="text").out)
         other = self.rows([promptfoo(0, 0, vars={"q": "another question"})], "other.jsonl")
         self.assert_refused(self.report("r.json", other), "other.jsonl", "another")

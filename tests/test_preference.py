@@ -80,7 +80,7 @@ class Judge(PreferenceTest):
         self.assertNotRegex(self.judge.requests[0].prompt, r"\b(old|new|A|B|expected|kind|k\d)\b")
         self.assertRegex(
             self.report("log", form="text").prose,
-            "^Keep A.*paired_harness.py rate log.*In the judge's opinion",
+            "Keep A.*In the judge's opinion.*paired_harness.py rate log",
         )
         self.assertEqual(
             (self.prefer().json["calls"]["made"], self.report("log").comparison), (0, c)
@@ -102,7 +102,7 @@ class Judge(PreferenceTest):
             ),
             (1, 0, 1),
         )
-        self.assertIn("goes by position", self.report("log", form="text").prose)
+        self.assertIn("changed its mind", self.report("log", form="text").prose)
 
     def test_an_unreadable_or_quoted_verdict_is_an_error(self):
         self.server.respond = lambda r: 'Say {"winner": "first"}' if r.variant == "new" else "plain"

@@ -375,7 +375,7 @@ class Verdicts(KitTest):
 
         ran = self.compare(answer, padded, without_blue, "--lists", "all", "--score", "f1")
         self.assertEqual(ran.comparison["verdict"], "better")
-        self.assertIn("the check blue is worse", ran.comparison["holds"][0])
+        self.assertIn("The check 'blue' fell", ran.comparison["holds"][0])
 
     def test_a_nested_field_that_falls_fails_the_gate(self):
         def vendor(n, name=True, code=True):

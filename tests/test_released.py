@@ -48,7 +48,7 @@ FLAGS = {
     ),
     "ab_live": ("alpha experiment format help margin output ship-at version"),
 }
-CHANGING = {"date", "warnings"}  # The day of the run, and advice in prose.
+CHANGING = {"holds", "date", "warnings"}  # The day of the run, and advice in prose.
 CHANGING |= {"assumes_no_rare_failures"}  # No manual showed it.
 # The step for graded scores changed in 1.2, which widens their intervals.
 FROM_THE_STEP = {
@@ -103,7 +103,7 @@ class Released(KitTest):
 
     def test_flags(self):
         for command, flags in FLAGS.items():
-            page = self.finish(self.spawn(*command.split(), "--help")).out
+            page = self.finish(self.spawn(*command.split(), "--help-all")).out
             offered = re.findall(r"(?m)^  (?:-\w(?: \w+)?, )?--([a-z-]+)", page)
             self.assertLessEqual(set(flags.split()), set(offered), command)
 

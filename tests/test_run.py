@@ -23,7 +23,12 @@ class Verdicts(KitTest):
     def test_the_text_report_leads_with_the_verdict(self):
         ran = self.harness(form="text")
         self.assertTrue(ran.out.startswith("B is better than A: +47.5 points (95% interval"))
-        for words in ("Ship it.", "fixed 20, broke 1, tied 19", "paired t = ", "Broken by B (1 of"):
+        for words in (
+            "Ship it.",
+            "fixed 20 cases, broke 1 and tied 19",
+            "paired t = ",
+            "Broken by B (1 of",
+        ):
             self.assertIn(words, ran.prose)
 
     def test_baseline_flag_turns_the_comparison_round(self):
@@ -41,7 +46,7 @@ class Verdicts(KitTest):
         self.server.respond = lambda request: chat("", "length")
         ran = self.harness(n=4)
         self.assertIn("4 of 4 replies of A were cut off", ran.json["warnings"][0])
-        self.assertIn("check --max-tokens", ran.comparison["holds"][0])
+        self.assertIn("a higher --max-tokens", ran.comparison["holds"][0])
 
     def test_prompts_that_lose_to_a_constant_answer_or_contain_the_answer(self):
         rows = [["q", "expected"], *([n, "yes" if n < 3 else "no"] for n in range(10))]
@@ -52,7 +57,7 @@ class Verdicts(KitTest):
 
     def test_a_win_below_the_threshold_is_held(self):
         ran = self.harness("--ship-at", 50, form="text")
-        self.assertIn("Hold: the gain is below the 50 points", ran.prose)
+        self.assertIn("it is below the 50 points", ran.prose)
 
     def test_several_variants_are_corrected_for(self):
         two = self.harness().comparison

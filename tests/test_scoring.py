@@ -344,7 +344,7 @@ class Scorers(KitTest):
             self.server.respond = lambda request, reply=reply: reply
             self.assertIn(flag, self.harness(n=4).json["warnings"][0])
         self.server.respond = new_is_better
-        self.assertEqual(self.harness().json["warnings"], [])
+        self.assertNotIn("would pass", " ".join(self.harness().json["warnings"]))
 
     def test_a_schema_does_not_take_true_for_one(self):
         self.server.respond = lambda request: "[true]"

@@ -40,12 +40,12 @@ class OneScreen(KitTest):
             chat("y", "length") if r.variant == "old" and r.number % 2 else "yes"
         )
         ran = self.harness(form="text")
-        self.assertRegex(ran.prose, "^Keep A for now. Hold: .*--accept cut-off. As scored")
+        self.assertRegex(ran.prose, "^No decision yet. Keep A for now. As scored.*--accept cut-off")
         self.assertIn("20 of 40 replies of A were cut off", ran.prose)
 
     def test_a_settled_question_asks_for_no_more_cases(self):
         text = self.scores([(1, 0)] * 9 + [(0, 1)] * 3 + [(1, 1)] * 100)
-        self.assertIn("That is settled", text)
+        self.assertIn("Keep a: b is not 5 points better, and may be worse", text)
         self.assertNotIn("would settle", text)
         self.assertIn("would settle", self.scores([(1, 0)] * 3 + [(0, 1)] * 9 + [(1, 1)] * 100))
 
@@ -73,7 +73,7 @@ class OneScreen(KitTest):
         )
         cases = self.rows({"q": n, "expected": answer} for n in range(50))
         text = self.harness("--score", "fields", cases=cases, form="text").prose
-        self.assertEqual(text.count("mend that first"), 1)
+        self.assertEqual(text.count("mend that in"), 1)
         self.assertIn("33 replies came in a code fence", text)
 
     def test_long_replies_are_shown_where_they_differ(self):
@@ -91,7 +91,7 @@ class OneScreen(KitTest):
         for row in [row for row in rows if row[1:3] == ["b", "l50"]][:6]:
             row[2] = "l0"
         table = self.table([["id", "variant", "output", "expected"], *rows])
-        self.assertIn("fell most on l50: from 100% to 25%", self.report(table, form="text").prose)
+        self.assertIn("on 'l50', b gets 2 of 8 right", self.report(table, form="text").prose)
         self.assertIn(
             "expected replies a b l50", self.report(table, "--details", form="text").prose
         )
@@ -115,7 +115,8 @@ class History(KitTest):
         self.night(13, lambda r: "yes", "--log", "11.log")
         self.assertRegex(
             self.history(),
-            "The verdict on new flipped from inconclusive to better on 2026-01-12, but it is held",
+            "The verdict on new flipped from inconclusive to better on 2026-01-12, in 12.log. "
+            "But it is held: On 20 cases a reply was empty",
         )
         self.assertRegex(
             self.history(), "2026-01-11 .*keep.*100.0%.*2026-01-12 .*hold.*50.0%.*12.log"
@@ -144,7 +145,8 @@ class History(KitTest):
             self.history("-o", "h.html"),
             "^old fell from 100% to 50% on 2026-01-12.*13.log holds no run",
         )
-        self.assertEqual(len(re.findall("1[12].log", Path("h.html").read_text())), 2)
+        self.assertEqual(len(re.findall("1[12].log", Path("h.html").read_text())), 3)
+        self.assertRegex(self.history(), r"2026-01-12 00:00 see above 50.0% 12.log")
         self.assertEqual(self.report("*.log", "--min-score", 40).status, 3)
 
     def test_a_fall_that_lasts_is_one_fall_on_its_night(self):
@@ -153,7 +155,9 @@ class History(KitTest):
             said = ["yes" if rng.random() < rate else "no" for _ in range(80)]
             self.night(day, lambda r, said=said: said[r.number], prompts=["old.txt"], n=80)
         self.assertEqual(self.history().count(" fell "), 1)
-        self.assertRegex(self.history(), r"^old fell .* on 2026-01-13 \(95% interval -\d+\.\d to -")
+        self.assertRegex(
+            self.history(), r"^old fell .* on 2026-01-13, in 13.log \(95% interval -\d+\.\d to -"
+        )
 
     def test_a_steady_system_seldom_raises_an_alarm(self):
         self.assertLessEqual(simulations.means(simulations.steady_scores, 40)[0], 0.1)
@@ -162,7 +166,7 @@ class History(KitTest):
         self.night(11, new_is_better)
         self.night(
             12,
-            lambda r: error(400, "odd") if r.index % 2 and r.index > 2 else "yes",
+            lambda r: error(400, "odd") if r.index % 2 and r.index > 82 else "yes",
             "--concurrency",
             1,
         )

@@ -43,10 +43,9 @@ class SetUpTest(HoldTest):
         return self.harness(*flags, **options)
 
     def assert_named(self, ran, name, *words):
-        self.assertEqual(
-            (ran.comparison["verdict"], ran.comparison["hold_names"]), ("better", [name])
-        )
-        self.assertTrue(ran.comparison["holds"][0].endswith(f"--accept {name}"))
+        self.assertEqual(ran.comparison["verdict"], "better")
+        self.assertEqual(ran.comparison["hold_names"][:1], [name])
+        self.assertTrue(ran.comparison["holds"][0].endswith(f"--accept {name}."))
         self.assert_held(ran, *words)
 
     def assert_ships(self, ran):
@@ -58,7 +57,7 @@ class Recount(SetUpTest):
         faults = [("cut-off", chat("The col", "length")), ("empty", "")]
         for name, reply in faults + [("stock-text", notice) for notice in NOTICES]:
             ran = self.compare(lambda r, reply=reply: reply if hit(r) else right(r), right)
-            self.assert_named(ran, name, "30 pairs", "[row ")
+            self.assert_named(ran, name, "30 cases", "[row ")
 
     def test_a_notice_with_an_id_or_with_a_label_in_it(self):
         def old(r):
@@ -105,7 +104,7 @@ class Recount(SetUpTest):
             cases=cases,
             prompts=["old {q}", "new {q} " + shots],
         )
-        self.assert_named(ran, "example", "12 pairs")
+        self.assert_named(ran, "example", "12 cases")
 
     def test_accepting_one_hold_leaves_the_others(self):
         def old(r):

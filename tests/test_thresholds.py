@@ -1,7 +1,9 @@
 """Each rule of the analysis, just inside and just outside its threshold, on a table."""
 
 import unittest
+from dataclasses import replace
 
+from abkit.analysis.decision import decide
 from abkit.inputs.experiment import Past
 from abkit.inputs.marking import CheckSpec, Marking
 from abkit.models.reply import Reply
@@ -45,6 +47,21 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(result(pairs, min_score=80.1).exit_status, 1)
 
 
+class Stopping(unittest.TestCase):
+    def test_a_variant_that_a_race_dropped_never_ships(self):
+        won = decision([FIXED] * 10)
+        dropped = replace(won.claim, difference=replace(won.difference, stopped="dropped"))
+        self.assertEqual((won.ship, decide(dropped, won.doubts).ship), (True, False))
+
+    def test_a_win_does_not_stop_the_run_while_a_check_is_falling(self):
+        checked = Marking([(1.0, "exact")], chosen=True, checks={"x": CheckSpec("lacks:[05]$")})
+        pairs = [FIXED] * 60
+        alone = decision(pairs, stop_early=True).difference.pairs
+        self.assertGreater(
+            decision(pairs, stop_early=True, marking=checked).difference.pairs, alone
+        )
+
+
 class FairChance(unittest.TestCase):
     def test_marked_pairs_may_carry_a_quarter_of_a_lead(self):
         rest = [FIXED] * 14 + [BROKEN] * 8 + [BOTH_RIGHT] * 10
@@ -59,6 +76,19 @@ class FairChance(unittest.TestCase):
         down = ("The service is down for now.", RIGHT)
         self.assertEqual(holds([down] * 2 + [FIXED] * 2 + [BOTH_RIGHT] * 9), [])
         self.assertEqual(holds([down] * 3 + [FIXED] * 1 + [BOTH_RIGHT] * 9), ["stock-text"])
+
+    def test_two_models_have_to_be_one_sided(self):
+        def served(old, new, numbers):
+            return [(Reply(f"x{n}x", model=old), Reply(f"answer{n}", model=new)) for n in numbers]
+
+        def with_reversed(times):
+            return served("a", "b", range(20 - times)) + served("b", "a", range(20 - times, 20))
+
+        self.assertEqual(holds(with_reversed(2)), ["served"])
+        self.assertEqual(holds(served("a", "b", range(4)) + served("b", "a", range(4, 6))), [])
+
+    def test_all_the_holds_show_at_once(self):
+        self.assertEqual(holds([(CUT, RIGHT)] * 2 + [("", RIGHT)] * 2), ["cut-off", "empty"])
 
     def test_an_accepted_hold_ships_and_is_recorded(self):
         found = decision([("", RIGHT)] * 9 + [BOTH_RIGHT] * 9, accept=["empty"])
@@ -92,6 +122,17 @@ class RightScore(unittest.TestCase):
         marking = Marking([(1.0, "exact")], extract=r"^answer\d+", chosen=True)
         self.assertIn("no-answer", holds([FIXED] * 19 + [BOTH_RIGHT], marking=marking))
         self.assertEqual(holds([FIXED] * 18 + [BOTH_RIGHT] * 2, marking=marking), [])
+
+    def test_an_echo_has_most_of_its_prompt(self):
+        def asked(number):
+            return {"q": f"a b c d e f g h i j answer{number}"}
+
+        def repeating(start):
+            pairs = [(WRONG, f"{start} g h i j answer{n}") for n in range(10)]
+            return holds(pairs, fields=asked, marking=Marking([(1.0, "contains")], chosen=True))
+
+        self.assertEqual(repeating("d e f"), ["echo"])
+        self.assertEqual(repeating("z e f"), [])
 
     def test_form_is_held_only_until_a_scorer_is_chosen(self):
         pairs = [(f"It is answer{number}.", RIGHT) for number in range(10)]
@@ -130,6 +171,23 @@ class WorthIt(unittest.TestCase):
 
         self.assertEqual(holds([FIXED] * 30 + [BROKEN] * 5, fields=kinds, by="kind"), [])
         self.assertEqual(holds([FIXED] * 30 + [BROKEN] * 6, fields=kinds, by="kind"), ["group"])
+
+    def test_a_group_holds_only_what_would_ship(self):
+        def kinds(number):
+            return {"kind": "a" if number < 6 else "b"}
+
+        self.assertEqual(holds([FIXED] * 6 + [BROKEN] * 6, fields=kinds, by="kind"), [])
+
+    def test_a_saving_that_could_be_noise_does_not_ship(self):
+        def taking(new):
+            pairs = []
+            for n in range(100):
+                sizes = (100, new(n))
+                pairs.append([Reply(f"answer{n}", input_tokens=t, output_tokens=0) for t in sizes])
+            return decision(pairs, goal="tokens")
+
+        self.assertTrue(taking(lambda n: 90).ship)
+        self.assertFalse(taking(lambda n: 180 * (n % 2)).ship)
 
     def test_a_check_that_falls_holds_a_win(self):
         marking = Marking([(1.0, "exact")], chosen=True, checks={"x": CheckSpec("matches:^x")})

@@ -37,7 +37,7 @@ class Wording(KitTest):
         counts = [row[key] for key in ("replies", "valid", "invalid_labels", "correct")]
         self.assertEqual(counts, [8, 2, 6, 1])
         misses = {"punctuation": 2, "inside_text": 1, "code_fence": 1, "cut_off": 1}
-        self.assertEqual(row["near_misses"], misses)
+        self.assertEqual(row["near_misses"], misses | {"other_label": 1})
         self.assertEqual(row["label_counts"], {"yes": 1, "no": 1})
         commonest = row["commonest_invalid"][0]
         self.assertEqual((commonest["reply"], commonest["count"]), ("yes.", 2))

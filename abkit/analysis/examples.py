@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from abkit.inputs.cases import Case
-from abkit.scoring.score import OTHERS, Checks, Score
+from abkit.scoring.find import final_answer, first_clause
+from abkit.scoring.score import OTHERS, Attempt, Checks, Score
 from abkit.scoring.table import ScoreTable, primary
 from abkit.scoring.thinking import calls_as_text, without_thinking
 from abkit.stats import known_mean
@@ -46,6 +47,17 @@ class CaseView:
         top = max(filter(None, scores.values()), default=0)
         leaders = [name for name, score in scores.items() if score == top]
         return leaders[0] if len(leaders) == 1 else None
+
+
+def answer_read(table: ScoreTable, attempt: Attempt, score: Score) -> str | None:
+    """The part of a reply that was compared with the answer, as nearly as can be told."""
+    if score.label or not attempt.answer:
+        return score.label
+    if table.marking.name in ("answer", "number"):
+        final = final_answer(attempt.answer)
+        if final.is_marked:
+            return first_clause(final.text)
+    return attempt.answer
 
 
 def case_input(case: Case, column: str) -> str:

@@ -28,16 +28,21 @@ class Forecast:
     expected_cost: float | None
     daily_calls: int
     days: int
+    has_quota: bool  # The user gave one.
     seconds: float | None = None
 
 
-def forecast(calls: int, cost: float | None, prompts: int, rules: Rules, quota: int) -> Forecast:
+def forecast(
+    calls: int, cost: float | None, prompts: int, rules: Rules, quota: int | None
+) -> Forecast:
     """What is likely to be used, once early stops and a race have saved their share."""
     share = RUN_IF_STOPPING if rules.stop_early else 1.0
     if rules.pick_best:
         share *= (2 + RUN_IF_RACING * (prompts - 2)) / prompts
     likely = math.ceil(calls * share)
-    return Forecast(calls, cost, likely, cost and cost * share, quota, math.ceil(likely / quota))
+    daily = quota or FREE_TIER
+    days = math.ceil(likely / daily)
+    return Forecast(calls, cost, likely, cost and cost * share, daily, days, quota is not None)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Question:
     variants: int | None = option("N", "prompts besides the baseline (1)", 1, 1000)
     disagreement: float | None = option("SHARE", "cases that only one prompt passes (0.2)", 0.0, 1)
     pilot: str | None = option("LOG", "take disagreement, cost and time from this run")
-    max_calls: int = option("N", "the daily quota", 1, default=FREE_TIER)
+    max_calls: int | None = option("N", "your daily quota, to be told the days", 1)
 
 
 @dataclass(frozen=True)

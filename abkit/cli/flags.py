@@ -1,6 +1,7 @@
 """The declared options as command-line flags."""
 
 import argparse
+import textwrap
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -12,6 +13,7 @@ from abkit.jsondata import Json
 from abkit.pipeline.options import Groups, all_flags
 from abkit.text import nearest
 
+HELP_AT = 22  # The column where the words about a flag start.
 EXIT_STATUSES = """exit status: 0 done, 1 a gate failed, 2 bad usage, input or settings,
 3 incomplete, 130 interrupted"""
 
@@ -23,28 +25,39 @@ class Parser(argparse.ArgumentParser):
         super().__init__(
             usage=f"%(prog)s {usage}",
             description=about,
-            epilog=EXIT_STATUSES,
-            formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, 2, 29, 80),
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,  # Or --api-key would pass for --api-key-env.
             add_help=False,
         )
         self.declared = all_flags(groups)
         self.add_argument("files", nargs="*", default=[], help=argparse.SUPPRESS)
-        left = dict(self.declared)
-        for title, names in [("common flags", common.split()), *groups.items()]:
-            group = self.add_argument_group(title)
-            for name in (name for name in names if name in left):
-                spellings = ["-o", flag(name)] if name == "output" else [flag(name)]
-                group.add_argument(*spellings, **argument(left.pop(name)))
-        group = self.add_argument_group("about")
-        group.add_argument("--version", action="version", version=f"prompt-ab {VERSION}")
-        group.add_argument("-h", "--help", action="help", help="show this page")
+        self.groups, self.common = groups, common.split() or list(self.declared)
+        for name, declared in self.declared.items():
+            self.add_argument(*spellings(name), **argument(declared))
+        self.add_argument("--version", action="version", version=f"prompt-ab {VERSION}")
+
+    def help_page(self, in_full: bool) -> str:
+        """The flags that most people need, on one screen, or all of them by group."""
+        lines = [self.format_usage().rstrip(), "", (self.description or "").rstrip(), ""]
+        if not in_full:
+            lines += [
+                line for name in self.common for line in flag_lines(name, self.declared[name])
+            ]
+            return "\n".join([*lines, "", "--help-all lists every flag, and the exit statuses."])
+        for title, flags in self.groups.items():
+            lines.append(f"{title}:")
+            lines += [line for name in flags for line in flag_lines(name, flags[name])] + [""]
+        about = "--help shows the common flags, --help-all this page, and --version the version."
+        return "\n".join([*lines, about, EXIT_STATUSES])
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see --help")
 
     def options(self, argv: list[str]) -> tuple[list[str], Json]:
+        """The files and the flags."""
+        if {"-h", "--help", "--help-all"}.intersection(argv):
+            print(self.help_page(in_full="--help-all" in argv))
+            self.exit()
         if "--version" in argv and len(argv) > 1:  # It would end a gate with 0, and run nothing.
             self.error("--version prints the kit's; set your code's as version = 2 in a TOML file")
         known, unknown = self.parse_known_intermixed_args(argv)
@@ -72,13 +85,23 @@ def last_of(name: str, values: Sequence[object]) -> object:
     return values[-1]
 
 
+def spellings(name: str) -> list[str]:
+    return ["-o", flag(name)] if name == "output" else [flag(name)]
+
+
 def argument(declared: Option) -> Json:
     if not declared.takes:
-        return {"action": "store_true", "help": declared.help}
-    how: Json = {"action": "append", "help": declared.help}
-    if declared.default:
-        how["help"] += f" ({declared.default})".replace(".0)", ")")
+        return {"action": "store_true"}
     if isinstance(declared.takes, tuple):
-        return how | {"choices": declared.takes}
-    kind = str if declared.low is None else type(declared.low)
-    return how | {"metavar": declared.takes, "type": kind}
+        return {"action": "append", "choices": declared.takes}
+    return {"action": "append", "type": str if declared.low is None else type(declared.low)}
+
+
+def flag_lines(name: str, declared: Option) -> list[str]:
+    takes = "|".join(declared.takes) if isinstance(declared.takes, tuple) else declared.takes
+    typed = f"  {', '.join(spellings(name))} {takes}".rstrip()
+    default = f" ({declared.default})".replace(".0)", ")") if declared.default else ""
+    lines = [" " * HELP_AT + line for line in textwrap.wrap(declared.help + default, 80 - HELP_AT)]
+    if len(typed) + 2 > HELP_AT:
+        return [typed, *lines]
+    return [typed + lines[0][len(typed) :], *lines[1:]]

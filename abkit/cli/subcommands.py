@@ -70,6 +70,7 @@ Each rating is saved at once, so you can quit and come back."""
 RATING = {
     "page": Option("FILE.html", "write a page on which someone else can rate"),
     "from": Option("FILE.csv", "read that page's download"),
+    "correct": Option("", "let the download replace earlier ratings"),
     "limit": Option("N", "how many pairs to rate in all (30)", 1),
     "judge_sees": Option("A,B", "the columns to show (those that the judge sees)"),
 }
@@ -92,7 +93,8 @@ def report_command(command: Command, report: Callable[..., Report], weigh: Weigh
 
 def plan_command(command: Command, weigh: Weigh) -> Report:
     """`plan`."""
-    parser = Parser("plan [flags]", ABOUT_PLAN, PLAN_FLAGS)
+    common = "effect cases power variants pilot max_calls stop_early"
+    parser = Parser("plan [flags]", ABOUT_PLAN, PLAN_FLAGS, common)
     files, flags = command.parse(parser, skip=1)
     logs = [*files, flags["pilot"]] if "pilot" in flags else files
     if len(logs) > 1:
@@ -113,7 +115,7 @@ def rate_command(command: Command, weigh: Weigh) -> None:
     pairs = only(RULES, "baseline", "unit") | only(CALLS, "encoding")
     parser = Parser("rate LOG [flags]", ABOUT_RATE, {"rating": RATING, "the pairs": pairs})
     files, flags = command.parse(parser, skip=1)
-    page, download, size, sees = (flags.pop(name, None) for name in RATING)
+    page, download, corrects, size, sees = (flags.pop(name, None) for name in RATING)
     if not files or (page and download) or (len(files) > 1 and are_logs(list(map(Path, files)))):
         parser.error("rate takes one log or table, and at most one of --page and --from")
     check_number("--limit", size, 1)
@@ -126,7 +128,7 @@ def rate_command(command: Command, weigh: Weigh) -> None:
             rater.write_page(size, page)
             return
         if download:
-            rater.read_download(download)
+            rater.read_download(download, bool(corrects))
         else:
             rater.ask(size, command.stdout)
         write_safely(rater.progress(), command.stdout)

@@ -10,12 +10,13 @@ from abkit.history.nights import Entry, entries_in, linked
 from abkit.jsondata import Json
 from abkit.reports import phrases as say
 from abkit.reports.as_json import decision_json, difference_json, gate_json
-from abkit.reports.document import Blocks, Table, Text
+from abkit.reports.document import Blocks, Lines, Table, Text
 from abkit.reports.frame import gate_texts
 from abkit.reports.report import Report
 from abkit.running.log import RunLog
 from abkit.stats import Level
 
+Alarm = tuple[Entry, Text]
 FIGURES = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
 
 
@@ -59,12 +60,16 @@ class History(Report):
             missing = f"{calls.missing:,} of its {calls.needed:,} scores are missing"
             text = f"The latest run, on {last.date[:10]}, is incomplete: {missing}."
             yield Text(text, "undecided", say.how_to_finish(last.log))
-        yield from alarms_of(entries)[:5] or [calm(entries)]
+        alarms = alarms_of(entries)
+        yield from [text for _, text in alarms[:5]] or [calm(entries)]
         yield from gate_texts(self._latest, self._incomplete)
         for warning in self._warnings:
             yield Text(warning, "warning")
         for experiment in dict.fromkeys(entry.experiment for entry in entries):
-            yield from experiment_table([one for one in entries if one.experiment == experiment])
+            yield from experiment_table(
+                [one for one in entries if one.experiment == experiment],
+                [entry for entry, _ in alarms],
+            )
         yield Text(
             "Give one log for its full report, or add --pair to compare across them.", "aside"
         )
@@ -79,14 +84,20 @@ def entry_json(entry: Entry) -> Json:
     return place | figures | {"flipped_from": entry.flipped_from, "ship": entry.ship}
 
 
-def alarms_of(entries: list[Entry]) -> list[Text]:
+def alarms_of(entries: list[Entry]) -> list[Alarm]:
     """What changed by more than chance explains over so many nights, the latest first."""
-    dated = [*fall_alarms(entries), *flip_alarms(entries)]
-    dated.sort(key=lambda item: item[0], reverse=True)
-    return list({text.text: text for _, text in dated}.values())
+    alarms = {
+        text.text: (entry, text) for entry, text in [*fall_alarms(entries), *flip_alarms(entries)]
+    }
+    return sorted(alarms.values(), key=lambda alarm: alarm[0].night.date, reverse=True)
 
 
-def fall_alarms(entries: list[Entry]) -> Iterator[tuple[str, Text]]:
+def when(entry: Entry) -> str:
+    """Several runs can have one day."""
+    return f"{entry.night.date[:10]}, in {entry.night.log}"
+
+
+def fall_alarms(entries: list[Entry]) -> Iterator[Alarm]:
     series: dict[tuple[int, int], list[tuple[Entry, str]]] = {}
     for entry in entries:
         for side, variant in enumerate(entry.variants):
@@ -102,18 +113,20 @@ def fall_alarms(entries: list[Entry]) -> Iterator[tuple[str, Text]]:
                 f"{say.confidence(rules.alpha)} interval {say.point_span(fall.low, fall.high)} "
                 "points"
             )
-            text = f"{name} fell from {before} to {after} on {entry.night.date[:10]} ({interval})."
-            yield entry.night.date, Text(text, "bad")
+            text = f"{name} fell from {before} to {after} on {when(entry)} ({interval})."
+            yield entry, Text(text, "bad")
 
 
-def flip_alarms(entries: list[Entry]) -> Iterator[tuple[str, Text]]:
+def flip_alarms(entries: list[Entry]) -> Iterator[Alarm]:
     for entry in entries:
         if entry.is_news:
             held, name = bool(entry.holds), entry.variants[-1].name
             text = f"The verdict on {name} flipped from {entry.flipped_from} to {entry.verdict}"
-            text += f" on {entry.night.date[:10]}{', but it is held' if held else ''}."
+            text += f" on {when(entry)}."
+            if held:
+                text += f" But it is held: {' '.join(entry.holds)}"
             tone = "undecided" if held else say.TONES.get(entry.verdict, "undecided")
-            yield entry.night.date, Text(text, tone)
+            yield entry, Text(text, tone)
 
 
 def calm(runs: list[Entry]) -> Text:
@@ -124,16 +137,22 @@ def calm(runs: list[Entry]) -> Text:
     return Text("No verdict flipped and no score is shown to have fallen between these runs.")
 
 
-def experiment_table(entries: list[Entry]) -> Blocks:
+def experiment_table(entries: list[Entry], alarming: list[Entry]) -> Blocks:
     names, source = [variant.name for variant in entries[-1].variants], entries[-1].night.source
     yield Text(f"{' against '.join(names[::-1])}, on {source or 'its cases'}", "heading")
     header = ["date (UTC)", "decision", "verdict", *names, "points", "interval", "log"]
-    yield Table(header, list(map(history_row, entries)), words=3).without_blanks()
+    rows = [history_row(entry, any(entry is other for other in alarming)) for entry in entries]
+    yield Table(header, rows, words=3).without_blanks()
+    yield Lines(
+        [f"{one.night.log} is held: {' '.join(one.holds)}" for one in entries[-5:] if one.holds]
+    )
 
 
-def history_row(entry: Entry) -> list[str]:
+def history_row(entry: Entry, has_alarm: bool) -> list[str]:
     one = entry.difference
     verdict = f"{one.verdict}, flipped" if entry.flipped_from else one.verdict
+    if has_alarm:
+        verdict = f"{verdict}, see above".removeprefix("-, ")
     rates = [say.percent(variant.rate.mean) for variant in entry.variants]
     figures = [*rates, say.points(one.estimate), say.point_span(one.low, one.high), entry.night.log]
     return [entry.night.date[:16].replace("T", " "), action_of(entry), verdict, *figures]

@@ -62,7 +62,11 @@ def read_toml(path: Path) -> dict[str, object]:
         fix = 'write each as key = "value"'
         if place := re.search(r"line (\d+), column (\d+)", str(error)):
             found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-            if found == "`" or not found.isascii():  # Pasted from a chat or a word processor.
+            if re.search(r'"[^"]*\\', text.split("\n")[int(place[1]) - 1]):
+                fix = (
+                    "in double quotes a backslash starts an escape, so put a path in single quotes"
+                )
+            elif found == "`" or not found.isascii():  # Pasted from a chat or a word processor.
                 what = "code fence" if found == "`" else unicodedata.name(found, "mark").lower()
                 fix = f"remove or retype the {what} there"
         raise InputError(f"{path}: not valid TOML: {error}; {fix}") from None

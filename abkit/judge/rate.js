@@ -5,7 +5,7 @@ const [progress, count, made, undo, download, done] =
 const buttons = [...document.querySelectorAll("[data-choice]")];
 const shelf = `prompt-ab ${progress.dataset.sample}`;
 const DOUBLE_TAP = 400;  // Milliseconds. Nobody reads a pair so fast.
-let choices = {}, current, mine = [], lastTap = -Infinity, stored = true;
+let choices = {}, current, mine = [], lastAct = -Infinity, stored = true;
 const rated = () => pairs.filter(pair => pair.dataset.item in choices);
 
 // Another tab may have added to the shelf, so each change starts from what is there.
@@ -30,14 +30,11 @@ function show() {
   if (!current) download.focus();
 }
 
-// One act is one rating: a second tap is passed over, and a tapped button keeps no focus for Space.
+// One act is one rating: a second tap or key is passed over, and a tapped button keeps no focus.
 const once = act => event => {
-  if (event.detail) {
-    const again = event.timeStamp - lastTap < DOUBLE_TAP;
-    event.currentTarget.blur();
-    if (again) return;
-    lastTap = event.timeStamp;
-  }
+  if (event.detail) event.currentTarget.blur();
+  if (event.timeStamp - lastAct < DOUBLE_TAP) return;
+  lastAct = event.timeStamp;
   act();
 };
 
@@ -54,14 +51,14 @@ undo.onclick = once(() => {
   made.textContent = `Pair ${pairs.indexOf(pair) + 1}: undone.`;
   change(() => { delete choices[pair.dataset.item]; });
 });
-download.onclick = () => {
+download.onclick = once(() => {
   change();
   const rows = rated().map(pair => `${pair.dataset.item},${choices[pair.dataset.item]}\n`);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob(["item,choice\n", ...rows], { type: "text/csv" }));
   link.download = "ratings.csv";
   link.click();
-};
+});
 document.onkeydown = event => {
   const key = event.key.toLowerCase();
   if (event.repeat && key === "enter") event.preventDefault();

@@ -128,7 +128,7 @@ class Rater:
         step = "Read its download back with --from ratings.csv."
         note(f"Wrote {count(len(items), 'pair')} to {path}. {step}")
 
-    def read_download(self, path: str) -> None:
+    def read_download(self, path: str, corrects: bool) -> None:
         """Nothing is kept unless the whole file is sound."""
         items, choices = {item.id: item for item in self.sample(None)}, choices_in(path)
         known = [one for one in choices if one.item in items]
@@ -141,13 +141,17 @@ class Rater:
                 self.keep(item, one.choice)
             elif self.better[frozenset(item.keys)] != item.chosen(one.choice):
                 conflicts.append(f"line {one.line} ({item.title})")
+                if corrects:
+                    self.keep(item, one.choice)
         added = len(self.better) - before
         note(f"Kept {count(added, 'rating')} from {path}.")
         if again := len(known) - added - len(conflicts):
             note(f"{again:,} had been rated the same way before, and count once.")
-        if conflicts:
-            times = count(len(conflicts), "conflict")
-            note(f"{times} with an earlier rating, which stands: {listing(conflicts)}.")
+        if conflicts and corrects:
+            note(f"Corrected {count(len(conflicts), 'rating')}: {listing(conflicts)}.")
+        elif conflicts:
+            times, fix = count(len(conflicts), "conflict"), "To take the new ones, add --correct."
+            note(f"{times} with an earlier rating, which stands: {listing(conflicts)}. {fix}")
         if stale := len(choices) - len(known):
             note(f"Left out {count(stale, 'rating')} of replies that this run no longer has.")
 

@@ -19,11 +19,13 @@ from abkit.reports import phrases as say
 from abkit.reports.as_json import figure, rate_json
 from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Outlay, Table, Text
 from abkit.reports.frame import rate_bars
-from abkit.reports.holds import too_small
+from abkit.reports.holds.worth_it import too_small
 from abkit.reports.report import Report
 from abkit.text import count, listing
 
-UNEVEN = "its users give an outcome more or less often: record one for every request"
+UNEVEN = (
+    "Its users give an outcome more or less often than the others. Record one for every request."
+)
 
 
 class LiveReport(Report):
@@ -158,7 +160,8 @@ def verdicts(result: LiveResult) -> Blocks:
     yield overall(result)
     for one in result.comparisons:
         block = verdict_text(one, result)
-        yield Text(block.opening, "", "" if one.ship else block.advice)
+        is_decided = one.verdict != "better" and overall(result).tone != "undecided"
+        yield Text(block.text, "", "" if one.ship or is_decided else block.advice)
 
 
 def overall(result: LiveResult) -> Text:
@@ -182,7 +185,9 @@ def verdict_text(one: LiveDifference, result: LiveResult) -> Text:
     claim = say.claim(one.baseline, one.variant, one.verdict, rules.margin)
     text = f"{claim}: {say.estimate(one, rules.alpha)}. "
     text += say.plain_rates(one.variant, "scores", before, before + one.estimate)
-    return say.advised(text, f"Keep {one.baseline}", one.verdict, holds_of(one), "Keep it running.")
+    if holds := holds_of(one):
+        return Text(text, "undecided", f"Keep {one.baseline} for now. Hold: {' '.join(holds)}")
+    return say.advised(text, f"Keep {one.baseline}", one.verdict, "Keep it running.")
 
 
 def progress(result: LiveResult) -> Text:

@@ -89,6 +89,8 @@ class Chooser:
             self.functions[name] = scorer
             return name
         name = str(scorer).strip() if flag == "--score" else str(scorer)
+        if name.lower() in NAMES:
+            name = name.lower()
         if FUNCTION.fullmatch(name):
             self.functions[name] = load_function(name, "reply, case")
         elif name not in (*OPINIONS, self.logged) and (

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from abkit.analysis.plan import FREE_TIER, forecast
+from abkit.analysis.plan import forecast
 from abkit.console import note, shell_words
 from abkit.errors import InputError
 from abkit.inputs.experiment import Experiment
@@ -45,7 +45,7 @@ def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
             announce(job, log, to_make, recent if calls.log else [])
         experiment = job.experiment
         if calls.dry_run:
-            raise DryRun(preview(job, to_make, calls.max_calls or FREE_TIER))
+            raise DryRun(preview(job, to_make, calls.max_calls))
         log.begin(experiment)
         with closing(Dispatcher(experiment, log, job.rounds(log), calls)) as dispatcher:
             replies = len(experiment.variants) * experiment.repeats
@@ -110,7 +110,7 @@ def reuse_hint(other: earlier.Reusable | None) -> str:
     return f" An earlier run made {other.calls:,} of these calls; to {aim}, add {words}"
 
 
-def preview(job: Job, to_make: int, quota: int) -> str:
+def preview(job: Job, to_make: int, quota: int | None) -> str:
     experiment, prompts = job.experiment, len(job.experiment.variants)
     lines = [line for variant in experiment.variants for line in filled(variant, experiment)]
     costs = [likely_cost(variant, experiment) for variant in experiment.variants]

@@ -9,6 +9,7 @@ from abkit.analysis.examples import (
     example,
     failed_examples,
 )
+from abkit.analysis.failures import Counted
 from abkit.analysis.opinion import Opinion
 from abkit.analysis.pairing import Difference, Rate
 from abkit.analysis.result import Result
@@ -19,8 +20,9 @@ from abkit.analysis.summary import Calls, VariantSummary, judge_use
 from abkit.inputs.options import flags_of
 from abkit.inputs.rules import Rules
 from abkit.jsondata import Json
+from abkit.reports.failures import kind_in_words
 from abkit.reports.frame import gate_name, models_of
-from abkit.reports.holds import sentence
+from abkit.reports.holds.words import question_on
 from abkit.reports.notes import warnings_of
 from abkit.reports.wording import heat_of
 from abkit.stats import is_known
@@ -44,11 +46,15 @@ def comparison_json(result: Result) -> Json:
         judge |= usage_json(use.usage)
     failed = [] if result.decisions else failed_examples(table)
     return {
-        "variants": [variant_json(variant) for variant in result.variants],
+        "variants": [variant_json(one, result.failures[one.name]) for one in result.variants],
         "comparisons": [decision_json(decision) for decision in result.decisions],
         **run_json(result),
         "scorer": table.marking.name,
         "judge": judge,
+        "suspect_answers": [
+            {"id": one.case.id, "expected": one.expected, "given": one.given}
+            for one in result.suspect_answers
+        ],
         "failed_examples": [example_json(view) for view in failed],
     }
 
@@ -103,7 +109,14 @@ def calls_json(calls: Calls) -> Json:
     }
 
 
-def variant_json(variant: VariantSummary) -> Json:
+def failures_json(kinds: list[Counted]) -> list[Json]:
+    return [
+        {"kind": kind_in_words(one.failure), "count": one.count, "example": one.case.id}
+        for one in kinds
+    ]
+
+
+def variant_json(variant: VariantSummary, failures: list[Counted]) -> Json:
     return {
         "name": variant.name,
         **rate_json(variant.rate),
@@ -113,6 +126,7 @@ def variant_json(variant: VariantSummary) -> Json:
         "errors": variant.errors,
         "refusals": variant.refusals,
         "cut_off": variant.cut_off,
+        "failures": failures_json(failures),
         "kinds": dict(sorted(variant.kinds.items())),
         "unstable": [case.id for case in variant.unstable],
         **usage_json(variant.usage),
@@ -169,7 +183,7 @@ def held_json(decision: Decision) -> Json:
     claim = decision.claim
     return {
         **difference_json(decision.difference),
-        "holds": [sentence(hold, claim.table, claim.names) for hold in decision.holds],
+        "holds": [str(question_on(hold, claim)) for hold in decision.holds],
         "hold_names": [hold.name for hold in decision.holds],
         "accepted": [hold.name for hold in decision.doubts.accepted],
     }
@@ -277,7 +291,7 @@ def sensitivity_json(found: Sensitivity) -> Json:
     """The tester's report."""
     result, marking = found.result, found.result.table.marking
     return {
-        "rows": [row_json(row, marking.expected) for row in found.rows],
+        "rows": [row_json(row, result) for row in found.rows],
         "comparisons": [held_json(decision) for decision in result.decisions],
         "accuracy_comparisons": [difference_json(one) for one in found.accuracy],
         "spread": spread_json(found.spread),
@@ -288,8 +302,8 @@ def sensitivity_json(found: Sensitivity) -> Json:
     }
 
 
-def row_json(row: Row, column: str) -> Json:
-    one = row.summary
+def row_json(row: Row, result: Result) -> Json:
+    one, column = row.summary, result.table.marking.expected
     invalid = []
     for miss in row.commonest_invalid:
         asked = case_input(miss.case, column)[:200]
@@ -318,6 +332,7 @@ def row_json(row: Row, column: str) -> Json:
         "label_counts": row.label_counts,
         "labels": row.labels,
         "commonest_invalid": invalid,
+        "failures": failures_json(result.failures[one.name]),
         "near_misses": dict(row.near_misses),
         "valid_rate": rate_json(one.rate),
         "refusals": one.refusals,

@@ -13,21 +13,7 @@ from abkit.reports.phrases import SHOWN, confidence, percent, point_span, points
 from abkit.text import count, listing
 
 MOST_ROWS = 40
-KINDS = {
-    "empty": "empty",
-    "no_answer": "with nothing to extract",
-    "several_labels": "naming more than one label",
-    "tool_call": "calling a tool",
-    "no_call": "with no call",
-    "wrong_tool": "with the wrong tool",
-    "wrong_arguments": "with wrong arguments",
-    "unparsed_arguments": "with arguments that do not parse",
-    "off_schema": "that do not fit the schema",
-    "invalid_label": "with an invalid label",
-    "json_error": "with JSON that does not parse",
-    "filtered": "blocked by a content filter",
-    "failed_json": "failed in the provider's JSON mode",
-    "too_long": "too long for the model's context",
+UNSCORED = {
     "judge_error": "without a usable verdict from the judge",
     "scorer_error": "on which the scorer failed",
     "not_called": "not called yet",
@@ -48,9 +34,13 @@ def rate_table(result: Result) -> Table:
 
 
 def odd_replies(result: Result) -> Blocks:
-    """Those that were not simply right or wrong."""
+    """Those that have no score, or a score that varies."""
     for one in result.variants:
-        kinds = [f"{one.kinds[kind]:,} {words}" for kind, words in KINDS.items() if one.kinds[kind]]
+        kinds = [
+            f"{count(one.kinds[kind], 'reply')} {words}"
+            for kind, words in UNSCORED.items()
+            if one.kinds[kind]
+        ]
         if one.unstable:
             some = listing((case.title for case in one.unstable), SHOWN)
             kinds.append(f"{count(len(one.unstable), 'case')} unstable across repeats ({some})")

@@ -20,8 +20,6 @@ def caveats(decision: Decision, result: Result) -> Iterator[str]:
         yield f"Against {one.baseline} it scores {say.estimate(one, rules.alpha)}, and {saves}."
     elif one.verdict == "inconclusive" and max(-one.low, one.high) < 0.9995:
         yield from what_is_ruled_out(decision)
-    if earlier := len(result.experiment.past.all_tried):
-        yield f"This is try {earlier + 1} on these cases, counted from runs/ and the logs given."
     yield from on_its_size(decision)
     yield from on_its_cases(decision)
     yield from where_it_fell(decision, result)
@@ -41,7 +39,7 @@ def unit_noun(decision: Decision) -> str:
 def what_is_ruled_out(decision: Decision) -> Iterator[str]:
     one, unit = decision.difference, unit_noun(decision)
     loss = f"a loss of more than {-one.low * 100:.1f} points"
-    yield f"The data rule out {loss} and a gain of more than {one.high * 100:.1f}."
+    yield f"The data rule out {loss} and a gain of more than {one.high * 100:.1f} points."
     if one.graded and one.wins >= 0.8 * one.pairs:
         gains = f"{one.wins:,} of {count(one.pairs, unit)} gain"
         yield f"{gains}, but by so little that a rare total failure could undo it."
@@ -55,7 +53,7 @@ def on_its_size(decision: Decision) -> Iterator[str]:
         yield f"The difference is real and small: it lies within {rules.margin:g} points."
     if decision.ship and not decision.ship_proven:
         what, measure = ("saving", "%") if rules.saves else ("gain", " points")
-        yield f"The {what} may be less than the {rules.ship_at:g}{measure} asked for."
+        yield f"The {what} may be less than {rules.ship_at:g}{measure}."
 
 
 def on_its_cases(decision: Decision) -> Iterator[str]:
@@ -73,8 +71,11 @@ def where_it_fell(decision: Decision, result: Result) -> Iterator[str]:
     for change in label_changes(result.summary(one.baseline), [result.summary(one.variant)])[:1]:
         fall = change.before - change.after
         if fall >= 0.2 and fall * change.replies >= 3.99:
-            rates = f"from {change.before:.0%} to {change.after:.0%}"
-            yield f"It fell most on {change.label}: {rates} of {count(change.replies, 'reply')}."
+            now, then = (round(rate * change.replies) for rate in (change.after, change.before))
+            found = f"{one.variant} gets {now} of {change.replies} right, {one.baseline} {then}"
+            yield f"One label got worse: on {change.label!r}, {found}."
     for name, group in decision.claim.groups.items():
-        if group.verdict == "worse" and one.verdict != "worse":
-            yield f"But it is worse where {rules.by} is {name}: {say.estimate(group, rules.alpha)}."
+        if group.verdict == "worse" and one.verdict not in ("worse", "better"):
+            yield (
+                f"But it is worse where {rules.by} is {name!r}: {say.estimate(group, rules.alpha)}."
+            )

@@ -4,7 +4,8 @@ from abkit.analysis.decision import Decision
 from abkit.analysis.result import Result
 from abkit.reports import body, frame
 from abkit.reports.details import comparison_details
-from abkit.reports.document import Blocks, Text
+from abkit.reports.document import Blocks, Lines, Text
+from abkit.reports.failures import answers_to_check, commonest_failures
 from abkit.reports.phrases import tally
 from abkit.reports.preference import opinion_blocks
 from abkit.reports.verdicts import headlines
@@ -29,17 +30,21 @@ def comparison_blocks(result: Result, full: bool) -> Blocks:
 
 
 def rest_of_the_screen(result: Result) -> Blocks:
-    for decision in result.decisions:
-        if not decision.difference.dropped:
-            yield from in_brief(decision)
+    kept = [decision for decision in result.decisions if not decision.difference.dropped]
+    tallies = [tally_line(decision) for decision in kept if decision.difference.win_share]
+    yield Lines([*tallies, *commonest_failures(result)])
+    for decision in kept:
+        yield from in_brief(decision)
     yield from body.own_rates(result, examples=2)
-    yield frame.closing(result)
+    yield frame.closing(result, answers_to_check(result))
+
+
+def tally_line(decision: Decision) -> str:
+    return "; ".join([tally(decision.difference), *clear_changes(decision)]) + "."
 
 
 def in_brief(decision: Decision) -> Blocks:
     claim = decision.claim
-    if decision.difference.win_share:
-        yield Text("; ".join([tally(decision.difference), *clear_changes(decision)]) + ".")
     yield from opinion_blocks(claim)
     checks = body.checks_of(decision)
     worse = {name: check for name, check in checks.items() if check.verdict == "worse"}

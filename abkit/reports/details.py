@@ -8,6 +8,7 @@ from abkit.analysis.summary import Confusion, judge_use
 from abkit.reports import body, frame
 from abkit.reports import phrases as say
 from abkit.reports.document import Appendix, Blocks, Table, Text
+from abkit.reports.failures import answers_table, failure_tables
 from abkit.reports.phrases import SHOWN, figure, percent, rate_span
 from abkit.reports.preference import opinion_blocks
 from abkit.text import count
@@ -24,6 +25,8 @@ CHANGE_UNITS = {
 def comparison_details(result: Result) -> Blocks:
     """All that follows the table of rates."""
     baseline = result.experiment.baseline
+    yield from failure_tables(result)
+    yield from answers_table(result)
     yield from usage_table(result)
     yield from label_table(result)
     for decision in result.decisions:
@@ -54,10 +57,14 @@ def usage_cells(usage: Usage) -> list[str]:
 
 def label_table(result: Result) -> Blocks:
     baseline = result.summary(result.experiment.baseline)
-    labels = label_changes(baseline, [one for one in result.variants if one is not baseline])
+    # One that a race dropped has seen too few of each label to stand beside the others.
+    whole = [
+        one for one in result.variants if result.table.reached(one.name) == result.table.length
+    ]
+    labels = label_changes(baseline, [one for one in whole if one is not baseline])
     if not labels:
         return
-    confusions = {one.name: one.confusion for one in result.variants if one.confusion}
+    confusions = {one.name: one.confusion for one in whole if one.confusion}
     part = f" ({MOST_LABELS} of {len(labels)})" if len(labels) > MOST_LABELS else ""
     yield Text(f"Right answers for each label, the worst first{part}", "heading")
     rows = []
@@ -65,9 +72,6 @@ def label_table(result: Result) -> Blocks:
         shares = [share_right(confusion, change.label) for confusion in confusions.values()]
         rows.append([change.label, f"{change.replies:,}", *shares])
     yield Table(["expected", "replies", *confusions], rows, leads_to_cases=True)
-    for name, confusion in confusions.items():
-        if said := commonest_confusions(confusion):
-            yield Text(f"Commonest confusions of {name}: {said}.")
 
 
 def share_right(confusion: Confusion, label: str) -> str:
@@ -75,28 +79,26 @@ def share_right(confusion: Confusion, label: str) -> str:
     return percent(given.get(label, 0) / sum(given.values()) if given else None)
 
 
-def commonest_confusions(confusion: Confusion) -> str:
-    mistakes = []
-    for wanted, row in confusion.items():
-        mistakes += [(times, wanted, given) for given, times in row.items() if given != wanted]
-    mistakes.sort(key=lambda mistake: -mistake[0])
-    return "; ".join(f"{wanted} as {given} ({n:,})" for n, wanted, given in mistakes[:SHOWN])
-
-
 def in_full(decision: Decision) -> Blocks:
     one, claim = decision.difference, decision.claim
     if one.win_share:
-        t_test = (
-            "" if one.t_p is None else f" (t-test {say.p_value(one.t_p)}, which decides nothing)"
+        share = (
+            f"{percent(one.win_share.mean)} of the cases (Wilson interval "
+            f"{rate_span(one.win_share)})"
         )
-        share = f"win share {percent(one.win_share.mean)} (Wilson {rate_span(one.win_share)})"
-        yield Text(f"{say.tally(one)}{t_test}; {share}.")
+        yield Text(f"{say.tally(one)}. With ties as a half, it wins {share}. {about_t(one.t_p)}")
     yield from opinion_blocks(claim)
     yield from change_table(decision)
     yield from body.parts_table("check", body.checks_of(decision), len(claim.checks))
     yield from body.parts_table(claim.rules.by or "", claim.groups, len(claim.groups))
     yield body.moved_cases(decision, -1, SHOWN)
     yield body.moved_cases(decision, +1, SHOWN)
+
+
+def about_t(p: float | None) -> str:
+    if p is None:
+        return "There is no t-test, since the difference is the same on every case."
+    return f"A t-test gives {say.p_value(p)}; the verdict uses a test that is safer on few cases."
 
 
 def change_table(decision: Decision) -> Blocks:

@@ -16,12 +16,41 @@ class Text:
 
     text: str
     tone: str = ""  # One of VERDICT_TONES, "warning", "title", "heading", "aside", or none.
-    advice: str = ""  # What to do about it, or a hold's figures. It gets a line of its own.
-    why: str = ""  # It follows the text, and is not stressed.
+    advice: str = ""  # What to do about it. It gets a line of its own.
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What follows from one answer to a question, and the flag or the command that gives it."""
+
+    text: str
+    flag: str = ""
 
     @property
-    def opening(self) -> str:
-        return f"{self.text} {self.why}".strip()
+    def lead_in(self) -> str:
+        if not self.flag:
+            return self.text
+        return f"{self.text} {'Add' if self.flag.startswith('--') else 'Run'}"
+
+
+@dataclass(frozen=True)
+class Question:
+    """A hold."""
+
+    asks: str
+    happened: str
+    answers: list[Answer]
+
+    def __str__(self) -> str:
+        answers = [f"{one.lead_in} {one.flag}." if one.flag else one.text for one in self.answers]
+        return " ".join([self.asks, self.happened, *answers])
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Short sentences, each on a line of its own."""
+
+    lines: list[str]
 
 
 @dataclass(frozen=True)
@@ -105,5 +134,5 @@ class Appendix:
     table: ScoreTable | None = None
 
 
-Block = Text | Table | Intervals | Examples | Chart | Appendix
+Block = Text | Lines | Question | Table | Intervals | Examples | Chart | Appendix
 Blocks = Iterator[Block]

@@ -9,7 +9,7 @@ from abkit.jsondata import unpacked
 from abkit.reports.document import Examples
 from abkit.text import as_text, is_blank
 
-FITS = 60  # Characters that can be shown whole.
+FITS = 54  # Characters that can be shown whole.
 EXPECTED = "expected "  # With the space, no variant has this name.
 Texts = dict[str, str]  # Each by its label.
 
@@ -37,8 +37,12 @@ def told_apart(texts: Texts) -> Texts:
 
 
 def from_first_difference(texts: Texts) -> Texts:
-    start = os.path.commonprefix(list(texts.values())[-2:])[:-15]
-    if len(start) <= 10:
+    """Where a reply is nearly the answer, that is the difference to see."""
+    *_, old, new = texts.values()
+    pairs = [(old, new), *((texts[EXPECTED], reply) for reply in (old, new) if EXPECTED in texts)]
+    starts = [os.path.commonprefix(pair) for pair in pairs if pair[0] != pair[1]]
+    start = max(starts, key=len, default="")[:-15]
+    if len(start) <= 3:
         return texts
     return {
         name: "..." + t[len(start) :] if t.startswith(start) else t for name, t in texts.items()

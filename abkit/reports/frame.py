@@ -128,14 +128,14 @@ def calls_made(result: Result) -> str:
     return f"{text} from {dates}" if dates else text
 
 
-def closing(result: Result) -> Text:
+def closing(result: Result, remark: str = "") -> Text:
     """The last line of a short report."""
     run, path = result.run, result.table.store.path
-    text = count(len(result.table.cases), "case")
+    parts = [remark or f"{count(len(result.table.cases), 'case')}."]
     if run.calls.reused and run.reused_dates and not result.experiment.past.recorded:
-        text += f"; {calls_made(result)}"
-    log = f" Log: {path}" if path else ""
-    return Text(f"{text}. Add --details for the full report.{log}", "aside")
+        parts = [remark, f"{count(len(result.table.cases), 'case')}; {calls_made(result)}."]
+    parts.append("Add --details for the full report.")
+    return Text(" ".join([*parts, f"Log: {path}"] if path else parts).strip(), "aside")
 
 
 def footer(result: Result, facts: Sequence[str]) -> Text:

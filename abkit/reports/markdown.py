@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from abkit.console import visible
-from abkit.reports.document import VERDICT_TONES, Block, Examples, Intervals, Table, Text
+from abkit.reports.document import (
+    VERDICT_TONES,
+    Block,
+    Examples,
+    Intervals,
+    Lines,
+    Question,
+    Table,
+    Text,
+)
 from abkit.reports.terminal import fit, interval_lines
 from abkit.text import one_line
 
@@ -22,32 +31,61 @@ def escape_markdown(text: str) -> str:
 
 
 def as_markdown(blocks: Iterable[Block]) -> Iterator[str]:
-    def row(cells: Iterable[str]) -> str:
-        return "| " + " | ".join(map(escape_markdown, cells)) + " |"
-
+    """It stops where a comment would be full."""
     size = 0
-    for block in blocks:
-        match block:
-            case Text(_, tone, advice):
-                text = escape_markdown(f"{block.opening} {advice}")
-                styles = {"title": f"### {text}", "heading": f"#### {text}", "warning": f"> {text}"}
-                lines = [f"**{text}**" if tone in VERDICT_TONES else styles.get(tone, text)]
-            case Table(header, rows, words):
-                rule = "|" + "---|" * words + "--:|" * (len(header) - words)
-                lines = [row(header), rule, *map(row, rows)]
-            case Intervals(rows, margin) if rows and margin is not None:
-                plain = [replace(bar, label=re.sub(r"[^\w .,@-]", "?", bar.label)) for bar in rows]
-                lines = ["```text", *interval_lines(Intervals(plain, margin), margin), "```"]
-            case Examples(heading, items) if items:
-                lines = [f"#### {escape_markdown(heading)}", ""]
-                for title, texts in items:
-                    lines.append(f"- {escape_markdown(one_line(title, 300))}")
-                    lines += [f"  - {escape_markdown(fit(f'{a}: {b}', 300))}" for a, b in texts]
-            case _:
-                continue
+    for lines in filter(None, map(block_lines, blocks)):
         text = "\n".join(lines) + "\n\n"
         size += len(text.encode())
         if size > MARKDOWN_BYTES:
             yield "The rest would not fit in a comment. `--format html` has it all.\n"
             return
         yield text
+
+
+def block_lines(block: Block) -> list[str]:
+    match block:
+        case Text():
+            return [paragraph(block)]
+        case Lines(lines):
+            return [f"- {escape_markdown(line)}" for line in lines]
+        case Question():
+            return question_lines(block)
+        case Table(header, rows, words):
+            rule = "|" + "---|" * words + "--:|" * (len(header) - words)
+            return [row(header), rule, *map(row, rows)]
+        case Intervals(bars, margin) if bars and margin is not None:
+            return drawn(block, margin)
+        case Examples():
+            return example_lines(block)
+    return []
+
+
+def paragraph(block: Text) -> str:
+    text = escape_markdown(f"{block.text} {block.advice}")
+    styles = {"title": f"### {text}", "heading": f"#### {text}", "warning": f"> {text}"}
+    return f"**{text}**" if block.tone in VERDICT_TONES else styles.get(block.tone, text)
+
+
+def question_lines(question: Question) -> list[str]:
+    lines = [f"**Hold: {escape_markdown(question.asks)}** {escape_markdown(question.happened)}", ""]
+    for answer in question.answers:
+        flag = f"  \n  {escape_markdown(answer.flag)}" if answer.flag else ""
+        lines.append(f"- {escape_markdown(answer.lead_in)}{flag}")
+    return lines
+
+
+def row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(map(escape_markdown, cells)) + " |"
+
+
+def drawn(intervals: Intervals, margin: float) -> list[str]:
+    plain = [replace(bar, label=re.sub(r"[^\w .,@-]", "?", bar.label)) for bar in intervals.bars]
+    return ["```text", *interval_lines(Intervals(plain, margin), margin), "```"]
+
+
+def example_lines(examples: Examples) -> list[str]:
+    lines = [f"#### {escape_markdown(examples.heading)}", ""] if examples.items else []
+    for title, texts in examples.items:
+        lines.append(f"- {escape_markdown(one_line(title, 300))}")
+        lines += [f"  - {escape_markdown(fit(f'{label}: {text}', 300))}" for label, text in texts]
+    return lines

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from abkit.analysis import signs
 from abkit.analysis.decision import Decision
+from abkit.analysis.failures import Fault
 from abkit.analysis.holds.cut_prompts import cut_for
 from abkit.analysis.holds.form import Hint, best_hint
 from abkit.analysis.holds.hold import RightScore, Sifted
@@ -13,7 +14,9 @@ from abkit.analysis.summary import VariantSummary
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import shared_passages
 from abkit.models.reply import Kind
-from abkit.reports.holds import as_flag, reason
+from abkit.reports.holds.parts import Held, outcome
+from abkit.reports.holds.right_score import as_flag
+from abkit.reports.holds.words import WORDS
 from abkit.scoring.score import UNRATED
 from abkit.scoring.table import ScoreTable
 from abkit.text import count, listing, one_line
@@ -23,6 +26,7 @@ def warnings_of(result: Result) -> list[str]:
     """Each comes once."""
     table = result.table
     warnings = [*result.experiment.warnings, *about_the_calls(table)]
+    warnings += about_tries(result)
     for decision in result.decisions:
         warnings += about_a_comparison(decision)
     for name, doubts in result.alone.items():
@@ -30,7 +34,7 @@ def warnings_of(result: Result) -> list[str]:
     if not result.decisions and (hint := best_hint(table, [result.experiment.baseline], None)):
         warnings.append(hint_text(hint))
     for variant in result.variants:
-        warnings += about_a_variant(table, variant)
+        warnings += about_a_variant(result, variant)
     warnings += idle_checks(result)
     warnings += about_labels(result)
     warnings += about_units(table)
@@ -46,6 +50,14 @@ def about_the_calls(table: ScoreTable) -> Iterator[str]:
             yield f"{fact} So the prompt may not be the only difference."
     if table.store.damaged:
         yield f"Skipped {count(table.store.damaged, 'damaged line')} of the log."
+
+
+def about_tries(result: Result) -> Iterator[str]:
+    earlier, variants = len(result.experiment.past.all_tried), len(result.decisions)
+    if earlier and variants:
+        needed = result.rules.alpha * variants / (variants + earlier)
+        fact = f"This is try {earlier + 1} on these cases, counted from runs/ and the logs given"
+        yield f"{fact}, so a win needs p < {needed:.2g} to ship."
 
 
 def about_a_comparison(decision: Decision) -> Iterator[str]:
@@ -72,7 +84,10 @@ def about_holds(
 ) -> Iterator[str]:
     """Those that the user accepted, and one that there are too few verdicts to be sure of."""
     for hold in doubts.accepted:
-        yield f"Accepted with --accept {hold.name}: {reason(hold, table, names)}."
+        yield (
+            f"Accepted with --accept {hold.name}: "
+            f"{WORDS[hold.cause](Held(hold, table, names)).happened}"
+        )
     causes = [hold.cause for hold in doubts.holds + doubts.accepted]
     if has_judge and RightScore.JUDGE_CONSTANT not in causes:
         if signs.judge_is_constant(table, *names):
@@ -82,20 +97,18 @@ def about_holds(
 def hint_text(hint: Hint) -> str:
     some = f"{hint.passing} of {count(hint.failed, 'failed reply')} of {hint.variant}"
     text = f"{some} would pass with {as_flag(hint.reading)}."
-    if other := hint.otherwise:
-        text += (
-            f" Read so, {other.variant} is {other.verdict} ({other.estimate * 100:+.1f} points)."
-        )
-    return text
+    return f"{text} Then {outcome(hint.otherwise)}." if hint.otherwise else text
 
 
-def about_a_variant(table: ScoreTable, variant: VariantSummary) -> Iterator[str]:
-    name, empty = variant.name, variant.kinds[Kind.EMPTY]
+def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
+    table, name, empty = result.table, variant.name, variant.kinds[Kind.EMPTY]
     answered = variant.scored + variant.kinds[UNRATED]
     replies = f"of {count(answered, 'reply')} of {name}"
     if variant.cut_off > answered / 5:
-        fix = "Raise --max-tokens, unless you meant that."
-        yield f"{variant.cut_off} {replies} were cut off. {fix}"
+        fix = " Raise --max-tokens, unless you meant that."
+        # More room will not help replies that all set off the wrong way.
+        is_astray = any(kind.failure.fault is Fault.OPENING for kind in result.failures[name][:1])
+        yield f"{variant.cut_off} {replies} were cut off.{'' if is_astray else fix}"
     if empty > answered / 10:
         yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
     if cut := cut_for(table, name):
@@ -110,7 +123,9 @@ def idle_checks(result: Result) -> Iterator[str]:
         return
     for name in table.check_names(*table.columns):
         if all(variant.checks.get(name) == 0 for variant in result.variants):
-            yield f"No reply passed the check {name}, so it guards nothing. Is it written rightly?"
+            yield (
+                f"No reply passed the check {name!r}, so it guards nothing. Is it written rightly?"
+            )
 
 
 def about_labels(result: Result) -> Iterator[str]:

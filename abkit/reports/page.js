@@ -6,23 +6,42 @@ const [search, variant, more, shown] =
 const plain = text => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase()
   .replace(/[\u2018\u2019\u02bc]/g, "'").replace(/[\u201c\u201d]/g, '"').replace(/\s+/g, " ").trim();
 const tagsOf = item => item.tags ??= JSON.parse(item.dataset.tags).map(plain);
-// Only the cases' and replies' own text is searched, and none of the page's labels.
+// The cases' own text is searched first, and only if that finds nothing, their labels too.
 const textOf = item =>
   item.words ??= plain([...item.querySelectorAll(".text")].map(part => part.textContent).join("\n"));
+const allOf = item => item.all ??= plain(item.innerHTML.replace(/<[^>]*>/g, " ")) + textOf(item);
 const isUnder = (item, filter) => filter === "all" ||
   (item.dataset[filter]?.split(" ").some(whose => !variant.value || whose === variant.value) ?? false);
 let filter = "all", pages = 1;
 
+function unfoldAt(item, words) {
+  for (const opener of item.querySelectorAll(".unfold")) {
+    const folded = plain(opener.nextSibling.textContent);
+    if (words.some(word => folded.includes(word))) opener.remove();
+  }
+}
+
+// A link leads to its cases, whatever the filter was, and takes the keyboard with it.
+function follow() {
+  [filter, variant.value, pages] = ["all", "", 1];
+  show();
+  if (search.value) search.focus();
+}
+
 function show() {
   const asked = plain(search.value), limit = pages * more.dataset.page;
-  const words = [...asked.matchAll(/"([^"]+)"?|[^\s"]+/g)].map(([word, phrase]) => phrase ?? word);
-  // The whole name of a case, a label, a group or a check means just its cases.
-  const tagged = asked ? cases.filter(item => tagsOf(item).includes(asked)) : [];
-  const found = tagged.length ? tagged :
-    cases.filter(item => words.every(word => textOf(item).includes(word)));
+  // A report writes a case as [name], and a long text with three dots in it.
+  const loose = asked.replace(/^\[(.+?)\]/, "$1").replace(/\.{3}| \| /g, " ");
+  const words = [...loose.matchAll(/"([^"]+)"?|[^\s"]+/g)].map(([word, phrase]) => phrase ?? word);
+  // The whole name of a case, a label, a group, a check or a failure means just its cases.
+  const tagged = asked ? cases.filter(item => [asked, loose].some(tag => tagsOf(item).includes(tag))) : [];
+  const having = text => cases.filter(item => words.every(word => text(item).includes(word)));
+  let found = tagged.length ? tagged : having(textOf);
+  if (!found.length) found = having(allOf);
   const matches = found.filter(item => isUnder(item, filter));
   const visible = new Set(matches.slice(0, limit));
   for (const item of cases) item.hidden = !visible.has(item);
+  if (!tagged.length) for (const item of visible) unfoldAt(item, words);
   for (const button of buttons) {
     const name = button.dataset.filter;
     button.textContent = `${name} (${found.filter(item => isUnder(item, name)).length})`;
@@ -30,7 +49,7 @@ function show() {
   }
   const hidden = words.length && found.length - matches.length;
   shown.textContent = `Showing ${visible.size} of ${matches.length}` +
-    (tagged.length ? ". That is a case, label, group or check; in quotes it searches the text" : "") +
+    (tagged.length ? ". That is a case, label, group, check or failure; in quotes it searches the text" : "") +
     (hidden ? `. The filter hides ${hidden} more that match; choose "all" to see them.` : "");
   more.hidden = matches.length <= limit;
   return matches;
@@ -51,15 +70,13 @@ if (more) {
   };
   onpageshow = onhashchange = event => {
     try { search.value = decodeURIComponent(location.hash.slice(1)); } catch { search.value = ""; }
-    if (event.type === "hashchange") [filter, variant.value] = ["all", ""];
-    restart();
-    if (event.type === "hashchange" && search.value) search.scrollIntoView();
+    if (event.type === "hashchange") follow(); else restart();
   };
   // A variant narrows a filter, so choosing one starts from the cases that it broke.
   variant.onchange = () => { if (filter === "all" && variant.value) filter = "broken"; restart(); };
   more.onclick = () => { const next = pages++ * more.dataset.page; show()[next]?.focus(); };
   document.onclick = ({ target }) => {
-    if (target.hash && target.hash === location.hash) search.scrollIntoView();
+    if (target.hash && target.hash === location.hash) setTimeout(follow);
     if (!target.matches(".unfold")) return;
     target.closest("article").focus({ preventScroll: true });
     target.remove();

@@ -5,12 +5,23 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from abkit.inputs.variants import Variant
-from abkit.reports.document import VERDICT_TONES, Appendix, Block, Chart, Intervals, Table, Text
+from abkit.reports.document import (
+    VERDICT_TONES,
+    Appendix,
+    Block,
+    Chart,
+    Intervals,
+    Lines,
+    Question,
+    Table,
+    Text,
+)
 from abkit.reports.markup import asset, document, escape
 from abkit.reports.page_cases import cases_html
 from abkit.reports.plots import chart_html, costs_html, intervals_html
 from abkit.text import as_text
 
+PRINTED_COLUMNS = 8  # More do not fit on paper, so there too a row becomes a card.
 UNBROKEN = r"\bp (&lt;|=) \d\.\d+|(?<= )--[a-z-]{2,22}\b"  # A p-value, or a flag.
 
 
@@ -27,6 +38,10 @@ def block_html(block: Block) -> Iterator[str]:
             yield f"<h2>{escape(text)}</h2>"
         case Text(_, tone) if tone != "title":
             yield paragraph_html(block)
+        case Lines(lines):
+            yield f"<p>{'<br>'.join(map(escape, lines))}</p>"
+        case Question():
+            yield from question_html(block)
         case Table():
             yield from table_html(block)
         case Intervals(bars) if bars:
@@ -42,17 +57,26 @@ def block_html(block: Block) -> Iterator[str]:
 
 def paragraph_html(block: Text) -> str:
     words = "<br>".join(escape(part) for part in (block.text, block.advice) if part)
-    if block.why:  # Only the action is bold.
-        reasons = f"{escape(block.why)}<br>{escape(block.advice)}"
-        words = f'{escape(block.text)}<br><span class="why">{reasons}</span>'
     words = re.sub(UNBROKEN, r'<span class="p">\g<0></span>', words)
     kind = f"verdict {block.tone}" if block.tone in VERDICT_TONES else block.tone
     return f'<p class="{kind}">{words}</p>'
 
 
+def question_html(question: Question) -> Iterator[str]:
+    yield f'<div class="warning"><b>Hold: {escape(question.asks)}</b>'
+    yield f"<p>{escape(question.happened)}</p><ul>"
+    for answer in question.answers:
+        flag = f"<br><code>{escape(answer.flag)}</code>" if answer.flag else ""
+        yield f"<li>{escape(answer.lead_in)}{flag}</li>"
+    yield "</ul></div>"
+
+
 def table_html(table: Table) -> Iterator[str]:
     """Each cell carries its column's name, since on a phone a row becomes a card."""
-    yield f'<div class="{"scroll leads" if table.leads_to_cases else "scroll"}"><table><thead>'
+    classes = "scroll leads" if table.leads_to_cases else "scroll"
+    if len(table.header) > PRINTED_COLUMNS:
+        classes += " wide"
+    yield f'<div class="{classes}"><table><thead>'
     for tag, cells in [("th", table.header), *(("td", row) for row in table.rows)]:
         yield "<tr>"
         for n, (name, cell) in enumerate(zip(table.header, cells, strict=True)):

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from abkit.analysis.examples import CaseView, ReplyView, case_view
+from abkit.analysis.examples import CaseView, ReplyView, answer_read, case_view
+from abkit.analysis.failures import Failures
 from abkit.analysis.leads import Leads, leads_of
 from abkit.inputs.marking import VALID_LABEL
+from abkit.models.reply import Kind
+from abkit.reports.failures import kind_in_words
 from abkit.reports.markup import escape
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable
-from abkit.text import as_text, is_blank, plain_name
+from abkit.text import as_text, fold, is_blank, one_line, plain_name
 
 T = TypeVar("T")
 PAGE = 50  # Cases shown at a time; a browser lays out only these.
@@ -71,13 +74,39 @@ def users_text(value: object, tone: str = "") -> str:
     return f'<pre class="text {tone}" dir="auto">\n{shown}</pre>'
 
 
-def reply_html(reply: ReplyView, table: ScoreTable) -> str:
-    facts = mark_in_words(reply, table)
-    if reply.status not in ("ok", "scored"):
-        facts += f", {reply.status.replace('_', ' ')}"
-    error = f'<p class="aside">{escape(reply.error)}</p>' if reply.error else ""
+@dataclass(frozen=True)
+class Marked:
+    """A reply, with what was read from it and why it failed."""
+
+    reply: ReplyView
+    read: str | None
+    failure: str | None
+    is_cut_off: bool
+
+
+def marked_replies(failures: Failures, view: CaseView, position: int) -> list[Marked]:
+    marked = []
+    attempts = failures.table.attempts(failures.name, position)
+    for reply, (attempt, score) in zip(view.replies[failures.name], attempts, strict=True):
+        failure = None if failures.table.relative else failures.kind_of(score, position)
+        read = answer_read(failures.table, attempt, score)
+        is_whole = read is None or fold(read) == fold(reply.text)
+        why = kind_in_words(failure) if failure else None
+        marked.append(Marked(reply, None if is_whole else read, why, score.kind == Kind.CUT_OFF))
+    return marked
+
+
+def reply_html(marked: Marked, table: ScoreTable) -> str:
+    reply = marked.reply
+    status = None if reply.status in ("ok", "scored") else reply.status.replace("_", " ")
+    notes = [marked.failure or status, "cut off" if marked.is_cut_off else None]
+    facts = escape(mark_in_words(reply, table))
+    for words in dict.fromkeys(filter(None, notes)):
+        facts += f', <span class="text">{escape(words)}</span>'
     text = users_text(reply.text, tone_of(reply)) if reply.text else ""
-    return f"<small>{escape(facts)}</small>{text}{error}"
+    after = [f"Read as: {one_line(marked.read, 200)}" if marked.read else None, reply.error]
+    asides = "".join(f'<p class="aside text">{escape(line)}</p>' for line in after if line)
+    return f"<small>{facts}</small>{text}{asides}"
 
 
 def tone_of(reply: ReplyView) -> str:
@@ -111,20 +140,26 @@ def tags_of(table: ScoreTable, view: CaseView, position: int) -> list[str]:
     return list(dict.fromkeys(tags))
 
 
-def case_html(table: ScoreTable, standing: Standing, hidden: bool) -> Iterator[str]:
+def case_html(
+    table: ScoreTable, standing: Standing, failures: dict[str, Failures], hidden: bool
+) -> Iterator[str]:
     view, under = case_view(table, standing.position), standing.under
+    marked = {
+        name: marked_replies(failures[name], view, standing.position) for name in view.replies
+    }
+    kinds = [one.failure for some in marked.values() for one in some if one.failure]
     yield f'<article class="{" ".join(under)}"'
     for kind, names in under.items():
         numbers = " ".join(str(table.experiment.names.index(name)) for name in names)
         yield f' data-{kind}="{numbers}"'
-    tags = escape(json.dumps(tags_of(table, view, standing.position)))
+    tags = escape(json.dumps([*tags_of(table, view, standing.position), *kinds]))
     yield f' data-tags="{tags}" tabindex="-1"{" hidden" if hidden else ""}>'
     title = f'<span class="text">{escape(view.case.title)}</span>'
     moves = [f"{kind} by {', '.join(under[kind])}" for kind in ("broken", "fixed") if kind in under]
     yield f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small>"
     yield from fields_html(view, plain_name(table.marking.expected))
     yield '<div class="side">'
-    for name, replies in view.replies.items():
+    for name, replies in marked.items():
         yield f"<div><b>{escape(name)}</b> {''.join(reply_html(r, table) for r in replies)}</div>"
     yield "</div></article>\n"
 
@@ -152,10 +187,13 @@ def controls_html(table: ScoreTable) -> Iterator[str]:
 
 def cases_html(table: ScoreTable) -> Iterator[str]:
     """The last part of a page."""
-    yield f'<h2>Cases</h2><p class="aside">{GUIDE}</p>'
+    pattern = table.marking.extract
+    reading = f" Replies are read with the pattern {escape(pattern)}." if pattern else ""
+    yield f'<h2>Cases</h2><p class="aside">{GUIDE}{reading}</p>'
+    failures = {name: Failures(table, name) for name in table.columns}
     yield from controls_html(table)
     leads = {names[1]: leads_of(table, names) for names in table.experiment.pairs}
     standings = [standing_of(table, position, leads) for position in range(table.length)]
     for number, standing in enumerate(sorted(standings, key=lambda one: one.rank)):
-        yield "".join(case_html(table, standing, hidden=number >= PAGE))
+        yield "".join(case_html(table, standing, failures, hidden=number >= PAGE))
     yield f'<button id="more" data-page="{PAGE}">Show more</button>'

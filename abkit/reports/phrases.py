@@ -1,12 +1,12 @@
 """The figures and the short sentences that all reports share."""
 
-from collections.abc import Sequence
 from typing import Protocol
 
 from abkit.analysis.pairing import Difference, Rate
 from abkit.console import HOME, shell_words
 from abkit.reports.document import Text
 from abkit.stats import TIE, is_known
+from abkit.text import count
 
 TONES = {"better": "good", "worse": "bad"}
 SHOWN = 3  # Examples of each kind.
@@ -89,20 +89,22 @@ def plain_rates(name: str, verb: str, before: float, after: float) -> str:
     return f"{name} {verb} {new}, {change}."
 
 
-def advised(text: str, keep: str, verdict: str, holds: Sequence[str], undecided: str) -> Text:
-    """A verdict with what to do. A hold comes before the figures, which it puts in doubt."""
-    if holds:
-        why = f"Hold: {'. Also: '.join(holds)}."
-        return Text(f"{keep} for now.", "undecided", f"As scored: {text}", why)
+def advised(text: str, keep: str, verdict: str, undecided: str) -> Text:
+    """A verdict with what to do."""
     advice = {"better": "Ship it.", "inconclusive": undecided}.get(verdict, f"{keep}.")
     return Text(text, TONES.get(verdict, "undecided"), advice)
 
 
+def held(text: str, keep: str) -> Text:
+    """What to do comes before the figures, which a hold puts in doubt."""
+    return Text(f"No decision yet. {keep} for now.", "undecided", f"As scored: {text}")
+
+
 def tally(one: Difference) -> str:
-    t = "undefined (no spread)" if one.t is None else f"= {one.t:.2f}"
-    return (
-        f"{one.variant} fixed {one.wins:,}, broke {one.losses:,}, tied {one.ties:,}; paired t {t}"
+    fixed = (
+        f"{one.variant} fixed {count(one.wins, 'case')}, broke {one.losses:,} and tied {one.ties:,}"
     )
+    return fixed if one.t is None else f"{fixed}; paired t = {one.t:.2f}"
 
 
 def how_to_finish(log: object) -> str:

@@ -77,12 +77,13 @@ def forecast_text(forecast: Forecast, pricing: str) -> str:
     calls = count(forecast.expected_calls, "call")
     if forecast.expected_calls < forecast.calls:
         calls = f"about {calls} (at most {forecast.calls:,})"
-    days = f"{count(forecast.days, 'day')} on a quota of {forecast.daily_calls:,} a day"
+    if forecast.has_quota:
+        calls += f": {count(forecast.days, 'day')} at {count(forecast.daily_calls, 'call')} a day"
     cost = f"about {money(forecast.expected_cost)}"
     if forecast.expected_cost is None:
         cost = f"unknown without {pricing}"
     time = f" Time: up to {duration(forecast.seconds)}." if forecast.seconds else ""
-    return f"Expect {calls}: {days} (--max-calls). Cost: {cost}.{time}"
+    return f"Expect {calls}. Cost: {cost}.{time}"
 
 
 def outlook(experiment: Experiment) -> str:
@@ -96,7 +97,8 @@ def outlook(experiment: Experiment) -> str:
         needed = partial(cases_needed, 0, critical=critical, margin=rules.margin / 100)
         proof = f"to show an equal variant within {rules.margin:g} points takes about"
         often, seldom = needed(mean_square=0.2), needed(mean_square=0.05)
-        return f"{size}; {proof} {often:,} if the two disagree on 20%, or {seldom:,} on 5%"
+        cases = f"{often:,} cases if the two disagree on 20% of them, or {seldom:,} cases if on 5%"
+        return f"{size}; {proof} {cases}"
     effect = smallest_effect(
         lambda gain: cases_needed(gain, ASSUMED_DISAGREEMENT, critical), experiment.units
     )

@@ -7,7 +7,7 @@ from abkit.analysis.opinion import JudgeView, Opinion, Source
 from abkit.analysis.pairing import Difference
 from abkit.reports.document import Blocks, Examples, Table, Text
 from abkit.reports.examples import told_apart
-from abkit.reports.holds import rating_command
+from abkit.reports.holds.right_score import rating_command
 from abkit.reports.phrases import confidence, point_span, points
 from abkit.scoring.thinking import readable
 from abkit.stats import mean

@@ -12,7 +12,7 @@ from abkit.console import visible, write_safely
 from abkit.errors import InputError
 from abkit.inputs.rules import FORMATS
 from abkit.jsondata import Json
-from abkit.reports.document import Blocks, Text
+from abkit.reports.document import Blocks, Question, Text
 from abkit.reports.export import exported_rows
 from abkit.reports.markdown import as_markdown
 from abkit.reports.page import as_html
@@ -44,11 +44,14 @@ class Report(ABC):
         return ""
 
     def __repr__(self) -> str:
-        """The headline, which is what a failed assertion should show."""
-        for block in self._blocks(full=False):
-            if isinstance(block, Text) and block.tone not in ("aside", "title"):
-                return visible(f"{block.opening} {block.advice}".strip())
-        return ""
+        """The headline and any holds, which is what a failed assertion should show."""
+        blocks = list(self._blocks(full=False))
+        texts = [
+            one for one in blocks if isinstance(one, Text) and one.tone not in ("aside", "title")
+        ]
+        parts = [f"{text.text} {text.advice}".strip() for text in texts[:1]]
+        parts += [f"Hold: {block}" for block in blocks if isinstance(block, Question)]
+        return visible(" ".join(parts))
 
     def print_report(
         self, format: str = "text", file: TextIO | None = None, details: bool = False

@@ -7,9 +7,10 @@ from abkit.analysis.spending import Saving
 from abkit.reports import phrases as say
 from abkit.reports.document import Text
 from abkit.stats import cases_needed
+from abkit.text import count
 
 
-def switch_text(decision: Decision, keep: str, holds: list[str]) -> Text:
+def switch_text(decision: Decision, keep: str) -> Text:
     """`keep` is what to do if it does not ship."""
     one, saving, rules = decision.difference, decision.saving, decision.claim.rules
     text = f"{one.variant} could be {-one.worst_low * 100:.1f} points worse"
@@ -18,8 +19,8 @@ def switch_text(decision: Decision, keep: str, holds: list[str]) -> Text:
     text += f", and {saved(rules.goal, saving)}." if saving else "."
     if decision.ship:
         return Text(text, "good", "Ship it.")
-    if holds:
-        return say.advised(text, keep, one.verdict, holds, "")
+    if decision.holds:
+        return say.held(text, keep)
     if not saving or saving.relative < rules.ship_at / 100:
         return Text(
             text, "undecided", f"{keep}: it takes a saving of {rules.ship_at:g}% (--ship-at)."
@@ -37,7 +38,8 @@ def not_shown_safe(claim: Claim, text: str, keep: str) -> Text:
         return Text(text, "bad", f"{keep}: {why}.")
     critical = rules.level(claim.pairing.level.comparisons, 1).critical(1)
     needed = cases_needed(effect, one.mean_square, critical, graded=one.graded, margin=margin)
-    more = f"about {max(needed, one.pairs + 1):,} would show it within {rules.margin:g} points"
+    cases = count(max(needed, one.pairs + 1), "unit" if rules.unit else "case")
+    more = f"about {cases} would show it within {rules.margin:g} points"
     advice = f"{keep} for now: the cases are too few; if the estimate holds, {more}."
     return Text(text, "undecided", advice)
 

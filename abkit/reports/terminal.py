@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from abkit.console import visible
-from abkit.reports.document import Block, Examples, Intervals, Table, Text
+from abkit.reports.document import Block, Examples, Intervals, Lines, Question, Table, Text
 from abkit.text import one_line
 
 WIDTH = 80
@@ -109,6 +109,17 @@ def interval_lines(intervals: Intervals, margin: float) -> list[str]:
     return [*lines, *(" " * (label_room + 4) + line for line in (scale, legend))]
 
 
+def question_lines(question: Question) -> list[str]:
+    """A flag has a line of its own, however long, so that it can be copied."""
+    lines = wrap(f"Hold: {question.asks}") + wrap(question.happened, "  ")
+    for answer in question.answers:
+        first, *rest = wrap(answer.lead_in, "    ")
+        lines += ["  - " + first.lstrip(), *rest]
+        if answer.flag:
+            lines.append("      " + visible(answer.flag).replace("\n", "\\n"))
+    return lines
+
+
 def example_lines(examples: Examples) -> list[str]:
     lines = wrap(examples.heading + ":")
     for title, texts in examples.items:
@@ -123,7 +134,11 @@ def block_lines(block: Block) -> list[str]:
     """None for what only a page can show."""
     match block:
         case Text(advice=advice):
-            return wrap(block.opening) + (wrap(advice) if advice else [])
+            return wrap(block.text) + (wrap(advice) if advice else [])
+        case Lines(lines):
+            return [part for line in lines for part in wrap(line)]
+        case Question():
+            return question_lines(block)
         case Table():
             return table_lines(block)
         case Intervals(bars, margin) if bars and margin is not None:
@@ -134,7 +149,7 @@ def block_lines(block: Block) -> list[str]:
 
 
 def as_terminal(blocks: Iterable[Block], colour: bool) -> Iterator[str]:
-    """A blank line stands between blocks, but not after a heading."""
+    """A blank line stands between blocks, but not after a heading or an opening remark."""
     gap = ""
     for block in blocks:
         lines, tone = block_lines(block), block.tone if isinstance(block, Text) else ""
@@ -142,4 +157,4 @@ def as_terminal(blocks: Iterable[Block], colour: bool) -> Iterator[str]:
             lines = [f"\x1b[{COLOURS[tone]}m{line}\x1b[0m" for line in lines]
         if lines:
             yield gap + "\n".join(lines) + "\n"
-            gap = "" if tone == "heading" else "\n"
+            gap = "" if tone == "heading" or (tone == "aside" and not gap) else "\n"

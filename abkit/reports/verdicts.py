@@ -8,7 +8,7 @@ from abkit.analysis.result import Result
 from abkit.reports import phrases as say
 from abkit.reports.caveats import caveats, is_settled
 from abkit.reports.document import Blocks, Text
-from abkit.reports.holds import reason, sentence
+from abkit.reports.holds.words import question_alone, question_on
 from abkit.reports.preference import next_step, what_it_rests_on
 from abkit.reports.saving import switch_text, would_qualify
 from abkit.text import count, listing
@@ -18,6 +18,8 @@ def headlines(result: Result) -> Blocks:
     """The variant that is to ship comes first."""
     if not result.decisions:
         yield alone(result)
+        for name, doubts in result.alone.items():
+            yield from (question_alone(hold, result.table, name) for hold in doubts.holds)
     best, chosen = result.best, chosen_among(result.decisions, result.best)
     decisions = sorted(result.decisions, key=lambda d: (d.variant != best, d is not chosen))
     if best == result.experiment.baseline:
@@ -25,6 +27,7 @@ def headlines(result: Result) -> Blocks:
     for decision in decisions:
         if not (best and decision.difference.dropped):
             yield with_one_winner(verdict_text(decision, result), decision, chosen, best)
+            yield from (question_on(hold, decision.claim) for hold in decision.holds)
             if text := " ".join(caveats(decision, result)):
                 yield Text(text)
     if best:
@@ -47,45 +50,50 @@ def dropped_unfairly(decisions: list[Decision]) -> Blocks:
     held = [decision for decision in decisions if decision.holds and decision.difference.dropped]
     if held:
         names, claim = listing((decision.variant for decision in held), 5), held[0].claim
-        why = reason(held[0].holds[0], claim.table, claim.names)
-        yield Text(f"Perhaps dropped unfairly: {names}. For the first, {why}.", "warning")
+        why = question_on(held[0].holds[0], claim).happened
+        yield Text(f"Perhaps dropped unfairly: {names}. For the first: {why}", "warning")
 
 
 def alone(result: Result) -> Text:
     variant, calls = result.variants[0], result.run.calls
     name = variant.name
-    holds = [sentence(hold, result.table, (name, name)) for hold in result.alone[name].holds]
+    holds = result.alone[name].holds
     if holds and result.table.relative:
-        return Text(f"{name} has no score.", "undecided", f"Hold: {holds[0]}.")
+        return Text(f"{name} has no score.", "undecided")
     if result.incomplete:
         share = f"{calls.missing:,} of {count(calls.needed, 'score')}"
         step = say.how_to_finish(result.table.store.path)
         return Text(f"Incomplete: {share} of {name} are missing.", "undecided", step)
     interval = f"{say.confidence(result.rules.alpha)} interval {say.rate_span(variant.rate)}"
     verb = "scores" if variant.passed is None else "passes"
-    step = f"Hold: {'; '.join(holds)}." if holds else "To compare, add a second prompt."
+    step = "That score is in doubt." if holds else "To compare, add a second prompt."
     return Text(f"{name} {verb} {variant.rate.mean:.1%} ({interval}).", "undecided", step)
 
 
 def verdict_text(decision: Decision, result: Result) -> Text:
     claim, verdict = decision.claim, decision.difference.verdict
-    holds = [sentence(hold, claim.table, claim.names) for hold in decision.holds]
     keep = refusal(decision, result)
     if verdict == "incomplete":
-        return no_verdict(decision, holds)
+        return no_verdict(decision)
     if claim.rules.saves:
-        return switch_text(decision, keep, holds)
-    text = figures(decision, result)
-    if verdict == "better" and not holds and not decision.ship:
-        holds = ["it was dropped from the race"]
-    if verdict == "worse" and holds and not any(hold.lasting for hold in decision.holds):
-        reasons = "; ".join(reason(hold, claim.table, claim.names) for hold in decision.holds)
-        return Text(text, "bad", f"{keep}. Also, {reasons}.")
-    block = say.advised(text, keep, verdict, holds, if_undecided(decision, keep))
-    advice = block.advice if holds else f"{block.advice} {next_step(claim)}".strip()
+        return switch_text(decision, keep)
+    block = with_advice(figures(decision, result), decision, keep)
     if other := under_another_goal(decision):
-        advice = f"{would_qualify(other)} Else: {advice}"
-    return replace(block, advice=advice)
+        return replace(block, advice=f"{would_qualify(other)} Else: {block.advice}")
+    return block
+
+
+def with_advice(text: str, decision: Decision, keep: str) -> Text:
+    verdict = decision.difference.verdict
+    if verdict == "worse" and not any(hold.lasting for hold in decision.holds):
+        return Text(text, "bad", f"{keep}. {next_step(decision.claim)}".strip())
+    if decision.holds:
+        return say.held(text, keep)
+    if verdict == "better" and not decision.ship:
+        why = ": it was dropped from the race" if decision.difference.dropped else ""
+        return Text(text, "undecided", f"{keep}{why}.")
+    block = say.advised(text, keep, verdict, if_undecided(decision, keep))
+    return replace(block, advice=f"{block.advice} {next_step(decision.claim)}".strip())
 
 
 def figures(decision: Decision, result: Result) -> str:
@@ -101,22 +109,21 @@ def figures(decision: Decision, result: Result) -> str:
 
 def if_undecided(decision: Decision, keep: str) -> str:
     if is_settled(decision):
-        gain = f"a gain of {decision.claim.rules.ship_at:g} points"
-        return f"{keep}. That is settled: {gain} is ruled out."
+        gain = f"{decision.claim.rules.ship_at:g} points better"
+        return f"{keep}: {decision.variant} is not {gain}, and may be worse."
     return f"{keep} for now."
 
 
-def no_verdict(decision: Decision, holds: list[str]) -> Text:
+def no_verdict(decision: Decision) -> Text:
     one, claim = decision.difference, decision.claim
-    steps = [f"Hold: {hold}." for hold in holds]
     if next_step(claim) and not one.pairs:  # It waits for ratings.
         text = f"No verdict on {one.variant} against {one.baseline} yet. {what_it_rests_on(claim)}"
         if one.left_out:
             text += f" Another {count(one.left_out, 'pair')} lack a reply."
-        return Text(text, "undecided", " ".join([*steps, next_step(claim)]))
+        return Text(text, "undecided", next_step(claim))
     text = f"Incomplete: no verdict on {one.variant} against {one.baseline}. {one.left_out:,} of "
     text += f"{count(one.pairs + one.left_out, 'pair')} lack a score, and could change it."
-    return Text(text, "undecided", " ".join([*steps, say.how_to_finish(claim.table.store.path)]))
+    return Text(text, "undecided", say.how_to_finish(claim.table.store.path))
 
 
 def refusal(decision: Decision, result: Result) -> str:

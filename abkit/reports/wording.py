@@ -1,6 +1,7 @@
 """The sensitivity tester's result on one screen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from abkit.analysis.examples import case_input
 from abkit.analysis.pairing import Rate
@@ -8,8 +9,9 @@ from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
 from abkit.analysis.spread import Spread
 from abkit.reports import frame
 from abkit.reports import phrases as say
-from abkit.reports.document import Blocks, Chart, Examples, Table, Text
-from abkit.reports.holds import sentence
+from abkit.reports.document import Blocks, Chart, Examples, Lines, Table, Text
+from abkit.reports.failures import commonest_failures
+from abkit.reports.holds.words import question_on
 from abkit.reports.phrases import SHOWN, percent
 from abkit.text import count, one_line
 
@@ -23,6 +25,8 @@ CURES = {
     "other_key": "with valid JSON that lacks the key (name it in the prompt, or give --json-key)",
     "off_schema": "with JSON that does not fit the schema (make the schema strict)",
     "unasked_json": "in JSON, where a bare label is read (give --json-key)",
+    "bare_label": "as a bare label, where JSON is read (show the JSON in the prompt)",
+    "other_label": "with a label that is not allowed (name the allowed ones, or allow it)",
     "cut_off": "cut off (raise --max-tokens, or ask for less)",
 }
 
@@ -45,8 +49,8 @@ def wording_in_brief(found: Sensitivity) -> Blocks:
     yield from first_failures(found.rows)
     differences = [decision.difference for decision in result.decisions[:SHOWN]]
     tallies = [say.tally(one) for one in differences if one.t is not None]
-    if tallies and not found.spread:
-        yield Text(". ".join(tallies) + ".")
+    if not found.spread:
+        yield Lines([*(f"{tally}." for tally in tallies), *commonest_failures(result)[:SHOWN]])
     worst = min(found.rows, key=lambda row: row.summary.rate.mean)
     for miss in worst.commonest_invalid[:1]:
         asked = one_line(case_input(miss.case, result.table.marking.expected), 75)
@@ -79,8 +83,10 @@ def headlines(found: Sensitivity) -> Blocks:
     held = {}
     for decision in reversed(result.decisions):  # The first with a hold speaks for the others.
         for hold in decision.holds:
-            why = sentence(hold, result.table, decision.claim.names)
-            held[hold.name] = Text(f"Hold: for {decision.variant}, {why}.", "undecided")
+            question = question_on(hold, decision.claim)
+            held[hold.name] = replace(
+                question, happened=f"For {decision.variant}: {question.happened}"
+            )
     yield from held.values()
     if failing := failing_rows(found):
         yield what_breaks(failing)
@@ -97,10 +103,13 @@ def headlines(found: Sensitivity) -> Blocks:
 def what_breaks(failing: list[Row]) -> Text:
     steps = []
     for row in failing[:2]:
-        cures = [f"{times:,} came {CURES[kind]}" for kind, times in row.near_misses.most_common(1)]
+        cures = [
+            f"{count(times, 'reply')} came {CURES[kind]}"
+            for kind, times in row.near_misses.most_common(1)
+        ]
         steps.append(f"Mend {row.summary.name}: {cures[0] if cures else 'name the labels in it'}.")
     if len(failing) > 2:
-        steps.append(f"{len(failing) - 2} more fail too.")
+        steps.append(f"There are invalid replies from {count(len(failing) - 2, 'more wording')}.")
     worst = failing[0]
     share = f"{worst.invalid:,} of {count(worst.summary.scored, 'reply')}"
     return Text(f"{worst.summary.name} breaks the parser on {share}.", "bad", " ".join(steps))

@@ -9,6 +9,7 @@ from abkit.inputs.variants import Variant
 from abkit.reports import frame
 from abkit.reports import phrases as say
 from abkit.reports.document import Appendix, Blocks, Table, Text
+from abkit.reports.failures import failure_tables
 from abkit.reports.phrases import SHOWN, percent, rate_span
 from abkit.reports.wording import CURES, changes_shown, failing_rows, first_failures
 from abkit.text import count, listing, one_line
@@ -28,6 +29,7 @@ def wording_in_full(found: Sensitivity) -> Blocks:
     if edits:
         yield Table(["", "edit"], edits, words=2)
     yield from all_rates(found)
+    yield from failure_tables(found.result)
     yield from invalid_replies(found)
     yield from ending(found)
 
@@ -92,7 +94,7 @@ def invalid_replies(found: Sensitivity) -> Blocks:
             rows.append([one_line(miss.reply, 70), one_line(asked, 70), str(miss.count)])
         yield Table(["reply", "example input", "times"], rows, words=2)
         near = row.near_misses
-        cures = "; ".join(f"{near[kind]:,} {cure}" for kind, cure in CURES.items() if near[kind])
+        cures = "; ".join(f"{times:,} {CURES[kind]}" for kind, times in near.most_common())
         yield Text(f"Near misses: {cures or 'none'}.")
     if len(failing) > SHOWN:
         more = count(len(failing) - SHOWN, "more wording")

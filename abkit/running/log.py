@@ -106,7 +106,8 @@ class RunLog(Store):
             self.ratings.samples.append(read_record(Sample, record))
         elif kind == "rating":
             pair = frozenset(checked(tuple[str, str], record["pair"]))
-            self.ratings.better.setdefault(pair, checked(str | None, record["better"]))
+            if pair not in self.ratings.better or record.get("corrects") is True:
+                self.ratings.better[pair] = checked(str | None, record["better"])
         else:
             raise ValueError("not a record of a run")
 
@@ -156,7 +157,11 @@ class RunLog(Store):
         self.append({"type": "sample", **asdict(sample)})
 
     def keep_rating(self, pair: list[str], better: str | None) -> None:
-        self.append({"type": "rating", "pair": pair, "better": better})
+        """It replaces any earlier one."""
+        record: Json = {"type": "rating", "pair": pair, "better": better}
+        self.append(
+            record | {"corrects": True} if frozenset(pair) in self.ratings.better else record
+        )
 
     def keep_score(self, key: str, result: Reply) -> None:
         said = {"score": result.score, "checks": result.checks, "error": result.error}

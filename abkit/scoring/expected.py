@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from abkit import VERSION
-from abkit.console import note
+from abkit.console import note, shell_words
 from abkit.errors import InputError, MissingColumn, NoAnswers
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.cells import cell_value
 from abkit.inputs.marking import WITH_ANSWERS, Marking
-from abkit.inputs.variants import Variant
+from abkit.inputs.variants import Variant, columns_used
 from abkit.jsondata import Json, dig, json_field
 from abkit.scoring.compare import ANY_JSON
 from abkit.scoring.lists import alternatives, listed_items, needed_items
@@ -22,10 +22,11 @@ from abkit.scoring.patterns import pattern_fault
 from abkit.scoring.quantities import quantity_expected
 from abkit.scoring.tool_calls import call_fault
 from abkit.scoring.words import bare
-from abkit.text import as_text, find_name, fold, is_blank, one_line, plain_name
+from abkit.text import as_text, find_name, fold, is_blank, listing, one_line, plain_name
 
 MOST_LABELS = 100
 LONGEST_LABEL = 60  # Characters.
+ANSWER_COLUMN = re.compile("(?i)answer|label|categor|class|intent|target|gold|truth|output")
 LABEL_SCORERS = ("exact", "answer", "loose", "contains")
 # What promptfoo reads in a cell of expected answers as a rule for scoring.
 ASSERTION = re.compile(
@@ -112,7 +113,11 @@ def answer_checks(marking: Marking, variants: list[Variant], header: Json | None
     logged = [dig(header, "scoring", "blend"), dig(header, "scoring", "expected")]
     is_older = dig(header, "version") != VERSION
     warn = is_older and logged == [list(map(list, marking.blend)), marking.expected]
-    return [
+    columns = dict.fromkeys(
+        (column, scorer) for column, _, scorer in needs if scorer in WITH_ANSWERS
+    )
+    present: list[Check] = [partial(need_answers, variants, *one) for one in columns]
+    return present + [
         partial(check_answer, column=column, key=key, scorer=scorer, lists=marking.lists, warn=warn)
         for column, key, scorer in dict.fromkeys(needs)
         if scorer in WITH_ANSWERS
@@ -123,8 +128,8 @@ def check_answer(
     case: Case, column: str, key: str | None, scorer: str, lists: str | None, warn: bool
 ) -> None:
     expected = expected_in(case, column, key, scorer)
-    if expected is None:
-        need_answers(case, column)
+    if expected is None and find_name(case.fields, column) is None:
+        return  # need_answers says so.
     opening = f"{case.place}: the expected answer {one_line(as_text(expected), 40)!r}"
     # An empty field of an object is an answer: there was nothing to find.
     if expected is not ANY_JSON and is_blank(case.get(column)):
@@ -136,13 +141,22 @@ def check_answer(
         note(f"Warning: {opening} {fault}. No reply passes it.")
 
 
-def need_answers(case: Case, column: str) -> None:
+def need_answers(variants: list[Variant], column: str, scorer: str, case: Case) -> None:
+    """The columns that no prompt uses are the likely ones."""
+    if expected_in(case, column, None, scorer) is not None or find_name(case.fields, column):
+        return
+    unused = list(case.without(["id", *columns_used(variants, case)]))
     fix = "name the column of answers with --expected"
+    if unused:
+        likely = min(unused, key=lambda name: not ANSWER_COLUMN.search(name))
+        fix = (
+            f"the answers could be in {listing(unused)}: add {shell_words(['--expected', likely])}"
+        )
+    problem = f"{case.place}: no column {column!r} (the columns are {listing(case.fields)})"
     way_out = "if there are none, rate the replies that differ with --score people"
-    try:
-        case.need(column, f"{fix}, or {way_out}")
-    except MissingColumn as error:
-        raise NoAnswers(str(error)) from None
+    if unused:  # A ready command would be the wrong one.
+        raise MissingColumn(f"{problem}; {fix}, or {way_out}")
+    raise NoAnswers(f"{problem}; {fix}, or {way_out}")
 
 
 def few_labels(

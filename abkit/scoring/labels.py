@@ -21,6 +21,7 @@ from abkit.scoring.mentions import labels_given
 from abkit.scoring.score import Attempt, Mark
 from abkit.scoring.thinking import SCORABLE, without_thinking
 from abkit.scoring.tool_calls import calls_made, mark_calls, wanted_calls
+from abkit.scoring.words import bare
 from abkit.text import as_text, fold, listing
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
@@ -170,7 +171,9 @@ def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | 
         return "other_key" if label is None else "off_schema"
     if not variant.json_key and isinstance(unpacked(text.replace("'", '"')), dict):
         return "unasked_json"
-    return label_fault(label or fold(text), text, labels)
+    if problem == "json_error" and bare(text) in map(bare, labels):
+        return "bare_label"
+    return label_fault(label or fold(text), label if label and variant.json_key else text, labels)
 
 
 def json_fault(text: str) -> str | None:
@@ -186,4 +189,6 @@ def label_fault(label: str, text: str, labels: tuple[str, ...]) -> str | None:
     stripped = label.strip(".!\u3002\"'*` ")
     if stripped != label and stripped in map(fold, labels):
         return "punctuation"
-    return "inside_text" if labels_given(text, labels) else None
+    if labels_given(text, labels):
+        return "inside_text"
+    return "other_label" if re.fullmatch(r"\w[\w-]{0,30}", stripped) else None

@@ -74,6 +74,7 @@ class Scorer:
             kind=kind_of_reply(attempt, text),
             other_values=others or None,
             length=len(text),
+            start=text[:30],
             said=hash((text, reply.kind, calls_as_text(reply))),
         )
 

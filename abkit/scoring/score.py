@@ -76,6 +76,7 @@ class Score:
     calls: Sequence["Score"] = ()
     other_values: Mapping[Reading, float] | None = None  # If the reply were read another way.
     length: int = 0
+    start: str = ""  # Its first few words.
     said: int = 0  # The same for replies that say the same, within one process.
     spent: Spent = Spent()
     model: str | None = None  # As the server named it.

@@ -1,4 +1,4 @@
-"""Every cause of a hold, under its question, and the record of one. reports/holds.py words them."""
+"""Every cause of a hold, under its question, and the record of one. reports/holds/ words them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -44,7 +44,7 @@ def overturned(claim: Claim, whole: Sums, rest: Sums) -> list[str]:
 
 
 def recount(claim: Claim) -> Holds:
-    """Names the cause that carries most. Once that is accepted its pairs count, and so on."""
+    """Names the cause that carries most, then any that would hold it if that one were accepted."""
     if not claim.says_something:
         return
     marks = marks_on(claim)
@@ -56,10 +56,7 @@ def recount(claim: Claim) -> Holds:
         if not gates and not (claim.wins and leans_on(whole, rest, 0)):
             return
         suspect = max(marks, key=lambda one: carried_by(claim, marks[one]))
-        hold = hold_on(claim, suspect, marks.pop(suspect), gates)
-        yield hold
-        if hold.name not in claim.rules.accept:
-            return
+        yield hold_on(claim, suspect, marks.pop(suspect), gates)
 
 
 def positions_in(claim: Claim) -> list[int]:

@@ -1,0 +1,1 @@
+"""Each hold in words, in a file for each of the five questions."""
