@@ -1,6 +1,8 @@
 """What the user gave as prompts, to variants: files, templates, dicts, functions and commands."""
 
 import os
+import re
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 from abkit.errors import InputError
 from abkit.inputs.cases import root_of
 from abkit.inputs.conversations import conversation
+from abkit.inputs.git import GIT, Committed
 from abkit.inputs.settings import (
     WORDING,
     checked_settings,
@@ -22,7 +25,7 @@ from abkit.jsondata import Json
 from abkit.models.loading import FUNCTION, code_variant
 from abkit.text import as_text, plain_name
 
-Prompt = str | Path | Mapping[str, object] | Variant | Callable[[Json], object]
+Prompt = str | Path | Committed | Mapping[str, object] | Variant | Callable[[Json], object]
 Prompts = Mapping[str, Prompt] | Sequence[Prompt]
 
 
@@ -43,6 +46,8 @@ def load_variants(prompts: Prompts) -> list[Variant]:
 def own_name(prompt: Prompt) -> str | None:
     if isinstance(prompt, Variant):
         return prompt.name
+    if isinstance(prompt, Committed):
+        return prompt.revision
     if isinstance(prompt, Path):
         function = FUNCTION.fullmatch(str(prompt))
         return function["name"] if function else prompt.stem
@@ -55,8 +60,10 @@ def name_by_position(position: int) -> str:
     return chr(ord("A") + position) if position < 26 else f"P{position + 1}"
 
 
-def located(prompt: str, folder: Path = Path()) -> str | Path:
+def located(prompt: str, folder: Path = Path()) -> str | Path | Committed:
     """A prompt as it is typed is a file, unless it has a field in it or is a sentence."""
+    if named := GIT.fullmatch(prompt):
+        return Committed(named["revision"], named["path"], folder)
     if os.path.exists(folder / prompt) or FUNCTION.fullmatch(prompt):
         return folder / prompt
     is_sentence = " " in prompt.strip() or not prompt.isascii()
@@ -70,6 +77,10 @@ def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
     """The files that a prompt names are found in `folder`, or beside its own file."""
     if isinstance(prompt, Variant) and prompt.code:
         return replace(prompt, name=name)
+    if isinstance(prompt, str) and GIT.fullmatch(prompt):
+        prompt = located(prompt, folder)
+    if isinstance(prompt, Committed):
+        return from_git(name, prompt)
     where = f"prompt {name}: "
     if isinstance(prompt, Path) and not FUNCTION.fullmatch(str(prompt)):
         where, folder = f"{prompt}: ", prompt.parent
@@ -79,6 +90,18 @@ def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
     if function or variant.command:
         return code_variant(variant, function, where, folder)
     return replace(variant, code=None)
+
+
+def from_git(name: str, prompt: Committed) -> Variant:
+    """Nothing of it comes from the working folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return make_variant(name, prompt.unpacked(Path(folder)), Path(folder))
+        except InputError as error:
+            place = re.escape(folder) + r"[/\\]\w+[/\\]"
+            raise InputError(
+                re.sub(place, lambda _: f"git:{prompt.revision}:", str(error))
+            ) from None
 
 
 def settings_in(prompt: Prompt) -> Json:
@@ -128,5 +151,6 @@ def is_system_only(variant: Variant) -> bool:
 
 
 def has_no_field(variant: Variant) -> bool:
+    """Under --template, such a prompt is a system prompt."""
     names = map(root_of, slots_in(variant.template))
     return not variant.code and not any(map(looks_like_field, names))

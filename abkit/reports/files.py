@@ -1,11 +1,13 @@
 """The one way to write a file: never over an input, and never a stump."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from abkit.errors import InputError
+from abkit.inputs.git import GIT
 from abkit.inputs.tables import read_toml
 from abkit.jsondata import dig
 from abkit.reports.report import Report
@@ -30,8 +32,17 @@ def files_in(given: object, folder: Path = Path(), depth: int = 2) -> Iterator[P
         for item in given:
             yield from files_in(item, folder, depth)
     elif isinstance(given, str | Path) and "\0" not in str(given):
-        yield folder / given
-        yield from files_behind(folder / given, depth)
+        for path in places_of(str(given), folder):
+            yield path
+            yield from files_behind(path, depth)
+
+
+def places_of(text: str, folder: Path) -> list[Path]:
+    """The working copy of git:REV:PATH is an input too: it may hold work that is not committed."""
+    if named := GIT.fullmatch(text):
+        return [top / named["path"] for top in (folder, *folder.absolute().parents)]
+    programs = re.findall(r"([^*+=]+\.py):\w", text[:1000])  # As in 0.5*my.py:score.
+    return [folder / name.strip() for name in (text, *programs)]
 
 
 def files_behind(path: Path, depth: int) -> Iterator[Path]:
