@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Is the new prompt really better, and should it ship?
 
-  run cases.csv old.txt new.txt   compare prompts; the first is the baseline
-  run experiment.toml             the same, from one file
-  report runs/LOG.jsonl           decide again, with no calls
-  rate runs/LOG.jsonl             rate replies yourself, blind
-  plan --effect 10                how many cases it takes
-  bundle                          write the kit as one file
+  run cases.csv old.txt new.txt    compare prompts; the first is the baseline
+  run experiment.toml              the same, from one file
+  blame cases.csv old.txt new.txt  which edit did the harm
+  report runs/LOG.jsonl            decide again, with no calls
+  rate runs/LOG.jsonl              rate replies yourself, blind
+  plan --effect 10                 how many cases it takes
+  bundle                           write the kit as one file
 
 With no arguments it shows an example. A prompt is a file or a template, and the
 columns of the cases fill each {field} in it.
@@ -16,6 +17,7 @@ columns of the cases fill each {field} in it.
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from abkit.analysis.claim import claim_of
@@ -25,30 +27,43 @@ from abkit.analysis.holds.find import find_holds
 from abkit.analysis.pairing import Rate, difference_from
 from abkit.analysis.result import Result, result_of
 from abkit.analysis.stopping import Pairings
+from abkit.blame.edits import edits_in, fault_with
+from abkit.blame.effects import blamed
+from abkit.blame.keep import Keeper
+from abkit.blame.report import blame_blocks, edits_json, offer_of_blame, what_was_kept
 from abkit.cli.bundle import bundle_command, example_file
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser
-from abkit.cli.subcommands import plan_command, rate_command, report_command
+from abkit.cli.subcommands import (
+    ABOUT_BLAME,
+    plan_command,
+    rate_command,
+    report_command,
+    run_on_kept,
+)
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Variant
 from abkit.jsondata import Json
-from abkit.models.prompts import Prompts
+from abkit.models.prompts import Prompt, Prompts
+from abkit.pipeline.blaming import BLAME, keeper_for, on_every_case, with_mixes
 from abkit.pipeline.launch import launch
 from abkit.pipeline.load import load_comparison, paired
-from abkit.pipeline.options import HARNESS_FLAGS, REPORT_FLAGS, read_options
-from abkit.pipeline.request import request_for
+from abkit.pipeline.options import BLAME_FLAGS, HARNESS_FLAGS, REPORT_FLAGS, read_options
+from abkit.pipeline.request import Request, request_for
 from abkit.pipeline.reread import reread
+from abkit.pipeline.unchanged import passes_unasked
 from abkit.reports.as_json import case_json, comparison_json, figure
 from abkit.reports.comparison import comparison_blocks
 from abkit.reports.document import Blocks
 from abkit.reports.files import target_of, write_report
+from abkit.reports.phrases import kit_command
 from abkit.reports.report import Report, RunReport
 from abkit.running.run import Run
 from abkit.scoring.pipeline import Scorer
 from abkit.scoring.table import ScoreTable
 from abkit.stats import mean, paired_interval, paired_t, wilson
 
-__all__ = ["Comparison", "compare", "main", "report"]
+__all__ = ["Comparison", "blame", "compare", "main", "report"]
 
 
 def compare(
@@ -80,8 +95,11 @@ def compare(
     job = paired(draft, order)
 
     # 4. Call. The calls go on in other threads, and each reply goes to the log.
-    with launch(job, chosen) as (run, scorer):
-        comparison = Comparison(weigh(run, scorer))
+    result = passes_unasked(job)
+    if result is None:
+        with launch(job, chosen) as (run, scorer):
+            result = weigh(run, scorer)
+    comparison = Comparison(result)
     write_report(comparison, request.output)
     return comparison
 
@@ -119,6 +137,31 @@ def weigh(run: Run, scorer: Scorer) -> Result:
     return result_of(pairings, rates, decisions, ending, floor)
 
 
+def blame(
+    cases: CaseSource, old: Prompt | None = None, new: Prompt | None = None, **options: object
+) -> "Comparison":
+    """Compare two prompts, and find which of the edits between them harm and which help.
+
+    The options are those of `compare`, and `keep`: a file for the new prompt without its harmful
+    edits. With no prompts, `cases` is an experiment file. `to_dict()` has the `edits`.
+    """
+    prompts = [prompt for prompt in (old, new) if prompt is not None]
+    return blame_for(request_for(cases, prompts or None, options, BLAME_FLAGS))
+
+
+def blame_for(request: Request) -> "Blame":
+    chosen = on_every_case(read_options(request.given, BLAME_FLAGS))
+    draft = load_comparison(request, chosen)
+    edits, keeper = edits_in(draft.experiment), keeper_for(request, chosen)
+    order = shuffled(
+        draft.experiment.cases, chosen.calls.seed, chosen.rules.unit, chosen.calls.limit
+    )
+    with launch(with_mixes(paired(draft, order), edits, draft.models), chosen) as (run, scorer):
+        found = Blame(weigh(run, scorer), keeper)
+    write_report(found, request.output)
+    return found
+
+
 def report(file: str | Path | Sequence[str | Path], **options: object) -> "Comparison":
     """Weigh a run log again, or several with `pair=True`, or another tool's results.
 
@@ -130,13 +173,17 @@ def report(file: str | Path | Sequence[str | Path], **options: object) -> "Compa
     others = {name: value for name, value in chosen.named.items() if name != "output"}
     output = target_of(chosen.named.get("output"), [files, others])
     with reread(files, chosen) as (run, scorer):
-        comparison = Comparison(weigh(run, scorer))
+        result = weigh(run, scorer)
+        is_blame = result.experiment.tool == BLAME and not fault_with(result.experiment)
+        comparison = Blame(result) if is_blame else Comparison(result)
     write_report(comparison, output)
     return comparison
 
 
 class Comparison(RunReport):
     """What `compare` and `report` return."""
+
+    _next_command = ""  # As the user would type it. Only the command line knows that.
 
     def winner(self) -> str | None:
         """The variant shown to gain most, or the baseline if all others are shown to be worse.
@@ -165,7 +212,39 @@ class Comparison(RunReport):
         return comparison_json(self._result)
 
     def _blocks(self, full: bool) -> Blocks:
-        return comparison_blocks(self._result, full)
+        yield from comparison_blocks(self._result, full)
+        log = (
+            ["--reuse", str(self._result.table.store.path)] if self._result.table.store.path else []
+        )
+        generic = kit_command("blame", "CASES", "OLD", "NEW", *log)
+        yield offer_of_blame(self._result, self._next_command or generic)
+
+
+class Blame(Comparison):
+    """What `blame` returns."""
+
+    def __init__(self, result: Result, keeper: Keeper | None = None) -> None:
+        super().__init__(result)
+        self._found = blamed(result, edits_in(result.experiment))
+        self._keeper = keeper
+        if keeper and self._found.has_harm:
+            keeper.write(self._found.edits, self._found.harmless)
+
+    def exit_status(self) -> int:
+        return 3 if self._found.is_incomplete else super().exit_status()
+
+    def to_dict(self) -> Json:
+        """What --format json prints."""
+        incomplete = self._result.incomplete or self._found.is_incomplete
+        return super().to_dict() | {"edits": edits_json(self._found), "incomplete": incomplete}
+
+    def _blocks(self, full: bool) -> Blocks:
+        step = what_was_kept(self._found, self._keeper, self._next_command)
+        return blame_blocks(self._result, self._found, step)
+
+    def _unfinished(self) -> str:
+        left = self._found.not_made + self._found.failed
+        return super()._unfinished() or (f"Scores of mixes missing: {left:,}." if left else "")
 
 
 # The command line
@@ -177,18 +256,40 @@ def run_command(command: Command) -> Report:
     own_files = command.argv[:1] == ["run"]
     files, flags = command.parse(parser, skip=own_files)
     if files and not own_files:
-        parser.error(f"unknown command {files[0]!r}: start with run, report, rate, plan or bundle")
+        parser.error(
+            f"unknown command {files[0]!r}: start with run, blame, report, rate, plan or bundle"
+        )
     if own_files and not files:
         parser.error("run takes a case file and the prompts, or an experiment file")
     files = files or [str(example_file("classifier.toml"))]
     request = command.request(parser, files, flags, "harness")
-    return compare(request.cases, request.prompts, **request.given)
+    comparison = compare(request.cases, request.prompts, **request.given)
+    if own_files and command.log:
+        comparison._next_command = command.with_same_log(["blame", *command.argv[1:]])
+    return comparison
+
+
+def blame_command(command: Command) -> Report:
+    common = "keep model base_url expected score max_tokens log dry_run output"
+    parser = Parser("blame CASES OLD NEW [flags]", ABOUT_BLAME, BLAME_FLAGS, common)
+    files, flags = command.parse(parser, skip=1)
+    if not files:
+        parser.error("blame takes a case file and two prompts, or an experiment file")
+    request = command.request(parser, files, flags, "harness")
+    found = blame_for(replace(request, inputs=[files, command.target]))
+    if "keep" in flags and len(files) == 3:
+        found._next_command = command.with_same_log(
+            run_on_kept(command.argv, files[2], flags["keep"])
+        )
+    return found
 
 
 def any_command(command: Command) -> Report | None:
     match command.argv[:1]:
         case ["report"]:
             return report_command(command, report, weigh)
+        case ["blame"]:
+            return blame_command(command)
         case ["plan"]:
             return plan_command(command, weigh)
         case ["rate"]:

@@ -18,7 +18,7 @@ from unittest import mock
 
 from abkit.history.falls import falls_in
 from abkit.stats import Level
-from paired_harness import compare, report
+from paired_harness import blame, compare, report
 from paired_harness import main as harness
 from tests.support import SHARED
 
@@ -267,6 +267,37 @@ def rated_differences(rng, cases, share, wins, judge):
     return c["low"] <= share * (2 * wins - 0.8) <= c["high"], c["verdict"] == "better"
 
 
+def blamed_edits(rng):
+    """One edit costs 7 points and another gains 12, partly on the same cases. A few cases waver.
+
+    Gives: whether the harm was found, the further calls, and whether an idle edit was named.
+    """
+    edits = 8
+    harmful, helpful = rng.sample(range(edits), 2)
+    shares = {"breaks": 5.5, "mends": 10.5, "both": 1.5, "wavers": 2.5, "right": 55, "wrong": 25}
+    kinds = rng.choices(list(shares), list(shares.values()), k=300)
+
+    def model(prompt):
+        kind = kinds[int(prompt.split()[-1])]
+        has = ["changed" in line for line in prompt.splitlines()]
+        chances = {"breaks": not has[harmful], "mends": has[helpful], "wavers": 0.5, "right": 1}
+        chances["both"] = has[helpful] and not has[harmful]
+        return "yes" if rng.random() < chances.get(kind, 0) else "no"
+
+    old, new = (
+        "".join(f"Rule {n} of these is {state} here\n" for n in range(edits)) + "Case {n}"
+        for state in ("kept", "changed")
+    )
+    cases = [{"n": n, "expected": "yes"} for n in range(300)]
+    with contextlib.redirect_stderr(io.StringIO()):
+        data = blame(
+            cases, old, new, model=model, concurrency=1, seed=rng.randrange(10**6)
+        ).to_dict()
+    verdicts = [edit["verdict"] for edit in data["edits"]]
+    idle = [verdict for n, verdict in enumerate(verdicts) if n not in (harmful, helpful)]
+    return verdicts[harmful] == "harms", data["calls"]["made"] - 600, set(idle) != {"unclear"}
+
+
 def real_votes():
     comparisons = {}
     for row in map(
@@ -291,6 +322,7 @@ def main(runs=1000, only=""):
         "Race over 30 points: calls, wins, regret": lambda rng: race(rng, 0.3),
         "Race of equals: calls, false wins, regret": lambda rng: race(rng, 0),
         "A steady fortnight: a fall, any alarm": steady_fortnight,
+        "Blame among 8 edits: harm found, further calls, false blame": blamed_edits,
         "Calls with --stop-early": early_stop,
         "False ships in ten extensions": ten_extensions,
         "False ships after ten edits on dev": ten_edits,

@@ -92,7 +92,7 @@ class InABrowser(PreferenceTest):
             ("k2 cafe", 1),
             ("kernel", 1),
             ("[k2] line one", 1),
-            ("broken by c", 2),
+            ('"broken by c"', 2),
             ('begins "nothing"', 0),
         ):
             self.assertEqual(self.searched(words), found, words)
@@ -116,7 +116,8 @@ class InABrowser(PreferenceTest):
             "(e => [e.dataset.filter ?? cases.indexOf(e), "
             "getComputedStyle(e).outlineStyle])(document.activeElement)"
         )
-        for key in ("Tab", "Tab", "Enter"):
+        self.page.evaluate("buttons[0].focus()")
+        for key in ("Tab", "Enter"):
             self.page.press(key)
         self.assertEqual(
             (self.page.evaluate(focus), len(self.shown_after("0"))), (["broken", "solid"], 3)

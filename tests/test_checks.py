@@ -77,7 +77,8 @@ class Checks(KitTest):
     def test_a_check_that_keeps_failing_holds_the_win(self):
         self.write("my.py", "def f(reply, case): return 1 / 0")
         self.assertIn(
-            "'safe' could be worse", self.harness("--check", "safe=my.py:f").comparison["holds"][0]
+            "the check 'safe', so it could be worse",
+            self.harness("--check", "safe=my.py:f").comparison["holds"][0],
         )
 
     def test_bad_checks(self):

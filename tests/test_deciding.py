@@ -99,9 +99,12 @@ class Planning(KitTest):
         self.assertEqual(self.harness(n=155).err, ran.err)
 
 
+EQUALS = ["old {q}", "old {q}."]  # Two requests that get the same reply.
+
+
 class Gates(KitTest):
     def test_each_gate_passes_and_fails(self):
-        twins, backwards = ["old {q}"] * 2, PROMPTS[::-1]
+        twins, backwards = EQUALS, PROMPTS[::-1]
         for gate, prompts, n, status in [
             ("worse", twins, 25, 0),
             ("worse", backwards, 25, 1),
@@ -115,13 +118,13 @@ class Gates(KitTest):
 
     def test_a_report_applies_only_its_own_gate_but_stops_where_the_run_did(self):
         flags = ("--fail-if", "unproven", "--stop-early", "--log", "log")
-        ran = self.harness(*flags, prompts=["old {q}"] * 2, n=25)
+        ran = self.harness(*flags, prompts=EQUALS, n=25)
         again = self.report("log")
         self.assertEqual((ran.status, again.status, again.comparison["pairs"]), (1, 0, 25))
         self.assertEqual(self.report("log", "--fail-if", "unproven").status, 1)
 
     def test_a_pass_says_what_could_have_been_missed(self):
-        ran = self.harness("--fail-if", "worse", prompts=["old {q}"] * 2, n=25, form="text")
+        ran = self.harness("--fail-if", "worse", prompts=EQUALS, n=25, form="text")
         self.assertIn("A drop of up to 13.3 points could have been missed", ran.prose)
 
     def test_an_incomplete_run_never_passes(self):

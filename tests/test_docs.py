@@ -19,7 +19,7 @@ from tests.support import ROOT, KitTest
 from tests.test_peers import promptfoo
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-COMMANDS = ("run", "report", "rate", "plan")
+COMMANDS = ("run", "blame", "report", "rate", "plan")
 FLAG = r"(?<![\w-])--([a-z][a-z-]+[a-z])(?![\w-])"
 
 
@@ -76,7 +76,7 @@ class Docs(KitTest):
         self.write("old.txt", "Label it.\n\nQuestion: {question}")
         self.write("brief.txt", "Be brief.")
         self.write("warm.txt", "Be warm.")
-        self.write("new.txt", "Label this: {question}")
+        self.write("new.txt", "Label this.\n\nQuestion: {question}")
         printed = []  # The handout's output is on the teacher's page.
         for page in PAGES:
             for kind, text in blocks(page):

@@ -111,7 +111,7 @@ class Nothing(HoldTest):
     def test_a_reply_that_lists_every_answer(self):
         cases = self.table([["q", "expected"], *([n, n % 10] for n in range(40))])
         self.server.respond = lambda r: "?" if r.variant == "old" else " ".join("0123456789")
-        self.assert_held(self.harness("--score", "contains", cases=cases), "other cases' answers")
+        self.assert_held(self.harness("--score", "contains", cases=cases), "only guessing")
         every = json.dumps({"a": " ".join("0123456789")})
         self.server.respond = lambda r: '{"a": "?"}' if r.variant == "old" else every
         for flags in (
@@ -120,7 +120,7 @@ class Nothing(HoldTest):
             ("0.9*contains+0.1*f1",),
             ("regex",),
         ):
-            self.assert_held(self.harness("--score", *flags, cases=cases), "other cases' answers")
+            self.assert_held(self.harness("--score", *flags, cases=cases), "only guessing")
         self.server.respond = lambda r: "?" if r.variant == "old" else f"It is {r.number % 10}."
         self.assertTrue(self.harness("--score", "contains", cases=cases).comparison["ship"])
 

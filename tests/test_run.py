@@ -39,7 +39,7 @@ class Verdicts(KitTest):
         self.server.respond = lambda request: "yes"
         ran = self.harness(n=25, form="text")
         self.assertIn("rule out a loss of more than 13.3 points", ran.prose)
-        self.assertIn("about 73 new cases would settle it", ran.prose)
+        self.assertIn("about 73 new cases would give a verdict", ran.prose)
         self.assertEqual(self.harness(n=73).comparison["verdict"], "equivalent")
 
     def test_a_tie_at_zero_points_at_the_set_up(self):

@@ -385,7 +385,7 @@ def grade(reply, case):
         self.server.respond = lambda request: request.variant
         few = self.harness("--score", "my.py:grade", form="text").prose
         self.assertIn("40 of 40 cases gain, but by so little that a rare total failure", few)
-        needed = int(re.search(r"about (\d+) new cases would settle it", few)[1])
+        needed = int(re.search(r"about (\d+) new cases would give a verdict", few)[1])
         self.assertEqual(
             self.harness("--score", "my.py:grade", n=needed).comparison["verdict"], "better"
         )

@@ -46,8 +46,10 @@ class OneScreen(KitTest):
     def test_a_settled_question_asks_for_no_more_cases(self):
         text = self.scores([(1, 0)] * 9 + [(0, 1)] * 3 + [(1, 1)] * 100)
         self.assertIn("Keep a: b is not 5 points better, and may be worse", text)
-        self.assertNotIn("would settle", text)
-        self.assertIn("would settle", self.scores([(1, 0)] * 3 + [(0, 1)] * 9 + [(1, 1)] * 100))
+        self.assertNotIn("would give a verdict", text)
+        self.assertIn(
+            "would give a verdict", self.scores([(1, 0)] * 3 + [(0, 1)] * 9 + [(1, 1)] * 100)
+        )
 
     def test_rounding_hides_nothing_and_one_line_says_what_to_ship(self):
         self.assertIn(
@@ -73,7 +75,7 @@ class OneScreen(KitTest):
         )
         cases = self.rows({"q": n, "expected": answer} for n in range(50))
         text = self.harness("--score", "fields", cases=cases, form="text").prose
-        self.assertEqual(text.count("mend that in"), 1)
+        self.assertEqual(text.count("correct the prompt"), 1)
         self.assertIn("33 replies came in a code fence", text)
 
     def test_long_replies_are_shown_where_they_differ(self):

@@ -44,7 +44,7 @@ class Switch(SetUpTest):
     def test_too_few_cases_are_said_to_be_before_and_after(self):
         ran = self.switch(right, right, *PRICES, "--goal", "cost", n=30, form="text")
         self.assertIn("takes about 644", ran.err)
-        self.assertIn("about 73 would show it", ran.prose)
+        self.assertIn("about 73 cases would show it", ran.prose)
         self.assertIn("644 cases", self.cli("paired_harness", "plan", "--goal", "cost").out)
 
     def test_what_hurts_the_baseline_or_blunts_the_test_is_held(self):

@@ -31,7 +31,7 @@ class Holds(unittest.TestCase):
 class Reports(KitTest):
     def test_a_hold_gives_each_outcome_with_its_flag_on_a_line(self):
         out = self.report(ROOT / "fixtures/recordings/quiz.jsonl", form="text").out
-        self.assertIn("46 replies of plain and 25 of examples", out)
+        self.assertIn("46 replies from plain and 25 from examples", out)
         self.assertIn("(plain 70%, examples 69%). Add\n      --score contains\n", out)
         self.assertIn("(plain 12%, examples 38%). Add\n      --score exact\n", out)
 

@@ -1,10 +1,10 @@
 """Why replies failed. Each failure has one kind."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, auto
+from os.path import commonprefix
 
 from abkit.analysis.summary import REFUSALS
 from abkit.inputs.cases import Case
@@ -71,7 +71,8 @@ class Failures:
         failed = [score for score in scores if self.has_failed(score)]
         groups: dict[bytes, list[str]] = {}
         for score in failed:
-            groups.setdefault(start_of(score), []).append(score.start)
+            if not score.is_right_in_another_form:
+                groups.setdefault(start_of(score), []).append(score.start)
         openings = {}
         for start, texts in groups.items():
             is_common = len(texts) >= max(MANY, len(failed) / 5)
@@ -136,5 +137,5 @@ def start_of(score: Score) -> bytes:
 
 def shared_words(texts: list[str]) -> str:
     """Without a last word that may be only a part of one."""
-    shared = os.path.commonprefix(texts)
+    shared = commonprefix(texts)
     return re.sub(r"(?<=\S) \S*$", "", shared) if len(shared) > 12 or " " in shared[5:] else shared

@@ -79,14 +79,8 @@ def pilot_from(result: Result) -> Pilot:
     if not compared:
         raise InputError("the pilot has no whole pair; finish it first")
     experiment, judge = result.experiment, judge_use(result.table)
-    usages: list[Usage] = [variant.usage for variant in result.variants]
-    replies = sum(usage.served for usage in usages)
-    if judge:
-        usages.append(judge.usage)
-
-    def each(whole: float | None) -> float | None:
-        return whole / replies if replies and whole is not None else None
-
+    usages = [variant.usage for variant in result.variants]
+    cost, seconds, requests = for_each_reply(usages, judge.usage if judge else None)
     return Pilot(
         variants=len(compared),
         disagreement=max(one.mean_square for one in compared),
@@ -94,10 +88,18 @@ def pilot_from(result: Result) -> Pilot:
         pairs=min(one.pairs for one in compared),
         unit=result.rules.unit,
         calls_a_unit=experiment.repeats * len(experiment.cases) / experiment.units,
-        cost_a_reply=each(total([usage.cost for usage in usages])),
-        seconds_a_reply=each(total([usage.seconds for usage in usages])),
-        requests_a_reply=each(total([usage.served for usage in usages])) or 1,
+        cost_a_reply=cost,
+        seconds_a_reply=seconds,
+        requests_a_reply=requests or 1,
     )
+
+
+def for_each_reply(variants: list[Usage], judge: Usage | None) -> list[float | None]:
+    """The cost, the seconds and the requests, with those of its judging."""
+    replies = sum(usage.served for usage in variants)
+    usages = [*variants, judge] if judge else variants
+    wholes = map(total, zip(*((one.cost, one.seconds, one.served) for one in usages), strict=True))
+    return [whole / replies if replies and whole is not None else None for whole in wholes]
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class Result:
     gates: list[Gate]
     incomplete: bool
     best: str | None  # The leader, if it was a race.
+    is_unchanged: bool = False  # The prompts make identical requests, so none was called.
 
     @property
     def experiment(self) -> Experiment:

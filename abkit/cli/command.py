@@ -35,12 +35,17 @@ def expanded(pattern: str) -> list[str]:
     return [pattern] if os.path.exists(pattern) else sorted(glob(pattern)) or [pattern]
 
 
-def as_typed(argv: list[str], flag: str, value: str) -> str:
-    """The user's command without its keys, and with this flag. A log that it names stays."""
+def as_typed(argv: list[str], flag: str, value: str, instead: list[str] | None = None) -> str:
+    """The user's command, or other words `instead`, without keys and with this flag.
+
+    A log that it names stays.
+    """
     start = len(sys.orig_argv) - len(argv)  # What came before: Python, its flags and the script.
     program = sys.orig_argv[:start] if sys.orig_argv[start:] == argv else sys.argv[:1]
-    words = [public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in argv]
-    if flag != "--log" or not any(word.partition("=")[0] == flag for word in argv):
+    words = [
+        public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in instead or argv
+    ]
+    if flag != "--log" or not any(word.partition("=")[0] == flag for word in words):
         words += [flag, value]
     # The variables of --api-key-env and --header.
     named = [os.environ.get(word.rpartition("=")[2], "") for word in argv]
@@ -91,6 +96,10 @@ class Command:
             name = f"{time.strftime('%Y%m%d-%H%M%S')}-{tool}-{os.urandom(2).hex()}.jsonl"
             self.log = str(given.setdefault("log", Path("runs", name)))
         return replace(request, given=given)
+
+    def with_same_log(self, words: list[str]) -> str:
+        """Another command, which pays for no call that this one has made."""
+        return as_typed(self.argv, "--log", self.log or "", words)
 
     def run(self, action: Callable[["Command"], Report | None]) -> int:
         """Returns the exit status."""

@@ -14,6 +14,10 @@ from abkit.pipeline.options import Groups, all_flags
 from abkit.text import nearest
 
 HELP_AT = 22  # The column where the words about a flag start.
+ABOUT = """about:
+  --help              the common flags
+  --help-all          this page
+  --version           the kit's version"""
 EXIT_STATUSES = """exit status: 0 done, 1 a gate failed, 2 bad usage, input or settings,
 3 incomplete, 130 interrupted"""
 
@@ -47,8 +51,7 @@ class Parser(argparse.ArgumentParser):
         for title, flags in self.groups.items():
             lines.append(f"{title}:")
             lines += [line for name in flags for line in flag_lines(name, flags[name])] + [""]
-        about = "--help shows the common flags, --help-all this page, and --version the version."
-        return "\n".join([*lines, about, EXIT_STATUSES])
+        return "\n".join([*lines, ABOUT, "", EXIT_STATUSES])
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see --help")

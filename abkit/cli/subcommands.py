@@ -1,6 +1,7 @@
 """The harness's commands other than `run`. Each is given the script's own `weigh`."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from abkit.analysis.plan import Pilot, Question, pilot_from, plan_for
@@ -44,6 +45,14 @@ ABOUT_REPORT = """Weigh results again. Nothing is called, unless you name a judg
 It reads logs, the files or folders of promptfoo, Inspect and
 lm-evaluation-harness, and tables of id, variant, and either score or output and
 expected. A log's own settings, bar its gates, hold unless a flag replaces them."""
+
+ABOUT_BLAME = """Which edit did it?
+
+  python paired_harness.py blame cases.csv old.txt new.txt
+  python paired_harness.py blame cases.csv git:main:prompt.txt prompt.txt
+
+It compares the two prompts, and then puts mixes of their edits to the cases
+whose score changed. With the --log of a run, it pays only for the mixes."""
 
 ABOUT_PLAN = """How many cases does it take, and how many calls and days?
 
@@ -132,3 +141,13 @@ def rate_command(command: Command, weigh: Weigh) -> None:
         else:
             rater.ask(size, command.stdout)
         write_safely(rater.progress(), command.stdout)
+
+
+def run_on_kept(argv: list[str], new: str, kept: str) -> list[str]:
+    """The words of a `blame` command, turned into the `run` that compares what it kept."""
+    words = ["run"]
+    for before, word in pairwise(argv):
+        if "--keep" not in (before, word.partition("=")[0]):
+            words.append(word)
+    last = max(position for position, word in enumerate(words) if word == new)
+    return [*words[:last], kept, *words[last + 1 :]]

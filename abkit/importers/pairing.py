@@ -199,5 +199,6 @@ def paired_logs(paths: Sequence[Path]) -> tuple[Experiment, Paired]:
         keys=merger.keys_on(list(cases)),
         rules=joint_rules(last.rules, experiments),
         past=past,
+        tool=Experiment.tool,
     )
     return joint, store

@@ -56,8 +56,9 @@ def role_of(turn: Json) -> str:
 
 def as_turn(turn: Any) -> Any:
     """ShareGPT's, Gemini's or LangChain's turn as a chat message. Anything else stays as it is."""
-    if isinstance(turn, list) and len(turn) == 2 and isinstance(turn[1], str):
-        turn = {"speaker": turn[0], "text": turn[1]}
+    match turn:
+        case [speaker, str(text)]:
+            turn = {"speaker": speaker, "text": text}
     if not isinstance(turn, dict):
         return turn
     role_key = next((key for key in ROLE_KEYS if key in turn), "")

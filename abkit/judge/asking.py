@@ -71,10 +71,13 @@ class Judge:
     def calls(self, model: Model, position: int, names: Sequence[str]) -> Iterator[Call]:
         for name, attempts in self.reader.side_by_side(names, position).items():
             for repeat, attempt in enumerate(attempts):
-                for question in self.all_questions(attempt):
-                    case = Case(attempt.case.id, question.fields)
-                    validate = partial(check_usable, question, model.variant.max_tokens)
-                    yield Call(question.key, model, case, name, repeat, "judge", validate)
+                yield from self.calls_on(attempt, model, name, repeat)
+
+    def calls_on(self, attempt: Attempt, model: Model, name: str, repeat: int) -> Iterator[Call]:
+        for question in self.all_questions(attempt):
+            case = Case(attempt.case.id, question.fields)
+            validate = partial(check_usable, question, model.variant.max_tokens)
+            yield Call(question.key, model, case, name, repeat, "judge", validate)
 
     def all_questions(self, attempt: Attempt) -> Iterator[Question]:
         for check in self.uses:

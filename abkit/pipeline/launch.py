@@ -17,6 +17,7 @@ from abkit.pipeline.options import Options
 from abkit.pipeline.past import with_past
 from abkit.reports.plan import forecast_text, outlook
 from abkit.running import earlier
+from abkit.running.calls import Round
 from abkit.running.dispatch import Dispatcher
 from abkit.running.log import RunLog
 from abkit.running.run import Run
@@ -39,18 +40,28 @@ def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
         recent = [] if options.recording else earlier.recent_logs(log)
         job = replace(job, experiment=with_past(job.experiment, log, recent))
         to_make = sum(not log.is_done(key) for key in job.experiment.all_keys())
+        rounds = job.rounds(log)
         if options.recording and not calls.dry_run:
             job = replaying(job, log, options.recording)
         else:
-            announce(job, log, to_make, recent if calls.log else [])
+            announce(job, rounds, log, to_make, recent if calls.log else [])
         experiment = job.experiment
         if calls.dry_run:
-            raise DryRun(preview(job, to_make, calls.max_calls))
+            further = further_calls(experiment, rounds, len(experiment.cases))
+            raise DryRun(preview(experiment, to_make, further, calls.max_calls))
         log.begin(experiment)
-        with closing(Dispatcher(experiment, log, job.rounds(log), calls)) as dispatcher:
-            replies = len(experiment.variants) * experiment.repeats
-            dispatcher.progress.total = to_make * calls_a_case(job) // replies
+        with closing(Dispatcher(experiment, log, rounds, calls)) as dispatcher:
+            cases_left = to_make // (len(experiment.variants) * experiment.repeats)
+            dispatcher.progress.total = to_make + further_calls(experiment, rounds, cases_left)
             yield Run(experiment, log, dispatcher), job.scorer(log)
+
+
+def further_calls(experiment: Experiment, rounds: list[Round], cases: int) -> int:
+    """Those that follow the variants' own, on so many cases."""
+    total = 0
+    for later in rounds[1:]:
+        total += later.most(0, experiment.names) * cases if later.likely is None else later.likely
+    return total
 
 
 def calls_a_case(job: Job) -> int:
@@ -79,7 +90,7 @@ def open_log(calls: CallOptions) -> RunLog:
 
 def replaying(job: Job, log: RunLog, path: Path) -> Job:
     recording = RunLog(path, write=False)
-    if job.judge or not all(map(recording.is_done, job.experiment.all_keys())):
+    if job.judge or job.further or not all(map(recording.is_done, job.experiment.all_keys())):
         fix = "drop the flags that change the calls, or give --model and --base-url"
         raise InputError(f"the recording has no replies for these settings; {fix}")
     log.lenders.append(recording)
@@ -87,7 +98,9 @@ def replaying(job: Job, log: RunLog, path: Path) -> Job:
     return replace(job, experiment=replace(job.experiment, past=past))
 
 
-def announce(job: Job, log: RunLog, to_make: int, recent: list[earlier.RecentLog]) -> None:
+def announce(
+    job: Job, rounds: list[Round], log: RunLog, to_make: int, recent: list[earlier.RecentLog]
+) -> None:
     experiment = job.experiment
     for warning in experiment.warnings:
         note(f"Warning: {warning}")
@@ -96,7 +109,7 @@ def announce(job: Job, log: RunLog, to_make: int, recent: list[earlier.RecentLog
     text = count(to_make, "call")
     if done := sum(1 for _ in experiment.all_keys()) - to_make:
         text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"
-    for later in job.rounds(log)[1:]:
+    for later in rounds[1:]:
         text += f", and {later.about}"
     hint = reuse_hint(earlier.best_to_reuse(log, experiment, recent)) if to_make else ""
     note(f"{text}; {outlook(experiment)}{job.remark}.{hint}")
@@ -110,18 +123,18 @@ def reuse_hint(other: earlier.Reusable | None) -> str:
     return f" An earlier run made {other.calls:,} of these calls; to {aim}, add {words}"
 
 
-def preview(job: Job, to_make: int, quota: int | None) -> str:
-    experiment, prompts = job.experiment, len(job.experiment.variants)
+def preview(experiment: Experiment, to_make: int, further: int, quota: int | None) -> str:
+    prompts = len(experiment.variants)
     lines = [line for variant in experiment.variants for line in filled(variant, experiment)]
     costs = [likely_cost(variant, experiment) for variant in experiment.variants]
     cost = None if None in costs else mean([one or 0 for one in costs]) * to_make
-    judging = (calls_a_case(job) - prompts * experiment.repeats) * len(experiment.cases)
     text = forecast_text(
-        forecast(to_make + judging, cost, prompts, experiment.rules, quota), "--price"
+        forecast(to_make + further, cost, prompts, experiment.rules, quota), "--price"
     )
     if cost is not None:
         text += (
-            " That takes each reply as --max-tokens long (else 200), and leaves out the scoring."
+            " That takes each reply as --max-tokens long (else 200), "
+            "and leaves out any further calls."
         )
     return "\n".join([*lines, "", text]).lstrip()
 

@@ -26,6 +26,8 @@ HARNESS_FLAGS = {
     "judging": flags_of(JudgeOptions),
     "output": flags_of(Output),
 }
+KEEP = Option("FILE", "write the new prompt without its harmful edits", text=True)
+BLAME_FLAGS = {"blaming": {"keep": KEEP}} | HARNESS_FLAGS
 REPORT_FLAGS = {
     "reading": {"pair": PAIR} | only(CALLS, "encoding", "seed"),
     "scoring": SCORING | only(MODEL_FLAGS, "json_key", "price"),

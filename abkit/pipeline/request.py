@@ -24,7 +24,7 @@ from abkit.text import nearest, plain_name
 
 # Beside the flags: what all the prompts share, and a log to replay if no model is configured.
 OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"
-PATHS = ("cases", "log", "reuse", "output", "recording")
+PATHS = ("cases", "log", "reuse", "output", "recording", "keep")
 PATHS_OR_TEXT = ("rubric", "labels", "tools", "schema")
 IN_TABLES = (
     "score",
@@ -43,6 +43,7 @@ class Request:
     prompts: Prompts
     given: Json
     output: Path | None = None
+    inputs: object = None  # The arguments that may name files, which are never written to.
 
 
 def request_for(cases: CaseSource, prompts: Prompts | None, given: Json, groups: Groups) -> Request:
@@ -57,7 +58,7 @@ def request_for(cases: CaseSource, prompts: Prompts | None, given: Json, groups:
         raise InputError("give the cases and the prompts, or an experiment file")
     others = {name: value for name, value in request.given.items() if name != "output"}
     output = target_of(request.given.get("output"), [inputs, others])
-    return replace(request, given=others, output=output)
+    return replace(request, given=others, output=output, inputs=inputs)
 
 
 def read_experiment(path: Path, declared: Flags, flags: Json) -> Request:

@@ -16,7 +16,7 @@ MOST_ROWS = 40
 UNSCORED = {
     "judge_error": "without a usable verdict from the judge",
     "scorer_error": "on which the scorer failed",
-    "not_called": "not called yet",
+    "not_called": "still to come",
 }
 
 

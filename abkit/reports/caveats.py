@@ -44,7 +44,10 @@ def what_is_ruled_out(decision: Decision) -> Iterator[str]:
         gains = f"{one.wins:,} of {count(one.pairs, unit)} gain"
         yield f"{gains}, but by so little that a rare total failure could undo it."
     if one.cases_to_settle and not is_settled(decision) and not decision.doubts.in_doubt:
-        yield f"If the estimate holds, about {one.cases_to_settle:,} new {unit}s would settle it."
+        yield (
+            "If the estimate holds, "
+            f"about {one.cases_to_settle:,} new {unit}s would give a verdict."
+        )
 
 
 def on_its_size(decision: Decision) -> Iterator[str]:

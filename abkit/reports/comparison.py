@@ -6,6 +6,7 @@ from abkit.reports import body, frame
 from abkit.reports.details import comparison_details
 from abkit.reports.document import Blocks, Lines, Text
 from abkit.reports.failures import answers_to_check, commonest_failures
+from abkit.reports.notes import warnings_of
 from abkit.reports.phrases import tally
 from abkit.reports.preference import opinion_blocks
 from abkit.reports.verdicts import headlines
@@ -14,6 +15,9 @@ from abkit.reports.verdicts import headlines
 def comparison_blocks(result: Result, full: bool) -> Blocks:
     """For one screen it leaves out what is zero, unknown or unchanged, and never a warning."""
     experiment, decisions = result.experiment, result.decisions
+    if result.is_unchanged:
+        yield Text(warnings_of(result)[0], "good", f"Gate ({result.rules.fail_if}) passed.")
+        return
     yield from frame.opening(result, headlines(result))
     if not experiment.date and decisions and not result.rules.baseline:
         text = f"The baseline is {experiment.baseline}, which came first; see --baseline."

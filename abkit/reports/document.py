@@ -51,6 +51,7 @@ class Lines:
     """Short sentences, each on a line of its own."""
 
     lines: list[str]
+    command: str = ""  # It follows them, and is never wrapped.
 
 
 @dataclass(frozen=True)
@@ -134,5 +135,23 @@ class Appendix:
     table: ScoreTable | None = None
 
 
-Block = Text | Lines | Question | Table | Intervals | Examples | Chart | Appendix
+@dataclass(frozen=True)
+class Change:
+    """A stretch of a text. One that is the same on both sides has no label."""
+
+    old: str
+    new: str
+    label: str = ""
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Diff:
+    """A text with its changes marked in place. Only a page shows it."""
+
+    heading: str
+    changes: list[Change]
+
+
+Block = Diff | Text | Lines | Question | Table | Intervals | Examples | Chart | Appendix
 Blocks = Iterator[Block]

@@ -26,7 +26,7 @@ WHAT_THEY_DID = {
     Fault.LABEL: "said {!r} for {!r}",
     Fault.FIELD: "got {!r} wrong",
     Fault.OPENING: "began {!r}",
-    Fault.CUT_OFF: "ran out of tokens",
+    Fault.CUT_OFF: "hit the limit on tokens",
 }
 PROBLEMS = {
     "no_answer": "no answer found",

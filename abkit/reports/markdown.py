@@ -46,8 +46,9 @@ def block_lines(block: Block) -> list[str]:
     match block:
         case Text():
             return [paragraph(block)]
-        case Lines(lines):
-            return [f"- {escape_markdown(line)}" for line in lines]
+        case Lines(lines, command):
+            code = ["", "```text", one_line(visible(command)), "```"] if command else []
+            return [f"- {escape_markdown(line)}" for line in lines] + code
         case Question():
             return question_lines(block)
         case Table(header, rows, words):

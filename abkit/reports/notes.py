@@ -25,6 +25,10 @@ from abkit.text import count, listing, one_line
 def warnings_of(result: Result) -> list[str]:
     """Each comes once."""
     table = result.table
+    if result.is_unchanged:
+        return [
+            f"{' and '.join(result.experiment.names)} make identical requests, so none was sent."
+        ]
     warnings = [*result.experiment.warnings, *about_the_calls(table)]
     warnings += about_tries(result)
     for decision in result.decisions:
@@ -105,10 +109,13 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
     answered = variant.scored + variant.kinds[UNRATED]
     replies = f"of {count(answered, 'reply')} of {name}"
     if variant.cut_off > answered / 5:
-        fix = " Raise --max-tokens, unless you meant that."
+        fix = " Raise --max-tokens if they need to be longer."
         # More room will not help replies that all set off the wrong way.
         is_astray = any(kind.failure.fault is Fault.OPENING for kind in result.failures[name][:1])
-        yield f"{variant.cut_off} {replies} were cut off.{'' if is_astray else fix}"
+        yield (
+            f"{variant.cut_off} {replies} were cut off at the limit on "
+            f"tokens.{'' if is_astray else fix}"
+        )
     if empty > answered / 10:
         yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
     if cut := cut_for(table, name):

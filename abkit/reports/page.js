@@ -30,11 +30,12 @@ function follow() {
 
 function show() {
   const asked = plain(search.value), limit = pages * more.dataset.page;
-  // A report writes a case as [name], and a long text with three dots in it.
-  const loose = asked.replace(/^\[(.+?)\]/, "$1").replace(/\.{3}| \| /g, " ");
+  // A report shortens a long text with three dots, and writes a case as [name].
+  const loose = asked.replace(/\.{3}| \| /g, " ");
   const words = [...loose.matchAll(/"([^"]+)"?|[^\s"]+/g)].map(([word, phrase]) => phrase ?? word);
   // The whole name of a case, a label, a group, a check or a failure means just its cases.
-  const tagged = asked ? cases.filter(item => [asked, loose].some(tag => tagsOf(item).includes(tag))) : [];
+  const names = [asked, /^\[(.+?)\]/.exec(asked)?.[1]];
+  const tagged = asked ? cases.filter(item => names.some(tag => tagsOf(item).includes(tag))) : [];
   const having = text => cases.filter(item => words.every(word => text(item).includes(word)));
   let found = tagged.length ? tagged : having(textOf);
   if (!found.length) found = having(allOf);

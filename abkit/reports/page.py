@@ -10,6 +10,7 @@ from abkit.reports.document import (
     Appendix,
     Block,
     Chart,
+    Diff,
     Intervals,
     Lines,
     Question,
@@ -38,8 +39,11 @@ def block_html(block: Block) -> Iterator[str]:
             yield f"<h2>{escape(text)}</h2>"
         case Text(_, tone) if tone != "title":
             yield paragraph_html(block)
-        case Lines(lines):
+        case Lines(lines, command) if lines:
             yield f"<p>{'<br>'.join(map(escape, lines))}</p>"
+            yield f"<pre>{escape(command)}</pre>" if command else ""
+        case Diff():
+            yield from diff_html(block)
         case Question():
             yield from question_html(block)
         case Table():
@@ -69,6 +73,17 @@ def question_html(question: Question) -> Iterator[str]:
         flag = f"<br><code>{escape(answer.flag)}</code>" if answer.flag else ""
         yield f"<li>{escape(answer.lead_in)}{flag}</li>"
     yield "</ul></div>"
+
+
+def diff_html(diff: Diff) -> Iterator[str]:
+    yield f'<h2>{escape(diff.heading)}</h2><pre class="edits">'
+    for change in diff.changes:
+        if not change.label:
+            yield escape(change.new)
+            continue
+        yield f"<del>{escape(change.old)}</del><ins>{escape(change.new)}</ins>"
+        yield f' <mark class="{change.tone}">{escape(change.label)}</mark>'
+    yield "</pre>"
 
 
 def table_html(table: Table) -> Iterator[str]:

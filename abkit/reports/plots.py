@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 from abkit.reports.document import Appendix, Chart, Intervals
 from abkit.reports.markup import escape
 from abkit.reports.phrases import TONES
 from abkit.stats import is_known
 
+Spot = tuple[float, float]
 DASHES = ("none", "9 5", "2 5", "12 4 2 4", "5 3")
 SHAPES = ['<circle r="4"/>', '<rect x="-4" y="-4" width="8" height="8"/>']
 SHAPES += ['<path d="M0-5 5 4H-5z"/>', '<path d="M0-6 6 0 0 6-6 0z"/>']
@@ -54,32 +56,51 @@ def intervals_html(intervals: Intervals) -> Iterator[str]:
 
 
 def chart_html(chart: Chart) -> str:
+    """Lines, or if each series is one point, just the points."""
     xs = sorted({x for _, points in chart.series for x, _ in points})
-    joined, marks, keys = any(len(points) > 1 for _, points in chart.series), [], []
-    widest, few = xs[-1] or 1.0, len(xs) <= 6
-    if not joined:  # Round the axis up, so that no point sits on its edge.
+    is_joined = any(len(points) > 1 for _, points in chart.series)
+    widest, is_sparse = xs[-1] or 1.0, len(xs) <= 6
+    if not is_joined:  # Round the axis up, so that no point sits on its edge.
         unit = 10 ** math.floor(math.log10(widest))
         widest = (widest // unit + 1) * unit
-    for tick in (0, 0.25, 0.5, 0.75, 1):
-        shift = 'dx="-8" dy="4" text-anchor="end"'
-        marks += [line("grid", 0, tick, 1, tick), label(f"{1 - tick:.0%}", 0, tick, shift)]
-    ticks = xs if joined and few else (0, widest / 2, widest)
-    marks += [label(f"{x:.4g}", x / widest, 1) for x in ticks]
-    marks.append(label(chart.x_label, 0.5, 1, 'dy="34" text-anchor="middle"'))
+    ticks = xs if is_joined and is_sparse else [0, widest / 2, widest]
+    marks, keys = list(axes(ticks, widest, chart.x_label)), []
     for number, (name, points) in enumerate(chart.series):
-        # Colour, dashes and shape all differ, for print and for colour-blind readers.
-        dashes, shape = DASHES[number % len(DASHES)], SHAPES[number % len(SHAPES)]
-        look = f'style="--tone: hsl({215 + number * 137} 65% 45%)" stroke-dasharray="{dashes}"'
         spots = [(x / widest, 1 - y) for x, y in points]
-        path = [line("mark", *a, *b) for a, b in zip(spots, spots[1:], strict=False)]
-        path += [dot(*spot, shape) for spot in (spots if few or not joined else spots[-1:])]
-        marks.append(f"<g {look}><title>{escape(name)}</title>{''.join(path)}</g>")
-        sample = line("mark", 0, 0.5, 1, 0.5) * joined + dot(0.5, 0.5, shape)
-        key = f'<svg height="12" {look}>{sample}</svg> {escape(name)}'
-        keys.append(f'<span class="key">{key}</span>')
+        dotted = spots if is_sparse or not is_joined else spots[-1:]
+        marks.append(series_html(number, name, spots, dotted))
+        keys.append(key_html(number, name, is_joined))
     plot = f'<div class="chart"><svg height="200" role="img">{"".join(marks)}</svg></div>'
     heading = f"<h2>{escape(chart.title)}</h2><figure><small>{escape(chart.y_label)}</small>"
     return f"{heading}{plot}{''.join(keys)}</figure>"
+
+
+def axes(ticks: list[float], widest: float, title: str) -> Iterator[str]:
+    for height in (0, 0.25, 0.5, 0.75, 1):
+        yield line("grid", 0, height, 1, height)
+        yield label(f"{1 - height:.0%}", 0, height, 'dx="-8" dy="4" text-anchor="end"')
+    for tick in ticks:
+        yield label(f"{tick:.4g}", tick / widest, 1)
+    yield label(title, 0.5, 1, 'dy="34" text-anchor="middle"')
+
+
+def look_of(number: int) -> str:
+    """Colour, dashes and shape all differ, for print and for colour-blind readers."""
+    dashes = DASHES[number % len(DASHES)]
+    return f'style="--tone: hsl({215 + number * 137} 65% 45%)" stroke-dasharray="{dashes}"'
+
+
+def series_html(number: int, name: str, spots: list[Spot], dotted: list[Spot]) -> str:
+    path = [line("mark", *start, *end) for start, end in pairwise(spots)]
+    path += [dot(*spot, SHAPES[number % len(SHAPES)]) for spot in dotted]
+    return f"<g {look_of(number)}><title>{escape(name)}</title>{''.join(path)}</g>"
+
+
+def key_html(number: int, name: str, is_joined: bool) -> str:
+    sample = line("mark", 0, 0.5, 1, 0.5) if is_joined else ""
+    sample += dot(0.5, 0.5, SHAPES[number % len(SHAPES)])
+    drawn = f'<svg height="12" {look_of(number)}>{sample}</svg>'
+    return f'<span class="key">{drawn} {escape(name)}</span>'
 
 
 def costs_html(block: Appendix) -> str:

@@ -115,9 +115,12 @@ def question_lines(question: Question) -> list[str]:
     for answer in question.answers:
         first, *rest = wrap(answer.lead_in, "    ")
         lines += ["  - " + first.lstrip(), *rest]
-        if answer.flag:
-            lines.append("      " + visible(answer.flag).replace("\n", "\\n"))
+        lines += to_copy(answer.flag, "      ")
     return lines
+
+
+def to_copy(text: str, indent: str) -> list[str]:
+    return [indent + visible(text).replace("\n", "\\n")] if text else []
 
 
 def example_lines(examples: Examples) -> list[str]:
@@ -135,8 +138,8 @@ def block_lines(block: Block) -> list[str]:
     match block:
         case Text(advice=advice):
             return wrap(block.text) + (wrap(advice) if advice else [])
-        case Lines(lines):
-            return [part for line in lines for part in wrap(line)]
+        case Lines(lines, command):
+            return [part for line in lines for part in wrap(line)] + to_copy(command, "  ")
         case Question():
             return question_lines(block)
         case Table():

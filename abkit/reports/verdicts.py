@@ -122,7 +122,7 @@ def no_verdict(decision: Decision) -> Text:
             text += f" Another {count(one.left_out, 'pair')} lack a reply."
         return Text(text, "undecided", next_step(claim))
     text = f"Incomplete: no verdict on {one.variant} against {one.baseline}. {one.left_out:,} of "
-    text += f"{count(one.pairs + one.left_out, 'pair')} lack a score, and could change it."
+    text += f"{count(one.pairs + one.left_out, 'pair')} lack a score, and could decide it."
     return Text(text, "undecided", say.how_to_finish(claim.table.store.path))
 
 

@@ -35,6 +35,7 @@ class Round:
     calls: Callable[[int, Sequence[str]], Iterable[Call]]
     most: Callable[[int, Sequence[str]], int]
     about: str = ""  # For the line before a run.
+    likely: int | None = None  # The calls still to make, where that is far less than the most.
 
 
 def call_keys(

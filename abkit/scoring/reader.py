@@ -10,6 +10,7 @@ from abkit.errors import InputError
 from abkit.inputs.cases import Case
 from abkit.inputs.experiment import Experiment
 from abkit.inputs.marking import RELATIVE, CheckSpec
+from abkit.inputs.variants import Variant
 from abkit.running.store import Store
 from abkit.scoring.expected import expected_in
 from abkit.scoring.find import part_to_score
@@ -31,8 +32,10 @@ class Reader:
         """One variant's replies to one case, as the primary score reads them."""
         case, variant = self.experiment.cases[position], self.experiment.variant(name)
         keys = self.experiment.keys[name][position]
-        wholes = [Attempt(key, self.store.reply(key), case, variant, None, None) for key in keys]
-        return [self.seen_by(None, whole) for whole in wholes]
+        return [self.attempt(key, case, variant) for key in keys]
+
+    def attempt(self, key: str, case: Case, variant: Variant) -> Attempt:
+        return self.seen_by(None, Attempt(key, self.store.reply(key), case, variant, None, None))
 
     def side_by_side(self, names: Sequence[str], position: int) -> dict[str, list[Attempt]]:
         """Several variants' replies to one case. Scored in pairs, each gets its rival."""

@@ -12,14 +12,16 @@ from abkit.analysis.holds.hold import (
     Hold,
     Holds,
     RightScore,
+    Sample,
 )
+from abkit.analysis.holds.suspects import replies_where
 from abkit.analysis.opinion import Source
 from abkit.analysis.signs import judge_is_constant, judge_says
 from abkit.analysis.spending import FEW
 from abkit.models.reply import Kind
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable
-from abkit.scoring.thinking import SCORABLE
+from abkit.scoring.thinking import SCORABLE, readable
 
 HAS_TEXT = (*SCORABLE, Kind.REFUSAL_IN_TEXT, Kind.TOOL_CALL, Kind.OFF_SCHEMA)
 ENOUGH_VERDICTS = 20  # For a judge that always says the same to be more than chance.
@@ -37,7 +39,14 @@ def nothing_scored(table: ScoreTable, *names: str) -> Holds:
             yield Hold(cause, EVERY_GATE, name, count=unread, total=len(scores), subjects=[kind])
     values = {score.value for name in table.columns for score in table.all(name)}
     if values - {None} == {0}:
-        yield Hold(RightScore.ALL_ZERO, EVERY_GATE)
+        yield Hold(RightScore.ALL_ZERO, EVERY_GATE, names[-1], sample=a_failure(table, names[-1]))
+
+
+def a_failure(table: ScoreTable, name: str) -> Sample | None:
+    positions = list(range(table.reached(name)))
+    for _, attempt in replies_where(lambda s: s.value == 0 and s.length, table, [name], positions):
+        return Sample(attempt.case, readable(attempt.reply))
+    return None
 
 
 def has_answer(score: Score) -> bool:

@@ -16,23 +16,23 @@ def copy(held: Held) -> Question:
 
 def example(held: Held) -> Question:
     return Question(
-        "Is a prompt being tested on its own examples?",
+        "Is it fair to test a prompt on its own examples?",
         f"One prompt has {held.cases} written into it, such as {held.example}.{held.without_them}",
         [
-            Answer("If so, take those cases out of the case file."),
-            held.accepting("If that is fair"),
+            Answer("If not, take those cases out of the case file."),
+            held.accepting("If it is"),
         ],
     )
 
 
 def leak(held: Held) -> Question:
     return Question(
-        "Is a prompt being shown the answer?",
+        "Will real inputs have the answer in them too?",
         f"On {held.cases}, such as {held.case}, the field {held.text} is the expected answer, "
         f"and only one prompt is shown it.{held.without_them}",
         [
-            Answer("If so, take that field out of the prompt."),
-            held.accepting("If real inputs have it too"),
+            Answer("If not, take that field out of the prompt."),
+            held.accepting("If they will"),
         ],
     )
 

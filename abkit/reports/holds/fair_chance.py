@@ -32,11 +32,11 @@ def cut_prompt(held: Held) -> Question:
 
 
 def empty(held: Held) -> Question:
+    what = "the provider refused both prompts" if held.text else "a reply was empty"
     return Question(
         "Was the server working?",
-        f"On {held.cases} a reply was empty, or both were blocked, "
-        f"as at {held.case}.{held.without_them}",
-        [Answer(f"If not, mend it, and {AFRESH}."), held.accepting("If the prompt is to blame")],
+        f"On {held.cases} {what}, as at {held.case}.{held.without_them}",
+        [Answer(f"If not, get it working, and {AFRESH}."), held.accepting("If it was")],
     )
 
 
@@ -44,10 +44,10 @@ def no_text(held: Held) -> Question:
     hold = held.hold
     how = "were cut off before any answer" if hold.cause is FairChance.ALL_CUT_OFF else "were empty"
     return Question(
-        f"Did {hold.variant} have room to answer?",
+        f"Should {hold.variant} be allowed longer replies?",
         f"{hold.count:,} of its {hold.total:,} replies {how}. "
         "A model that thinks first needs many tokens.",
-        [Answer("If not, run again with a higher --max-tokens."), held.accepting("If it did")],
+        [Answer("If so, run again with a higher --max-tokens."), held.accepting("If not")],
     )
 
 
@@ -56,24 +56,24 @@ def both_empty(held: Held) -> Question:
         "Was the server working?",
         f"Both prompts got an empty reply in {held.hold.count:,} of {held.hold.total:,} pairs, "
         "so they only seem to agree.",
-        [Answer(f"If not, mend it, and {AFRESH}."), held.accepting("If that is the right reply")],
+        [
+            Answer(f"If not, get it working, and {AFRESH}."),
+            held.accepting("If that is the right reply"),
+        ],
     )
 
 
 def stock_text(held: Held) -> Question:
     return Question(
-        "Is a reply that keeps coming the model's own, or a notice from the server?",
-        f"On {held.cases} a prompt got a set sentence that answers nothing, "
+        "Was there an outage?",
+        f"On {held.cases} the reply was a repeated text that is no answer, "
         f"as at {held.example}.{held.without_them}",
-        [
-            Answer(f"If it is a notice of an outage, {AFRESH}."),
-            held.accepting("If it is the model's own"),
-        ],
+        [Answer(f"If so, {AFRESH}."), held.accepting("If not, and the model itself says that")],
     )
 
 
 def served(held: Held) -> Question:
-    fact = f"On {held.cases} the server named one model or build for each prompt"
+    fact = f"On {held.cases} the server says that different models or builds answered the two"
     return Question(
         "Did the same model answer both prompts?",
         f"{fact} (at {held.case}, {held.text}).{held.without_them}",

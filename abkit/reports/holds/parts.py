@@ -75,7 +75,8 @@ class Held:
 
     def accepting(self, condition: str) -> Answer:
         """The answer that lets the result stand."""
-        return Answer(f"{condition}, {self.as_scored}.", f"--accept {self.hold.name}")
+        joint = ", " if condition.startswith("If") else ": "
+        return Answer(f"{condition}{joint}{self.as_scored}.", f"--accept {self.hold.name}")
 
 
 Wording = Mapping[Cause, Callable[[Held], Question]]

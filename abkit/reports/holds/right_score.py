@@ -9,7 +9,7 @@ from abkit.scoring.score import Reading, Way
 from abkit.scoring.table import ScoreTable
 from abkit.text import as_text, count, one_line
 
-STRICTER = Answer("If not, use a stricter --score, or --extract the one answer.")
+STRICTER = Answer("If not, use a stricter --score, such as exact.")
 RARER = Answer("If so, add cases that have the rarer answers, or use a stricter --score.")
 
 
@@ -22,22 +22,30 @@ def as_flag(reading: Reading) -> str:
 
 def whose_replies(held: Held) -> str:
     hold = held.hold
-    some = f"{count(hold.count, 'reply')} of {hold.variant}"
+    some = f"{count(hold.count, 'reply')} from {hold.variant}"
     other = held.variant if hold.variant == held.baseline else held.baseline
-    return f"{some} and {hold.total - hold.count:,} of {other}" if hold.total > hold.count else some
+    return (
+        f"{some} and {hold.total - hold.count:,} from {other}" if hold.total > hold.count else some
+    )
 
 
 def said_for(held: Held) -> str:
     assert held.hold.sample
     expected = one_line(as_text(held.hold.sample.case.get(held.table.marking.expected)), 40)
-    return f"At {held.case}, {held.hold.variant} said {one_line(held.text, 60)!r} for {expected!r}."
+    return f"At {held.case}, {held.hold.variant} said {ending(held.text)!r} for {expected!r}."
+
+
+def ending(text: str) -> str:
+    """That is where a long reply has its answer."""
+    text = one_line(text)
+    return text if len(text) <= 60 else "..." + text[-57:]
 
 
 def form(held: Held) -> Question:
     assert held.hold.otherwise and held.hold.reading
     return Question(
         "Does a right answer count if it is not written exactly as expected?",
-        f"That is why {whose_replies(held)} fail. {said_for(held)}",
+        f"{whose_replies(held)} fail for that alone. {said_for(held)}",
         [
             Answer(f"If it counts, {outcome(held.hold.otherwise)}.", as_flag(held.hold.reading)),
             Answer(f"If not, {held.as_scored}.", "--score exact"),
@@ -66,7 +74,7 @@ def lists(held: Held) -> Question:
         f"It matters for {whose_replies(held)}. {said_for(held)}",
         [
             Answer(f"If it needs all, {outcome(held.hold.otherwise)}.", "--lists all"),
-            Answer(f"If any one will do, {held.as_scored}.", "--lists any"),
+            Answer(f"If a reply should be just one of them, {held.as_scored}.", "--lists any"),
         ],
     )
 
@@ -91,7 +99,7 @@ def unread(held: Held) -> Question:
         f"It found no answer in {hold.count:,} of {hold.variant}'s {hold.total:,} replies, "
         "so they all scored 0.",
         [
-            Answer("If not, read a reply with --details, and correct it."),
+            Answer("If not, read a reply with --details, and correct that flag."),
             held.accepting("If it does"),
         ],
     )
@@ -124,13 +132,12 @@ def turned_away(held: Held) -> Question:
 
 
 def all_zero(held: Held) -> Question:
+    fact = "Every reply scored 0."
+    if held.hold.sample and held.hold.sample.case.get(held.table.marking.expected) is not None:
+        fact += f" {said_for(held)}"
+    mend = Answer("If some are right, choose another --score, or correct the expected answers.")
     return Question(
-        "Are the scorer and the expected answers right?",
-        "Every reply scored 0, so the prompts cannot be told apart.",
-        [
-            Answer("If not, compare a reply with its answer, and correct them."),
-            held.accepting("If they are"),
-        ],
+        "Is every reply really wrong?", fact, [mend, held.accepting("If all are wrong")]
     )
 
 
@@ -144,9 +151,13 @@ def no_rival(held: Held) -> Question:
 
 def guessing(held: Held) -> Question:
     hold = held.hold
-    fact = f"Its replies also score {hold.figure:.0%} against other cases' answers"
+    fact = (
+        f"If its replies are dealt out to the cases at random, they still score {hold.figure:.0%}"
+    )
     if hold.sample:
-        fact += f", and {held.baseline}'s {hold.against:.0%}. One of them is {held.example}"
+        fact += (
+            f" ({held.baseline}'s score {hold.against:.0%}). For example, it said {held.example}"
+        )
     return Question(
         f"Is {hold.variant} only guessing?", f"{fact}.", [RARER, held.accepting("If not")]
     )
@@ -168,7 +179,8 @@ def both_constant(held: Held) -> Question:
 def echo(held: Held) -> Question:
     return Question(
         "Should a reply pass by repeating the prompt?",
-        f"On {held.cases} {held.variant} passes so, as at {held.example}.{held.without_them}",
+        f"On {held.cases} {held.variant} does that and passes, "
+        f"as at {held.example}.{held.without_them}",
         [STRICTER, held.accepting("If it should")],
     )
 
@@ -176,7 +188,8 @@ def echo(held: Held) -> Question:
 def hedge(held: Held) -> Question:
     return Question(
         "Should a reply pass if it offers several answers?",
-        f"On {held.cases} {held.variant} passes so, as at {held.example}.{held.without_them}",
+        f"On {held.cases} {held.variant} does that and passes, "
+        f"as at {held.example}.{held.without_them}",
         [STRICTER, held.accepting("If it should")],
     )
 
@@ -193,14 +206,14 @@ def padding(held: Held) -> Question:
 
 
 def no_skill(held: Held) -> Question:
-    mend = "If not, check the scorer, or use cases that it can do."
+    mend = "If not, check the scorer, or use easier cases."
     if held.hold.otherwise and held.hold.otherwise.verdict == "better":
         mend = f"If not, drop --goal, and ship {held.variant} for its gain."
     return Question(
-        "Could these cases show a loss?",
-        f"{held.baseline} itself scores only {held.hold.figure * 100:.1f} points more than "
-        "guessing would, so almost anything looks as good.",
-        [Answer(mend), held.accepting("If they could")],
+        "Would a worse prompt score any lower on these cases?",
+        f"The baseline, {held.baseline}, is not shown to do much better than guessing, "
+        "so almost anything looks as good.",
+        [Answer(mend), held.accepting("If it would")],
     )
 
 
@@ -223,7 +236,7 @@ def judge_only(held: Held) -> Question:
     return Question(
         "Would people agree with the judge?",
         "Only a model has compared the replies, and people often disagree with one.",
-        [rate, held.accepting("If you trust the judge")],
+        [rate, held.accepting("To go by the judge instead")],
     )
 
 
@@ -256,7 +269,7 @@ def ratings_against(held: Held) -> Question:
     return Question(
         f"Do people prefer {held.baseline}?",
         f"The ratings so far are against {held.variant}, but they are too few to decide.",
-        [rate, held.accepting("If you set them aside")],
+        [rate, held.accepting("To ignore the ratings instead")],
     )
 
 
@@ -264,11 +277,11 @@ def carried(held: Held) -> Question:
     assert held.hold.carried
     reason = held.hold.carried.reason.rstrip(".")
     return Question(
-        "Can these scores be taken as they are?",
-        f"They came with this doubt: {reason}.",
+        "Do these scores tell the whole story?",
+        f"They were copied from other results, with this warning: {reason}.",
         [
-            Answer("If not, mend that, or report on the log that they came from."),
-            held.accepting("If they can"),
+            Answer("If not, run report on the original log by itself, or do as it says."),
+            held.accepting("If they do"),
         ],
     )
 

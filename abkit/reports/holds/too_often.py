@@ -16,9 +16,8 @@ def tries(held: Held) -> Question:
         fresh += " Next time, tune with --split dev and confirm with --split test."
     return Question(
         "Could this win be luck?",
-        f"{fact} After so many it takes p < {hold.against:.2g}, "
-        f"and this has p = {hold.figure:.2g}.",
-        [Answer(fresh), held.accepting("If the other tries had no bearing on this one")],
+        f"{fact} So it takes stronger evidence than this run has (p < {hold.against:.2g}).",
+        [Answer(fresh), held.accepting("To ignore the other tries instead")],
     )
 
 
@@ -28,7 +27,7 @@ def dev(held: Held) -> Question:
         "These cases are the half for tuning, where a prompt can look better than it is.",
         [
             Answer("To find out, run the other half in place of this one.", "--split test"),
-            held.accepting("If you did not tune it"),
+            held.accepting("To skip that test instead"),
         ],
     )
 

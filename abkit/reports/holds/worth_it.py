@@ -8,7 +8,7 @@ from abkit.reports.holds.parts import Held, Wording, outcome
 from abkit.stats import is_known
 from abkit.text import count, listing
 
-FINISH = Answer("To find out, finish the run by repeating it with its --log.")
+FINISH = Answer("To find out, run the same command again, with --log and this log.")
 NOUNS = {"cost": "cost", "tokens": "number of tokens", "latency": "time"}
 TO_KNOW = {
     "cost": "To find out, give --price MODEL=IN,OUT.",
@@ -52,13 +52,14 @@ def check(held: Held) -> Question:
     if hold.sample:
         cause = "came in a code fence" if "```" in held.text else "could not be read"
         fact += f" That is mostly because {count(hold.count, 'reply')} {cause}."
-    mend = Answer(f"If not, mend that in {held.variant} first.")
+    mend = Answer(f"If not, correct the prompt {held.variant} first.")
     return Question("May a check get worse?", fact, [mend, held.accepting("If it may")])
 
 
 def check_may_fall(held: Held) -> Question:
     fact = (
-        f"Some scores are missing, and with them {quoted(list(held.hold.subjects))} could be worse."
+        f"Some scores are missing for the check {quoted(list(held.hold.subjects))}, "
+        "so it could be worse."
     )
     return Question("Did a check get worse?", fact, [FINISH])
 
@@ -69,7 +70,7 @@ def group(held: Held) -> Question:
     fact = f"Where {held.table.rules.by} is {worst!r}, {outcome(held.hold.otherwise)}."
     if others:
         fact += f" It is also worse for {quoted(others)}."
-    mend = Answer(f"If not, mend {held.variant} for those cases first.")
+    mend = Answer(f"If not, correct the prompt {held.variant} for those cases first.")
     return Question("May one kind of case get worse?", fact, [mend, held.accepting("If it may")])
 
 
@@ -84,22 +85,24 @@ def guardrail(held: Held) -> Question:
         )
     rise = "from zero" if hold.figure == math.inf else f"by {hold.figure:+.0%}"
     fact = f"The {noun} for each call changed {rise}, which is over {limit}."
-    return Question("Is it worth that much?", fact, [keeping(held), held.accepting("If it is")])
+    return Question(
+        f"Is it worth the extra {hold.name}?", fact, [keeping(held), held.accepting("If it is")]
+    )
 
 
 def saving_unknown(held: Held) -> Question:
     goal = held.hold.subjects[0]
     fact = f"The {NOUNS[goal]} of the replies is unknown."
-    return Question(f"Does {held.variant} save anything?", fact, [Answer(TO_KNOW[goal])])
+    return Question("Does the switch save anything?", fact, [Answer(TO_KNOW[goal])])
 
 
 def saving_unpriced(held: Held) -> Question:
-    hold = held.hold
-    return Question(
-        "What do cached tokens cost?",
-        f"The saving lies between {hold.figure:.0%} and {hold.against:.0%}, depending on that.",
-        [Answer("Give their price as the third figure.", "--price IN,OUT,CACHED")],
+    fact = (
+        f"At one price for them the switch saves {held.hold.against:.0%}, "
+        "and at another too little or nothing."
     )
+    answer = Answer("Give their price for a million tokens.", "--price IN,OUT,CACHED")
+    return Question("What do cached tokens cost?", fact, [answer])
 
 
 def timed_apart(held: Held) -> Question:

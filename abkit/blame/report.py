@@ -1,0 +1,188 @@
+"""What blame found, in words and as JSON."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from abkit.analysis.examples import case_input
+from abkit.analysis.result import Result
+from abkit.blame.edits import Edit, Edits, fault_with
+from abkit.blame.effects import Blamed, Effect
+from abkit.blame.keep import Keeper
+from abkit.blame.pieces import TURN
+from abkit.jsondata import Json
+from abkit.models.endpoint import public
+from abkit.reports import frame
+from abkit.reports.document import (
+    Appendix,
+    Block,
+    Blocks,
+    Change,
+    Diff,
+    Lines,
+    Question,
+    Table,
+    Text,
+)
+from abkit.reports.phrases import how_to_finish, kit_command, p_value, points
+from abkit.reports.verdicts import headlines
+from abkit.text import as_text, count, one_line
+
+TONES = {"harms": "bad", "helps": "good", "unclear": ""}
+
+
+def sides(edits: Edits, edit: Edit) -> tuple[str, str]:
+    """What it takes out, and what it puts in."""
+    if edit.settings:
+        old, new = (public(one).settings() for one in (edits.old, edits.new))
+        return settings_text(old, edit), settings_text(new, edit)
+    pieces = [edits.pieces[place] for place in edit.places]
+    return shown("".join(p.old for p in pieces)).strip(), shown(
+        "".join(p.new for p in pieces)
+    ).strip()
+
+
+def settings_text(settings: Json, edit: Edit) -> str:
+    return ", ".join(
+        f"{name} = {as_text(settings[name])}" for name in edit.settings if name in settings
+    )
+
+
+def shown(text: str) -> str:
+    return text.replace(TURN, "\n")
+
+
+def changed_words(old: str, new: str) -> str:
+    before, after = old.split(), new.split()
+    if before == after:
+        return f"moves or respaces {one_line(new, 60)!r}" if after else "changes the spacing"
+    if not before or not after:
+        return f"{'removes' if before else 'adds'} {one_line(old or new, 120)!r}"
+    # One word is kept on each side of the change, so that it can be found.
+    start = max(0, len(os.path.commonprefix([before, after])) - 1)
+    end = max(0, len(os.path.commonprefix([before[start:][::-1], after[start:][::-1]])) - 1)
+    old, new = (" ".join(words[start : len(words) - end]) for words in (before, after))
+    return f"{one_line(old, 60)!r} to {one_line(new, 60)!r}"
+
+
+def edits_json(found: Blamed) -> list[Json]:
+    """In the prompt's order."""
+    edits = []
+    for edit, effect in zip(found.edits.all, found.effects, strict=True):
+        old, new = sides(found.edits, edit)
+        figures = {"effect": effect.size, "p": effect.p, "verdict": effect.verdict}
+        edits.append({"old": old, "new": new, **figures})
+    return edits
+
+
+def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
+    """The ordinary comparison and the answer, and then a row for each edit."""
+    yield from frame.opening(result, [*comparison(result), *answer(result, found)])
+    rows = []
+    for number, (edit, effect) in enumerate(zip(found.edits.all, found.effects, strict=True), 1):
+        words = changed_words(*sides(found.edits, edit))
+        rows.append([str(number), words, effect.verdict, points(effect.size), p_value(effect.p)])
+    yield Table(["edit", "change", "verdict", "points", ""], rows, words=3)
+    yield Lines(list(broken_cases(result, found)))
+    yield next_step
+    yield Diff("The edits in the prompt", list(changes(found)))
+    yield Appendix([], "", [], result.table)
+    yield frame.footer(result, [f"{count(found.answered, 'reply')} to mixes of the edits"])
+
+
+def comparison(result: Result) -> Iterator[Block]:
+    """Its verdict and its holds. Whether to ship is for `run` to say."""
+    verdict, *others = headlines(result)
+    if isinstance(verdict, Text) and result.decisions[0].ship:
+        verdict = replace(verdict, advice="")
+    yield verdict
+    yield from (block for block in others if isinstance(block, Question))
+
+
+def answer(result: Result, found: Blamed) -> Blocks:
+    total = len(found.edits)
+    harms = [(n, effect) for n, effect in enumerate(found.effects, 1) if effect.verdict == "harms"]
+    costs = [f"Edit {n} of {total} costs about {size_of(effect)}." for n, effect in harms]
+    if result.decisions[0].doubts.in_doubt and costs:
+        yield Text(
+            " ".join(costs), "undecided", "That rests on the same scores, so settle the hold first."
+        )
+    elif costs:
+        yield Text(" ".join(costs), "bad")
+    else:
+        yield Text(f"No edit is shown to do harm. {too_few(result, found)}".strip(), "undecided")
+    if found.not_made:
+        text = f"Incomplete: {count(found.not_made, 'call')} on the mixes remain to be made."
+        yield Text(text, "undecided", how_to_finish(result.table.store.path))
+    failed = f"{count(found.failed, 'call')} on the mixes failed"
+    if found.too_many_failed:
+        text = f"Incomplete: {failed}, which is too many to tell the edits apart."
+        yield Text(text, "undecided", how_to_finish(result.table.store.path))
+    elif found.failed:
+        yield Text(f"{failed}. They count against no edit.", "warning")
+
+
+def size_of(effect: Effect) -> str:
+    size = -effect.size * 100
+    return count(round(size), "point") if size >= 1 else f"{size:.1f} points"
+
+
+def too_few(result: Result, found: Blamed) -> str:
+    if found.changed >= found.needed or result.incomplete:
+        return ""
+    noun, units = "unit" if result.rules.unit else "case", result.experiment.units
+    fact = f"The score changed on only {count(found.changed, noun)}"
+    if not found.changed:
+        return f"The score changed on none of the {count(units, noun)}."
+    more = count(math.ceil(units * found.needed / found.changed) - units, f"more {noun}")
+    return f"{fact}, and it takes at least {found.needed} to tell. At this rate that is {more}."
+
+
+def broken_cases(result: Result, found: Blamed) -> Iterator[str]:
+    for number, effect in enumerate(found.effects, 1):
+        if case := effect.broke:
+            asked = one_line(case_input(case, result.table.marking.expected), 100)
+            yield f"Edit {number} broke [{case.title}] {asked}"
+
+
+def changes(found: Blamed) -> Iterator[Change]:
+    numbers = {place: n for n, edit in enumerate(found.edits.all) for place in edit.places}
+
+    def marked(old: str, new: str, number: int) -> Change:
+        effect = found.effects[number]
+        label = f"edit {number + 1}: {effect.verdict}, {points(effect.size)} points"
+        return Change(old, new, label, TONES[effect.verdict])
+
+    for place, piece in enumerate(found.edits.pieces):
+        old, new = shown(piece.old), shown(piece.new)
+        yield marked(old, new, numbers[place]) if place in numbers else Change(old, new)
+    for number, edit in enumerate(found.edits.all):
+        if edit.settings:
+            old, new = sides(found.edits, edit)
+            yield marked(f"\n{old}", f"\n{new}", number)
+
+
+def what_was_kept(found: Blamed, keeper: Keeper | None, command: str) -> Lines:
+    """It never says to ship: that prompt was chosen on these cases, and has not been run."""
+    if not found.has_harm:
+        return Lines(["No edit is to be taken back, so --keep wrote nothing."] if keeper else [])
+    if keeper is None:
+        return Lines(["To write the prompt without the harmful edits, add --keep FILE."])
+    fact = f"{keeper.path.name} has the other edits, and is not tested yet. To compare it, run"
+    return Lines([fact], command or kit_command("run", "CASES", "OLD", str(keeper.path)))
+
+
+def offer_of_blame(result: Result, command: str) -> Lines:
+    """For the end of a comparison that found a prompt of several edits worse."""
+    experiment = result.experiment
+    is_worse = any(decision.difference.verdict == "worse" for decision in result.decisions)
+    has_prompts = all(variant.template for variant in experiment.variants)
+    if not is_worse or not has_prompts or fault_with(experiment):
+        return Lines([])
+    edits = len(Edits(*experiment.variants))
+    if edits < 2 or experiment.baseline != experiment.names[0]:
+        return Lines([])
+    return Lines(
+        [f"{experiment.names[1]} has {edits} edits. To find the one that did it, run"], command
+    )

@@ -1,0 +1,146 @@
+"""Prompts straight from git, and the recipe for a pull request."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+import unittest
+from pathlib import Path
+from unittest import mock
+
+from tests.support import ROOT, needs_posix
+from tests.test_blame import NEW, OLD, BlameTest
+
+
+@unittest.skipUnless(shutil.which("git"), "needs git")
+class InARepository(BlameTest):
+    def setUp(self):
+        super().setUp()
+        os.mkdir("prompts")
+        self.write("prompt.txt", OLD)
+        self.write("prompts/p.toml", 'template = "{q}"\nsystem = "../system.txt"')
+        self.write("system.txt", "As committed.")
+        self.write("far.toml", f"system = '{self.folder}/system.txt'")
+        self.git("init", "-q", "-b", "main")
+        self.git("add", ".")
+        self.git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "A")
+        self.git("update-ref", "refs/remotes/origin/main", "HEAD")
+
+    def git(self, *words):
+        subprocess.run(["git", *words], check=True, capture_output=True)
+
+    def test_a_prompt_is_named_after_its_revision(self):
+        self.write("prompt.txt", NEW)
+        found = self.harness(prompts=["git:main:prompt.txt", "prompt.txt"]).comparison
+        self.assertEqual((found["baseline"], found["verdict"]), ("main", "worse"))
+
+    def test_the_files_that_it_names_come_from_the_commit_too(self):
+        self.write("system.txt", "As edited.")
+        for folder, path in ((".", "prompts/p.toml"), ("prompts", "p.toml")):
+            with self.subTest(folder):
+                cases = self.folder / self.cases(1)
+                os.chdir(self.folder / folder)
+                self.harness(cases=cases, prompts=[f"git:HEAD:{path}"])
+                self.assertEqual(self.requests[-1].body["messages"][0]["content"], "As committed.")
+
+    def test_what_is_missing_is_named(self):
+        for prompt, words in (
+            ("git:nowhere:prompt.txt", "no revision 'nowhere'"),
+            ("git:--output=x:prompt.txt", "no revision"),
+            ("git:main:other.txt", "no file 'other.txt'"),
+            ("git:main:prompts", "no file"),
+            ("git:main:far.toml", "outside the commit"),
+        ):
+            with self.subTest(prompt):
+                self.assert_refused(self.harness(prompts=[prompt]), words)
+        with mock.patch.dict(os.environ, PATH=""):
+            self.assert_refused(self.harness(prompts=["git:main:prompt.txt"]), "cannot run git")
+
+    def test_the_working_copy_is_never_overwritten(self):
+        self.prompts = ["git:main:prompt.txt", "new.txt"]
+        self.assert_refused(self.blame("--keep", "prompt.txt"), "is an input")
+        self.prompts[1] = self.folder / "new.txt"
+        cases = self.folder / self.cases()
+        os.chdir("prompts")
+        ran = self.cli(
+            "paired_harness",
+            "blame",
+            cases,
+            *self.prompts,
+            "--keep",
+            "../prompt.txt",
+            *self.endpoint,
+        )
+        self.assert_refused(ran, "is an input")
+
+    def recipe(self):
+        page = (ROOT / "docs/working-day.md").read_text("utf-8")
+        script = textwrap.dedent(re.search(r"(?s)  run: \|\n(.*?)  env:", page)[1])
+        script = script.replace(
+            "python paired_harness.py", f"{sys.executable} {ROOT}/paired_harness.py"
+        )
+        settings = {"LLM_ENDPOINT": self.server.url, "LLM_MODEL": "m", "GITHUB_BASE_REF": "main"}
+        environment = os.environ | settings | {"GITHUB_STEP_SUMMARY": "summary.md"}
+        self.cases(80)
+        ran = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True)
+        return ran.returncode, Path("summary.md").read_text()
+
+    @needs_posix
+    def test_the_recipe_fails_a_harmful_change_and_names_the_edit(self):
+        self.write("prompt.txt", NEW)
+        status, summary = self.recipe()
+        self.assertEqual((status, len(self.requests)), (1, 160 + 160))
+        self.assertIn("Edit 3 of 5 costs about 20 points", summary)
+
+    @needs_posix
+    def test_the_recipe_passes_a_harmless_change(self):
+        self.write("prompt.txt", OLD.replace("brief", "short"))
+        self.assertEqual((self.recipe()[0], len(self.requests)), (0, 160))
+
+    @needs_posix
+    def test_the_recipe_passes_an_unchanged_prompt_with_no_calls(self):
+        status, summary = self.recipe()
+        self.assertEqual((status, self.requests), (0, []))
+        self.assertIn("identical requests", summary)
+
+
+class IdenticalRequests(BlameTest):
+    def test_they_pass_a_gate_against_harm_in_every_format(self):
+        for form in ("text", "json", "markdown", "html", "csv"):
+            ran = self.harness("--fail-if", "worse", prompts=["old.txt", "old.txt"], form=form)
+            self.assertEqual((ran.status, self.requests), (0, []), form)
+
+    def test_a_floor_or_a_wish_for_a_gain_needs_the_calls(self):
+        self.server.respond = lambda request: "no"
+        for flags in (["unproven", "--min-score", 50], ["no-ship"]):
+            ran = self.harness("--fail-if", *flags, prompts=["old.txt", "old.txt"], n=4)
+            self.assertEqual((ran.status, ran.json["calls"]["made"]), (1, 8))
+
+    def test_another_setting_is_a_change(self):
+        for setting in ("temperature = 1", 'json_key = "label"'):
+            prompts = ["{q}", self.write("new.toml", f'template = "{{q}}"\n{setting}')]
+            ran = self.harness("--fail-if", "unproven", prompts=prompts, n=4)
+            self.assertEqual((ran.status, ran.json["calls"]["made"]), (1, 8))
+
+    def test_so_is_the_order_of_a_schema(self):
+        prompts = []
+        for keys in ("ab", "ba"):
+            properties = ", ".join(f"{key} = {{}}" for key in keys)
+            text = f'template = "{{q}}"\nschema = {{ properties = {{ {properties} }} }}'
+            prompts.append(self.write(f"{keys}.toml", text))
+        self.assertEqual(
+            self.harness("--fail-if", "worse", prompts=prompts, n=4).json["calls"]["made"], 8
+        )
+
+    def test_your_own_code_is_always_called(self):
+        code = (
+            "import pathlib\ndef f(case): return pathlib.Path(__file__).with_name('a').read_text()"
+        )
+        for folder, answer in (("v1", "yes"), ("v2", "no")):
+            os.mkdir(folder)
+            self.write(f"{folder}/app.py", code)
+            self.write(f"{folder}/a", answer)
+        ran = self.harness("--fail-if", "worse", prompts=["v1/app.py:f", "v2/app.py:f"], n=9)
+        self.assertEqual(ran.status, 1)
