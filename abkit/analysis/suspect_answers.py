@@ -10,8 +10,9 @@ from abkit.models.reply import Kind
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable
 from abkit.scoring.words import bare
-from abkit.text import is_blank
+from abkit.text import fold, is_blank
 
+LONGEST = 2000  # Characters. Anything longer is an essay, and no answer to compare with a key.
 SEVERAL = 3  # Cases that get one reply which is nobody's answer. It is then a stock reply.
 NEARLY_ALL = 0.9  # So is a label that comes for this share of the cases.
 
@@ -30,29 +31,32 @@ def suspect_answers(table: ScoreTable) -> list[SuspectAnswer]:
     if len(table.columns) < 2 or not table.marking.uses(*WITH_ANSWERS, GIVEN):
         return []
     found = []
+    agreed: dict[tuple[int, ...], str | None] = {}  # The same replies are looked up once.
     for position, case in enumerate(table.cases[: table.length]):
-        expected, given = case.get(table.marking.expected), agreed_answer(table, position)
-        if given and not is_blank(expected):
-            found.append(SuspectAnswer(case, expected, given))
+        names = [name for name in table.columns if position < table.reached(name)]
+        scores = [score for name in names for score in table.columns[name][position]]
+        expected = case.get(table.marking.expected)
+        if len(names) < 2 or len(scores) < 2 or is_blank(expected):
+            continue
+        if all(map(is_plainly_wrong, scores)):
+            said = tuple(score.said for score in scores)
+            if said not in agreed:
+                agreed[said] = agreed_answer(table, names, position)
+            if given := agreed[said]:
+                found.append(SuspectAnswer(case, expected, given))
     stock = stock_replies(table, found)
-    return [one for one in found if bare(one.given) not in stock]
+    return [one for one in found if gist(one.given) not in stock]
 
 
-def agreed_answer(table: ScoreTable, position: int) -> str | None:
-    names = [name for name in table.columns if position < table.reached(name)]
-    scores = [score for name in names for score in table.columns[name][position]]
-    if len(scores) < 2 or len(names) < 2 or not all(map(is_plainly_wrong, scores)):
-        return None
-    said = {score.label for score in scores}
-    if None in said:
-        said = {
-            answer_read(table, *one) for name in names for one in table.attempts(name, position)
-        }
-    return (
-        min(map(str, said))
-        if None not in said and len(set(map(bare, map(str, said)))) == 1
-        else None
-    )
+def agreed_answer(table: ScoreTable, names: list[str], position: int) -> str | None:
+    said = [answer_read(table, *one) for name in names for one in table.attempts(name, position)]
+    answers = [text for text in said if text and len(text) <= LONGEST]
+    are_alike = len(answers) == len(said) and len(set(map(gist, answers))) == 1
+    return min(answers) if are_alike else None
+
+
+def gist(answer: str) -> str:
+    return fold(answer).strip(".!*'\" ")
 
 
 def is_plainly_wrong(score: Score) -> bool:
@@ -65,8 +69,10 @@ def is_plainly_wrong(score: Score) -> bool:
 def stock_replies(table: ScoreTable, found: list[SuspectAnswer]) -> set[str]:
     if not found:
         return set()
-    times = Counter(bare(one.given) for one in found)
-    stock = {text for text, n in times.items() if n >= SEVERAL and text not in table.all_answers}
+    times = Counter(gist(one.given) for one in found)
+    stock = {
+        text for text, n in times.items() if n >= SEVERAL and bare(text) not in table.all_answers
+    }
     labels = Counter(score.label for name in table.columns for score in table.all(name))
     label, n = labels.most_common(1)[0]
-    return stock | {bare(label)} if label and n >= NEARLY_ALL * labels.total() else stock
+    return stock | {gist(label)} if label and n >= NEARLY_ALL * labels.total() else stock

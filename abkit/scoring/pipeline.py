@@ -1,5 +1,6 @@
 """From a reply to its score: the scorers of a blend, the checks, and the other readings."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -74,7 +75,7 @@ class Scorer:
             kind=kind_of_reply(attempt, text),
             other_values=others or None,
             length=len(text),
-            start=text[:30],
+            start=sys.intern(text[:30]),  # Many replies share theirs.
             said=hash((text, reply.kind, calls_as_text(reply))),
         )
 

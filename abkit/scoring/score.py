@@ -1,5 +1,6 @@
 """What a scorer is given, what it says, and what is kept of each call."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -108,7 +109,8 @@ def score_of(reply: Reply, mark: Mark) -> Score:
         label=mark.label,
         calls=mark.calls,
         spent=Spent.on(reply),
-        model=reply.model,
-        fingerprint=reply.fingerprint,
-        origin=reply.origin,
+        # Nearly every reply of a run has the same three, so they are kept once.
+        model=reply.model and sys.intern(reply.model),
+        fingerprint=reply.fingerprint and sys.intern(reply.fingerprint),
+        origin=reply.origin and sys.intern(reply.origin),
     )

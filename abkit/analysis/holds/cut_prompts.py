@@ -14,7 +14,7 @@ FEWEST_ALIKE = 5  # Requests with the very same count.
 WIDEST_CHANCE = 200  # Characters by which requests of equal count can differ by chance.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Request:
     """The characters that were sent for one case, and the tokens that the server read."""
 
