@@ -1,6 +1,7 @@
 """Cases where every variant gives one answer, and the key has another. Either may be wrong."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from abkit.analysis.examples import answer_read
@@ -30,32 +31,39 @@ def suspect_answers(table: ScoreTable) -> list[SuspectAnswer]:
     """One variant alone would only list its own mistakes."""
     if len(table.columns) < 2 or not table.marking.uses(*WITH_ANSWERS, GIVEN):
         return []
-    found = []
+    found = list(disputed(table))
+    stock = stock_replies(table, found)
+    return [one for one in found if trimmed(one.given) not in stock]
+
+
+def disputed(table: ScoreTable) -> Iterator[SuspectAnswer]:
     agreed: dict[tuple[int, ...], str | None] = {}  # The same replies are looked up once.
     for position, case in enumerate(table.cases[: table.length]):
         names = [name for name in table.columns if position < table.reached(name)]
         scores = [score for name in names for score in table.columns[name][position]]
         expected = case.get(table.marking.expected)
-        if len(names) < 2 or len(scores) < 2 or is_blank(expected):
+        if is_blank(expected) or not all_are_wrong(names, scores):
             continue
-        if all(map(is_plainly_wrong, scores)):
-            said = tuple(score.said for score in scores)
-            if said not in agreed:
-                agreed[said] = agreed_answer(table, names, position)
-            if given := agreed[said]:
-                found.append(SuspectAnswer(case, expected, given))
-    stock = stock_replies(table, found)
-    return [one for one in found if gist(one.given) not in stock]
+        said = tuple(score.said for score in scores)
+        if said not in agreed:
+            agreed[said] = agreed_answer(table, names, position)
+        if given := agreed[said]:
+            yield SuspectAnswer(case, expected, given)
+
+
+def all_are_wrong(names: list[str], scores: list[Score]) -> bool:
+    """It takes two variants, and two replies."""
+    return len(names) > 1 and len(scores) > 1 and all(map(is_plainly_wrong, scores))
 
 
 def agreed_answer(table: ScoreTable, names: list[str], position: int) -> str | None:
     said = [answer_read(table, *one) for name in names for one in table.attempts(name, position)]
     answers = [text for text in said if text and len(text) <= LONGEST]
-    are_alike = len(answers) == len(said) and len(set(map(gist, answers))) == 1
+    are_alike = len(answers) == len(said) and len(set(map(trimmed, answers))) == 1
     return min(answers) if are_alike else None
 
 
-def gist(answer: str) -> str:
+def trimmed(answer: str) -> str:
     return fold(answer).strip(".!*'\" ")
 
 
@@ -69,10 +77,10 @@ def is_plainly_wrong(score: Score) -> bool:
 def stock_replies(table: ScoreTable, found: list[SuspectAnswer]) -> set[str]:
     if not found:
         return set()
-    times = Counter(gist(one.given) for one in found)
+    times = Counter(trimmed(one.given) for one in found)
     stock = {
         text for text, n in times.items() if n >= SEVERAL and bare(text) not in table.all_answers
     }
     labels = Counter(score.label for name in table.columns for score in table.all(name))
     label, n = labels.most_common(1)[0]
-    return stock | {gist(label)} if label and n >= NEARLY_ALL * labels.total() else stock
+    return stock | {trimmed(label)} if label and n >= NEARLY_ALL * labels.total() else stock
