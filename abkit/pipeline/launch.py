@@ -64,14 +64,15 @@ def further_calls(experiment: Experiment, rounds: list[Round], cases: int) -> in
     return total
 
 
-def calls_a_case(job: Job) -> int:
-    return sum(one.most(0, job.experiment.names) for one in job.rounds(InMemory({})))
+def check_budget(job: Job, max_calls: int) -> None:
+    needed = sum(one.most(0, job.experiment.names) for one in job.rounds(InMemory({})))
+    if max_calls < needed:
+        raise InputError(f"one case takes {needed} calls; raise --max-calls to at least that")
 
 
 def check_ready(job: Job, calls: CallOptions) -> None:
-    needed = calls_a_case(job)
-    if calls.max_calls and calls.max_calls < needed:
-        raise InputError(f"one case takes {needed} calls; raise --max-calls to at least that")
+    if calls.max_calls:
+        check_budget(job, calls.max_calls)
     for model in [*job.models.values(), job.judge]:
         if model and (model.variant.model or not calls.dry_run):
             model.check()
