@@ -37,7 +37,7 @@ class Readings(HoldTest):
     def test_a_win_of_form_is_held_unless_the_user_chose_the_scorer(self):
         for said, flag in [
             ("Yes.", "--score loose"),
-            ("I would say yes", "--score contains"),
+            ("I would say yes", "--score answer"),
             ('{"a": "yes"}', "--json-key a"),
             ("```\nyes\n```", "--extract"),
         ]:

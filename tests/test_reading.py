@@ -10,6 +10,7 @@ from unittest import mock
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.models.reply import Reply
+from abkit.scoring.answer import AnswerKey, read_reply
 from abkit.scoring.expected import answer_fault
 from abkit.scoring.score import Attempt
 from abkit.scoring.scorers import built_in
@@ -20,7 +21,7 @@ LETTERS = ["A", "B", "C", "D"]
 
 def score(scorer, expected, reply, labels=None, lists=None):
     attempt = Attempt("", Reply(reply), Case("", {}), Variant(""), reply, expected)
-    return round(built_in(scorer, labels, lists)(attempt).value, 2)
+    return round(built_in(scorer, AnswerKey((), tuple(labels or ())), lists)(attempt).value, 2)
 
 
 class ReadingTest(unittest.TestCase):
@@ -149,6 +150,87 @@ class Numbers(ReadingTest):
             with self.subTest(answer):
                 self.assertIn("is not one number", answer_fault(answer, "number"))
         self.check("number", [("x = 5", "5", 1), ("3 + 4 = 7", "7", 1), ("Total: 7", "7", 1)])
+
+
+class FindingTheAnswer(ReadingTest):
+    def test_a_field_of_a_json_reply(self):
+        reply = '{"answer": "7", "reasoning": "3 of the 12 are left out."}'
+        rows = [
+            ("7", reply, 1),
+            ("12", reply, 0),
+            ("7", f"Here it is:\n```json\n{reply}\n```", 1),
+            ("7", '{"why": "12 \\times \\frac{7}{12}", "final_answer": 7,}', 1),
+            ("7", '{"total": 7, "why": "3 of the 12 are left out."}', 1),
+            ("6", '{"answer": "10^{200} - 7 * 10^{100} + 6"}', 0),
+            ("2", '{"answer": "2\\sqrt{3}"}', 0),
+            ({"answer": 1, "to": "x"}, '{"to": "x", "answer": 1}', 1),
+        ]
+        self.check("answer", rows)
+
+    def test_bold_text_and_a_closing_line(self):
+        reply = "She earns **$32** over the 7 days."
+        self.check("answer", [("32", reply, 1), ("7", reply, 0)])
+        reply = "It could be bug, but the cause is clear.\n**Category:** login"
+        rows = [("login", reply, 1), ("bug", reply, 0), ("bug", "Not login?\nLuokka: bug", 1)]
+        self.check("answer", rows, labels=["bug", "login"])
+
+    def test_an_answer_in_a_sentence(self):
+        rows = [
+            ("Lyon", "The town that you ask about is Lyon, in the east.", 1),
+            ("Lyon", "It is not Lyon.", 0),
+            ("the Saint-Étienne", "I would say Saint Etienne.", 1),
+            ("No", "No, it is not complete.", 1),
+            ("Yes", "Yes, there is no doubt.", 1),
+            ("No", "Yes, there is no doubt.", 0),
+            ("9", "There are nine seasons.", 1),
+        ]
+        self.check("answer", rows)
+
+    def test_rounding(self):
+        rows = [("39.7%", "39.73%", 1), ("39.7%", "39.76%", 0), ("40", "39.7", 0)]
+        self.check("answer", [*rows, ("-0.125", "-12.54%", 1), ("2.50", "2.54", 0)])
+
+    def test_latex(self):
+        rows = [
+            (r"\frac{\pi}{2}", r"\boxed{\dfrac{\pi}{2}}", 1),
+            (r"\frac{\pi}{2}", r"\boxed{-\dfrac{\pi}{2}}", 0),
+            (r"$2 \sqrt{7}$", r"\(2\sqrt{7}\)", 1),
+            (r"$2 \sqrt{7}$", r"So the side is $2√7$.", 1),
+            ("(3,4)", r"\boxed{(3, 4)}", 1),
+            ("(3,4)", r"\boxed{\left[3, 4\right)}", 0),
+            ("$A$", "A", 1),
+            ("$x + 1$", "Answer: $y = x+1$", 1),
+            ("$x + 1$", "Answer: $2x+1$", 0),
+            ("$x + 1$", "Answer: $1 + x$", 0),
+        ]
+        self.check("answer", rows)
+
+    def test_a_list_is_compared_with_the_whole_list(self):
+        rows = [
+            ("[-1, -2, 4]", '{"answer": "[3, -2, 4]"}', 0),
+            ("[-1, -2, 4]", "It returns [3, -2, 4].", 0),
+            ("[-1, -2, 4]", '{"answer": "[-1, -2, 4]"}', 1),
+            ('["Nile", "Iteru"]', "It is the Nile [1].", 1),
+        ]
+        self.check("answer", rows)
+
+    def test_when_it_is_unsure(self):
+        key = AnswerKey(["Ann Smith", "Bob Smith", "Cy Smith", "Eva Gahan"])
+        for expected, reply, is_right, is_sure in [
+            ("5409", "It was $5,409 million in 2019.", False, False),
+            ("5409", "It was $5,400 million in 2019.", False, True),
+            ("12", "She has 12, and sells 5. Answer: 7", False, True),
+            ("C", "The answer is (F). Let me check. The answer is (C).", True, False),
+            ("D", "The answer is (F). Let me check. The answer is (C).", False, True),
+            ("18", "She has **16** eggs, and makes 18.", False, False),
+            ("David Gahan", "Dave Gahan", False, False),
+            ("David Gahan", "Eva Gahan", False, True),
+            ("Ann Smith", "Joe Smith", False, True),
+            ("ant bear crow deer", "bear ant crow deer", False, True),
+        ]:
+            with self.subTest(reply, expected=expected):
+                found = read_reply(reply, [expected], key)
+                self.assertEqual((found.is_right, found.is_sure), (is_right, is_sure))
 
 
 class Labels(ReadingTest):

@@ -18,6 +18,7 @@ from abkit.inputs.marking import (
 from abkit.inputs.options import named_values
 from abkit.jsondata import read_record
 from abkit.models.loading import FUNCTION, Function, load_function
+from abkit.scoring.answer import AnswerKey
 from abkit.scoring.patterns import pattern_fault
 from abkit.scoring.scorers import INTERNAL, built_in
 from abkit.text import nearest, plain_name
@@ -94,7 +95,7 @@ class Chooser:
         if FUNCTION.fullmatch(name):
             self.functions[name] = load_function(name, "reply, case")
         elif name not in (*OPINIONS, self.logged) and (
-            name in INTERNAL or not built_in(name, None)
+            name in INTERNAL or not built_in(name, AnswerKey())
         ):
             choices = f"{', '.join(NAMES)}, or FILE.py:FUNCTION"
             raise InputError(f"unknown {flag} {name!r} ({nearest(name, NAMES)}); use {choices}")

@@ -7,12 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from abkit.inputs.cells import cell_value
 from abkit.jsondata import parse_json, unpacked
-from abkit.scoring.dates import date_expected, dates_in
-from abkit.scoring.find import final_answer, first_clause, last_json, openings
+from abkit.scoring.dates import date_expected
+from abkit.scoring.find import Final, final_answer, first_clause, without_latex
 from abkit.scoring.mentions import labels_given, opening_labels, option_letter
 from abkit.scoring.patterns import is_found
 from abkit.scoring.quantities import quantity_expected, quantity_given, same_quantity
@@ -23,6 +24,8 @@ Comparer = Callable[[str, Any], float | None]
 SameLeaf = Callable[[Any, Any], bool]
 ANY_JSON = object()  # Stands in for the answer where a case file gives none.
 OTHER_OPTIONS = "ABCDEFGH"  # A reply can name an option that is the answer to no case.
+YES_OR_NO = ("yes", "no")
+FORMULA = re.compile(r"[\\^=\u221a\u03c0]|^\$.*\$$|^[(\[].*\d.*,.*[)\]]$|\b\w\b ?\+ ?\w")
 
 
 class AnswerKind(Enum):
@@ -31,22 +34,25 @@ class AnswerKind(Enum):
     JSON = "JSON"
     DATE = "date"
     NUMBER = "number"
-    OPTION = "option"
+    LABEL = "label"  # An option letter, yes or no, or one of a few labels.
+    FORMULA = "formula"
     TEXT = "text"
 
 
-def kind_of(expected: Any) -> AnswerKind:
-    """The kind as which all of the answer can be read. "Apollo 11" and "007" are text."""
-    if isinstance(cell_value(expected), dict | list):
+@lru_cache(maxsize=1024)
+def kind_of(answer: str) -> AnswerKind:
+    """Return the kind as which all of an answer can be read. "Apollo 11" and "007" are text."""
+    if isinstance(cell_value(answer), dict | list):
         return AnswerKind.JSON
-    text = as_text(expected)
+    text = without_latex(answer).strip()
     if date_expected(text):
         return AnswerKind.DATE
-    if option_letter(final_answer(text).text):
-        return AnswerKind.OPTION
+    if option_letter(final_answer(text).text) or fold(text).rstrip(".") in YES_OR_NO:
+        return AnswerKind.LABEL
     quantity = quantity_expected(text)
-    if quantity is None or re.match(r"\s*0\d", text):
-        return AnswerKind.TEXT
+    is_a_point = re.match(r"\(-?\d+,(?!\d{3})", text)  # (3,4) is not 3.4, but (1,250) is 1250.
+    if quantity is None or is_a_point or re.match(r"0\d", text):
+        return AnswerKind.FORMULA if FORMULA.search(answer.strip()) else AnswerKind.TEXT
     if final_answer(text).is_marked:
         return AnswerKind.NUMBER
     words_before = re.findall(r"[^\W\d_]{4,}", quantity.before)
@@ -126,74 +132,25 @@ def overlap(given: list[str], wanted: list[str]) -> float:
     return 2 * shared.total() / (len(given) + len(wanted))
 
 
-def by_kind(answer: str, expected: Any) -> float | None:
-    """The scorer `answer`: the reply's final answer, compared as the expected one's kind asks."""
-    match kind_of(expected):
-        case AnswerKind.JSON:
-            return final_json(answer, cell_value(expected))
-        case AnswerKind.DATE:
-            return final_date(answer, as_text(expected))
-        case AnswerKind.NUMBER:
-            return final_number(answer, as_text(expected))
-        case AnswerKind.OPTION:
-            return final_option(answer, final_answer(as_text(expected)).text)
-        case AnswerKind.TEXT:
-            return final_text(answer, as_text(expected))
-
-
-def final_json(answer: str, wanted: Any) -> float | None:
-    opening = "{" if isinstance(wanted, dict) else "["
-    given = last_json(final_answer(answer).text, opening)
-    if given is None or isinstance(unpacked(answer), type(wanted)):
-        given = last_json(answer, opening)  # What looked like a mark was text inside the JSON.
-    return None if given is None else float(same_json(given, wanted, same_by_kind))
-
-
-def final_date(answer: str, expected: str) -> float | None:
-    final = final_answer(answer)
-    # "3. April" and "Apr. 3" have stops in them, so a date ends with its line.
-    dates = dates_in(final.text.partition("\n")[0] if final.is_marked else final.text)
-    if not dates:
-        return None
-    given = set(dates) if final.is_marked else {dates[-1]}
-    return float(given == {date_expected(expected)})
-
-
-def final_number(answer: str, expected: str) -> float | None:
-    given, wanted = quantity_given(final_answer(answer)), quantity_expected(expected)
-    if given is None or not given.values:
-        return None
-    return float(
-        wanted is not None and same_quantity(given, wanted) and not given.is_one_of_several
-    )
-
-
-def final_option(answer: str, expected: str) -> float | None:
-    given = final_labels(answer, (expected,))
-    return float(given == {expected}) if given else None
-
-
-def final_labels(answer: str, labels: tuple[str, ...]) -> set[str]:
-    """The labels that a reply gives as its answer. Among options, any other letter is a rival."""
+def final_labels(final: Final, labels: tuple[str, ...]) -> set[str]:
+    """Return the labels that an answer gives. Among options, any other letter is a rival."""
     letters = "".join(option_letter(label) or "" for label in labels)
     if set(letters) & set(OTHER_OPTIONS):
         labels += tuple(letter for letter in OTHER_OPTIONS if letter not in letters)
-    final = final_answer(answer)
     clause = first_clause(final.text) if final.is_marked else final.text
-    if len(clause) < 200:  # A label by itself counts in any letter case.
-        whole = {label for label in labels if bare(label) == bare(clause)}
-        if len(whole) == 1:
-            return whole
+    if len(clause) < 200 and (whole := by_bare_form(labels).get(bare(clause))):
+        return {whole}  # A label by itself counts in any letter case.
     if not final.is_marked:
         return labels_given(clause, labels)
     given = opening_labels(clause, labels) or labels_given(clause, labels)
     return given or labels_given(final.text, labels)
 
 
-def final_text(answer: str, expected: str) -> float:
-    final, wanted = final_answer(answer), final_answer(expected).text
-    candidates = openings(final.text) if final.is_marked else [final.text]
-    return max(loose(candidate, wanted) for candidate in [answer, *candidates])
+@lru_cache(maxsize=256)
+def by_bare_form(labels: tuple[str, ...]) -> dict[str, str]:
+    """Index the labels by their bare form, but for any two that share one."""
+    times = Counter(map(bare, labels))
+    return {bare(label): label for label in labels if times[bare(label)] == 1}
 
 
 def same_leaf(given: Any, wanted: Any) -> bool:
@@ -215,7 +172,7 @@ def same_by_kind(given: Any, wanted: Any) -> bool:
     if given is None or wanted is None or isinstance(given, dict | list):
         return False
     ours, theirs = as_text(given), as_text(wanted)
-    match kind_of(wanted):
+    match kind_of(theirs):
         case AnswerKind.DATE:
             return date_expected(ours) == date_expected(theirs)
         case AnswerKind.NUMBER:
@@ -240,7 +197,6 @@ def same_json(given: Any, wanted: Any, same: SameLeaf = same_leaf) -> bool:
 
 COMPARERS: dict[str, Comparer] = {
     "exact": exact,
-    "answer": by_kind,
     "loose": loose,
     "contains": contains,
     "number": number,

@@ -2,18 +2,20 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from abkit.jsondata import STRICT, json_at, json_field, parse_json
+from abkit.jsondata import STRICT, children, json_at, json_field, parse_json
 from abkit.models.reply import Reply
 from abkit.scoring.patterns import last_match
 from abkit.scoring.thinking import SCORABLE, readable
 from abkit.scoring.vocabulary import in_any_language
 from abkit.scoring.words import any_phrase
+from abkit.text import as_text
 
 MOST_FALSE_STARTS = 100  # Brackets that open no JSON. Each costs a pass over the reply.
+MOST_MARKS = 10  # A reply that loops can have thousands.
 LONG_REPLY = 500  # Characters.
 GAP = "[ *_]{1,9}"  # Between two words, with any emphasis.
 EMPHASIS = r"[ \t*_]{0,9}"
@@ -42,6 +44,10 @@ SECOND_THOUGHT = re.compile(
 )
 REASON = any_phrase(in_any_language(lambda language: language.reasons))
 CLAUSE_END = re.compile(rf"(?i)\n|[.!?](?=[*_\"')]{{0,3}}\s)|[\u3002\u0964]|{REASON}")
+ANSWER_FIELD = re.compile(rf'(?i)"(?:(?:final|correct)[ _-]?answer|{HEADING})" ?:\s*')
+JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"', re.DOTALL)
+JSON_ESCAPE = re.compile(r'\\(?:["\\/]|u[0-9a-fA-F]{4}|[nt](?![a-z]))')  # But not \nu or \theta.
+BOLD = re.compile(r"\*\*([^*\n]{1,100})\*\*")
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Final:
 
     text: str
     is_marked: bool
+    is_bold: bool = False  # Bold type is a weak mark, since working can be bold too.
 
 
 @dataclass(frozen=True)
@@ -59,8 +66,8 @@ class Part:
     value: Any  # Text, unless it is a field of a JSON reply.
 
 
-def part_to_score(reply: Reply, pattern: str | None, key: str | None) -> Part | None:
-    """The reply without its thinking, narrowed by --extract and then by --json-key."""
+def part_to_score(reply: Reply, pattern: str | None, key: str | None, scorer: str) -> Part | None:
+    """Return the reply without its thinking, narrowed by --extract and then by --json-key."""
     text = readable(reply) if reply.kind in SCORABLE else None
     if text is not None and pattern:
         text = last_match(pattern, text)
@@ -69,28 +76,71 @@ def part_to_score(reply: Reply, pattern: str | None, key: str | None) -> Part | 
     if not key:
         return Part(text)
     try:
-        return Part(json_field(parse_json(text), key))
+        # Only `answer` looks inside a code fence or prose. The others are as strict as a parser.
+        inside = last_json(text, "{") if scorer == "answer" else None
+        return Part(json_field(inside or parse_json(text), key))
     except (ValueError, KeyError):
         return None
 
 
 def final_answer(reply: str) -> Final:
-    """The last answer that the reply marks.
+    """Return the last answer that the reply marks, or else the whole reply.
 
     >>> final_answer("B costs too much. **Final answer:** D")
-    Final(text='D', is_marked=True)
+    Final(text='D', is_marked=True, is_bold=False)
     """
-    for mark in reversed(deque(MARK.finditer(reply), maxlen=3)):
-        following = reply[mark.end() :]
+    return marked_answers(reply)[-1]
+
+
+def marked_answers(reply: str) -> list[Final]:
+    """Return the answers that the reply marks, in order. With no mark it is the whole reply."""
+    answers = []
+    for mark in deque(MARK.finditer(reply), maxlen=MOST_MARKS):
         enclosed = mark["boxed"] or mark["tagged"] or mark["hashed"]
-        text = without_latex(enclosed or following).lstrip("*_ \t\r\n").rstrip()
-        if not text:  # It ends with "The answer is:", so an earlier mark must do.
-            continue
-        if not enclosed:
-            return Final(text, is_marked=not SECOND_THOUGHT.search(text, 1))
-        inner = MARK.search(text)  # As in <answer>The answer is 5</answer>.
-        return final_answer(text) if inner and mark["tagged"] else Final(text, is_marked=True)
-    return Final(reply, is_marked=False)
+        text = without_latex(enclosed or reply[mark.end() :]).lstrip("*_ \t\r\n").rstrip()
+        if mark["tagged"] and MARK.search(text):  # As in <answer>The answer is 5</answer>.
+            answers.append(final_answer(text))
+        elif text:
+            is_taken_back = not enclosed and SECOND_THOUGHT.search(text, 1)
+            answers.append(Final(text, is_marked=not is_taken_back))
+    return answers or [Final(reply, is_marked=False)]
+
+
+def answer_field(reply: str) -> str | None:
+    """Return the last JSON field that is named like "answer".
+
+    Models often write JSON that does not parse, with a stray comma or with LaTeX's backslashes,
+    so only this one field is read.
+    """
+    for name in deque(ANSWER_FIELD.finditer(reply), maxlen=1):
+        if string := JSON_STRING.match(reply, name.end()):
+            return JSON_ESCAPE.sub(lambda escape: parse_json(f'"{escape[0]}"'), string[1])
+        try:
+            return as_text(json_at(reply, name.end(), STRICT)[0])
+        except ValueError:
+            return reply[name.end() :].partition("\n")[0].rstrip(",} ")
+    return None
+
+
+def find_answers(reply: str, is_of_kind: Callable[[str], bool]) -> list[Final]:
+    """Return the reply's answer, after any earlier ones that it marked.
+
+    `is_of_kind` says whether a text is wholly of the expected answer's kind, such as a number.
+    """
+    if (field := answer_field(reply)) is not None:
+        return [Final(final_answer(without_latex(field)).text, is_marked=True)]
+    fields = [as_text(value) for value in children(last_json(reply, "{"))]
+    fitting = list(filter(is_of_kind, fields))
+    if len(fitting) == 1:
+        return [Final(fitting[0], is_marked=True)]
+    marked = marked_answers(reply)
+    if marked != [Final(reply, is_marked=False)]:
+        return marked
+    _, colon, value = reply.rstrip().rpartition("\n")[2].replace("\uff1a", ": ").rpartition(":")
+    if colon and value[:1] in " *" and is_of_kind(value.strip("* ")):
+        return [Final(value.strip("* "), is_marked=True)]
+    bold = set(filter(is_of_kind, BOLD.findall(reply)))
+    return [Final(bold.pop(), is_marked=True, is_bold=True)] if len(bold) == 1 else marked
 
 
 def breaks_off(reply: str) -> bool:
@@ -101,8 +151,9 @@ def breaks_off(reply: str) -> bool:
 
 
 def without_latex(text: str) -> str:
+    """Take off LaTeX's type styles, and the dollars or brackets around an opening formula."""
     text = re.sub(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,200})\}", r"\1", text)
-    return re.sub(r"\A\s*\$([^$]{1,200})\$(?!\d)", r"\1", text)
+    return re.sub(r"\A\s*(?:\$\$?([^$]{1,200})\$\$?(?!\d)|\\\((.{1,200}?)\\\))", r"\1\2", text)
 
 
 def first_clause(text: str) -> str:

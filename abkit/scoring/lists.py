@@ -6,8 +6,9 @@ from typing import Any
 
 from abkit.inputs.cells import cell_value
 from abkit.jsondata import unpacked
+from abkit.scoring.answer import AnswerKey, read_reply
 from abkit.scoring.compare import COMPARERS, final_labels, overlap
-from abkit.scoring.find import final_answer, last_json
+from abkit.scoring.find import final_answer, find_answers, last_json
 from abkit.scoring.mentions import labels_given
 from abkit.scoring.vocabulary import in_any_language
 from abkit.scoring.words import any_phrase, bare
@@ -86,7 +87,7 @@ def run_together(piece: str, known: Collection[str]) -> list[str]:
 
 
 def all_items(scorer: str, answer: str, wanted: list[Any], labels: tuple[str, ...]) -> float:
-    """The score of a reply that has to give every item, in any order."""
+    """Score a reply that has to give every item, in any order."""
     if not answer.strip():
         return 0.0
     if scorer in ("contains", "answer") and labels and wanted:
@@ -105,7 +106,7 @@ def items_for(scorer: str, answer: str, known: Collection[str]) -> list[Any]:
         value = unpacked(answer)
         return value if isinstance(value, list) else [value]
     if scorer in ("answer", "number"):
-        final = final_answer(answer)
+        final = find_answers(answer, lambda text: False)[-1]
         listed = last_json(final.text, "[")
         if listed is not None:
             return list(listed)
@@ -114,12 +115,16 @@ def items_for(scorer: str, answer: str, known: Collection[str]) -> list[Any]:
 
 
 def labels_named(scorer: str, answer: str, labels: tuple[str, ...]) -> set[str]:
-    """The labels that a reply gives, in their bare form."""
-    if scorer not in ("contains", "answer"):
-        return bare_forms(items_for(scorer, answer, bare_forms(labels)))
+    """Return the labels that a reply gives, in their bare form."""
+    known = bare_forms(labels)
+    listed = bare_forms(items_for(scorer, answer, known))
+    # In a plain list an unknown item is a wrong one. In a sentence it is just the sentence.
+    is_prose = any(len(item.split()) > 2 or labels_given(item, labels) for item in listed - known)
+    if scorer != "contains" and not (scorer == "answer" and is_prose):
+        return listed
     final = final_answer(answer)
     paragraph = final.text.partition("\n\n")[0] if final.is_marked else answer
-    return bare_forms(labels_given(paragraph, labels) or final_labels(answer, labels))
+    return bare_forms(labels_given(paragraph, labels) or final_labels(final, labels))
 
 
 def label_checks(
@@ -147,8 +152,14 @@ def pair_off(scorer: str, given: list[Any], wanted: list[Any]) -> bool:
     left = list(wanted)
     for item in given:
         text = as_text([item])[1:-1] if scorer == "json" else as_text(item)
-        match = next((n for n, one in enumerate(left) if COMPARERS[scorer](text, one)), None)
+        match = next((n for n, one in enumerate(left) if item_passes(scorer, text, one)), None)
         if match is None:
             return False
         del left[match]
     return True
+
+
+def item_passes(scorer: str, text: str, wanted: Any) -> bool:
+    if scorer == "answer":
+        return read_reply(text, [wanted], AnswerKey()).is_right
+    return bool(COMPARERS[scorer](text, wanted))

@@ -147,6 +147,8 @@ def is_a_word(words: list[str], at: int) -> bool:
     """Whether a letter is a word here, as in "A whale" and "I think", and so no option."""
     letter = words[at]
     following = words[at + 1] if at + 1 < len(words) else ""
+    if letter == "no":  # As in "Yes, there is no doubt".
+        return at > 0 and following.isalpha() and following not in AFTER_AN_OPTION.split()
     if letter.upper() not in LETTER_WORDS:
         return False
     if letter == "I":

@@ -10,14 +10,16 @@ from abkit.jsondata import unpacked
 from abkit.models.loading import Function
 from abkit.models.reply import NO_REPLY, Kind
 from abkit.schema import fits
+from abkit.scoring.answer import AnswerKey
 from abkit.scoring.compare import AnswerKind, kind_of
-from abkit.scoring.expected import expected_in, few_labels
+from abkit.scoring.expected import answers_of, expected_in, few_labels
 from abkit.scoring.own_scorer import OwnScorer
 from abkit.scoring.reader import Reader
 from abkit.scoring.readings import Readings
 from abkit.scoring.score import OTHERS, Attempt, Mark, Marker, Score, score_of
 from abkit.scoring.scorers import built_in
 from abkit.scoring.thinking import REFUSAL, SCORABLE, calls_as_text, readable
+from abkit.text import as_text
 
 UNSCORED = Mark(None, checks={OTHERS: None})
 
@@ -38,6 +40,13 @@ class Scorer:
         self.marking = reader.marking
         self.functions = functions or {}
         self.judge = judge
+        keys = {variant.json_key for variant in reader.experiment.variants}
+        cells = (
+            expected_in(case, self.marking.expected, key)
+            for key in keys
+            for case in reader.experiment.cases
+        )
+        self.answers = [answer for cell in cells for answer in answers_of(cell)]
         self.parts = {name: self.marker(name, self.marking.labels) for name in self.marking.scorers}
         self.checks = {}
         for name, check in self.marking.checks.items():
@@ -47,7 +56,9 @@ class Scorer:
         if name in OPINIONS and self.judge:
             return self.judge
         own = OwnScorer(name, self.functions.get(name), self.reader.store)
-        return built_in(name, labels, self.marking.lists) or own
+        return (
+            built_in(name, AnswerKey(self.answers, tuple(labels or ())), self.marking.lists) or own
+        )
 
     def labels_for(self, check: CheckSpec) -> list[str] | None:
         experiment = self.reader.experiment
@@ -57,7 +68,10 @@ class Scorer:
 
     @cached_property
     def readings(self) -> Readings:
-        kinds = (kind_of(case.get(self.marking.expected)) for case in self.reader.experiment.cases)
+        kinds = (
+            kind_of(as_text(case.get(self.marking.expected)))
+            for case in self.reader.experiment.cases
+        )
         return Readings(self.marking, numeric=all(kind is AnswerKind.NUMBER for kind in kinds))
 
     def score(self, attempt: Attempt) -> Score:

@@ -29,7 +29,7 @@ NUMERAL = re.compile(
     r"(?P<algebra>\\sqrt\{?|sqrt\(|\u221a|(?<=[a-z)])/|\}\{)?"
     rf"(?P<minus>(?<![a-z\d])-{CURRENCY}?)?(?:(?<![a-z\d_])|(?<=\bR[ps])|(?<=\b(?:USD|EUR)))"
     r"(?P<numeral>(?:\d+ (?=\d+/\d))?(?:\d+|(?<!\.)\.\d+)(?:(?:[.,:]|[/^]-?|e[-+]?)\d+)*)"
-    r"(?P<more_algebra> ?(?:\\pi|\u03c0)|\}\{)?",
+    r"(?P<more_algebra> ?(?:\\pi|\u03c0|\\sqrt|\u221a)|\}\{)?",
     re.IGNORECASE,
 )
 LETTER_SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
@@ -63,6 +63,7 @@ class Quantity:
 
     values: tuple[Fraction, ...]
     units: tuple[Unit, ...]  # km/h has two.
+    digits: str  # With its sign and its marks.
     before: str  # The text on each side.
     after: str
 
@@ -85,6 +86,8 @@ def quantity_given(final: Final) -> Quantity | None:
     if final.is_marked and opens_with(text, first):
         if not OPERATOR.match(text, first.end()):
             return quantity_at(first)
+        if not re.search(r"=| [^\W\d_]{2}", text):  # It is a sum that is not worked out.
+            return None
         clause = first_clause(text)
         if "=" not in text[len(clause) :]:  # The working ends with the sentence.
             text = clause
@@ -113,7 +116,7 @@ def quantity_at(found: re.Match[str]) -> Quantity:
         values = scaled if letter[0] == "k" else values + scaled  # 300K may be in kelvins.
     if found["minus"]:
         values = [-value for value in values]
-    return Quantity(tuple(values), units, before, after)
+    return Quantity(tuple(values), units, found[0], before, after)
 
 
 def likely_values(values: list[Fraction], units: tuple[Unit, ...], around: str) -> list[Fraction]:
@@ -150,18 +153,34 @@ def unit_named(spelling: str) -> Unit | None:
     return UNIT_SPELLINGS.get(spelling.lower()) or UNIT_SPELLINGS.get(spelling.upper())
 
 
-def same_quantity(given: Quantity, wanted: Quantity) -> bool:
-    """A unit may be left out, but not replaced. A percentage equals its share too."""
-    if is_denied(given.before, given.after):
-        return False
+def same_quantity(given: Quantity, wanted: Quantity, rounding: bool = False) -> bool:
+    """A unit may be left out, but not replaced. A percentage equals its share too.
+
+    With `rounding`, a number with more decimals than the wanted one passes if it rounds to it.
+    """
     if any(ours.isdisjoint(theirs) for ours, theirs in zip(given.units, wanted.units)):  # noqa: B905
         return False
-    targets = [wanted.values[0]]
+    values = list(given.values)
     if given.is_percentage and not wanted.units:
-        targets.append(targets[0] * 100)
+        values += [value / 100 for value in given.values]
     elif wanted.is_percentage and not given.units:
-        targets.append(targets[0] / 100)
-    return any(same_value(value, target) for value in given.values for target in targets)
+        values += [value * 100 for value in given.values]
+    target = wanted.values[0]
+    decimals = re.fullmatch(r"-?\W?[\d,]*\.(\d+)", wanted.digits)
+    if rounding and decimals and abs(target) <= abs(Fraction(re.sub(r"[^\d.]", "", decimals[0]))):
+        step = Fraction(1, 10 ** len(decimals[1]))
+        values += [
+            int(value / step + Fraction(1 if value > 0 else -1, 2)) * step for value in values
+        ]
+    is_equal = any(same_value(value, target) for value in values)
+    return is_equal and not is_denied(given.before, given.after)
+
+
+def has_quantity(text: str, wanted: Quantity) -> bool:
+    """Say whether the number stands anywhere in the text, even before a scale such as "million"."""
+    found = [*NUMERAL.finditer(text), *NUMERAL.finditer(plainly(text))]
+    different = {number[0]: number for number in found}
+    return any(same_quantity(quantity_at(n), wanted, rounding=True) for n in different.values())
 
 
 def same_value(given: Fraction, wanted: Fraction) -> bool:

@@ -53,7 +53,7 @@ class Reader:
         scorer = check.score if check else self.marking.name
         column = (check.expected if check else None) or self.marking.expected
         with self.naming(attempt.case):
-            part = part_to_score(attempt.reply, pattern, key)
+            part = part_to_score(attempt.reply, pattern, key, scorer)
         value = part.value if part else None
         text = json.dumps(value) if key and scorer == "json" else as_text(value)
         return replace(

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from abkit.inputs.marking import Marking
 from abkit.jsondata import unpacked
+from abkit.scoring.answer import AnswerKey
 from abkit.scoring.compare import COMPARERS, AnswerKind, kind_of
 from abkit.scoring.lists import alternatives, bare_forms, is_among, items_for, listed_items
 from abkit.scoring.score import Attempt, Reading, Way
@@ -29,13 +30,16 @@ class Readings:
         self.marking = marking
         self.labels = tuple(marking.labels or ())
         self.bare_labels = bare_forms(self.labels)
-        self.scorers = {name: AnswerScorer(name, self.labels, marking.lists) for name in COMPARERS}
+        self.scorers = {
+            name: AnswerScorer(name, AnswerKey((), self.labels), marking.lists)
+            for name in [*COMPARERS, "answer"]
+        }
         self.lenient = ["loose", "answer", "number" if numeric else "contains"]
 
     def values(self, attempt: Attempt, score: float) -> dict[Reading, float]:
         """The reply's score under each reading that has something to say of it."""
         scores = {}
-        if score == 0 and self.marking.name in COMPARERS:
+        if score == 0 and self.marking.name in self.scorers:
             scores = dict.fromkeys(self.passing(attempt), 1.0)
         if self.marking.lists is None and attempt.answer:
             scores |= self.as_all_items(attempt, score)
@@ -60,7 +64,7 @@ class Readings:
         accepted = alternatives(attempt.expected)
         is_near = any(has_every_word(attempt.answer, as_text(one)) for one in accepted)
         # Only a number, a date or JSON can be right without having the answer's words.
-        if is_near or kind_of(accepted[0]) not in (AnswerKind.TEXT, AnswerKind.OPTION):
+        if is_near or kind_of(as_text(accepted[0])) not in (AnswerKind.TEXT, AnswerKind.LABEL):
             fair += self.more_lenient(attempt, attempt.answer)
         yield from fair
         # "not spam" has every word of "spam", and is simply another label.
@@ -94,10 +98,10 @@ class Readings:
         """
         other, gives_all = score, False
         for share, name in self.marking.blend:
-            items = listed_items(attempt.expected, name) if name in COMPARERS else None
+            items = listed_items(attempt.expected, name) if name in self.scorers else None
             if not items:
                 continue
-            with_all = AnswerScorer(name, self.labels, "all")(attempt).value or 0
+            with_all = AnswerScorer(name, AnswerKey((), self.labels), "all")(attempt).value or 0
             other += share * (with_all - (self.scorers[name](attempt).value or 0))
             if with_all == 1 and len(items) > 1:
                 given = items_for(name, attempt.answer or "", bare_forms(items))

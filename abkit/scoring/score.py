@@ -12,6 +12,8 @@ from abkit.models.reply import Kind, Reply
 
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
 UNRATED = "unrated"  # A problem: the score is missing, and no call can supply it.
+LONGEST_READ = 200  # Characters that are kept of what was read.
+
 Checks = Mapping[str, float | None]
 
 
@@ -38,6 +40,8 @@ class Mark:
     error: str | None = None
     checks: Checks | None = None
     label: str | None = None  # Where the answers are a few labels: the one that it gave.
+    read: str | None = None  # What it took for the answer, if that is not the whole reply.
+    is_unsure: bool = False  # It may have misread the reply.
     calls: Sequence["Score"] = ()  # Those that the scorer made, with what each said as its value.
 
 
@@ -74,6 +78,8 @@ class Score:
     error: str | None = None
     checks: Checks | None = None
     label: str | None = None
+    read: str | None = None
+    is_unsure: bool = False
     calls: Sequence["Score"] = ()
     other_values: Mapping[Reading, float] | None = None  # If the reply were read another way.
     length: int = 0
@@ -107,6 +113,8 @@ def score_of(reply: Reply, mark: Mark) -> Score:
         error=mark.error or (reply.error if reply.kind == Kind.ERROR else None),
         checks=mark.checks,
         label=mark.label,
+        read=mark.read and mark.read[:LONGEST_READ],
+        is_unsure=mark.is_unsure,
         calls=mark.calls,
         spent=Spent.on(reply),
         # Nearly every reply of a run has the same three, so they are kept once.

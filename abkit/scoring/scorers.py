@@ -1,8 +1,8 @@
 """A scorer's name to the function that marks a reply. To add a scorer, start here."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,29 +12,31 @@ from abkit.inputs.marking import GIVEN, PREFERENCE, VALID_LABEL
 from abkit.jsondata import Json, unpacked
 from abkit.schema import fits
 from abkit.scoring import compare
-from abkit.scoring.compare import ANY_JSON, COMPARERS, AnswerKind, final_labels, kind_of
-from abkit.scoring.find import breaks_off
+from abkit.scoring.answer import AnswerKey, Readout, compare_label, read_reply
+from abkit.scoring.compare import ANY_JSON, COMPARERS
+from abkit.scoring.find import final_answer
 from abkit.scoring.labels import mark_label
 from abkit.scoring.lists import all_items, alternatives, label_checks, listed_items, needed_items
 from abkit.scoring.patterns import is_found, pattern_fault
+from abkit.scoring.quantities import quantity_given
 from abkit.scoring.score import FAIL, NO_ANSWER, PASS, Attempt, Mark, Marker
 from abkit.scoring.thinking import readable
 from abkit.scoring.tool_calls import mark_calls
-from abkit.scoring.words import bare, has_word, word_count
+from abkit.scoring.words import bare, word_count
 from abkit.text import as_text, fold
 
 INTERNAL = (VALID_LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
 Path = tuple[str, ...]  # The keys that lead to a leaf of JSON.
 
 
-def built_in(name: str, labels: Sequence[str] | None, lists: str | None = None) -> Marker | None:
+def built_in(name: str, key: AnswerKey, lists: str | None = None) -> Marker | None:
     """Every scorer that makes no calls and runs no code of the user's."""
-    if name in COMPARERS:
-        return AnswerScorer(name, tuple(labels or ()), lists)
+    if name in COMPARERS or name == "answer":
+        return AnswerScorer(name, key, lists)
     if name == "fields":
         return fields
     if name == VALID_LABEL:
-        return partial(mark_label, {fold(label): label for label in labels or ()})
+        return partial(mark_label, {fold(label): label for label in key.labels})
     if name == "tools":
         return mark_calls
     if name in (GIVEN, PREFERENCE):
@@ -48,8 +50,12 @@ class AnswerScorer:
     """One of the comparers, with what is known of all the answers: their labels and lists."""
 
     name: str
-    labels: tuple[str, ...] = ()
+    key: AnswerKey = AnswerKey()
     lists: str | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.key.labels
 
     def __call__(self, attempt: Attempt) -> Mark:
         answer, expected = attempt.answer, attempt.expected
@@ -62,11 +68,21 @@ class AnswerScorer:
         accepted = alternatives(expected, self.name)
         if self.name != "regex" and is_same_json_number(attempt, accepted):
             return Mark(1.0, label=self.label_spelt(as_text(accepted[0])))
-        if self.reads_labels(answer, accepted):
-            return self.mark_labels(answer, accepted)
+        if self.name == "answer":
+            return self.mark_reading(read_reply(answer, accepted, self.key), answer)
+        if self.name == "contains" and self.labels:
+            reading = compare_label(final_answer(answer), list(map(as_text, accepted)), self.labels)
+            return (
+                self.mark_reading(replace(reading, is_sure=True), answer) if reading.read else FAIL
+            )
         scores = [COMPARERS[self.name](answer, one) for one in accepted]
         found = [score for score in scores if score is not None]
-        return Mark(max(found), label=self.label_spelt(answer)) if found else NO_ANSWER
+        if not found:
+            return NO_ANSWER
+        number = quantity_given(final_answer(answer)) if self.name == "number" else None
+        return Mark(
+            max(found), label=self.label_spelt(answer), read=number.digits if number else None
+        )
 
     def needs_all(self, expected: Any) -> bool:
         """An empty list has no alternatives: it can only mean that there is nothing to give."""
@@ -82,28 +98,20 @@ class AnswerScorer:
             return Mark(0.0, "no_answer", checks=checks)
         return Mark(all_items(self.name, answer, wanted, self.labels), checks=checks)
 
-    def reads_labels(self, answer: str, accepted: list[Any]) -> bool:
-        """Whether the other labels are rivals, so that a reply cannot pass by listing them all."""
-        if not self.labels or self.name not in ("contains", "answer"):
-            return False
-        if self.name == "contains":
-            return True
-        is_label = kind_of(accepted[0]) in (AnswerKind.TEXT, AnswerKind.OPTION)
-        return is_label and has_word(as_text(accepted[0]))
-
-    def mark_labels(self, answer: str, accepted: list[Any]) -> Mark:
-        if self.name == "answer" and breaks_off(answer):
-            answer = answer[-30:]  # A label that it passed on its way is not its answer.
-        whole = self.label_spelt(answer)
-        given = {whole} if whole else final_labels(answer, self.labels)
-        right = {fold(as_text(one)) for one in accepted}
-        passed = bool(given) and right.issuperset(map(fold, given))
-        if len(given) > 1:
-            return PASS if passed else Mark(0.0, "several_labels")
-        if not given:
-            return NO_ANSWER if self.name == "answer" else FAIL
-        label = given.pop()
-        return Mark(float(passed), label=label if label in self.labels else None)
+    def mark_reading(self, reading: Readout, answer: str) -> Mark:
+        read, problem = reading.read, None
+        label = self.label_spelt(read or "")
+        if read is None:
+            problem = "no_answer"
+        elif not label and not reading.is_right and self.label_spelt(read.partition(", ")[0]):
+            problem = "several_labels"
+        return Mark(
+            value=float(reading.is_right),
+            problem=problem,
+            label=label,
+            read=None if read == answer else read,
+            is_unsure=not reading.is_sure,
+        )
 
     def label_spelt(self, answer: str) -> str | None:
         """The label that the whole answer is, if it is one."""

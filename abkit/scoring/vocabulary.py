@@ -334,6 +334,19 @@ AFTER_AN_OPTION = (
     "since as so if given due based for with in on at of over than then here which it the a "
     "ist est es é è weil porque"
 )
+# "One" is left out, since it is so often no number.
+NUMBER_WORDS = {
+    "two": 2,
+    "three": 3,
+    "four": 4,
+    "five": 5,
+    "six": 6,
+    "seven": 7,
+    "eight": 8,
+    "nine": 9,
+    "ten": 10,
+}
+
 # An outage can arrive as a reply of one word.
 OUTAGE_WORDS = (
     "error overloaded unavailable timeout busy unauthorized forbidden throttled ratelimited "
