@@ -18,6 +18,7 @@ columns of the cases fill each {field} in it.
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from abkit.analysis.claim import claim_of
@@ -32,7 +33,7 @@ from abkit.blame.effects import blamed
 from abkit.blame.keep import Keeper
 from abkit.blame.report import blame_blocks, edits_json, offer_of_blame, what_was_kept
 from abkit.cli.bundle import bundle_command, example_file
-from abkit.cli.command import Command
+from abkit.cli.command import Command, as_typed
 from abkit.cli.flags import Parser
 from abkit.cli.subcommands import (
     ABOUT_BLAME,
@@ -54,7 +55,7 @@ from abkit.pipeline.reread import reread
 from abkit.pipeline.unchanged import passes_unasked
 from abkit.reports.as_json import case_json, comparison_json, figure
 from abkit.reports.comparison import comparison_blocks
-from abkit.reports.document import Blocks
+from abkit.reports.document import Blocks, Question
 from abkit.reports.files import target_of, write_report
 from abkit.reports.phrases import kit_command
 from abkit.reports.report import Report, RunReport
@@ -185,6 +186,14 @@ class Comparison(RunReport):
 
     _next_command = ""  # As the user would type it. Only the command line knows that.
 
+    @cached_property
+    def _report_command(self) -> str:
+        """The command that weighs the same replies again, if they are in a log."""
+        log, rules = self._result.table.store.path, self._result.rules
+        gates = ["--fail-if", rules.fail_if] if rules.fail_if else []
+        gates += ["--min-score", f"{rules.min_score:g}"] if rules.min_score else []
+        return kit_command("report", str(log), *gates) if log else ""
+
     def winner(self) -> str | None:
         """The variant shown to gain most, or the baseline if all others are shown to be worse.
 
@@ -212,7 +221,8 @@ class Comparison(RunReport):
         return comparison_json(self._result)
 
     def _blocks(self, full: bool) -> Blocks:
-        yield from comparison_blocks(self._result, full)
+        for block in comparison_blocks(self._result, full):
+            yield block.with_command(self._report_command) if isinstance(block, Question) else block
         log = (
             ["--reuse", str(self._result.table.store.path)] if self._result.table.store.path else []
         )
@@ -287,7 +297,10 @@ def blame_command(command: Command) -> Report:
 def any_command(command: Command) -> Report | None:
     match command.argv[:1]:
         case ["report"]:
-            return report_command(command, report, weigh)
+            found = report_command(command, report, weigh)
+            if isinstance(found, Comparison):
+                found._report_command = as_typed(command.argv)
+            return found
         case ["blame"]:
             return blame_command(command)
         case ["plan"]:

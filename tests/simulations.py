@@ -186,19 +186,35 @@ def gain_among_sentences(rng, cases, share):
     return weighed(["id", "variant", "output", "expected"], rows)["comparisons"][0]
 
 
+FIRST_NAMES = re.findall(
+    r"\w+",
+    "Anna Boris Chen Dara Emil Farah Greta Hugo Ines Jonas Kemal Lena "
+    "Marco Nadia Oskar Priya Quinn Rosa Sven Tomas",
+)
+SURNAMES = re.findall(
+    r"\w+",
+    "Adler Bauer Costa Dubois Evans Fischer Garcia Haddad Ivanov Jensen "
+    "Kowalski Larsen Moreau Novak Okafor Petrov Rossi Silva Tanaka Weber",
+)
 SHAPES = {
     "labels": lambda rng: rng.choice(["spam", "not spam", "unsure"]),
     "numbers": lambda rng: str(rng.randrange(100)),
     "JSON": lambda rng: json.dumps({"id": rng.randrange(9), "ok": rng.random() < 0.5}),
     "orderings": lambda rng: " ".join(rng.sample(["ant", "bee", "cat", "dog", "eel", "fox"], 6)),
+    "names": lambda rng: f"{rng.choice(FIRST_NAMES)} {rng.choice(SURNAMES)}",
+    "dates": lambda rng: f"202{rng.randrange(6)}-0{rng.randrange(1, 10)}-{rng.randrange(10, 29)}",
+    "ids": lambda rng: f"ORD-{rng.randrange(1000, 9999)}",
 }
+if SHARED.is_dir():
+    BANKING = json.loads((SHARED / "data/cases/banking77_categories.json").read_text())
+    SHAPES["banking77's labels"] = lambda rng: rng.choice(BANKING)
 
 
-def held_by_the_net(rng, gain, *setting):
-    """Is a real win held because another reading of the replies would change it?"""
+def is_held(rng, gain, *setting):
+    """Is a real win held for the reading of its replies, or as an outage?"""
     while (c := gain(rng, *setting))["verdict"] != "better":
         pass
-    return "reading" in c["hold_names"]
+    return bool({"reading", "stock-text"} & set(c["hold_names"]))
 
 
 def harmful_switch(rng, cases, disagree, stop_early):
@@ -343,11 +359,11 @@ def main(runs=1000, only=""):
         title = f"Power on graded scores: cases, gain, deviation = {setting}"
         simulations[title] = lambda rng, setting=setting: graded_power(rng, *setting)
     for name, shape in SHAPES.items():
-        title = f"Real wins held by the net: 60 cases of {name}"
-        simulations[title] = lambda rng, s=shape: held_by_the_net(rng, gain_in_one_form, 60, s)
+        title = f"Real wins held for their reading: 60 cases of {name}"
+        simulations[title] = lambda rng, s=shape: is_held(rng, gain_in_one_form, 60, s)
     for setting in product((60, 200), (0.02, 0.1)):
-        title = f"Real wins held by the net: cases, share in a sentence = {setting}"
-        simulations[title] = lambda rng, s=setting: held_by_the_net(rng, gain_among_sentences, *s)
+        title = f"Real wins held for their reading: cases, share in a sentence = {setting}"
+        simulations[title] = lambda rng, s=setting: is_held(rng, gain_among_sentences, *s)
     for setting in product([300], (0.1, 0.3, 0.9), (0.4, 0.65), (None, 0.7)):
         title = "Rated differences: coverage, wins; cases, share, wins, judge = " + str(setting)
         simulations[title] = lambda rng, setting=setting: rated_differences(rng, *setting)

@@ -35,23 +35,18 @@ class Readings(HoldTest):
         self.assertIn("B passes 98%, up from 50%. Ship it.", self.harness(form="text").prose)
 
     def test_a_win_of_form_is_held_unless_the_user_chose_the_scorer(self):
-        for said, flag in [
-            ("Yes.", "--score loose"),
-            ("I would say yes", "--score answer"),
-            ('{"a": "yes"}', "--json-key a"),
-            ("```\nyes\n```", "--extract"),
-        ]:
+        for said in ["Yes.", "I would say yes", '{"a": "yes"}', "```\nyes\n```"]:
             self.server.respond = lambda r, said=said: said if r.variant == "old" else "yes"
-            self.assert_held(ran := self.harness(), flag)
+            self.assert_held(ran := self.harness(), "--score answer")
             self.assertEqual(ran.comparison["verdict"], "better")
         chosen = self.harness("--score", "exact").json
         self.assertTrue(chosen["comparisons"][0]["ship"])
-        self.assertIn("Then there is no clear difference", chosen["warnings"][0])
+        self.assertIn("40 of 40 failed replies of A would pass", chosen["warnings"][0])
 
     def test_a_loss_of_form_is_held_and_a_gate_fails_only_if_the_reading_could_fail_it(self):
         cases = self.table([["q", "expected"], *([n, "it's"] for n in range(30))])
         self.server.respond = lambda request: "it's" if request.variant == "old" else "it’s"
-        self.assert_held(self.harness(cases=cases), "--score loose")
+        self.assert_held(self.harness(cases=cases), "--score answer")
         self.server.respond = lambda request: "it’s" if request.variant == "old" else "it's"
         self.assertEqual(self.harness("--fail-if", "worse", cases=cases).status, 0)
         self.server.respond = lambda r: (
@@ -76,7 +71,9 @@ class Readings(HoldTest):
         cases = self.table([["q", "expected"], *([n, "ABCD"[n % 4]] for n in range(40))])
         for scorer in ("exact", "answer", "contains"):
             ran = self.harness("--score", scorer, cases=cases)
-            self.assertEqual((ran.comparison["verdict"], ran.comparison["holds"]), ("worse", []))
+            held = ["reading"] if scorer == "answer" else []  # The right letter is in each reply.
+            found = ran.comparison["verdict"], ran.comparison["hold_names"]
+            self.assertEqual(found, ("worse", held))
         self.assertFalse(self.harness(cases=cases).comparison["ship"])
 
     def test_a_prompt_that_is_shown_the_answer(self):

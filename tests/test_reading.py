@@ -490,7 +490,7 @@ class Verdicts(KitTest):
                 ran = self.compare(lambda n, a=answer: a, *same, "--json-key", "it", n=2)
                 self.assertEqual(ran.json["variants"][0]["mean"], wanted)
 
-    def test_near_misses_hold_any_verdict_until_a_scorer_is_chosen(self):
+    def test_replies_with_the_answers_words_hold_any_verdict_until_a_scorer_is_chosen(self):
         def town(n):
             return f"São Tomé {n}"
 

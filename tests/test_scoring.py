@@ -340,9 +340,9 @@ class Scorers(KitTest):
             self.assert_refused(self.harness("--score", scorer, cases=cases), "line 2", answer)
 
     def test_the_fitting_scorer_is_suggested(self):
-        for reply, flag in (('{"a": "yes"}', "--json-key a"), ("```\nyes\n```", "--extract")):
+        for reply in ('{"a": "yes"}', "```\nyes\n```"):
             self.server.respond = lambda request, reply=reply: reply
-            self.assertIn(flag, self.harness(n=4).json["warnings"][0])
+            self.assertIn("--score answer", self.harness(n=4).comparison["holds"][0])
         self.server.respond = new_is_better
         self.assertNotIn("would pass", " ".join(self.harness().json["warnings"]))
 

@@ -29,11 +29,14 @@ class Holds(unittest.TestCase):
 
 
 class Reports(KitTest):
-    def test_a_hold_gives_each_outcome_with_its_flag_on_a_line(self):
-        out = self.report(ROOT / "fixtures/recordings/quiz.jsonl", form="text").out
-        self.assertIn("46 replies from plain and 25 from examples", out)
-        self.assertIn("(plain 70%, examples 69%). Add\n      --score contains\n", out)
-        self.assertIn("(plain 12%, examples 38%). Add\n      --score exact\n", out)
+    def test_a_hold_gives_each_outcome_with_a_command_that_gives_it(self):
+        log = self.write("quiz.jsonl", (ROOT / "fixtures/recordings/quiz.jsonl").read_bytes())
+        out = self.report(log, form="text").out
+        offers = re.findall(r"\(plain (\d+)%,\s+examples (\d+)%\)[^-]*\n +.* report (.*)", out)
+        self.assertEqual(len(offers), 2)
+        for *promised, command in offers:
+            means = [one["mean"] for one in self.report(*command.split()).json["variants"]]
+            self.assertEqual([f"{mean * 100:.0f}" for mean in means], promised)
 
     def test_apologies_are_named_and_more_tokens_are_not_urged(self):
         sorry = "I'm sorry for the confusion, but as a chatbot"

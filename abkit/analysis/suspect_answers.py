@@ -79,7 +79,9 @@ def stock_replies(table: ScoreTable, found: list[SuspectAnswer]) -> set[str]:
         return set()
     times = Counter(trimmed(one.given) for one in found)
     stock = {
-        text for text, n in times.items() if n >= SEVERAL and bare(text) not in table.all_answers
+        text
+        for text, n in times.items()
+        if n >= SEVERAL and bare(text) not in table.scorer.key.bare_answers
     }
     labels = Counter(score.label for name in table.columns for score in table.all(name))
     label, n = labels.most_common(1)[0]

@@ -35,18 +35,13 @@ def expanded(pattern: str) -> list[str]:
     return [pattern] if os.path.exists(pattern) else sorted(glob(pattern)) or [pattern]
 
 
-def as_typed(argv: list[str], flag: str, value: str, instead: list[str] | None = None) -> str:
-    """The user's command, or other words `instead`, without keys and with this flag.
-
-    A log that it names stays.
-    """
+def as_typed(argv: list[str], words: list[str] | None = None) -> str:
+    """Return the user's command, or the same program with other `words`, with no key in it."""
     start = len(sys.orig_argv) - len(argv)  # What came before: Python, its flags and the script.
     program = sys.orig_argv[:start] if sys.orig_argv[start:] == argv else sys.argv[:1]
     words = [
-        public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in instead or argv
+        public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in words or argv
     ]
-    if flag != "--log" or not any(word.partition("=")[0] == flag for word in words):
-        words += [flag, value]
     # The variables of --api-key-env and --header.
     named = [os.environ.get(word.rpartition("=")[2], "") for word in argv]
     keys = environment_secrets() + [key for key in named if len(key) >= 8]
@@ -98,8 +93,9 @@ class Command:
         return replace(request, given=given)
 
     def with_same_log(self, words: list[str]) -> str:
-        """Another command, which pays for no call that this one has made."""
-        return as_typed(self.argv, "--log", self.log or "", words)
+        """Return another command, which pays for no call that this one has made."""
+        names_a_log = any(word.partition("=")[0] == "--log" for word in words)
+        return as_typed(self.argv, words if names_a_log else [*words, "--log", self.log or ""])
 
     def run(self, action: Callable[["Command"], Report | None]) -> int:
         """Returns the exit status."""
@@ -157,7 +153,7 @@ class Command:
         problems = error.problems if isinstance(error, SeveralProblems) else [error]
         for line, problem in zip_longest(str(error).split("\n"), problems):
             if isinstance(problem, NoAnswers):
-                line = f"{line}: {as_typed(self.argv, '--score', 'people')}"
+                line = f"{line}: {as_typed(self.argv, [*self.argv, '--score', 'people'])}"
             note(f"error: {line}")
 
     def show(self, report: Report) -> int:
@@ -175,7 +171,7 @@ class Command:
     def stopped(self, message: str, status: int) -> int:
         message = visible(message).replace("\n", " ")
         if self.log:
-            message += f" To continue: {visible(as_typed(self.argv, '--log', self.log))}"
+            message += f" To continue: {visible(self.with_same_log(self.argv))}"
         with suppress(OSError):  # The terminal may be gone.
             print(message, file=sys.stderr)
         return status

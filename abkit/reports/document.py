@@ -1,7 +1,7 @@
 """The parts that every report is made of, whatever its format."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from abkit.inputs.variants import Variant
 from abkit.scoring.table import ScoreTable
@@ -40,6 +40,16 @@ class Question:
     asks: str
     happened: str
     answers: list[Answer]
+
+    def with_command(self, command: str) -> "Question":
+        """Put a command before each flag that scores the replies again, to be pasted whole."""
+        answers = [
+            replace(answer, flag=f"{command} {answer.flag}")
+            if command and answer.flag.startswith(("--score", "--lists"))
+            else answer
+            for answer in self.answers
+        ]
+        return replace(self, answers=answers)
 
     def __str__(self) -> str:
         answers = [f"{one.lead_in} {one.flag}." if one.flag else one.text for one in self.answers]

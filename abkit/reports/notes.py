@@ -7,15 +7,13 @@ from abkit.analysis import signs
 from abkit.analysis.decision import Decision
 from abkit.analysis.failures import Fault
 from abkit.analysis.holds.cut_prompts import cut_for
-from abkit.analysis.holds.form import Hint, best_hint
 from abkit.analysis.holds.hold import RightScore, Sifted
 from abkit.analysis.result import Result
 from abkit.analysis.summary import VariantSummary
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import shared_passages
 from abkit.models.reply import Kind
-from abkit.reports.holds.parts import Held, outcome
-from abkit.reports.holds.right_score import as_flag
+from abkit.reports.holds.parts import Held
 from abkit.reports.holds.words import WORDS
 from abkit.scoring.score import UNRATED
 from abkit.scoring.table import ScoreTable
@@ -35,8 +33,6 @@ def warnings_of(result: Result) -> list[str]:
         warnings += about_a_comparison(decision)
     for name, doubts in result.alone.items():
         warnings += about_holds(table, (name, name), doubts)
-    if not result.decisions and (hint := best_hint(table, [result.experiment.baseline], None)):
-        warnings.append(hint_text(hint))
     for variant in result.variants:
         warnings += about_a_variant(result, variant)
     warnings += idle_checks(result)
@@ -67,11 +63,6 @@ def about_tries(result: Result) -> Iterator[str]:
 def about_a_comparison(decision: Decision) -> Iterator[str]:
     claim, doubts = decision.claim, decision.doubts
     table, (baseline, variant) = claim.table, claim.names
-    is_held_for_form = any(hold.reading for hold in doubts.holds + doubts.accepted)
-    if not claim.by_people and not is_held_for_form:
-        if hint := best_hint(table, claim.names, claim):
-            same = "" if hint.otherwise else " The verdict is the same either way."
-            yield hint_text(hint) + same
     yield from about_holds(table, claim.names, doubts, has_judge=not claim.by_people)
     if not claim.by_people and signs.judge_says(table, *claim.names):
         wins, pairs = signs.longer_wins(table, claim.names)
@@ -98,12 +89,6 @@ def about_holds(
             yield "The judge said the same of every reply: use another judge."
 
 
-def hint_text(hint: Hint) -> str:
-    some = f"{hint.passing} of {count(hint.failed, 'failed reply')} of {hint.variant}"
-    text = f"{some} would pass with {as_flag(hint.reading)}."
-    return f"{text} Then {outcome(hint.otherwise)}." if hint.otherwise else text
-
-
 def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
     table, name, empty = result.table, variant.name, variant.kinds[Kind.EMPTY]
     answered = variant.scored + variant.kinds[UNRATED]
@@ -116,6 +101,12 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
             f"{variant.cut_off} {replies} were cut off at the limit on "
             f"tokens.{'' if is_astray else fix}"
         )
+    failed = [score for score in table.all(name) if score.value == 0]
+    passing = sum(score.is_right_in_another_form for score in failed)
+    is_asked = any(hold.name == "reading" for one in result.decisions for hold in one.holds)
+    if passing >= max(2, len(failed) / 4) and not is_asked and not variant.settings.json_key:
+        some = f"{passing} of {count(len(failed), 'failed reply')} of {name}"
+        yield f"{some} would pass with --score answer."
     if empty > answered / 10:
         yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
     if cut := cut_for(table, name):

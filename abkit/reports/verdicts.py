@@ -3,14 +3,18 @@
 from dataclasses import replace
 
 from abkit.analysis.decision import Decision, chosen_among, under_another_goal
+from abkit.analysis.holds.form import misses_most
 from abkit.analysis.opinion import Source
+from abkit.analysis.pairing import Difference
 from abkit.analysis.result import Result
+from abkit.inputs.rules import Rules
 from abkit.reports import phrases as say
 from abkit.reports.caveats import caveats, is_settled
 from abkit.reports.document import Blocks, Text
 from abkit.reports.holds.words import question_alone, question_on
 from abkit.reports.preference import next_step, what_it_rests_on
 from abkit.reports.saving import switch_text, would_qualify
+from abkit.scoring.score import BY_ANSWER
 from abkit.text import count, listing
 
 
@@ -77,10 +81,21 @@ def verdict_text(decision: Decision, result: Result) -> Text:
         return no_verdict(decision)
     if claim.rules.saves:
         return switch_text(decision, keep)
+    for hold in decision.holds:
+        if BY_ANSWER in hold.readings and misses_most(claim.difference, hold.readings[BY_ANSWER]):
+            return as_answer_reads(hold.readings[BY_ANSWER], result.rules, keep)
     block = with_advice(figures(decision, result), decision, keep)
     if other := under_another_goal(decision):
         return replace(block, advice=f"{would_qualify(other)} Else: {block.advice}")
     return block
+
+
+def as_answer_reads(one: Difference, rules: Rules, keep: str) -> Text:
+    """Open with what `answer` gives, where the figures of `exact` say nothing."""
+    claim = say.claim(one.baseline, one.variant, one.verdict, rules.margin)
+    rates = say.plain_rates(one.variant, "passes", one.baseline_mean, one.variant_mean)
+    text = f"With --score answer: {claim}: {say.estimate(one, rules.alpha)}. {rates}"
+    return Text(f"No decision yet. {keep} for now.", "undecided", text)
 
 
 def with_advice(text: str, decision: Decision, keep: str) -> Text:

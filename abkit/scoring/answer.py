@@ -82,6 +82,7 @@ class AnswerKey:
 
     answers: Sequence[str] = ()
     labels: tuple[str, ...] = ()  # The answers, if they are a few labels.
+    has_tags: bool = False  # A cell such as "api, bug" is a list.
 
     @cached_property
     def bare_answers(self) -> set[str]:
@@ -235,16 +236,17 @@ def compare_text(final: Final, expected: str, key: AnswerKey) -> Readout:
         return Readout(said, is_right=True)
     if len(said) < SHORT and bare(said) in key.bare_answers:
         return Readout(said)  # It is simply another case's answer.
-    if has_word(wanted) and has_every_word(said, ARTICLE.sub("", wanted)):
-        if labels_given(as_phrase(said), (as_phrase(ARTICLE.sub("", wanted)),)):
-            return Readout(said, is_right=True)
+    phrase = ARTICLE.sub("", wanted)
+    has_its_words = has_word(phrase) and has_every_word(said, phrase)
+    if has_its_words and labels_given(as_phrase(said), (as_phrase(phrase),)):
+        return Readout(said, is_right=True)
     telling = long_words(wanted) - key.common_words
     plain = without_accents(final.text) if telling else ""
     shares_a_word = any(re.search(rf"\b{word.removesuffix('s')}", plain) for word in telling)
     # The answer's own words in another order are no paraphrase, unless they are a name.
     is_reordered = len(words_of(wanted)) > 3 and len(words_of(said[:2000])) > 3
     is_reordered = is_reordered and has_every_word(wanted, said[:2000])
-    return Readout(said, is_sure=not shares_a_word or is_reordered)
+    return Readout(said, is_sure=is_reordered or not (shares_a_word or has_its_words))
 
 
 def as_phrase(text: str) -> str:

@@ -1,7 +1,8 @@
 """An expected answer that is a list: alternatives, or items that are all needed."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from abkit.inputs.cells import cell_value
@@ -12,7 +13,7 @@ from abkit.scoring.find import final_answer, find_answers, last_json
 from abkit.scoring.mentions import labels_given
 from abkit.scoring.vocabulary import in_any_language
 from abkit.scoring.words import any_phrase, bare
-from abkit.text import as_text
+from abkit.text import as_text, fold
 
 AND = any_phrase(in_any_language(lambda language: language.and_words))
 COMMA = r",(?!\d{3}\b)|[\uff0c\u3001\u060c|]"
@@ -49,6 +50,21 @@ def needed_items(expected: Any, scorer: str = "") -> list[Any]:
     if scorer == "regex" or not isinstance(cell_value(expected), str):
         return [expected]
     return [item.strip() for item in re.split(f"[;\n]|{COMMA}", expected) if item.strip()]
+
+
+def are_tags(cells: Iterable[Any]) -> bool:
+    """Say whether cells such as "api, bug" are lists, which shows in items that recur."""
+    texts = {cell for cell in cells if isinstance(cell, str) and listed_items(cell) is None}
+    lists = [set(map(fold, map(as_text, needed_items(text)))) for text in texts]
+    times = Counter(item for items in lists for item in items)
+    recurring = [times[item] > 1 for items in lists if len(items) > 1 for item in items]
+    return sum(recurring) > 0.75 * len(recurring)
+
+
+def gives_every_item(answer: str, expected: Any) -> bool:
+    """Say whether a reply is a list of just the items of an answer that has several."""
+    wanted = bare_forms(listed_items(expected) or [])
+    return len(wanted) > 1 and bare_forms(items_for("answer", answer, wanted)) == wanted
 
 
 def items_given(answer: str, known: Collection[str]) -> list[Any]:

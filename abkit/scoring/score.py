@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
@@ -12,6 +11,7 @@ from abkit.models.reply import Kind, Reply
 
 OTHERS = "*"  # As the name of a check: the value of all that are not named.
 UNRATED = "unrated"  # A problem: the score is missing, and no call can supply it.
+BY_ANSWER, ALL_ITEMS, ANY_ITEM = "--score answer", "--lists all", "--lists any"
 LONGEST_READ = 200  # Characters that are kept of what was read.
 
 Checks = Mapping[str, float | None]
@@ -41,31 +41,12 @@ class Mark:
     checks: Checks | None = None
     label: str | None = None  # Where the answers are a few labels: the one that it gave.
     read: str | None = None  # What it took for the answer, if that is not the whole reply.
-    is_unsure: bool = False  # It may have misread the reply.
+    swing: float = 0.0  # If it is unsure: how the value would change, read the other way.
     calls: Sequence["Score"] = ()  # Those that the scorer made, with what each said as its value.
 
 
 Marker = Callable[[Attempt], Mark]
 PASS, FAIL, NO_ANSWER = Mark(1.0), Mark(0.0), Mark(0.0, "no_answer")
-
-
-class Way(Enum):
-    """A way to read a reply, other than the one that was scored."""
-
-    EXTRACT = "--extract"
-    JSON_KEY = "--json-key"
-    SCORER = "--score"
-    WHOLE_REPLY = "the whole reply"
-    ALL_ITEMS = "--lists all"
-    NEAR_MISS = "near miss"  # It is too generous to be shown as a result.
-
-
-@dataclass(frozen=True)
-class Reading:
-    """`choice` is the pattern, the key or the scorer."""
-
-    way: Way
-    choice: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +60,9 @@ class Score:
     checks: Checks | None = None
     label: str | None = None
     read: str | None = None
-    is_unsure: bool = False
+    swing: float = 0.0
     calls: Sequence["Score"] = ()
-    other_values: Mapping[Reading, float] | None = None  # If the reply were read another way.
+    other_marks: Mapping[str, Mark] | None = None  # Under other flags, where those matter.
     length: int = 0
     start: str = ""  # Its first few words.
     said: int = 0  # The same for replies that say the same, within one process.
@@ -100,8 +81,11 @@ class Score:
 
     @property
     def is_right_in_another_form(self) -> bool:
-        ways = {reading.way for reading in self.other_values or ()}
-        return bool(ways - {Way.NEAR_MISS, Way.ALL_ITEMS})
+        return self.value == 0 and self.under(BY_ANSWER).value == 1
+
+    def under(self, flag: str) -> "Score | Mark":
+        """Return what the reply would get with this flag."""
+        return (self.other_marks or {}).get(flag, self)
 
 
 def score_of(reply: Reply, mark: Mark) -> Score:
@@ -114,7 +98,7 @@ def score_of(reply: Reply, mark: Mark) -> Score:
         checks=mark.checks,
         label=mark.label,
         read=mark.read and mark.read[:LONGEST_READ],
-        is_unsure=mark.is_unsure,
+        swing=mark.swing,
         calls=mark.calls,
         spent=Spent.on(reply),
         # Nearly every reply of a run has the same three, so they are kept once.

@@ -66,6 +66,8 @@ class AnswerScorer:
         if expected is ANY_JSON:
             return any_json(attempt)
         accepted = alternatives(expected, self.name)
+        if self.lists == "any" and self.key.has_tags and listed_items(expected) is None:
+            accepted += needed_items(expected, self.name)
         if self.name != "regex" and is_same_json_number(attempt, accepted):
             return Mark(1.0, label=self.label_spelt(as_text(accepted[0])))
         if self.name == "answer":
@@ -110,7 +112,7 @@ class AnswerScorer:
             problem=problem,
             label=label,
             read=None if read == answer else read,
-            is_unsure=not reading.is_sure,
+            swing=0 if reading.is_sure else -1 if reading.is_right else 1,
         )
 
     def label_spelt(self, answer: str) -> str | None:

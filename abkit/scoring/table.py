@@ -1,13 +1,11 @@
 """The scores of a run, by variant and case. The analysis is a function of this table."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import groupby
 
 from abkit.scoring.expected import answers_of, expected_in
 from abkit.scoring.pipeline import Scorer
 from abkit.scoring.score import OTHERS, Attempt, Score
-from abkit.scoring.words import bare
 from abkit.stats import known_mean
 
 Values = list[float | None]
@@ -92,15 +90,6 @@ class ScoreTable:
     def answers(self, position: int, json_key: str | None) -> list[str]:
         """One case's accepted answers, for a variant with this key."""
         return answers_of(expected_in(self.cases[position], self.marking.expected, json_key))
-
-    @cached_property
-    def all_answers(self) -> set[str]:
-        """Those of all the cases, as `loose` reads them."""
-        answers = set()
-        for key in {variant.json_key for variant in self.experiment.variants}:
-            for position in range(len(self.cases)):
-                answers.update(self.answers(position, key))
-        return set(map(bare, answers))
 
     def check_names(self, *names: str) -> list[str]:
         """The checks that these variants' scores have."""

@@ -347,10 +347,11 @@ NUMBER_WORDS = {
     "ten": 10,
 }
 
-# An outage can arrive as a reply of one word.
+# By these words a server says that it is down.
 OUTAGE_WORDS = (
     "error overloaded unavailable timeout busy unauthorized forbidden throttled ratelimited "
-    "exception failure maintenance offline undefined fehler erreur erro errore ошибка"
+    "exception failure maintenance offline undefined retry again later capacity quota "
+    "fehler erreur erro errore ошибка"
 )
 # Beside the number in an expected answer, these change its value.
 CALCULATIONS = (

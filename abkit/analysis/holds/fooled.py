@@ -71,7 +71,7 @@ def hedges(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
         return
     passing = replies_where(lambda s: s.value and s.length > 2, table, names[1:], positions)
     for position, attempt in passing:
-        if is_hedge(attempt, table.all_answers):
+        if is_hedge(attempt, table.scorer.key.bare_answers):
             yield position, readable(attempt.reply)
     if not table.relative:
         yield from second_guesses(table, names, positions)

@@ -1,137 +1,153 @@
-"""Does the form of the replies decide a verdict? Would another reading give another one?"""
+"""Does the way in which the replies are read decide the result?"""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 
 from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.hold import Hold, Holds, RightScore, Sample
+from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Cause, Hold, Holds, RightScore, Sample
+from abkit.analysis.holds.suspects import replies_where
 from abkit.analysis.pairing import Difference, Pairing
-from abkit.scoring.score import Reading, Score, Way
+from abkit.scoring.score import ALL_ITEMS, ANY_ITEM, BY_ANSWER, Score
 from abkit.scoring.table import ScoreTable, Values
 from abkit.scoring.thinking import readable
-from abkit.stats import Level
+from abkit.stats import TIE
 
-MOST_READINGS = 8  # JSON replies can have any number of keys.
-ALL_ITEMS, NEAR_MISS = Reading(Way.ALL_ITEMS), Reading(Way.NEAR_MISS)
-CAUSES = {ALL_ITEMS: RightScore.LIST, NEAR_MISS: RightScore.NEAR_MISS}
-Changed = Mapping[Reading, Difference]
+NEGLIGIBLE = 0.02  # Another reading has to move the difference by more than this.
+UNSURE = ""  # In place of a flag: the reading as it is.
 
 
-def list_meaning(claim: Claim) -> Holds:
-    """Under any scorer, until --lists says whether a list of answers needs any item or all."""
-    if not claim.by_people and (changed := other_verdicts(claim, [ALL_ITEMS])):
-        yield hold_about(claim, changed)
+def read_with(pairing: Pairing, flag: str, flipped: bool = False) -> Pairing:
+    """Compare again under this flag. If `flipped`, each unsure reply is scored the other way."""
 
-
-def other_readings(claim: Claim) -> Holds:
-    """With no scorer chosen, the fair readings, and then the near misses."""
-    if claim.by_people or not is_unchosen(claim.table, claim.names):
-        return
-    if changed := other_verdicts(claim, [*fair_readings(claim.table, claim.names), NEAR_MISS]):
-        yield hold_about(claim, changed)
-
-
-def is_unchosen(table: ScoreTable, names: Sequence[str]) -> bool:
-    marking = table.marking
-    has_key = any(table.experiment.variant(name).json_key for name in names)
-    return marking.name == "exact" and not (marking.chosen or marking.extract or has_key)
-
-
-def speaks_for(score: Score) -> list[Reading]:
-    """The readings that this reply gives a reason to try: those that it does no worse under."""
-    others = score.other_values or {}
-    return [reading for reading, value in others.items() if value >= (score.value or 0)]
-
-
-def helped_by(table: ScoreTable, *names: str) -> Counter[Reading]:
-    scores = (score for name in names for score in table.all(name))
-    return Counter(reading for score in scores for reading in speaks_for(score))
-
-
-def fair_readings(table: ScoreTable, names: Sequence[str]) -> list[Reading]:
-    """Those that help most replies come first."""
-    readings = [reading for reading, _ in helped_by(table, *names).most_common()]
-    return [reading for reading in readings if reading not in CAUSES][:MOST_READINGS]
-
-
-def other_verdicts(claim: Claim, readings: list[Reading]) -> Changed:
-    """What each of these readings gives, where that would change the verdict or the gate."""
-    helped = helped_by(claim.table, *claim.names)
-    changed = {}
-    for reading in filter(helped.get, readings):
-        other = read_as(claim.pairing, reading)
-        theirs = other.difference()
-        # At an early stop our own reading has only just crossed the line, so allow for that.
-        at_the_end = replace(other, level=Level(other.level.alpha, other.level.comparisons))
-        same = (theirs.verdict, at_the_end.difference().verdict, "incomplete")
-        if claim.difference.verdict not in same or newly_fails(claim, theirs):
-            changed[reading] = theirs
-    return changed
-
-
-def read_as(pairing: Pairing, reading: Reading) -> Pairing:
     def values(scores: Sequence[Score]) -> Values:
-        return [(score.other_values or {}).get(reading, score.value) for score in scores]
+        marks = [score.under(flag) for score in scores]
+        return [
+            mark.value + mark.swing if flipped and mark.value is not None else mark.value
+            for mark in marks
+        ]
 
     return pairing.over(values)
 
 
-def newly_fails(claim: Claim, theirs: Difference) -> bool:
+def conclusion(difference: Difference, claim: Claim) -> list[object]:
+    """List all that is decided from a difference: the verdict, shipping, and each gate."""
     rules = claim.rules
     gate = "unproven" if rules.saves else rules.fail_if
-    if gate is None or gate not in REGRESSION_GATES or claim.pairing.stopped:
+    return [
+        difference.verdict,
+        difference.verdict == "better" and difference.estimate >= rules.ship_at / 100 - TIE,
+        gate in REGRESSION_GATES and not claim.pairing.stopped and difference.fails(gate, rules),
+    ]
+
+
+def changes(ours: Difference, other: Pairing, claim: Claim) -> bool:
+    """Say whether another reading concludes something else, by more than a negligible step."""
+    theirs = other.difference()
+    if "incomplete" in (ours.verdict, theirs.verdict):
         return False
-    return theirs.fails(gate, rules) and not claim.difference.fails(gate, rules)
-
-
-def hold_about(claim: Claim, changed: Changed) -> Hold:
-    """It tells of the first reading, and fails the gates that any of them would."""
-    table = claim.table
-    reading, theirs = next(iter(changed.items()))
-    name = max(claim.names, key=lambda name: helped_by(table, name)[reading])
-    others = changed.values()
-    return Hold(
-        cause=CAUSES.get(reading, RightScore.FORM),
-        gates=[g for g in REGRESSION_GATES if any(one.fails(g, claim.rules) for one in others)],
-        variant=name,
-        count=helped_by(table, name)[reading],
-        total=helped_by(table, *claim.names)[reading],
-        sample=first_helped(table, name, reading),
-        otherwise=theirs,
-        reading=reading,
+    floor = (claim.floor or 0) / 100
+    if abs(ours.variant_mean - theirs.variant_mean) > NEGLIGIBLE + TIE:
+        if (ours.variant_mean < floor) != (theirs.variant_mean < floor):
+            return True
+    # At an early stop our own reading has only just crossed the line, so allow for that.
+    at_the_end = replace(other, level=replace(other.level, planned=None)).difference()
+    is_the_same = conclusion(ours, claim) in (
+        conclusion(one, claim) for one in (theirs, at_the_end)
     )
+    return not is_the_same and abs(ours.estimate - theirs.estimate) > NEGLIGIBLE + TIE
 
 
-def first_helped(table: ScoreTable, name: str, reading: Reading) -> Sample | None:
-    for position, scores in enumerate(table.columns[name]):
-        for repeat, score in enumerate(scores):
-            if reading in speaks_for(score):
-                attempt = table.reader.attempts(name, position)[repeat]
-                return Sample(attempt.case, readable(attempt.reply))
-    return None
+def gates_failed(claim: Claim, readings: Sequence[Pairing]) -> list[str]:
+    """Return the gates that would fail under any of these readings."""
+    others = [reading.difference() for reading in readings]
+    gates = [gate for gate in REGRESSION_GATES if any(d.fails(gate, claim.rules) for d in others)]
+    is_below = any(other.variant_mean < (claim.floor or 0) / 100 for other in others)
+    return [*gates, FLOOR] if is_below else gates
 
 
-@dataclass(frozen=True)
-class Hint:
-    """Of a variant's failed replies, so many would pass under another reading."""
+def list_meaning(claim: Claim) -> Holds:
+    """Under any scorer, ask whether a list of answers needs any item or all, if that matters."""
+    scorer = claim.table.scorer
 
-    reading: Reading
-    variant: str
-    passing: int
-    failed: int
-    otherwise: Difference | None  # The result, if that would change the verdict.
+    def is_a_sign(score: Score) -> bool:
+        """A reply that gives one alias of several is no sign that all are needed."""
+        others = [score.under(flag) for flag in scorer.meanings if score.under(flag) is not score]
+        return any(scorer.key.has_tags or (o.value or 0) >= (score.value or 0) for o in others)
+
+    signs = [score for name in claim.names for score in claim.table.all(name) if is_a_sign(score)]
+    if claim.by_people or len(signs) <= NEGLIGIBLE * claim.table.length:
+        return
+    readings = {flag: read_with(claim.pairing, flag) for flag in (ALL_ITEMS, ANY_ITEM)}
+    if any(changes(claim.difference, reading, claim) for reading in readings.values()):
+        yield hold_on_replies(claim, RightScore.LIST, is_a_sign, readings, [*readings.values()])
 
 
-def best_hint(table: ScoreTable, names: Sequence[str], claim: Claim | None) -> Hint | None:
-    """The one reading that is most worth knowing of, where it is no hold."""
-    readings = fair_readings(table, names)
-    changed = other_verdicts(claim, readings) if claim else {}
-    hints = []
-    for name in names:
-        helped = helped_by(table, name)
-        failed = sum(score.value == 0 for score in table.all(name))
-        for reading in filter(helped.get, readings):
-            if reading in changed or helped[reading] >= max(2, failed / 4):
-                hints.append(Hint(reading, name, helped[reading], failed, changed.get(reading)))
-    return max(hints, key=lambda hint: (hint.otherwise is not None, hint.passing), default=None)
+def unsure_replies(claim: Claim) -> Holds:
+    """Under `answer`, hold a result that the replies which may be misread could change."""
+    is_unsure = any(score.swing for name in claim.names for score in claim.table.all(name))
+    if claim.by_people or not is_unsure:
+        return
+    flipped = read_with(claim.pairing, UNSURE, flipped=True)
+    if changes(claim.difference, flipped, claim):
+        readings = {UNSURE: flipped}
+        yield hold_on_replies(claim, RightScore.UNSURE, lambda s: s.swing, readings, [flipped])
+
+
+def needs_a_scorer(table: ScoreTable, names: Sequence[str]) -> bool:
+    """Say whether the user chose no scorer, and `answer` disagrees with `exact` on a reply."""
+    marking = table.marking
+    has_key = any(table.experiment.variant(name).json_key for name in names)
+    if marking.name != "exact" or marking.chosen or marking.extract or has_key:
+        return False
+    return any(differs_by_answer(score) for name in names for score in table.all(name))
+
+
+def differs_by_answer(score: Score) -> bool:
+    return score.under(BY_ANSWER) is not score
+
+
+def form_of_replies(claim: Claim) -> Holds:
+    """With no scorer chosen, hold a result that `--score answer` would or could change."""
+    ours = claim.difference
+    if claim.by_people or not claim.is_complete or not needs_a_scorer(claim.table, claim.names):
+        return
+    read, flipped = (read_with(claim.pairing, BY_ANSWER, flip) for flip in (False, True))
+    theirs = read.difference()
+    is_mostly_form = claim.wins and theirs.estimate < ours.estimate / 2
+    is_moved = changes(ours, read, claim) or changes(ours, flipped, claim)
+    if is_moved or is_mostly_form or misses_most(ours, theirs):
+        readings = {BY_ANSWER: read} | (
+            {UNSURE: flipped} if changes(theirs, flipped, claim) else {}
+        )
+        hold = hold_on_replies(claim, RightScore.FORM, differs_by_answer, readings, [read, flipped])
+        yield replace(hold, gates=EVERY_GATE) if misses_most(ours, theirs) else hold
+
+
+def misses_most(exact: Difference, answer: Difference) -> bool:
+    """Say whether `exact` misses nearly all the right answers of both prompts."""
+    best = max(exact.baseline_mean, exact.variant_mean)
+    return best < max(answer.baseline_mean, answer.variant_mean) / 10
+
+
+def hold_on_replies(
+    claim: Claim,
+    cause: Cause,
+    is_in_doubt: Callable[[Score], object],
+    offered: Mapping[str, Pairing],
+    possible: Sequence[Pairing],
+) -> Hold:
+    """Build a hold that counts the replies in doubt, and shows a few of them."""
+    table, positions = claim.table, list(range(claim.table.reached(*claim.names)))
+    counts = {name: sum(map(bool, map(is_in_doubt, table.all(name)))) for name in claim.names}
+    name = max(counts, key=lambda name: counts[name])
+    replies = islice(replies_where(is_in_doubt, table, [name], positions), 3)
+    return Hold(
+        cause=cause,
+        gates=gates_failed(claim, possible),
+        variant=name,
+        count=counts[name],
+        total=sum(counts.values()),
+        samples=[Sample(attempt.case, readable(attempt.reply)) for _, attempt in replies],
+        readings={flag: reading.difference() for flag, reading in offered.items()},
+    )

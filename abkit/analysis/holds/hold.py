@@ -1,7 +1,7 @@
 """Every cause of a hold, under its question, and the record of one. reports/holds/ words them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from abkit.analysis.claim import REGRESSION_GATES
@@ -9,7 +9,6 @@ from abkit.analysis.pairing import Difference
 from abkit.inputs.cases import Case
 from abkit.inputs.experiment import CarriedHold
 from abkit.inputs.rules import Rules
-from abkit.scoring.score import Reading
 from abkit.stats import UNKNOWN
 
 FLOOR = "floor"  # The gates of --min-score and --min-valid.
@@ -49,7 +48,7 @@ class RightScore(Cause):
     """Does the score measure what you want?"""
 
     FORM = "reading", "fair"
-    NEAR_MISS = "reading", "near miss"
+    UNSURE = "reading", "unsure"
     LIST = "reading", "list"
     MISSED = "missed"
     UNREAD = "no-answer", "unread"
@@ -122,7 +121,8 @@ class Hold:
     figure: float = UNKNOWN  # What was found,
     against: float = UNKNOWN  # and the limit or the baseline's figure that it is set against.
     otherwise: Difference | None = None  # The result if the doubt is right.
-    reading: Reading | None = None
+    samples: Sequence[Sample] = ()
+    readings: Mapping[str, Difference] = field(default_factory=dict)  # The result, by flag.
     carried: CarriedHold | None = None
 
     @property

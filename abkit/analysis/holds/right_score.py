@@ -3,7 +3,7 @@
 from collections import Counter
 
 from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.form import list_meaning, other_readings
+from abkit.analysis.holds.form import form_of_replies, list_meaning, unsure_replies
 from abkit.analysis.holds.hold import (
     EVERY_GATE,
     FLOOR,
@@ -67,7 +67,9 @@ def why_unread(commonest: Kind, has_text: bool) -> Cause:
 
 
 def scores_mean_nothing(claim: Claim) -> Holds:
-    if not claim.by_people:
+    # Where `answer` finds right replies, the hold on the reading says more.
+    is_asked = "reading" not in claim.rules.accept and list(form_of_replies(claim))
+    if not claim.by_people and not is_asked:
         yield from nothing_scored(claim.table, *claim.names)
 
 
@@ -126,6 +128,7 @@ FINDERS = [
     only_a_judge,
     scores_mean_nothing,
     list_meaning,
-    other_readings,
+    unsure_replies,
+    form_of_replies,
     judge_means_nothing,
 ]

@@ -1,11 +1,15 @@
-"""A sentence that is no answer and comes for several cases. An outage can look like that."""
+"""A reply that is no answer, and comes word for word for several cases, as an outage does."""
 
 import re
-from dataclasses import dataclass
 
-from abkit.analysis.holds.suspects import Marked
+from abkit.analysis.holds.suspects import Marked, replies_where
 from abkit.inputs.experiment import Names
 from abkit.models.reply import Kind
+from abkit.scoring.answer import AnswerKey, read_reply
+from abkit.scoring.compare import AnswerKind, kind_of
+from abkit.scoring.expected import answers_of
+from abkit.scoring.find import find_answers
+from abkit.scoring.mentions import labels_given
 from abkit.scoring.score import Attempt, Score
 from abkit.scoring.scorers import leaf_names
 from abkit.scoring.table import ScoreTable
@@ -13,105 +17,81 @@ from abkit.scoring.thinking import readable
 from abkit.scoring.vocabulary import OUTAGE_WORDS
 from abkit.scoring.words import bare, words_of
 from abkit.stats import mean
-from abkit.text import SERIAL, as_text
+from abkit.text import as_text
 
-SEVERAL = 3  # Cases that get one sentence, before it counts as stock text.
-LONGEST_NOTICE = 400  # Characters. A longer reply has to come word for word.
-MOSTLY = 0.8  # A variant with this share of set sentences always answers so.
-OFTEN_RIGHT = 0.75  # A sentence that passes this often is an answer.
-
-
-@dataclass(frozen=True)
-class Said:
-    """One reply's score, with its case's position."""
-
-    position: int
-    score: Score
+SEVERAL = 3  # Cases that get one text, before it counts as stock text.
+LONGEST_NOTICE = 400  # Characters.
+REQUEST_ID = re.compile(
+    r"(?=[\w-]*\d)(?=[\w-]*[a-z])[\w-]{5,}(?<!\d(?:st|nd|rd|th))|\d\d:\d\d:\d\d"
+)
 
 
 def stock_text(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """A prompt that always answers in a set sentence is guessing, and not down."""
+    """Mark the cases on which either prompt got such a reply. The sample is that very reply."""
+    failing = {score.said for name in names for score in table.all(name) if score.value != 1}
+
+    def could_be_one(score: Score) -> bool:
+        is_text = 3 < score.length < LONGEST_NOTICE and score.kind != Kind.TOOL_CALL
+        return is_text and (table.relative or score.said in failing)
+
     wanted = set(positions)
     for name in names:
-        groups = equal_replies(table, name)
-        replies = sum(map(len, groups))
-        repeated = repeated_sentences(table, name, groups)
-        always = sum(map(len, repeated.values())) >= MOSTLY * replies
-        for text, group in repeated.items():
-            is_minority = len(group) < replies / 2
-            if table.relative:  # With no answers to go by, a label is short or one of a set.
-                is_answer = is_minority and (always or is_short(text))
-            else:
-                is_answer = is_a_guess(group, always)
-            if not is_answer:
-                yield from ((one.position, text) for one in group if one.position in wanted)
+        groups: dict[str, dict[int, Attempt]] = {}
+        reached = list(range(table.reached(name)))
+        for position, attempt in replies_where(could_be_one, table, [name], reached):
+            groups.setdefault(wording_of(attempt), {})[position] = attempt
+        for group in groups.values():
+            if len(group) >= SEVERAL and is_a_notice(table, name, group):
+                yield from ((n, readable(one.reply)) for n, one in group.items() if n in wanted)
 
 
-def equal_replies(table: ScoreTable, name: str) -> list[list[Said]]:
-    groups: dict[int, list[Said]] = {}
-    for position, scores in enumerate(table.columns[name]):
-        for score in scores:
-            if score.length and score.kind != Kind.TOOL_CALL:
-                groups.setdefault(score.said, []).append(Said(position, score))
-    return list(groups.values())
+def wording_of(attempt: Attempt) -> str:
+    """Return a reply without what a notice changes from call to call: the input, an id, a wait."""
+    text = readable(attempt.reply)
+    for value in map(as_text, attempt.case.fields.values()):
+        if len(value) > 12:
+            text = text.replace(value, "#")
+    if speaks_of_an_outage(text):
+        return re.sub(r"\w*\d[\w.:-]*", "#", text)
+    # Where the answers have digits in them, what looks like an id may be a wrong answer.
+    return text if re.search(r"\d", as_text(attempt.expected)) else REQUEST_ID.sub("#", text)
 
 
-def repeated_sentences(
-    table: ScoreTable, name: str, groups: list[list[Said]]
-) -> dict[str, list[Said]]:
-    sentences: dict[str, list[Said]] = {}
-    for group in filter(is_worth_a_look, groups):
-        first = group[0]
-        attempt = next(a for a, s in table.attempts(name, first.position) if s is first.score)
-        text = readable(attempt.reply)
-        if could_be_a_notice(text) and not is_an_answer(attempt, table):
-            sentences.setdefault(wording_of(text, attempt), []).extend(group)
-    return {text: group for text, group in sentences.items() if cases_in(group) >= SEVERAL}
+def speaks_of_an_outage(text: str) -> bool:
+    return not set(re.findall(r"\w+", text.lower())).isdisjoint(OUTAGE_WORDS.split())
 
 
-def cases_in(group: list[Said]) -> int:
-    return len({one.position for one in group})
-
-
-def is_worth_a_look(group: list[Said]) -> bool:
-    """A reply that came only once may still be a notice with an id in it."""
-    score = group[0].score
-    could_have_an_id = score.length < LONGEST_NOTICE and score.value != 1
-    return score.length >= 4 and (len(group) > 1 or could_have_an_id)
-
-
-def could_be_a_notice(text: str) -> bool:
-    """A sentence, or one of the words by which a server says that it is down."""
-    words = words_of(text[:99])
-    if len(words) == 1:
-        return words[0] in OUTAGE_WORDS.split()
-    return len(words) > 1 and len(text.encode(errors="replace")) >= 8
-
-
-def is_an_answer(attempt: Attempt, table: ScoreTable) -> bool:
-    """It is some case's answer, or JSON with the answer's own fields."""
-    if bare(attempt.answer or readable(attempt.reply)) in table.all_answers:
+def is_a_notice(table: ScoreTable, name: str, group: dict[int, Attempt]) -> bool:
+    """Say whether a text that came for all these cases answers none of them."""
+    first = next(iter(group.values()))
+    text, key = readable(first.reply), table.scorer.key
+    words = words_of(text)
+    if bare(first.answer or text) in key.bare_answers:
+        return False
+    if table.relative:  # With no answers to go by, a few words with no stop are a label.
+        is_label = len(words) <= 3 and text[-1].isalnum() and len(group) < table.reached(name) / 2
+        return speaks_of_an_outage(text) or (len(words) > 1 and not is_label)
+    scores = [score for position in group for score in table.columns[name][position]]
+    if (
+        mean([score.is_right_in_another_form or (score.value or 0) > 0.5 for score in scores])
+        > 0.75
+    ):
+        return False
+    if speaks_of_an_outage(text):
         return True
-    return set() < leaf_names(attempt.answer) <= leaf_names(attempt.expected)
+    is_a_sentence = len(words) > 1 and len(text.encode(errors="replace")) >= 8
+    return is_a_sentence and not gives_an_answer(first, key)
 
 
-def wording_of(text: str, attempt: Attempt) -> str:
-    """A notice without what changes from call to call: an id, a wait, or the quoted input."""
-    frame = text = SERIAL.sub("#", text)
-    for value in attempt.case.fields.values():
-        quoted = SERIAL.sub("#", as_text(value))
-        if len(quoted) > 12:
-            frame = frame.replace(quoted, "#")
-    if not re.search(r"\d", as_text(attempt.expected)):
-        frame = re.sub(r"\d[\d.]*\d|\d", "#", frame)
-    return frame if len(words_of(frame[:99])) > 3 else text
-
-
-def is_a_guess(group: list[Said], always: bool) -> bool:
-    scores = [one.score for one in group]
-    right = mean([score.is_right_in_another_form or (score.value or 0) >= 0.6 for score in scores])
-    return right >= OFTEN_RIGHT or (always and right > 0)
-
-
-def is_short(text: str) -> bool:
-    return len(words_of(text)) <= 3 and text[-1].isalnum()
+def gives_an_answer(attempt: Attempt, key: AnswerKey) -> bool:
+    """Say whether `answer` reads something of the expected kind in a reply, right or wrong."""
+    text, fields = attempt.answer or "", leaf_names(attempt.answer)
+    if fields and fields <= leaf_names(attempt.expected):
+        return True
+    accepted = answers_of(attempt.expected)
+    if not accepted:
+        return False
+    if key.labels or kind_of(accepted[0]) not in (AnswerKind.TEXT, AnswerKind.FORMULA):
+        return read_reply(text, accepted, key).read is not None
+    is_marked = find_answers(text, lambda _: False)[-1].is_marked
+    return is_marked or bool(labels_given(text, tuple(key.answers)))

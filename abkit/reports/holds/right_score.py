@@ -1,23 +1,18 @@
 """Does the score measure what you want?"""
 
+from dataclasses import replace
+
+from abkit.analysis.holds.form import UNSURE
 from abkit.analysis.holds.hold import RightScore
-from abkit.console import shell_words
 from abkit.reports.document import Answer, Question
 from abkit.reports.holds.parts import Held, Wording, outcome
 from abkit.reports.phrases import kit_command
-from abkit.scoring.score import Reading, Way
+from abkit.scoring.score import ALL_ITEMS, ANY_ITEM, BY_ANSWER
 from abkit.scoring.table import ScoreTable
 from abkit.text import as_text, count, one_line
 
 STRICTER = Answer("If not, use a stricter --score, such as exact.")
 RARER = Answer("If so, add cases that have the rarer answers, or use a stricter --score.")
-
-
-def as_flag(reading: Reading) -> str:
-    """What the user would do to have the replies read so."""
-    if reading.way is Way.WHOLE_REPLY:
-        return "the whole reply, where nothing could be extracted"
-    return f"{reading.way.value} {shell_words([reading.choice]) if reading.choice else ''}".strip()
 
 
 def whose_replies(held: Held) -> str:
@@ -29,10 +24,21 @@ def whose_replies(held: Held) -> str:
     )
 
 
-def said_for(held: Held) -> str:
-    assert held.hold.sample
-    expected = one_line(as_text(held.hold.sample.case.get(held.table.marking.expected)), 40)
-    return f"At {held.case}, {held.hold.variant} said {ending(held.text)!r} for {expected!r}."
+def said_for(held: Held, most: int = 1) -> str:
+    sentences = []
+    for sample in [*held.hold.samples, held.hold.sample][:most]:
+        if sample:
+            expected = one_line(as_text(sample.case.get(held.table.marking.expected)), 40)
+            said = f"{held.hold.variant} said {ending(sample.text)!r}"
+            sentences.append(f"At [{sample.case.title}], {said}, and {expected!r} was expected.")
+    return " ".join(sentences)
+
+
+def with_flag(held: Held, condition: str, flag: str) -> Answer:
+    """Offer a flag with the figures that it gives. A run that stops early would stop elsewhere."""
+    if held.table.rules.adaptive:
+        return Answer(f"{condition}, score the replies again.", flag)
+    return Answer(f"{condition}, {outcome(held.hold.readings[flag])}.", flag)
 
 
 def ending(text: str) -> str:
@@ -42,40 +48,44 @@ def ending(text: str) -> str:
 
 
 def form(held: Held) -> Question:
-    assert held.hold.otherwise and held.hold.reading
+    counted = with_flag(held, "If it counts", BY_ANSWER)
+    if UNSURE in held.hold.readings:
+        also = "That would be held too, since the kit is unsure of many replies."
+        counted = replace(counted, text=f"{counted.text} {also}")
     return Question(
         "Does a right answer count if it is not written exactly as expected?",
-        f"{whose_replies(held)} fail for that alone. {said_for(held)}",
-        [
-            Answer(f"If it counts, {outcome(held.hold.otherwise)}.", as_flag(held.hold.reading)),
-            Answer(f"If not, {held.as_scored}.", "--score exact"),
-        ],
+        f"{whose_replies(held)} may have failed only for that. {said_for(held)}",
+        [counted, Answer(f"If not, {held.as_scored}.", "--score exact")],
     )
 
 
-def near_miss(held: Held) -> Question:
+def unsure(held: Held) -> Question:
+    other = f"If they are all scored the other way, {outcome(held.hold.readings[UNSURE])}."
+    mark = "To be sure, make both prompts end with a line such as 'Answer: ...', and run again."
     return Question(
-        "Are some of the failed replies really right?",
-        f"{whose_replies(held)} fail though they have every word of the answer, "
-        f"and they could change the verdict. {said_for(held)}",
+        "Were these replies read rightly?",
+        f"The kit is unsure of {whose_replies(held)}. {other} {said_for(held, most=3)}",
         [
+            Answer(mark),
             Answer(
-                "If so, score only the reply's final answer, or --extract it.", "--score answer"
+                "Or have the replies read by a model (--score judge) or by you (--score people)."
             ),
-            Answer(f"If not, {held.as_scored}.", "--score exact"),
+            held.accepting("If you have read them and agree with their scores"),
         ],
     )
 
 
 def lists(held: Held) -> Question:
-    assert held.hold.otherwise
+    answers = [
+        with_flag(held, "If it needs all", ALL_ITEMS),
+        with_flag(held, "If any one is enough", ANY_ITEM),
+    ]
+    if held.table.scorer.key.has_tags:
+        answers.append(held.accepting("If the answer is one text, and no list"))
     return Question(
         "Where the expected answer is a list, does a reply need all of its items?",
         f"It matters for {whose_replies(held)}. {said_for(held)}",
-        [
-            Answer(f"If it needs all, {outcome(held.hold.otherwise)}.", "--lists all"),
-            Answer(f"If a reply should be just one of them, {held.as_scored}.", "--lists any"),
-        ],
+        answers,
     )
 
 
@@ -288,7 +298,7 @@ def carried(held: Held) -> Question:
 
 WORDS: Wording = {
     RightScore.FORM: form,
-    RightScore.NEAR_MISS: near_miss,
+    RightScore.UNSURE: unsure,
     RightScore.LIST: lists,
     RightScore.MISSED: missed,
     RightScore.UNREAD: unread,
