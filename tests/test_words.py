@@ -42,7 +42,7 @@ class Reports(KitTest):
         sorry = "I'm sorry for the confusion, but as a chatbot"
         self.server.respond = lambda r: chat(sorry, "length") if r.variant == "old" else "yes"
         ran = self.harness(form="text")
-        self.assertIn('40 began "I\'m sorry for the confusion,"', ran.prose)
+        self.assertIn('failures): begins "I\'m sorry for the confusion,"', ran.prose)
         self.assertEqual(ran.out.count("Hold:"), 2)
         self.assertNotIn("Raise --max-tokens", ran.prose)
 
@@ -79,7 +79,7 @@ class Reports(KitTest):
             with self.subTest(cause):
                 self.server.respond = lambda r, x=reply: x if r.number else '{"label": "yes."}'
                 ran = self.cli("prompt_ab", self.cases(20), "In JSON: {q}", *self.endpoint)
-                self.assertRegex(ran.prose, f"Mend A: 19 replies came [^.]*{cause}")
+                self.assertRegex(ran.prose, f"19 replies of A came [^.]*{cause}")
 
     def test_live_traffic_gets_one_piece_of_advice(self):
         variants = {name: f"{name} {{input}}" for name in "abc"}

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from abkit.inputs.cases import Case
-from abkit.scoring.find import final_answer, first_clause
 from abkit.scoring.score import OTHERS, Attempt, Checks, Score
 from abkit.scoring.table import ScoreTable, primary
-from abkit.scoring.thinking import calls_as_text, without_thinking
+from abkit.scoring.thinking import calls_as_text, readable, without_thinking
 from abkit.stats import known_mean
 from abkit.text import as_text, is_blank
 
@@ -23,6 +22,7 @@ class ReplyView:
     status: str
     error: str | None
     checks: Checks
+    read: str | None  # What was taken for its answer, unless that was the whole reply.
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,10 @@ class CaseView:
         return leaders[0] if len(leaders) == 1 else None
 
 
-def answer_read(table: ScoreTable, attempt: Attempt, score: Score) -> str | None:
-    """The part of a reply that was compared with the answer, as nearly as can be told."""
-    if score.label or not attempt.answer:
-        return score.label
-    if table.marking.name in ("answer", "number"):
-        final = final_answer(attempt.answer)
-        if final.is_marked:
-            return first_clause(final.text)
-    return attempt.answer
+def answer_read(attempt: Attempt, score: Score) -> str | None:
+    """Return what was taken for the reply's answer, unless that was the whole reply."""
+    read = score.read or attempt.answer
+    return None if read == readable(attempt.reply) else read
 
 
 def case_input(case: Case, column: str) -> str:
@@ -73,16 +68,17 @@ def case_view(table: ScoreTable, position: int, only: Sequence[str] = ()) -> Cas
     for name, scores in table.columns.items():
         is_wanted = name in only or not only
         if is_wanted and position < len(scores) and scores[position]:
-            made = zip(table.experiment.keys[name][position], scores[position], strict=True)
-            replies[name] = [reply_view(table, key, score) for key, score in made]
+            replies[name] = [reply_view(*scored) for scored in table.attempts(name, position)]
     return CaseView(case, case_input(case, column), case.get(column), replies)
 
 
-def reply_view(table: ScoreTable, key: str, score: Score) -> ReplyView:
-    reply = table.store.reply(key)
+def reply_view(attempt: Attempt, score: Score) -> ReplyView:
+    reply = attempt.reply
     text = "\n".join(filter(None, [reply.text, calls_as_text(reply)]))
     checks = {name: value for name, value in (score.checks or {}).items() if name != OTHERS}
-    return ReplyView(text, score.value, score.status, score.error, checks)
+    return ReplyView(
+        text, score.value, score.status, score.error, checks, answer_read(attempt, score)
+    )
 
 
 def example(table: ScoreTable, position: int, loser: str, winner: str) -> CaseView:

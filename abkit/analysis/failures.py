@@ -1,56 +1,49 @@
-"""Why replies failed. Each failure has one kind."""
+"""Why replies failed, and which of the expected answers a person should check."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
-from enum import Enum, auto
+from functools import cached_property
 from os.path import commonprefix
 
 from abkit.analysis.summary import REFUSALS
 from abkit.inputs.cases import Case
+from abkit.inputs.marking import GIVEN, WITH_ANSWERS
 from abkit.models.reply import Kind
+from abkit.scoring.mentions import option_letter
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable
-from abkit.text import fold
+from abkit.scoring.words import bare
+from abkit.text import as_text, fold, is_blank, one_line
 
 ALIKE = 8  # Bytes that replies have to share, to begin alike. That is two words in most scripts.
-MANY = 3  # Replies, at least, and a fifth of the failures.
-
-
-class Fault(Enum):
-    """The first that fits is the one."""
-
-    EMPTY = auto()
-    OTHER_FORM = auto()  # The right answer, in a form that the scorer does not take.
-    REFUSED = auto()
-    LABEL = auto()  # About the label given, and the one that was due.
-    FIELD = auto()  # About the first field that is wrong.
-    OPENING = auto()  # About the words that many failures begin with.
-    CUT_OFF = auto()
-    PROBLEM = auto()  # About what the scorer or the provider named, such as no_answer.
-    WRONG = auto()
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A kind of failure."""
-
-    fault: Fault
-    about: tuple[str, ...] = ()
+MANY = 3  # Replies or cases that it takes to make a pattern.
+WRONG, EMPTY, REFUSED = "wrong answer", "empty", "refused"
+CAUSES = {
+    "no_answer": "no answer found",
+    "several_labels": "more than one label",
+    "tool_call": "a tool call, and no text",
+    "no_call": "no tool call",
+    "unparsed_arguments": "arguments that do not parse",
+    "off_schema": "does not fit the schema",
+    "json_error": "JSON that does not parse",
+    "failed_json": "failed in the provider's JSON mode",
+    "too_long": "too long for the model's context",
+}
 
 
 @dataclass(frozen=True)
-class Counted:
-    """How often one variant failed in one way, and the first case where it did."""
+class FailureCount:
+    """How often one variant failed in one way, and the first reply that did."""
 
-    failure: Failure
+    kind: str
     count: int
     position: int
-    case: Case
+    repeat: int
 
 
 class Failures:
-    """One variant's."""
+    """Sorts one variant's failed replies into kinds."""
 
     def __init__(self, table: ScoreTable, name: str) -> None:
         self.table = table
@@ -58,6 +51,7 @@ class Failures:
         self.json_key = table.experiment.variant(name).json_key
         self.pass_mark = 1 if table.marking.name == "fields" else 0.5
         self.spellings = {fold(label): label for label in table.marking.labels or ()}
+        self.failed = [score for score in table.all(name) if self.has_failed(score)]
         self.openings = self.common_openings()
 
     def has_failed(self, score: Score) -> bool:
@@ -65,77 +59,128 @@ class Failures:
         return score.value is not None and score.value < self.pass_mark
 
     def common_openings(self) -> dict[bytes, str]:
-        """Words that many failures begin with, and that the passing replies seldom do."""
+        """Find words that many failures begin with, and that the passing replies seldom do."""
         scores = [score for score in self.table.all(self.name) if score.value is not None]
         passing = Counter(start_of(score) for score in scores if not self.has_failed(score))
-        failed = [score for score in scores if self.has_failed(score)]
         groups: dict[bytes, list[str]] = {}
-        for score in failed:
+        for score in self.failed:
             if not score.is_right_in_another_form:
                 groups.setdefault(start_of(score), []).append(score.start)
         openings = {}
         for start, texts in groups.items():
-            is_common = len(texts) >= max(MANY, len(failed) / 5)
-            if (
-                start
-                and is_common
-                and len(texts) / len(failed) > 2 * passing[start] / max(1, passing.total())
-            ):
+            share = len(texts) / len(self.failed)
+            is_telling = share > 2 * passing[start] / max(1, passing.total())
+            if start and len(texts) >= MANY and share >= 0.2 and is_telling:
                 openings[start] = shared_words(texts)
         return openings
 
-    def kind_of(self, score: Score, position: int) -> Failure | None:
-        """None if it did not fail."""
+    def kinds_of(self, score: Score, position: int) -> list[str]:
+        """Say in words how a reply failed. Only under `fields` can it have more than one kind."""
         if not self.has_failed(score):
-            return None
-        if score.kind == Kind.EMPTY:
-            return Failure(Fault.EMPTY)
-        if score.is_right_in_another_form:
-            return Failure(Fault.OTHER_FORM)
-        if score.kind in REFUSALS:
-            return Failure(Fault.REFUSED)
-        return self.wrong_part(score, position) or self.by_its_text(score)
-
-    def wrong_part(self, score: Score, position: int) -> Failure | None:
-        if score.problem:
-            return None
-        if score.label and (answers := self.table.answers(position, self.json_key)):
-            return Failure(
-                Fault.LABEL, (score.label, self.spellings.get(fold(answers[0]), answers[0]))
-            )
+            return []
+        kind = self.first_kind(score, position)
         wrong = [name for name, value in (score.checks or {}).items() if value == 0]
-        if wrong and self.table.marking.name == "fields":
-            return Failure(Fault.FIELD, (wrong[0],))
-        return None
+        if self.table.marking.name == "fields" and kind != EMPTY and not score.problem:
+            return [f"{one_line(name, 60)!r} wrong" for name in wrong] or [kind]
+        return [kind]
 
-    def by_its_text(self, score: Score) -> Failure:
-        if opening := self.openings.get(start_of(score)):
-            return Failure(Fault.OPENING, (opening,))
-        if score.kind == Kind.CUT_OFF:
-            return Failure(Fault.CUT_OFF)
+    def first_kind(self, score: Score, position: int) -> str:
+        if score.kind == Kind.EMPTY:
+            return EMPTY
+        if score.is_right_in_another_form:
+            return "right answer in another form"
+        if score.kind in REFUSALS:
+            return REFUSED
+        opening = None if score.read else self.openings.get(start_of(score))
+        if score.kind == Kind.CUT_OFF and not opening:
+            return "cut off"
+        if score.problem and score.problem != "invalid_label":  # That only says that it failed.
+            return CAUSES.get(score.problem, score.problem.replace("_", " "))
+        answers = self.table.answers(position, self.json_key)
+        if answers and option_letter(answers[0]) and option_letter(score.read or score.label or ""):
+            return "a wrong option"
+        if answers and score.label and not score.problem:
+            due = self.spellings.get(fold(answers[0]), answers[0])
+            return f"said {one_line(score.label, 60)!r}, expected {one_line(due, 60)!r}"
+        if opening:
+            return f"begins {one_line(opening, 60)!r}"
         if score.status not in (Kind.OK, Kind.SCORED):
-            return Failure(Fault.PROBLEM, (score.status,))
-        return Failure(Fault.WRONG)
+            return CAUSES.get(score.status, score.status.replace("_", " "))
+        return WRONG
 
-    def counted(self) -> list[Counted]:
-        """The commonest first."""
-        times: Counter[Failure] = Counter()
-        first: dict[Failure, int] = {}
+    @cached_property
+    def counts(self) -> list[FailureCount]:
+        """Each kind of failure, the commonest first."""
+        times: Counter[str] = Counter()
+        first: dict[str, tuple[int, int]] = {}
         for position, scores in enumerate(self.table.columns[self.name]):
-            for failure in filter(None, (self.kind_of(score, position) for score in scores)):
-                times[failure] += 1
-                first.setdefault(failure, position)
-        cases = self.table.cases
-        return [Counted(one, n, first[one], cases[first[one]]) for one, n in times.most_common()]
+            for repeat, score in enumerate(scores):
+                for kind in self.kinds_of(score, position):
+                    times[kind] += 1
+                    first.setdefault(kind, (position, repeat))
+        return [FailureCount(kind, number, *first[kind]) for kind, number in times.most_common()]
 
 
 def start_of(score: Score) -> bytes:
-    """Empty for a reply that is too short, or that opens as JSON or code does."""
+    """Return a reply's first bytes, or none if it is too short or opens as JSON or code does."""
     start = score.start.encode(errors="replace")[:ALIKE]
     return start if len(start) == ALIKE and start[:1] not in b"{[`" else b""
 
 
 def shared_words(texts: list[str]) -> str:
-    """Without a last word that may be only a part of one."""
+    """Return what all the texts begin with, less a last word that may be only a part of one."""
     shared = commonprefix(texts)
     return re.sub(r"(?<=\S) \S*$", "", shared) if len(shared) > 12 or " " in shared[5:] else shared
+
+
+@dataclass(frozen=True)
+class SuspectAnswer:
+    """A case where every variant gives one answer, and the key has another."""
+
+    case: Case
+    expected: object
+    given: str
+
+
+def suspect_answers(table: ScoreTable) -> list[SuspectAnswer]:
+    """List the answers to check. What the prompts say whatever the case is left out."""
+    if not table.marking.uses(*WITH_ANSWERS, GIVEN):
+        return []
+    found = []
+    for position, case in enumerate(table.cases[: table.length]):
+        expected = case.get(table.marking.expected)
+        if not is_blank(expected) and (given := shared_wrong_answer(table, position)):
+            found.append(SuspectAnswer(case, expected, given))
+    keys: dict[str, set[str]] = {}
+    for suspect in found:
+        keys.setdefault(trimmed(suspect.given), set()).add(as_text(suspect.expected))
+    known = table.scorer.key.bare_answers if found else set()
+    stock = {given for given in keys if len(keys[given]) >= MANY and bare(given) not in known}
+    labels = Counter(score.label for name in table.columns for score in table.all(name))
+    stock |= {trimmed(label) for label, n in labels.items() if label and n >= 0.9 * labels.total()}
+    return [suspect for suspect in found if trimmed(suspect.given) not in stock]
+
+
+def shared_wrong_answer(table: ScoreTable, position: int) -> str | None:
+    """Return the wrong answer that two or more variants all gave, if there is one."""
+    names = [name for name in table.columns if position < table.reached(name)]
+    scores = [score for name in names for score in table.columns[name][position]]
+    if len(names) < 2 or len(scores) < 2 or not all(map(is_plainly_wrong, scores)):
+        return None
+    answers = [score.label or score.read or "" for score in scores]
+    if not all(answers):  # The whole reply was read, or what --extract or --json-key left of it.
+        if max(score.length for score in scores) > 2000 and not table.marking.extract:
+            return None
+        attempts = [attempt for name in names for attempt in table.reader.attempts(name, position)]
+        answers = [read or one.answer or "" for read, one in zip(answers, attempts, strict=True)]
+    return min(answers) if len(set(map(trimmed, answers))) == 1 else None
+
+
+def trimmed(answer: str) -> str:
+    return fold(answer).strip(".!*'\" ")
+
+
+def is_plainly_wrong(score: Score) -> bool:
+    if score.kind != Kind.OK or score.problem or score.is_right_in_another_form:
+        return False
+    return score.value is not None and score.value < 1

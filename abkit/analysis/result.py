@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from abkit.analysis.decision import Decision, Gate, chosen_among, fail_if, floor_gate
-from abkit.analysis.failures import Counted, Failures
+from abkit.analysis.failures import Failures, SuspectAnswer, suspect_answers
 from abkit.analysis.holds.find import holds_alone
 from abkit.analysis.holds.hold import Sifted
 from abkit.analysis.pairing import Rate
 from abkit.analysis.stopping import Pairings
 from abkit.analysis.summary import RunSummary, VariantSummary, run_summary, summary_of
-from abkit.analysis.suspect_answers import SuspectAnswer, suspect_answers
 from abkit.inputs.experiment import Experiment
 from abkit.inputs.rules import Rules
 from abkit.running.store import Ending
@@ -45,9 +44,8 @@ class Result:
         return exit_status(self.gates, self.incomplete)
 
     @cached_property
-    def failures(self) -> dict[str, list[Counted]]:
-        """Each variant's, by kind."""
-        return {name: Failures(self.table, name).counted() for name in self.table.columns}
+    def failures(self) -> dict[str, Failures]:
+        return {name: Failures(self.table, name) for name in self.table.columns}
 
     @cached_property
     def suspect_answers(self) -> list[SuspectAnswer]:

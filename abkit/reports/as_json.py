@@ -9,7 +9,7 @@ from abkit.analysis.examples import (
     example,
     failed_examples,
 )
-from abkit.analysis.failures import Counted
+from abkit.analysis.failures import Failures
 from abkit.analysis.opinion import Opinion
 from abkit.analysis.pairing import Difference, Rate
 from abkit.analysis.result import Result
@@ -20,7 +20,6 @@ from abkit.analysis.summary import Calls, VariantSummary, judge_use
 from abkit.inputs.options import flags_of
 from abkit.inputs.rules import Rules
 from abkit.jsondata import Json
-from abkit.reports.failures import kind_in_words
 from abkit.reports.frame import gate_name, models_of
 from abkit.reports.holds.words import question_on
 from abkit.reports.notes import warnings_of
@@ -109,14 +108,15 @@ def calls_json(calls: Calls) -> Json:
     }
 
 
-def failures_json(kinds: list[Counted]) -> list[Json]:
+def failures_json(failures: Failures) -> list[Json]:
+    cases = failures.table.cases
     return [
-        {"kind": kind_in_words(one.failure), "count": one.count, "example": one.case.id}
-        for one in kinds
+        {"kind": kind.kind, "count": kind.count, "example": cases[kind.position].id}
+        for kind in failures.counts
     ]
 
 
-def variant_json(variant: VariantSummary, failures: list[Counted]) -> Json:
+def variant_json(variant: VariantSummary, failures: Failures) -> Json:
     return {
         "name": variant.name,
         **rate_json(variant.rate),
@@ -266,6 +266,7 @@ def reply_json(reply: ReplyView) -> Json:
         "status": reply.status,
         "error": reply.error,
         "checks": dict(reply.checks),
+        "read": reply.read,
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from abkit.analysis.examples import CaseView
 from abkit.jsondata import unpacked
 from abkit.reports.document import Examples
-from abkit.text import as_text, is_blank
+from abkit.text import as_text, is_blank, one_line
 
 FITS = 54  # Characters that can be shown whole.
 EXPECTED = "expected "  # With the space, no variant has this name.
@@ -25,8 +25,15 @@ def example_cases(heading: str, examples: Iterable[CaseView]) -> Examples:
             score = view.replies[name][0].score if name in view.replies else None
             is_plain = score in (0, 1, None) and text
             shown.append((name.strip(), text if is_plain else f"({score or 0:.2f}) {text}"))
+            if score == 0 and (read := view.replies[name][0].read):
+                shown.append(("", read_and_expected(read, view.expected)))
         items.append((f"[{view.case.title}] {view.input}", shown))
     return Examples(heading, items)
+
+
+def read_and_expected(read: str, expected: object) -> str:
+    found = f"read {one_line(read, 24)}"
+    return found if is_blank(expected) else f"{found}, expected {one_line(as_text(expected), 24)}"
 
 
 def told_apart(texts: Texts) -> Texts:

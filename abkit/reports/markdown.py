@@ -88,5 +88,7 @@ def example_lines(examples: Examples) -> list[str]:
     lines = [f"#### {escape_markdown(examples.heading)}", ""] if examples.items else []
     for title, texts in examples.items:
         lines.append(f"- {escape_markdown(one_line(title, 300))}")
-        lines += [f"  - {escape_markdown(fit(f'{label}: {text}', 300))}" for label, text in texts]
+        lines += [
+            f"  - {escape_markdown(fit(line.lstrip(': '), 300))}" for line in map(": ".join, texts)
+        ]
     return lines

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from abkit.analysis import signs
 from abkit.analysis.decision import Decision
-from abkit.analysis.failures import Fault
 from abkit.analysis.holds.cut_prompts import cut_for
 from abkit.analysis.holds.hold import RightScore, Sifted
 from abkit.analysis.result import Result
@@ -96,7 +95,7 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
     if variant.cut_off > answered / 5:
         fix = " Raise --max-tokens if they need to be longer."
         # More room will not help replies that all set off the wrong way.
-        is_astray = any(kind.failure.fault is Fault.OPENING for kind in result.failures[name][:1])
+        is_astray = any(one.kind.startswith("begins") for one in result.failures[name].counts[:1])
         yield (
             f"{variant.cut_off} {replies} were cut off at the limit on "
             f"tokens.{'' if is_astray else fix}"

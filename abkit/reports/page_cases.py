@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from abkit.analysis.examples import CaseView, ReplyView, answer_read, case_view
+from abkit.analysis.examples import CaseView, ReplyView, case_view
 from abkit.analysis.failures import Failures
 from abkit.analysis.leads import Leads, leads_of
 from abkit.inputs.marking import VALID_LABEL
 from abkit.models.reply import Kind
-from abkit.reports.failures import kind_in_words
 from abkit.reports.markup import escape
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable
-from abkit.text import as_text, fold, is_blank, one_line, plain_name
+from abkit.text import as_text, is_blank, one_line, plain_name
 
 T = TypeVar("T")
 PAGE = 50  # Cases shown at a time; a browser lays out only these.
@@ -76,35 +75,32 @@ def users_text(value: object, tone: str = "") -> str:
 
 @dataclass(frozen=True)
 class Marked:
-    """A reply, with what was read from it and why it failed."""
+    """A reply, with why it failed."""
 
     reply: ReplyView
-    read: str | None
-    failure: str | None
+    failures: list[str]
     is_cut_off: bool
 
 
 def marked_replies(failures: Failures, view: CaseView, position: int) -> list[Marked]:
     marked = []
-    attempts = failures.table.attempts(failures.name, position)
-    for reply, (attempt, score) in zip(view.replies[failures.name], attempts, strict=True):
-        failure = None if failures.table.relative else failures.kind_of(score, position)
-        read = answer_read(failures.table, attempt, score)
-        is_whole = read is None or fold(read) == fold(reply.text)
-        why = kind_in_words(failure) if failure else None
-        marked.append(Marked(reply, None if is_whole else read, why, score.kind == Kind.CUT_OFF))
+    scores = failures.table.columns[failures.name][position]
+    for reply, score in zip(view.replies[failures.name], scores, strict=True):
+        kinds = [] if failures.table.relative else failures.kinds_of(score, position)
+        marked.append(Marked(reply, kinds, score.kind == Kind.CUT_OFF))
     return marked
 
 
 def reply_html(marked: Marked, table: ScoreTable) -> str:
     reply = marked.reply
     status = None if reply.status in ("ok", "scored") else reply.status.replace("_", " ")
-    notes = [marked.failure or status, "cut off" if marked.is_cut_off else None]
+    causes = marked.failures or [status or ""]
+    notes = [*causes, "cut off" if marked.is_cut_off else None]
     facts = escape(mark_in_words(reply, table))
     for words in dict.fromkeys(filter(None, notes)):
         facts += f', <span class="text">{escape(words)}</span>'
     text = users_text(reply.text, tone_of(reply)) if reply.text else ""
-    after = [f"Read as: {one_line(marked.read, 200)}" if marked.read else None, reply.error]
+    after = [f"Read as: {one_line(reply.read, 200)}" if reply.read else None, reply.error]
     asides = "".join(f'<p class="aside text">{escape(line)}</p>' for line in after if line)
     return f"<small>{facts}</small>{text}{asides}"
 
@@ -147,7 +143,7 @@ def case_html(
     marked = {
         name: marked_replies(failures[name], view, standing.position) for name in view.replies
     }
-    kinds = [one.failure for some in marked.values() for one in some if one.failure]
+    kinds = [kind for some in marked.values() for one in some for kind in one.failures]
     yield f'<article class="{" ".join(under)}"'
     for kind, names in under.items():
         numbers = " ".join(str(table.experiment.names.index(name)) for name in names)

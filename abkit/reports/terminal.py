@@ -129,7 +129,7 @@ def example_lines(examples: Examples) -> list[str]:
         room = min(20, max(width(label) for label, _ in texts) + 1)
         lines += wrap(one_line(title, 150), "  ")
         for label, text in texts:
-            lines.append(f"    {fit(f'{label}:', room)} {fit(text, 75 - room)}".rstrip())
+            lines.append(f"    {fit(label and f'{label}:', room)} {fit(text, 75 - room)}".rstrip())
     return lines
 
 

@@ -1,5 +1,6 @@
 """The sensitivity tester's result on one screen."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from abkit.analysis.examples import case_input
 from abkit.analysis.pairing import Rate
 from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
 from abkit.analysis.spread import Spread
+from abkit.models.reply import Kind
 from abkit.reports import frame
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Chart, Examples, Lines, Table, Text
@@ -100,14 +102,18 @@ def headlines(found: Sensitivity) -> Blocks:
         yield spread_text(found, found.accuracy_spread, "accuracy")
 
 
+def commonest_cause(row: Row) -> str:
+    """Name the commonest cause of a row's invalid replies, with its cure if it has one."""
+    causes = Counter({CURES[kind]: times for kind, times in row.near_misses.items()})
+    causes["back empty"] = row.summary.kinds[Kind.EMPTY]
+    causes["as a refusal"] = row.summary.refusals
+    causes["with no label in it (name the labels in the prompt)"] = row.invalid - causes.total()
+    [(cause, times)] = causes.most_common(1)
+    return f"{count(times, 'reply')} of {row.summary.name} came {cause}."
+
+
 def what_breaks(failing: list[Row]) -> Text:
-    steps = []
-    for row in failing[:2]:
-        cures = [
-            f"{count(times, 'reply')} came {CURES[kind]}"
-            for kind, times in row.near_misses.most_common(1)
-        ]
-        steps.append(f"Mend {row.summary.name}: {cures[0] if cures else 'name the labels in it'}.")
+    steps = [commonest_cause(row) for row in failing[:2]]
     if len(failing) > 2:
         steps.append(f"There are invalid replies from {count(len(failing) - 2, 'more wording')}.")
     worst = failing[0]

@@ -19,7 +19,7 @@ from abkit.scoring.expected import answers_of, expected_in
 from abkit.scoring.lists import alternatives
 from abkit.scoring.mentions import labels_given
 from abkit.scoring.score import Attempt, Mark
-from abkit.scoring.thinking import SCORABLE, without_thinking
+from abkit.scoring.thinking import REFUSAL, SCORABLE, without_thinking
 from abkit.scoring.tool_calls import calls_made, mark_calls, wanted_calls
 from abkit.scoring.words import bare
 from abkit.text import as_text, fold, listing
@@ -163,6 +163,8 @@ def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | 
     label, problem = read_label(reply, variant)
     if reply.kind == Kind.CUT_OFF:
         return "cut_off"
+    if REFUSAL.match(text, 0, 200) or not (text or reply.tool_calls):
+        return None
     if text.startswith("```"):
         return "code_fence"
     if problem == "json_error" and (fault := json_fault(text)):
