@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.decision import Decision
-from abkit.analysis.holds.chance import by_chance
+from abkit.analysis.holds.guessing import by_chance
 from abkit.analysis.holds.hold import sift
 from abkit.analysis.holds.recount import recount
 from abkit.analysis.holds.suspects import replies_where

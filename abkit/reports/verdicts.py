@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from abkit.analysis.decision import Decision, chosen_among, under_another_goal
-from abkit.analysis.holds.form import misses_most
+from abkit.analysis.holds.reading import misses_most
 from abkit.analysis.opinion import Source
 from abkit.analysis.pairing import Difference
 from abkit.analysis.result import Result

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from abkit.analysis.claim import Claim
-from abkit.analysis.holds import fair_chance, right_score, too_often, worth_it
-from abkit.analysis.holds.chance import baseline_has_no_skill, by_chance, guessing_alone
+from abkit.analysis.holds import fair_chance, opinion, too_often, worth_it
+from abkit.analysis.holds.guessing import baseline_has_no_skill, by_chance, guessing_alone
 from abkit.analysis.holds.hold import EVERY_GATE, Hold, Holds, RightScore, Sifted, carried, sift
 from abkit.analysis.holds.recount import lifted_alone, recount
 from abkit.scoring.table import ScoreTable
@@ -16,7 +16,7 @@ def brought_along(claim: Claim) -> Holds:
 
 
 FINDERS: list[Callable[[Claim], Holds]] = [
-    *right_score.FINDERS,
+    *opinion.FINDERS,
     recount,
     by_chance,
     *fair_chance.FINDERS,
@@ -34,7 +34,7 @@ def find_holds(claim: Claim) -> Sifted:
 
 def holds_alone(table: ScoreTable, name: str, floor: float | None) -> Sifted:
     """Those on one variant's own score."""
-    holds = [*right_score.nothing_scored(table, name), *right_score.constant_judge(table, name)]
+    holds = [*opinion.nothing_scored(table, name), *opinion.constant_judge(table, name)]
     if table.relative:
         holds.append(Hold(RightScore.NO_RIVAL, EVERY_GATE))
     if floor is not None:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from abkit.analysis.holds.form import UNSURE
 from abkit.analysis.holds.hold import RightScore
+from abkit.analysis.holds.reading import UNSURE
 from abkit.reports.document import Answer, Question
 from abkit.reports.holds.parts import Held, Wording, outcome
 from abkit.reports.phrases import kit_command

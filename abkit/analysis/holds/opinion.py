@@ -3,7 +3,6 @@
 from collections import Counter
 
 from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.form import form_of_replies, list_meaning, unsure_replies
 from abkit.analysis.holds.hold import (
     EVERY_GATE,
     FLOOR,
@@ -14,6 +13,7 @@ from abkit.analysis.holds.hold import (
     RightScore,
     Sample,
 )
+from abkit.analysis.holds.reading import form_of_replies, list_meaning, unsure_replies
 from abkit.analysis.holds.suspects import replies_where
 from abkit.analysis.opinion import Source
 from abkit.analysis.signs import judge_is_constant, judge_says
