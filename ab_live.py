@@ -202,7 +202,7 @@ def report_command(command: Command) -> LiveReport:
 
 def main(argv: list[str] | None = None) -> int:
     """The command. Returns its exit status."""
-    return Command(argv).run(report_command)
+    return Command("ab_live.py", argv).run(report_command)
 
 
 if __name__ == "__main__":

@@ -18,13 +18,13 @@ columns of the cases fill each {field} in it.
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from abkit.analysis.claim import claim_of
 from abkit.analysis.decision import decide
 from abkit.analysis.examples import case_view
 from abkit.analysis.holds.find import find_holds
+from abkit.analysis.holds.hold import Hold
 from abkit.analysis.pairing import Rate, difference_from
 from abkit.analysis.result import Result, result_of
 from abkit.analysis.stopping import Pairings
@@ -33,7 +33,7 @@ from abkit.blame.effects import blamed
 from abkit.blame.keep import Keeper
 from abkit.blame.report import blame_blocks, edits_json, offer_of_blame, what_was_kept
 from abkit.cli.bundle import bundle_command, example_file
-from abkit.cli.command import Command, as_typed
+from abkit.cli.command import Command
 from abkit.cli.flags import Parser
 from abkit.cli.subcommands import (
     ABOUT_BLAME,
@@ -42,6 +42,7 @@ from abkit.cli.subcommands import (
     report_command,
     run_on_kept,
 )
+from abkit.console import kit_command
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Variant
 from abkit.jsondata import Json
@@ -55,9 +56,8 @@ from abkit.pipeline.reread import reread
 from abkit.pipeline.unchanged import passes_unasked
 from abkit.reports.as_json import case_json, comparison_json, figure
 from abkit.reports.comparison import comparison_blocks
-from abkit.reports.document import Blocks, Question
+from abkit.reports.document import Blocks
 from abkit.reports.files import target_of, write_report
-from abkit.reports.phrases import kit_command
 from abkit.reports.report import Report, RunReport
 from abkit.running.run import Run
 from abkit.scoring.pipeline import Scorer
@@ -184,15 +184,15 @@ def report(file: str | Path | Sequence[str | Path], **options: object) -> "Compa
 class Comparison(RunReport):
     """What `compare` and `report` return."""
 
-    _next_command = ""  # As the user would type it. Only the command line knows that.
+    # These are as the user would type them. Only the command line knows that.
+    _next_command = _report_command = ""
 
-    @cached_property
-    def _report_command(self) -> str:
-        """The command that weighs the same replies again, if they are in a log."""
+    def _report_words(self) -> list[str]:
+        """Return the arguments that weigh the same replies again, if they are in a log."""
         log, rules = self._result.table.store.path, self._result.rules
         gates = ["--fail-if", rules.fail_if] if rules.fail_if else []
         gates += ["--min-score", f"{rules.min_score:g}"] if rules.min_score else []
-        return kit_command("report", str(log), *gates) if log else ""
+        return ["report", str(log), *gates] if log else []
 
     def winner(self) -> str | None:
         """The variant shown to gain most, or the baseline if all others are shown to be worse.
@@ -221,8 +221,10 @@ class Comparison(RunReport):
         return comparison_json(self._result)
 
     def _blocks(self, full: bool) -> Blocks:
+        words = self._report_words()
+        again = self._report_command or (kit_command(*words) if words else "")
         for block in comparison_blocks(self._result, full):
-            yield block.with_command(self._report_command) if isinstance(block, Question) else block
+            yield block.with_command(again) if isinstance(block, Hold) else block
         log = (
             ["--reuse", str(self._result.table.store.path)] if self._result.table.store.path else []
         )
@@ -275,6 +277,7 @@ def run_command(command: Command) -> Report:
     request = command.request(parser, files, flags, "harness")
     comparison = compare(request.cases, request.prompts, **request.given)
     if own_files and command.log:
+        comparison._report_command = command.spell(comparison._report_words())
         comparison._next_command = command.with_same_log(["blame", *command.argv[1:]])
     return comparison
 
@@ -299,7 +302,7 @@ def any_command(command: Command) -> Report | None:
         case ["report"]:
             found = report_command(command, report, weigh)
             if isinstance(found, Comparison):
-                found._report_command = as_typed(command.argv)
+                found._report_command = command.spell(command.argv)
             return found
         case ["blame"]:
             return blame_command(command)
@@ -316,7 +319,7 @@ def any_command(command: Command) -> Report | None:
 
 def main(argv: list[str] | None = None) -> int:
     """The command. Returns its exit status."""
-    return Command(argv).run(any_command)
+    return Command("paired_harness.py", argv).run(any_command)
 
 
 if __name__ == "__main__":

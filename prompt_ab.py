@@ -147,7 +147,7 @@ def measure_command(command: Command) -> Report:
 
 def main(argv: list[str] | None = None) -> int:
     """The command. Returns its exit status."""
-    return Command(argv).run(measure_command)
+    return Command("prompt_ab.py", argv).run(measure_command)
 
 
 if __name__ == "__main__":

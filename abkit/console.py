@@ -61,3 +61,8 @@ class Progress:
     def clear(self) -> None:
         if self.on_terminal and self.shown > self.started:
             sys.stderr.write(CLEAR_LINE)
+
+
+def kit_command(*words: str) -> str:
+    """Spell a command of the harness, as the user of this copy would type it."""
+    return shell_words(["python", str(HOME) if HOME.is_file() else "paired_harness.py", *words])

@@ -85,3 +85,12 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def rounded(*shares: float) -> list[str]:
+    """Give whole percents, with decimals where rounding would make unequal shares look equal."""
+    for decimals in range(6):
+        shown = {share: f"{share:.{decimals}%}" for share in (*shares, 0.0, 1.0)}
+        if len(set(shown.values())) == len({round(share, 9) for share in shown}):
+            break
+    return [shown[share] for share in shares]

@@ -109,7 +109,7 @@ class Looking(KitTest):
         for words in (
             "B nearly always gives one label: 'cat'",
             "dog 8 25.0% 0.0%",
-            "'cat' for 'dog'",
+            "said 'cat', expected 'dog'",
         ):
             self.assertIn(words, prose)
 

@@ -158,7 +158,7 @@ class Log(KitTest):
         again = self.report("log").json
         self.assertEqual(again["comparisons"], ran.json["comparisons"])
         self.assertEqual((again["calls"]["made"], again["calls"]["reused"]), (0, 80))
-        self.assertIn("--score contains", again["comparisons"][0]["holds"][1])
+        self.assertIn("--score answer", again["comparisons"][0]["holds"][0])
         self.assertEqual(self.report("log", "--score", "contains").comparison["wins"], 20)
         self.assertEqual(len(self.requests), 80)
 

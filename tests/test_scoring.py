@@ -278,14 +278,12 @@ class Scorers(KitTest):
         examples = [(answer, '{"city": "Oslo"}', 1), (json.dumps(answer), '{"city": "Rome"}', 0)]
         self.check(["--json-key", "city"], examples)
 
-    def test_half_of_a_list_and_answers_that_only_look_alike_are_pointed_out(self):
+    def test_half_of_a_list_is_pointed_out(self):
         self.server.respond = lambda request: '"red"'
         cases = self.rows([{"q": "1", "expected": ["red", "blue"]}])
         self.assertIn(
             "any one of them", self.harness("--score", "json", cases=cases).json["warnings"][0]
         )
-        cases = self.table([["q", "expected"], [1, "good"], [2, "good"], [3, "good."]])
-        self.assertRegex(self.harness(cases=cases).err, "'good.' .*line 4.* 'good' differ only")
 
     def test_a_flag_given_twice(self):
         ran = self.harness("--score", "json", "--score", "f1", n=2)

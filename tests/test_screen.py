@@ -75,8 +75,8 @@ class OneScreen(KitTest):
         )
         cases = self.rows({"q": n, "expected": answer} for n in range(50))
         text = self.harness("--score", "fields", cases=cases, form="text").prose
-        self.assertEqual(text.count("correct the prompt"), 1)
-        self.assertIn("33 replies came in a code fence", text)
+        self.assertNotIn("Hold:", text)  # It is worse whatever the user says of its checks.
+        self.assertIn("(33 of 33 failures): no answer found", text)
 
     def test_long_replies_are_shown_where_they_differ(self):
         def order(qty):

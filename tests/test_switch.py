@@ -56,7 +56,7 @@ class Switch(SetUpTest):
             (lambda r: "Service busy, try later." if hit(r) else right(r), worse, "stock-text"),
             (lambda r: "red", lambda r: "red", "baseline"),
             (*[lambda r: right(r) if r.number < 4 else f"no{r.number}"] * 2, "baseline"),
-            (lambda r: right(r) + ".", lambda r: worse(r) + ".", "no-answer"),
+            (lambda r: right(r) + ".", lambda r: worse(r) + ".", "reading"),
         ):
             c = self.switch(big, small, *PRICES, "--goal", "cost").comparison
             self.assertFalse(c["ship"])

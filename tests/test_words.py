@@ -4,17 +4,13 @@ import re
 import unittest
 
 from ab_live import PromptExperiment
-from abkit.analysis.holds.hold import HOLD_NAMES, QUESTIONS
-from abkit.reports.holds.words import WORDS
+from abkit.analysis.holds.find import HOLD_NAMES
 from tests.support import ROOT, KitTest, chat
 
 PRIVATE = r"(?i)\b(recount|swap|skill|reading|stock text|weigh(ed)?|asked for|decides nothing)\b"
 
 
 class Holds(unittest.TestCase):
-    def test_every_cause_has_its_words(self):
-        self.assertEqual(set(WORDS), {cause for question in QUESTIONS for cause in question})
-
     def test_the_manual_has_every_name(self):
         page = (ROOT / "docs/verdicts.md").read_text("utf-8")
         self.assertEqual([name for name in HOLD_NAMES if f"`{name}`" not in page], [])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.holds.find import find_holds
-from abkit.analysis.holds.hold import FLOOR, Hold, Sifted
+from abkit.analysis.holds.hold import FLOOR, Doubts, Hold
 from abkit.analysis.pairing import Difference
 from abkit.analysis.spending import SAVED, Saving
 from abkit.scoring.table import ScoreTable
@@ -17,7 +17,7 @@ class Decision:
     """One variant against its baseline, what holds that result, and whether to ship it."""
 
     claim: Claim
-    doubts: Sifted
+    doubts: Doubts
     ship: bool
 
     @property
@@ -48,7 +48,7 @@ class Decision:
         return sorted((n for n in leads if leads[n] * sign > 0), key=lambda n: -abs(leads[n]))
 
 
-def decide(claim: Claim, doubts: Sifted) -> Decision:
+def decide(claim: Claim, doubts: Doubts) -> Decision:
     """A variant ships if its scores are good enough, and no doubt holds it."""
     ship = claim.passes and not doubts.holds and not claim.difference.dropped
     if claim.rules.saves:
@@ -102,7 +102,7 @@ def fail_if(gate: str, decisions: Sequence[Decision]) -> Gate:
     return Gate(gate, list(dict.fromkeys(decision.variant for decision in failing)))
 
 
-def floor_gate(table: ScoreTable, doubts: Mapping[str, Sifted], percent: float) -> Gate:
+def floor_gate(table: ScoreTable, doubts: Mapping[str, Doubts], percent: float) -> Gate:
     """Missing scores could be anything: the gate needs the same answer either way."""
 
     def is_below(name: str, fill: int) -> bool:

@@ -156,7 +156,7 @@ def suspect_answers(table: ScoreTable) -> list[SuspectAnswer]:
         keys.setdefault(trimmed(suspect.given), set()).add(as_text(suspect.expected))
     known = table.scorer.key.bare_answers if found else set()
     stock = {given for given in keys if len(keys[given]) >= MANY and bare(given) not in known}
-    labels = Counter(score.label for name in table.columns for score in table.all(name))
+    labels = Counter(score.label for score in table.all(*table.columns))
     stock |= {trimmed(label) for label, n in labels.items() if label and n >= 0.9 * labels.total()}
     return [suspect for suspect in found if trimmed(suspect.given) not in stock]
 

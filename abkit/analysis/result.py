@@ -7,7 +7,7 @@ from functools import cached_property
 from abkit.analysis.decision import Decision, Gate, chosen_among, fail_if, floor_gate
 from abkit.analysis.failures import Failures, SuspectAnswer, suspect_answers
 from abkit.analysis.holds.find import holds_alone
-from abkit.analysis.holds.hold import Sifted
+from abkit.analysis.holds.hold import Doubts
 from abkit.analysis.pairing import Rate
 from abkit.analysis.stopping import Pairings
 from abkit.analysis.summary import RunSummary, VariantSummary, run_summary, summary_of
@@ -24,7 +24,7 @@ class Result:
     table: ScoreTable
     variants: list[VariantSummary]
     decisions: list[Decision]
-    alone: dict[str, Sifted]  # The doubts about those that are judged on their own score.
+    alone: dict[str, Doubts]  # The doubts about those that are judged on their own score.
     run: RunSummary
     gates: list[Gate]
     incomplete: bool

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.decision import Decision
+from abkit.analysis.holds.find import SUSPECTS
 from abkit.analysis.holds.guessing import by_chance
-from abkit.analysis.holds.hold import sift
+from abkit.analysis.holds.hold import doubts_from
 from abkit.analysis.holds.recount import recount
-from abkit.analysis.holds.suspects import replies_where
 from abkit.analysis.pairing import Difference, Rate, rate_of
 from abkit.analysis.result import Result
 from abkit.analysis.spread import Spread, spread_of
@@ -97,11 +97,11 @@ def sensitivity_of(result: Result, conditions: list[Condition], labels_given: bo
 def with_testers_holds(decision: Decision, on_accuracy: Claim) -> Decision:
     """Whether a gain is enough to ship is the harness's question. A gain in accuracy is doubted."""
     rules = decision.claim.rules
-    holds = [hold for hold in decision.holds if hold.lasting or rules.fail_if in hold.gates]
+    holds = [hold for hold in decision.holds if hold.doubts_scores or rules.fail_if in hold.gates]
     holds += decision.doubts.accepted
-    holds += recount(on_accuracy)
+    holds += recount(on_accuracy, SUSPECTS)
     holds += [replace(hold, gates=()) for hold in by_chance(on_accuracy)]
-    return replace(decision, doubts=sift(holds, rules))
+    return replace(decision, doubts=doubts_from(holds, rules, decision.difference))
 
 
 def row_for(
@@ -131,10 +131,10 @@ def first_labels(table: ScoreTable, name: str) -> list[str]:
 
 def invalid_replies(table: ScoreTable, name: str) -> tuple[list[Invalid], Counter[str]]:
     """Each different one, the commonest first, and how many just missed in each way."""
-    labels, positions = tuple(table.marking.labels or ()), list(range(table.reached(name)))
+    labels = tuple(table.marking.labels or ())
     found: dict[str, Invalid] = {}
     near_misses: Counter[str] = Counter()
-    for _, attempt in replies_where(lambda score: score.value == 0, table, [name], positions):
+    for _, attempt in table.replies_where(lambda score: score.value == 0, [name]):
         kind = Kind.EMPTY if attempt.reply.kind == Kind.OK else attempt.reply.kind
         text = readable(attempt.reply)[:200] or f"({kind})"
         miss = near_miss(attempt.reply, attempt.variant, labels)

@@ -89,7 +89,7 @@ def models_served(table: ScoreTable) -> list[Counter[str]]:
 
 def judge_says(table: ScoreTable, *names: str) -> list[float]:
     """Each verdict of a judge on these variants' replies."""
-    calls = (call for name in names for score in table.all(name) for call in score.calls)
+    calls = (call for score in table.all(*names) for call in score.calls)
     return [call.value for call in calls if call.value is not None]
 
 

@@ -190,7 +190,7 @@ def all_calls(table: ScoreTable) -> Iterator[Score]:
 
 def calls_of(table: ScoreTable, made: int, reused: int, not_made: int) -> Calls:
     experiment, past = table.experiment, table.experiment.past
-    scores = [score for name in table.columns for score in table.all(name)]
+    scores = list(table.all(*table.columns))
     planned = sum(1 for _ in experiment.all_keys())
     really_stopped = table.rules.adaptive and not past.recorded and not past.ran_in_full
     paid = sum(map(table.store.holds, experiment.all_keys())) if really_stopped else 0
@@ -232,7 +232,7 @@ def judge_use(table: ScoreTable) -> JudgeUse | None:
     judge = table.marking.judging.judge_variant
     if not judge or not table.marking.uses("judge", "prefer"):
         return None
-    calls = [call for name in table.columns for score in table.all(name) for call in score.calls]
+    calls = [call for score in table.all(*table.columns) for call in score.calls]
     made = [call for call in calls if call.kind != Kind.NOT_CALLED]
     errors = sum(call.kind == Kind.ERROR for call in made)
     return JudgeUse(judge.model, len(made), errors, usage_of(made, judge.price))

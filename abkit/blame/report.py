@@ -6,26 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from abkit.analysis.examples import case_input
+from abkit.analysis.holds.hold import Hold
 from abkit.analysis.result import Result
 from abkit.blame.edits import Edit, Edits, fault_with
 from abkit.blame.effects import Blamed, Effect
 from abkit.blame.keep import Keeper
 from abkit.blame.pieces import TURN
+from abkit.console import kit_command
 from abkit.jsondata import Json
 from abkit.models.endpoint import public
 from abkit.reports import frame
-from abkit.reports.document import (
-    Appendix,
-    Block,
-    Blocks,
-    Change,
-    Diff,
-    Lines,
-    Question,
-    Table,
-    Text,
-)
-from abkit.reports.phrases import how_to_finish, kit_command, p_value, points
+from abkit.reports.document import Appendix, Block, Blocks, Change, Diff, Lines, Table, Text
+from abkit.reports.phrases import how_to_finish, p_value, points
 from abkit.reports.verdicts import headlines
 from abkit.text import as_text, count, one_line
 
@@ -97,7 +89,7 @@ def comparison(result: Result) -> Iterator[Block]:
     if isinstance(verdict, Text) and result.decisions[0].ship:
         verdict = replace(verdict, advice="")
     yield verdict
-    yield from (block for block in others if isinstance(block, Question))
+    yield from (block for block in others if isinstance(block, Hold))
 
 
 def answer(result: Result, found: Blamed) -> Blocks:

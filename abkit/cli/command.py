@@ -35,23 +35,11 @@ def expanded(pattern: str) -> list[str]:
     return [pattern] if os.path.exists(pattern) else sorted(glob(pattern)) or [pattern]
 
 
-def as_typed(argv: list[str], words: list[str] | None = None) -> str:
-    """Return the user's command, or the same program with other `words`, with no key in it."""
-    start = len(sys.orig_argv) - len(argv)  # What came before: Python, its flags and the script.
-    program = sys.orig_argv[:start] if sys.orig_argv[start:] == argv else sys.argv[:1]
-    words = [
-        public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in words or argv
-    ]
-    # The variables of --api-key-env and --header.
-    named = [os.environ.get(word.rpartition("=")[2], "") for word in argv]
-    keys = environment_secrets() + [key for key in named if len(key) >= 8]
-    return redact(shell_words(program + words), keys)
-
-
 class Command:
     """Runs a command, and turns each way that it can end into a line and an exit status."""
 
-    def __init__(self, argv: list[str] | None) -> None:
+    def __init__(self, script: str, argv: list[str] | None) -> None:
+        self.script = script
         self.argv = sys.argv[1:] if argv is None else argv
         self.stdout = sys.stdout
         self.wishes: Json = {}  # The options that are about the report.
@@ -92,10 +80,21 @@ class Command:
             self.log = str(given.setdefault("log", Path("runs", name)))
         return replace(request, given=given)
 
+    def spell(self, words: list[str]) -> str:
+        """Spell a command of this program as the user started it, with no key in it."""
+        start = len(sys.orig_argv) - len(self.argv)  # Before it: Python, its flags and the script.
+        is_as_typed = sys.orig_argv[start:] == self.argv
+        program = sys.orig_argv[:start] if is_as_typed else ["python", self.script]
+        words = [public_url(w) if re.match(r"(--[\w-]+=)?https?://\S+$", w) else w for w in words]
+        # The variables of --api-key-env and --header.
+        named = [os.environ.get(word.rpartition("=")[2], "") for word in self.argv]
+        keys = environment_secrets() + [key for key in named if len(key) >= 8]
+        return redact(shell_words(program + words), keys)
+
     def with_same_log(self, words: list[str]) -> str:
-        """Return another command, which pays for no call that this one has made."""
+        """Spell another command, which pays for no call that this one has made."""
         names_a_log = any(word.partition("=")[0] == "--log" for word in words)
-        return as_typed(self.argv, words if names_a_log else [*words, "--log", self.log or ""])
+        return self.spell(words if names_a_log else [*words, "--log", self.log or ""])
 
     def run(self, action: Callable[["Command"], Report | None]) -> int:
         """Returns the exit status."""
@@ -153,7 +152,7 @@ class Command:
         problems = error.problems if isinstance(error, SeveralProblems) else [error]
         for line, problem in zip_longest(str(error).split("\n"), problems):
             if isinstance(problem, NoAnswers):
-                line = f"{line}: {as_typed(self.argv, [*self.argv, '--score', 'people'])}"
+                line = f"{line}: {self.spell([*self.argv, '--score', 'people'])}"
             note(f"error: {line}")
 
     def show(self, report: Report) -> int:

@@ -8,7 +8,6 @@ from abkit.analysis.summary import VariantSummary
 from abkit.inputs.cases import content_id
 from abkit.inputs.rules import Rules
 from abkit.inputs.variants import text_of
-from abkit.reports.holds.words import question_on
 from abkit.running.log import RunLog
 from abkit.scoring.table import primary
 from abkit.stats import Level, Sums, known_mean, paired_side
@@ -67,7 +66,7 @@ def entries_in(result: Result) -> list[Entry]:
     night, entries = night_of(result), []
     for decision in result.decisions:
         variants = [result.summary(name) for name in decision.claim.names]
-        holds = tuple(question_on(hold, decision.claim).happened for hold in decision.holds)
+        holds = tuple(hold.facts for hold in decision.holds)
         entries.append(Entry(night, variants, decision.difference, decision.ship, holds))
     return entries or [Entry(night, result.variants, Difference("", result.variants[0].name, "-"))]
 

@@ -15,6 +15,7 @@ from abkit.reports.frame import gate_texts
 from abkit.reports.report import Report
 from abkit.running.log import RunLog
 from abkit.stats import Level
+from abkit.text import rounded
 
 Alarm = tuple[Entry, Text]
 FIGURES = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
@@ -108,7 +109,7 @@ def fall_alarms(entries: list[Entry]) -> Iterator[Alarm]:
         scores = [entry.night.scores[name] for entry, name in nights]
         for fall in falls_in(scores, Level(rules.alpha, max(1, looks)), rules.margin / 100):
             entry, name = nights[fall.night]
-            before, after = say.rounded(fall.before, fall.after)
+            before, after = rounded(fall.before, fall.after)
             interval = (
                 f"{say.confidence(rules.alpha)} interval {say.point_span(fall.low, fall.high)} "
                 "points"

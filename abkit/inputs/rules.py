@@ -102,6 +102,10 @@ class Rules:
         return self.goal != "quality"
 
     @property
+    def unit_noun(self) -> str:
+        return "unit" if self.unit else "case"
+
+    @property
     def limits(self) -> dict[str, float | None]:
         """The guardrails, by the figure that each is on."""
         return {

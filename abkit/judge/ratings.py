@@ -9,7 +9,7 @@ from typing import TextIO
 from abkit.analysis.disagreements import disagreements_of, rating_order
 from abkit.analysis.preference import RATINGS
 from abkit.analysis.result import Result
-from abkit.console import note, write_safely
+from abkit.console import kit_command, note, write_safely
 from abkit.errors import InputError, Problems
 from abkit.inputs.cases import Case
 from abkit.inputs.experiment import Names
@@ -18,7 +18,6 @@ from abkit.judge.setup import task_columns
 from abkit.judge.showing import CHOICES, BlindPair, pair_text, rating_page
 from abkit.models.reply import Kind
 from abkit.reports.files import replacing
-from abkit.reports.phrases import kit_command
 from abkit.running.log import RunLog
 from abkit.running.store import Sample
 from abkit.scoring.thinking import calls_as_text, without_thinking

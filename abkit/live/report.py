@@ -19,7 +19,6 @@ from abkit.reports import phrases as say
 from abkit.reports.as_json import figure, rate_json
 from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Outlay, Table, Text
 from abkit.reports.frame import rate_bars
-from abkit.reports.holds.worth_it import too_small
 from abkit.reports.report import Report
 from abkit.text import count, listing
 
@@ -116,7 +115,7 @@ def difference_json(one: LiveDifference, result: LiveResult) -> Json:
 
 
 def holds_of(one: LiveDifference) -> list[str]:
-    return [*map(too_small, one.holds), *([UNEVEN] if one.is_uneven else [])]
+    return [*(hold.facts for hold in one.holds), *([UNEVEN] if one.is_uneven else [])]
 
 
 def why_withheld(one: LiveDifference, result: LiveResult) -> str:

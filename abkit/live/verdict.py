@@ -227,7 +227,7 @@ def with_verdict(
     decided = replace(counted, verdict=verdict, low=low, high=high, p=min(1.0, p * comparisons))
     if verdict != "better":
         return decided
-    holds = list(too_small(rules, counted.estimate, least))
+    holds = list(too_small(rules, counted.baseline, counted.estimate, least))
     return replace(decided, holds=holds, is_uneven=answer_unevenly([old, new]))
 
 

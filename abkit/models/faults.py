@@ -183,10 +183,10 @@ def fits(rule: ErrorRule, fault: Fault, asked: str) -> bool:
         if "not_json" in fault.codes or not PROMPT_PARAMETERS.fullmatch(fault.parameter):
             return False
         text = fault.message
-    return mentions(rule.words, text, asked) and not mentions(rule.unless, text, asked)
+    return has_words(rule.words, text, asked) and not has_words(rule.unless, text, asked)
 
 
-def mentions(words: str, text: str, asked: str) -> bool:
+def has_words(words: str, text: str, asked: str) -> bool:
     """Words that the prompt has too may be its echo, and prove nothing."""
     found = re.finditer(words, text, re.IGNORECASE) if words else ()
     return any(match[0].lower() not in asked.lower() for match in found)

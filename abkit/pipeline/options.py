@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from abkit.analysis.holds.hold import HOLD_NAMES
+from abkit.analysis.holds.find import HOLD_NAMES
 from abkit.errors import InputError
 from abkit.inputs.marking import JudgeOptions, ScoreOptions
 from abkit.inputs.options import Flags, Option, flags_of, given_for, only, record_from, without

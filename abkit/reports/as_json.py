@@ -21,7 +21,6 @@ from abkit.inputs.options import flags_of
 from abkit.inputs.rules import Rules
 from abkit.jsondata import Json
 from abkit.reports.frame import gate_name, models_of
-from abkit.reports.holds.words import question_on
 from abkit.reports.notes import warnings_of
 from abkit.reports.wording import heat_of
 from abkit.stats import is_known
@@ -180,10 +179,9 @@ def difference_json(one: Difference) -> Json:
 
 
 def held_json(decision: Decision) -> Json:
-    claim = decision.claim
     return {
         **difference_json(decision.difference),
-        "holds": [str(question_on(hold, claim)) for hold in decision.holds],
+        "holds": [str(hold) for hold in decision.holds],
         "hold_names": [hold.name for hold in decision.holds],
         "accepted": [hold.name for hold in decision.doubts.accepted],
     }

@@ -1,8 +1,9 @@
 """The parts that every report is made of, whatever its format."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from abkit.analysis.holds.hold import Hold
 from abkit.inputs.variants import Variant
 from abkit.scoring.table import ScoreTable
 
@@ -17,43 +18,6 @@ class Text:
     text: str
     tone: str = ""  # One of VERDICT_TONES, "warning", "title", "heading", "aside", or none.
     advice: str = ""  # What to do about it. It gets a line of its own.
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What follows from one answer to a question, and the flag or the command that gives it."""
-
-    text: str
-    flag: str = ""
-
-    @property
-    def lead_in(self) -> str:
-        if not self.flag:
-            return self.text
-        return f"{self.text} {'Add' if self.flag.startswith('--') else 'Run'}"
-
-
-@dataclass(frozen=True)
-class Question:
-    """A hold."""
-
-    asks: str
-    happened: str
-    answers: list[Answer]
-
-    def with_command(self, command: str) -> "Question":
-        """Put a command before each flag that scores the replies again, to be pasted whole."""
-        answers = [
-            replace(answer, flag=f"{command} {answer.flag}")
-            if command and answer.flag.startswith(("--score", "--lists"))
-            else answer
-            for answer in self.answers
-        ]
-        return replace(self, answers=answers)
-
-    def __str__(self) -> str:
-        answers = [f"{one.lead_in} {one.flag}." if one.flag else one.text for one in self.answers]
-        return " ".join([self.asks, self.happened, *answers])
 
 
 @dataclass(frozen=True)
@@ -163,5 +127,5 @@ class Diff:
     changes: list[Change]
 
 
-Block = Diff | Text | Lines | Question | Table | Intervals | Examples | Chart | Appendix
+Block = Diff | Text | Lines | Hold | Table | Intervals | Examples | Chart | Appendix
 Blocks = Iterator[Block]

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abkit.analysis.claim import Claim
-from abkit.analysis.holds.hold import Hold
 from abkit.analysis.result import Result
 from abkit.analysis.spending import timed_apart
 from abkit.inputs.experiment import TIMING, CarriedHold
@@ -12,7 +10,6 @@ from abkit.inputs.result_tables import CHECK_COLUMN, COLUMNS, SETTINGS_COLUMN
 from abkit.inputs.variants import Variant, slots_of
 from abkit.jsondata import Json
 from abkit.models.cost import price_ends
-from abkit.reports.holds.words import question_on
 from abkit.running.exported import Exported, exported_record
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable, on_check
@@ -98,18 +95,16 @@ def lasting_holds(result: Result) -> dict[str, list[CarriedHold]]:
     """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
     table = result.table
     kept = {}
+    came = {hold.name: hold for holds in table.experiment.past.holds.values() for hold in holds}
     for decision in result.decisions:
-        kept[decision.variant] = [carried(h, decision.claim) for h in decision.holds if h.lasting]
+        holds = [hold for hold in decision.holds if hold.doubts_scores]
+        kept[decision.variant] = [came.get(h.name, CarriedHold(h.name, h.facts)) for h in holds]
     kept[result.experiment.baseline] = list(baselines_holds(table))
-    was_retried = any(score.spent.wasted for name in table.columns for score in table.all(name))
+    was_retried = any(score.spent.wasted for score in table.all(*table.columns))
     if was_retried or any(timed_apart(table, *pair) for pair in result.experiment.pairs):
         why = "an export leaves out retries and dates: report on its source"
         kept[TIMING] = [CarriedHold("saving", why)]
     return kept
-
-
-def carried(hold: Hold, claim: Claim) -> CarriedHold:
-    return hold.carried or CarriedHold(hold.name, question_on(hold, claim).happened)
 
 
 def baselines_holds(table: ScoreTable) -> Iterator[CarriedHold]:

@@ -4,17 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from abkit.analysis.holds.hold import Hold
 from abkit.console import visible
-from abkit.reports.document import (
-    VERDICT_TONES,
-    Block,
-    Examples,
-    Intervals,
-    Lines,
-    Question,
-    Table,
-    Text,
-)
+from abkit.reports.document import VERDICT_TONES, Block, Examples, Intervals, Lines, Table, Text
 from abkit.reports.terminal import fit, interval_lines
 from abkit.text import one_line
 
@@ -49,8 +41,8 @@ def block_lines(block: Block) -> list[str]:
         case Lines(lines, command):
             code = ["", "```text", one_line(visible(command)), "```"] if command else []
             return [f"- {escape_markdown(line)}" for line in lines] + code
-        case Question():
-            return question_lines(block)
+        case Hold():
+            return hold_lines(block)
         case Table(header, rows, words):
             rule = "|" + "---|" * words + "--:|" * (len(header) - words)
             return [row(header), rule, *map(row, rows)]
@@ -67,9 +59,9 @@ def paragraph(block: Text) -> str:
     return f"**{text}**" if block.tone in VERDICT_TONES else styles.get(block.tone, text)
 
 
-def question_lines(question: Question) -> list[str]:
-    lines = [f"**Hold: {escape_markdown(question.asks)}** {escape_markdown(question.happened)}", ""]
-    for answer in question.answers:
+def hold_lines(hold: Hold) -> list[str]:
+    lines = [f"**Hold: {escape_markdown(hold.question)}** {escape_markdown(hold.facts)}", ""]
+    for answer in hold.answers:
         flag = f"  \n  {escape_markdown(answer.flag)}" if answer.flag else ""
         lines.append(f"- {escape_markdown(answer.lead_in)}{flag}")
     return lines

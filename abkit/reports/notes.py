@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 from abkit.analysis import signs
 from abkit.analysis.decision import Decision
-from abkit.analysis.holds.cut_prompts import cut_for
-from abkit.analysis.holds.hold import RightScore, Sifted
+from abkit.analysis.holds.fair_chance import cut_requests
+from abkit.analysis.holds.hold import Doubts
+from abkit.analysis.holds.opinion import ENOUGH_VERDICTS
 from abkit.analysis.result import Result
 from abkit.analysis.summary import VariantSummary
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import shared_passages
 from abkit.models.reply import Kind
-from abkit.reports.holds.parts import Held
-from abkit.reports.holds.words import WORDS
 from abkit.scoring.score import UNRATED
 from abkit.scoring.table import ScoreTable
 from abkit.text import count, listing, one_line
@@ -74,16 +73,12 @@ def about_a_comparison(decision: Decision) -> Iterator[str]:
 
 
 def about_holds(
-    table: ScoreTable, names: Names, doubts: Sifted, has_judge: bool = True
+    table: ScoreTable, names: Names, doubts: Doubts, has_judge: bool = True
 ) -> Iterator[str]:
     """Those that the user accepted, and one that there are too few verdicts to be sure of."""
     for hold in doubts.accepted:
-        yield (
-            f"Accepted with --accept {hold.name}: "
-            f"{WORDS[hold.cause](Held(hold, table, names)).happened}"
-        )
-    causes = [hold.cause for hold in doubts.holds + doubts.accepted]
-    if has_judge and RightScore.JUDGE_CONSTANT not in causes:
+        yield f"Accepted with --accept {hold.name}: {hold.facts}"
+    if has_judge and len(signs.judge_says(table, *names)) < ENOUGH_VERDICTS:
         if signs.judge_is_constant(table, *names):
             yield "The judge said the same of every reply: use another judge."
 
@@ -108,7 +103,7 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
         yield f"{some} would pass with --score answer."
     if empty > answered / 10:
         yield f"{empty} {replies} were empty, and count as wrong. Is the server well?"
-    if cut := cut_for(table, name):
+    if cut := cut_requests(table, name):
         yield f"The server seems to have cut {name}'s prompt on {count(len(cut), 'case')}."
     if variant.settings.price and any(s.spent.billed is not None for s in table.all(name)):
         yield f"The cost of {name} is what was billed, where that is known, and not --price."

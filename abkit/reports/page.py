@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from abkit.analysis.holds.hold import Hold
 from abkit.inputs.variants import Variant
 from abkit.reports.document import (
     VERDICT_TONES,
@@ -13,7 +14,6 @@ from abkit.reports.document import (
     Diff,
     Intervals,
     Lines,
-    Question,
     Table,
     Text,
 )
@@ -44,8 +44,8 @@ def block_html(block: Block) -> Iterator[str]:
             yield f"<pre>{escape(command)}</pre>" if command else ""
         case Diff():
             yield from diff_html(block)
-        case Question():
-            yield from question_html(block)
+        case Hold():
+            yield from hold_html(block)
         case Table():
             yield from table_html(block)
         case Intervals(bars) if bars:
@@ -66,10 +66,10 @@ def paragraph_html(block: Text) -> str:
     return f'<p class="{kind}">{words}</p>'
 
 
-def question_html(question: Question) -> Iterator[str]:
-    yield f'<div class="warning"><b>Hold: {escape(question.asks)}</b>'
-    yield f"<p>{escape(question.happened)}</p><ul>"
-    for answer in question.answers:
+def hold_html(hold: Hold) -> Iterator[str]:
+    yield f'<div class="warning"><b>Hold: {escape(hold.question)}</b>'
+    yield f"<p>{escape(hold.facts)}</p><ul>"
+    for answer in hold.answers:
         flag = f"<br><code>{escape(answer.flag)}</code>" if answer.flag else ""
         yield f"<li>{escape(answer.lead_in)}{flag}</li>"
     yield "</ul></div>"

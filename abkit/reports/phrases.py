@@ -3,10 +3,9 @@
 from typing import Protocol
 
 from abkit.analysis.pairing import Difference, Rate
-from abkit.console import HOME, shell_words
 from abkit.reports.document import Text
 from abkit.stats import TIE, is_known
-from abkit.text import count
+from abkit.text import count, rounded
 
 TONES = {"better": "good", "worse": "bad"}
 SHOWN = 3  # Examples of each kind.
@@ -30,15 +29,6 @@ def percent(value: float | None) -> str:
         return "-"
     shown = f"{value:.1%}"
     return rounded(value)[0] if shown in ("0.0%", "100.0%") and TIE < value < 1 - TIE else shown
-
-
-def rounded(*shares: float) -> list[str]:
-    """Whole percents, with decimals wherever rounding would make unequal things look equal."""
-    for decimals in range(6):
-        shown = {share: f"{share:.{decimals}%}" for share in (*shares, 0.0, 1.0)}
-        if len(set(shown.values())) == len({round(share, 9) for share in shown}):
-            break
-    return [shown[share] for share in shares]
 
 
 def points(value: float) -> str:
@@ -109,8 +99,3 @@ def tally(one: Difference) -> str:
 
 def how_to_finish(log: object) -> str:
     return f"To finish it, repeat the run with --log {log}" if log else ""
-
-
-def kit_command(*words: str) -> str:
-    """A command of the harness, as the user of this copy would type it."""
-    return shell_words(["python", str(HOME) if HOME.is_file() else "paired_harness.py", *words])

@@ -7,12 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TextIO
 
+from abkit.analysis.holds.hold import Hold
 from abkit.analysis.result import Result
 from abkit.console import visible, write_safely
 from abkit.errors import InputError
 from abkit.inputs.rules import FORMATS
 from abkit.jsondata import Json
-from abkit.reports.document import Blocks, Question, Text
+from abkit.reports.document import Blocks, Text
 from abkit.reports.export import exported_rows
 from abkit.reports.markdown import as_markdown
 from abkit.reports.page import as_html
@@ -50,7 +51,7 @@ class Report(ABC):
             one for one in blocks if isinstance(one, Text) and one.tone not in ("aside", "title")
         ]
         parts = [f"{text.text} {text.advice}".strip() for text in texts[:1]]
-        parts += [f"Hold: {block}" for block in blocks if isinstance(block, Question)]
+        parts += [f"Hold: {block}" for block in blocks if isinstance(block, Hold)]
         return visible(" ".join(parts))
 
     def print_report(

@@ -7,7 +7,7 @@ from abkit.analysis.spending import Saving
 from abkit.reports import phrases as say
 from abkit.reports.document import Text
 from abkit.stats import cases_needed
-from abkit.text import count
+from abkit.text import count, rounded
 
 
 def switch_text(decision: Decision, keep: str) -> Text:
@@ -57,7 +57,7 @@ def harm(one: Difference) -> str:
 
 
 def saved(goal: str, saving: Saving) -> str:
-    share = say.rounded(abs(saving.relative))[0]
+    share = rounded(abs(saving.relative))[0]
     words = {"cost": "costs {} {}", "tokens": "uses {} {} tokens", "latency": "takes {} {} time"}
     less = "fewer" if goal == "tokens" else "less"
     return words[goal].format(share, less if saving.relative >= 0 else "more")

@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
+from abkit.analysis.holds.hold import Hold
 from abkit.console import visible
-from abkit.reports.document import Block, Examples, Intervals, Lines, Question, Table, Text
+from abkit.reports.document import Block, Examples, Intervals, Lines, Table, Text
 from abkit.text import one_line
 
 WIDTH = 80
@@ -109,10 +110,10 @@ def interval_lines(intervals: Intervals, margin: float) -> list[str]:
     return [*lines, *(" " * (label_room + 4) + line for line in (scale, legend))]
 
 
-def question_lines(question: Question) -> list[str]:
+def hold_lines(hold: Hold) -> list[str]:
     """A flag has a line of its own, however long, so that it can be copied."""
-    lines = wrap(f"Hold: {question.asks}") + wrap(question.happened, "  ")
-    for answer in question.answers:
+    lines = wrap(f"Hold: {hold.question}") + wrap(hold.facts, "  ")
+    for answer in hold.answers:
         first, *rest = wrap(answer.lead_in, "    ")
         lines += ["  - " + first.lstrip(), *rest]
         lines += to_copy(answer.flag, "      ")
@@ -140,8 +141,8 @@ def block_lines(block: Block) -> list[str]:
             return wrap(block.text) + (wrap(advice) if advice else [])
         case Lines(lines, command):
             return [part for line in lines for part in wrap(line)] + to_copy(command, "  ")
-        case Question():
-            return question_lines(block)
+        case Hold():
+            return hold_lines(block)
         case Table():
             return table_lines(block)
         case Intervals(bars, margin) if bars and margin is not None:

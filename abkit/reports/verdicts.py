@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from abkit.analysis.decision import Decision, chosen_among, under_another_goal
-from abkit.analysis.holds.reading import misses_most
 from abkit.analysis.opinion import Source
 from abkit.analysis.pairing import Difference
 from abkit.analysis.result import Result
@@ -11,10 +10,8 @@ from abkit.inputs.rules import Rules
 from abkit.reports import phrases as say
 from abkit.reports.caveats import caveats, is_settled
 from abkit.reports.document import Blocks, Text
-from abkit.reports.holds.words import question_alone, question_on
 from abkit.reports.preference import next_step, what_it_rests_on
 from abkit.reports.saving import switch_text, would_qualify
-from abkit.scoring.score import BY_ANSWER
 from abkit.text import count, listing
 
 
@@ -22,8 +19,8 @@ def headlines(result: Result) -> Blocks:
     """The variant that is to ship comes first."""
     if not result.decisions:
         yield alone(result)
-        for name, doubts in result.alone.items():
-            yield from (question_alone(hold, result.table, name) for hold in doubts.holds)
+        for doubts in result.alone.values():
+            yield from doubts.holds
     best, chosen = result.best, chosen_among(result.decisions, result.best)
     decisions = sorted(result.decisions, key=lambda d: (d.variant != best, d is not chosen))
     if best == result.experiment.baseline:
@@ -31,7 +28,7 @@ def headlines(result: Result) -> Blocks:
     for decision in decisions:
         if not (best and decision.difference.dropped):
             yield with_one_winner(verdict_text(decision, result), decision, chosen, best)
-            yield from (question_on(hold, decision.claim) for hold in decision.holds)
+            yield from decision.holds
             if text := " ".join(caveats(decision, result)):
                 yield Text(text)
     if best:
@@ -53,8 +50,8 @@ def with_one_winner(
 def dropped_unfairly(decisions: list[Decision]) -> Blocks:
     held = [decision for decision in decisions if decision.holds and decision.difference.dropped]
     if held:
-        names, claim = listing((decision.variant for decision in held), 5), held[0].claim
-        why = question_on(held[0].holds[0], claim).happened
+        names = listing((decision.variant for decision in held), 5)
+        why = held[0].holds[0].facts
         yield Text(f"Perhaps dropped unfairly: {names}. For the first: {why}", "warning")
 
 
@@ -82,8 +79,8 @@ def verdict_text(decision: Decision, result: Result) -> Text:
     if claim.rules.saves:
         return switch_text(decision, keep)
     for hold in decision.holds:
-        if BY_ANSWER in hold.readings and misses_most(claim.difference, hold.readings[BY_ANSWER]):
-            return as_answer_reads(hold.readings[BY_ANSWER], result.rules, keep)
+        if hold.better_figures:
+            return as_answer_reads(hold.better_figures, result.rules, keep)
     block = with_advice(figures(decision, result), decision, keep)
     if other := under_another_goal(decision):
         return replace(block, advice=f"{would_qualify(other)} Else: {block.advice}")
@@ -100,7 +97,7 @@ def as_answer_reads(one: Difference, rules: Rules, keep: str) -> Text:
 
 def with_advice(text: str, decision: Decision, keep: str) -> Text:
     verdict = decision.difference.verdict
-    if verdict == "worse" and not any(hold.lasting for hold in decision.holds):
+    if verdict == "worse" and not any(hold.doubts_scores for hold in decision.holds):
         return Text(text, "bad", f"{keep}. {next_step(decision.claim)}".strip())
     if decision.holds:
         return say.held(text, keep)

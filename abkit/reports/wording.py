@@ -13,7 +13,6 @@ from abkit.reports import frame
 from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Chart, Examples, Lines, Table, Text
 from abkit.reports.failures import commonest_failures
-from abkit.reports.holds.words import question_on
 from abkit.reports.phrases import SHOWN, percent
 from abkit.text import count, one_line
 
@@ -85,10 +84,7 @@ def headlines(found: Sensitivity) -> Blocks:
     held = {}
     for decision in reversed(result.decisions):  # The first with a hold speaks for the others.
         for hold in decision.holds:
-            question = question_on(hold, decision.claim)
-            held[hold.name] = replace(
-                question, happened=f"For {decision.variant}: {question.happened}"
-            )
+            held[hold.name] = replace(hold, facts=f"For {decision.variant}: {hold.facts}")
     yield from held.values()
     if failing := failing_rows(found):
         yield what_breaks(failing)

@@ -23,7 +23,7 @@ def wording_in_full(found: Sensitivity) -> Blocks:
         yield Text(f"{sentence}.")
     header = ["", "replies", "valid", "invalid label", "bad JSON", "call errors"]
     yield Table(header, [[row.summary.name, *map(str, counts_of(row))] for row in found.rows])
-    yield from labels_given(found)
+    yield from label_counts(found)
     yield from first_failures(found.rows)
     edits = [[row.summary.name, row.condition.edit] for row in found.rows if row.condition.edit]
     if edits:
@@ -39,7 +39,7 @@ def counts_of(row: Row) -> list[int]:
     return [one.scored, row.valid, one.kinds["invalid_label"], one.kinds["json_error"], one.errors]
 
 
-def labels_given(found: Sensitivity) -> Blocks:
+def label_counts(found: Sensitivity) -> Blocks:
     """A wording can stay valid and yet shift its answers."""
     table = found.result.table
     labels = table.marking.labels or []

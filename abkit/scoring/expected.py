@@ -1,7 +1,6 @@
 """The expected answers: where they stand, whether each can be used, and if they are labels."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
@@ -21,7 +20,6 @@ from abkit.scoring.lists import alternatives, listed_items, needed_items
 from abkit.scoring.patterns import pattern_fault
 from abkit.scoring.quantities import quantity_expected
 from abkit.scoring.tool_calls import call_fault
-from abkit.scoring.words import bare
 from abkit.text import as_text, find_name, fold, is_blank, listing, one_line, plain_name
 
 MOST_LABELS = 100
@@ -206,25 +204,3 @@ def answer_warnings(marking: Marking, cases: list[Case], variants: list[Variant]
         answers = (expected_in(case, marking.expected, variants[0].json_key) for case in cases)
         if any(len(listed_items(answer) or []) > 1 for answer in answers):
             yield "A list of answers is read as any one of them. To need all, add --lists all."
-    if marking.uses("exact"):
-        yield from lookalike_answers(cases, marking.expected, variants[0].json_key)
-
-
-def lookalike_answers(cases: list[Case], column: str, key: str | None) -> list[str]:
-    """A rare spelling of a common answer is a typo, and no reply will match it."""
-    times: Counter[str] = Counter()
-    places: dict[str, str] = {}
-    for case in cases:
-        for answer in map(fold, answers_of(expected_in(case, column, key))[:1]):
-            if could_be_a_label(answer):
-                times[answer] += 1
-                places.setdefault(answer, case.place)
-    usual: dict[str, str] = {}
-    warnings = []
-    for answer, _ in times.most_common():
-        common = usual.setdefault(bare(answer), answer)
-        if common != answer:
-            both = f"The answers {answer!r} ({places[answer]}) and {common!r}"
-            fix = "If they are one, spell them alike."
-            warnings.append(f"{both} differ only in punctuation or width. {fix}")
-    return warnings[:3]

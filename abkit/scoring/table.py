@@ -78,14 +78,25 @@ class ScoreTable:
         is_rated = bool(self.store.ratings.better or self.store.ratings.samples)
         return self.relative or (is_rated and not self.experiment.ignores_ratings)
 
-    def all(self, name: str) -> Iterator[Score]:
-        for scores in self.columns[name]:
-            yield from scores
+    def all(self, *names: str) -> Iterator[Score]:
+        for name in names:
+            for scores in self.columns[name]:
+                yield from scores
 
     def attempts(self, name: str, position: int) -> list[tuple[Attempt, Score]]:
         """A variant's replies to one case, each with its score."""
         attempts = self.reader.attempts(name, position)
         return list(zip(attempts, self.columns[name][position], strict=True))
+
+    def replies_where(
+        self, when: Callable[[Score], object], names: Sequence[str], among: Among = None
+    ) -> Iterator[tuple[int, Attempt]]:
+        """Look up these variants' replies whose score passes a test, each with its position."""
+        for position in range(self.reached(*names)) if among is None else among:
+            for name in names:
+                if any(map(when, self.columns[name][position])):
+                    made = self.attempts(name, position)
+                    yield from ((position, attempt) for attempt, score in made if when(score))
 
     def answers(self, position: int, json_key: str | None) -> list[str]:
         """One case's accepted answers, for a variant with this key."""

@@ -1,1 +1,1 @@
-"""Doubts that could overturn a result, under five questions. hold.py names them all."""
+"""Doubts that could overturn a result. Each file has some rules, with their words."""

@@ -2,8 +2,8 @@
 
 import re
 
-from abkit.analysis.holds.hold import FairCases
-from abkit.analysis.holds.suspects import Marked, Suspect
+from abkit.analysis.holds.hold import Answer
+from abkit.analysis.holds.recount import Marked, Suspect
 from abkit.inputs.conversations import conversation
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import input_columns, originals_of
@@ -14,7 +14,7 @@ from abkit.text import as_text
 
 
 def copies(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """The case repeats an earlier one. The sample is that one's title."""
+    """Mark the cases that repeat an earlier one, each with the title of that one."""
     originals = originals_of(table.cases, input_columns(table.experiment))
     for position in positions:
         case, first = table.cases[position], originals[position]
@@ -23,7 +23,7 @@ def copies(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
 
 
 def examples(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """The case's input stands in the fixed text of one prompt only."""
+    """Mark the cases whose input stands in the fixed text of one prompt only."""
     old, new = (spaced_words(fixed_text(table.experiment.variant(name))) for name in names)
     if names[0] == names[1]:  # A prompt that runs alone has no rival.
         old = ""
@@ -69,7 +69,7 @@ def could_be_in(text: str, prompts: str) -> bool:
 
 
 def leaks(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """A field that one prompt alone is shown equals the answer. To merely contain it is fair."""
+    """Mark the cases where a field that one prompt alone is shown equals the answer."""
     old, new = map(table.experiment.variant, names)
     fields = fields_shown(table, new)
     if old is not new:
@@ -91,14 +91,48 @@ def fields_shown(table: ScoreTable, variant: Variant) -> set[str]:
 
 
 def picked(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """The cases were chosen because the baseline failed them. Any rewording wins some back."""
+    """Mark every case, if they were chosen because the baseline failed them."""
     if table.experiment.past.picked:
         yield from ((position, "") for position in positions)
 
 
 SUSPECTS = [
-    Suspect(FairCases.LEAK, leaks, flatters=True),
-    Suspect(FairCases.PICKED, picked),
-    Suspect(FairCases.COPY, copies, flatters=True),
-    Suspect(FairCases.EXAMPLE, examples, flatters=True),
+    Suspect(
+        "leak",
+        leaks,
+        "Will real inputs have the answer in them too?",
+        "On {cases}, such as {case}, the field {text} is the expected answer, "
+        "and only one prompt is shown it.",
+        Answer("If not, take that field out of the prompt."),
+        "If they will",
+        flatters=True,
+    ),
+    Suspect(
+        "picked",
+        picked,
+        "Were these cases chosen because the first prompt failed them?",
+        "Most of them are failures of {baseline} in an earlier run. "
+        "Any rewording wins some of those back by luck.",
+        Answer("If so, compare the prompts on all the cases."),
+        "If not",
+    ),
+    Suspect(
+        "copy",
+        copies,
+        "Should the same case count more than once?",
+        "The result leans on {cases} that repeat another: {case} is the same as [{text}].",
+        Answer("If not, remove the copies from the case file."),
+        "If it should",
+        flatters=True,
+    ),
+    Suspect(
+        "example",
+        examples,
+        "Is it fair to test a prompt on its own examples?",
+        "One prompt has {cases} written into it, such as {case} {quote}.",
+        Answer("If not, take those cases out of the case file."),
+        "If it is",
+        flatters=True,
+    ),
 ]
+NAMES = [suspect.name for suspect in SUSPECTS]

@@ -1,42 +1,54 @@
-"""All the holds on a comparison, or on a prompt that ran alone."""
+"""Run every rule on a comparison, or on a prompt that ran alone."""
 
 from collections.abc import Callable
+from functools import partial
 
 from abkit.analysis.claim import Claim
-from abkit.analysis.holds import fair_chance, opinion, too_often, worth_it
-from abkit.analysis.holds.guessing import baseline_has_no_skill, by_chance, guessing_alone
-from abkit.analysis.holds.hold import EVERY_GATE, Hold, Holds, RightScore, Sifted, carried, sift
+from abkit.analysis.holds import (
+    fair_cases,
+    fair_chance,
+    fooled,
+    guessing,
+    opinion,
+    reading,
+    too_often,
+    worth_it,
+)
+from abkit.analysis.holds.hold import Doubts, Holds, carried, doubts_from
 from abkit.analysis.holds.recount import lifted_alone, recount
 from abkit.scoring.table import ScoreTable
 
-
-def brought_along(claim: Claim) -> Holds:
-    for name in claim.names:
-        yield from carried(claim.table.experiment.past.holds.get(name, []))
-
-
-FINDERS: list[Callable[[Claim], Holds]] = [
-    *opinion.FINDERS,
-    recount,
-    by_chance,
-    *fair_chance.FINDERS,
-    *too_often.FINDERS,
-    brought_along,
-    baseline_has_no_skill,
-    *worth_it.FINDERS,
+# Of two that carry as much, the first is named. Stock text says least, so it comes late.
+SUSPECTS = [*fair_cases.SUSPECTS, *reading.SUSPECTS, *fooled.SUSPECTS, *fair_chance.SUSPECTS]
+RULES: list[Callable[[Claim], Holds]] = [
+    *opinion.RULES,
+    *reading.RULES,
+    partial(recount, suspects=SUSPECTS),
+    *guessing.RULES,
+    *fair_chance.RULES,
+    *too_often.RULES,
+    *worth_it.RULES,
 ]
+FILES = [fair_cases, fair_chance, fooled, guessing, opinion, reading, too_often, worth_it]
+HOLD_NAMES = sorted({"exported", *(name for file in FILES for name in file.NAMES)})
 
 
-def find_holds(claim: Claim) -> Sifted:
-    """Every doubt that could overturn this claim."""
-    return sift((hold for finder in FINDERS for hold in finder(claim)), claim.rules)
+def find_holds(claim: Claim) -> Doubts:
+    """Find every doubt that could overturn this claim."""
+    holds = [hold for rule in RULES for hold in rule(claim)]
+    for name in claim.names:
+        holds += carried(claim.table.experiment.past.holds.get(name, []))
+    return doubts_from(holds, claim.rules, claim.difference)
 
 
-def holds_alone(table: ScoreTable, name: str, floor: float | None) -> Sifted:
-    """Those on one variant's own score."""
-    holds = [*opinion.nothing_scored(table, name), *opinion.constant_judge(table, name)]
+def holds_alone(table: ScoreTable, name: str, floor: float | None) -> Doubts:
+    """Find the doubts about one variant's own score."""
+    holds = [*reading.nothing_scored(table, name), *opinion.constant_judge(table, name)]
     if table.relative:
-        holds.append(Hold(RightScore.NO_RIVAL, EVERY_GATE))
+        holds.append(opinion.NO_RIVAL)
     if floor is not None:
-        holds += [*lifted_alone(table, name, floor), *guessing_alone(table, name)]
-    return sift(holds, table.rules)
+        holds += [
+            *lifted_alone(table, name, floor, SUSPECTS),
+            *guessing.guessing_alone(table, name),
+        ]
+    return doubts_from(holds, table.rules, None)

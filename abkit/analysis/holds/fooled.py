@@ -1,16 +1,15 @@
-"""Does the score measure what you want? Replies that fool a scorer, or that it overlooks."""
+"""Do the replies pass by fooling the scorer?"""
 
 import re
 from itertools import pairwise
 
-from abkit.analysis.holds.hold import RightScore
-from abkit.analysis.holds.suspects import Marked, Suspect, replies_where
+from abkit.analysis.holds.hold import Answer
+from abkit.analysis.holds.recount import Marked, Suspect
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import input_columns
 from abkit.inputs.variants import text_of
 from abkit.scoring.compare import mentions
 from abkit.scoring.expected import answers_of
-from abkit.scoring.patterns import last_match
 from abkit.scoring.score import Attempt, Score
 from abkit.scoring.scorers import leaf_names
 from abkit.scoring.table import ScoreTable
@@ -25,23 +24,10 @@ MAYBE_OR = "|".join(SOMETIMES_OR)
 NEAR = 200  # Characters on each side of an answer in which a rival is looked for.
 
 
-def missed(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """--extract found nothing, though the reply has the right answer in it."""
-    pattern = table.marking.extract
-    if not pattern:
-        return
-    unread = replies_where(lambda score: score.problem == "no_answer", table, names, positions)
-    for position, attempt in unread:
-        text, answers = readable(attempt.reply), answers_of(attempt.expected)
-        has_it = any(mentions(text, one) or mentions(text, bare(one)) for one in answers)
-        if last_match(pattern, text) is None and (has_it or not answers):
-            yield position, text
-
-
 def echoes(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """The variant's reply passes, and is mostly its own prompt."""
+    """Mark the cases where the variant's reply passes, and is mostly its own prompt."""
     columns = input_columns(table.experiment)
-    passing = replies_where(lambda s: s.value and s.length > 20, table, names[1:], positions)
+    passing = table.replies_where(lambda s: s.value and s.length > 20, names[1:], positions)
     for position, attempt in passing:
         asked = " ".join(as_text(attempt.case.get(column)) for column in columns)
         if is_echo(attempt, asked):
@@ -66,10 +52,10 @@ def word_pairs(text: str) -> set[tuple[str, str]]:
 
 
 def hedges(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """The variant's reply offers several answers, of which the scorer takes one."""
+    """Mark the cases where the variant offers several answers, and the scorer takes one."""
     if table.marking.name in WHOLE_REPLY_SCORERS:
         return
-    passing = replies_where(lambda s: s.value and s.length > 2, table, names[1:], positions)
+    passing = table.replies_where(lambda s: s.value and s.length > 2, names[1:], positions)
     for position, attempt in passing:
         if is_hedge(attempt, table.scorer.key.bare_answers):
             yield position, readable(attempt.reply)
@@ -111,12 +97,12 @@ def neighbours(before: str, after: str) -> set[str]:
 
 
 def second_guesses(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """The variant keeps the baseline's wrong guess, and adds the right one."""
-    for position, old in replies_where(is_a_wrong_guess, table, names[:1], positions):
+    """Mark the cases where the variant keeps the baseline's wrong guess, and adds the right one."""
+    for position, old in table.replies_where(is_a_wrong_guess, names[:1], positions):
         guess = bare((old.answer or "")[:60])
         if re.search(r"\d", guess) or any(mentions(one, guess) for one in answers_of(old.expected)):
             continue
-        for _, new in replies_where(lambda score: score.value == 1, table, names[1:], [position]):
+        for _, new in table.replies_where(lambda score: score.value == 1, names[1:], [position]):
             if mentions(new.answer or "", guess):
                 yield position, new.answer or ""
 
@@ -126,7 +112,7 @@ def is_a_wrong_guess(score: Score) -> bool:
 
 
 def padding(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """Under `fields`, the variant's reply alone has keys that the answer lacks."""
+    """Under `fields`, mark the cases where only the variant has keys that the answer lacks."""
     if not table.marking.uses("fields"):
         return
     for position in positions:
@@ -139,9 +125,34 @@ def invented_keys(attempts: list[Attempt]) -> set[str]:
     return {key for one in attempts for key in leaf_names(one.answer) - leaf_names(one.expected)}
 
 
+STRICTER = Answer("If not, use a stricter --score, such as exact.")
 SUSPECTS = [
-    Suspect(RightScore.MISSED, missed),
-    Suspect(RightScore.ECHO, echoes, flatters=True),
-    Suspect(RightScore.HEDGE, hedges, flatters=True),
-    Suspect(RightScore.PADDING, padding, flatters=True),
+    Suspect(
+        "echo",
+        echoes,
+        "Should a reply pass by repeating the prompt?",
+        "On {cases} {variant} does that and passes, as at {case} {quote}.",
+        STRICTER,
+        "If it should",
+        flatters=True,
+    ),
+    Suspect(
+        "hedge",
+        hedges,
+        "Should a reply pass if it offers several answers?",
+        "On {cases} {variant} offers more than one and passes, as at {case} {quote}.",
+        STRICTER,
+        "If it should",
+        flatters=True,
+    ),
+    Suspect(
+        "padding",
+        padding,
+        "May a reply have fields that the expected answer lacks?",
+        "On {cases} only {variant} adds some, as at {case} {quote}.",
+        Answer("If not, check the whole object too.", "--check all=json"),
+        "If it may",
+        flatters=True,
+    ),
 ]
+NAMES = [suspect.name for suspect in SUSPECTS]

@@ -5,10 +5,11 @@ What a reply gets there is its chance, and its own score less that is its skill.
 
 import random
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from abkit.analysis.claim import Claim
-from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Hold, Holds, RightScore, Sample
+from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds
 from abkit.analysis.holds.recount import overturned
 from abkit.analysis.leads import Leads, sums_of
 from abkit.inputs.experiment import Names
@@ -19,7 +20,7 @@ from abkit.scoring.scorers import AnswerScorer
 from abkit.scoring.table import ScoreTable, on_check
 from abkit.scoring.thinking import readable
 from abkit.stats import ONE_SIDED, Sums, known_mean, mean, paired_z
-from abkit.text import as_text
+from abkit.text import as_text, one_line
 
 NO_SKILL = 0.02  # None at all, and not just too few cases to show it.
 MOST_CASES = 2000  # The first so many in the shuffled order are a sample.
@@ -136,34 +137,27 @@ def by_chance(claim: Claim) -> Holds:
         return
     gates = overturned(claim, sums_of(table, claim.leads[: len(gains)]), gain)
     if skill.mean < NO_SKILL:
-        gates += gates_without_skill(claim, before)
+        gates += EVERY_GATE if claim.wins else [FLOOR] if claim.floor is not None else []
+        if "unproven" in claim.gates and paired_z(before) > ONE_SIDED:
+            gates.append("unproven")
     is_doubtful = paired_z(skill) < ONE_SIDED or paired_z(gain) < -1
     if gates or (claim.wins and is_doubtful):
-        yield chance_hold(claim, gains, before, skill, gates)
+        (baseline, variant), sampled = claim.names, range(len(gains))
+        old, new = (mean(table.means(name, on_check(claim.check), sampled)) for name in claim.names)
+        attempt = table.reader.attempts(variant, min(sampled, key=lambda n: gains[n] or 0))[0]
+        said = f"[{attempt.case.title}] {one_line(readable(attempt.reply), 60)!r}"
+        more = f" Those of {baseline} score {old - before.mean:.0%}. For example, it said {said}."
+        yield guessing(variant, new - skill.mean, gates, more)
 
 
-def gates_without_skill(claim: Claim, baseline_skill: Sums) -> list[str]:
-    if claim.wins:
-        return list(EVERY_GATE)
-    gates = [] if claim.floor is None else [FLOOR]
-    if "unproven" in claim.gates and paired_z(baseline_skill) > ONE_SIDED:
-        gates.append("unproven")
-    return gates
-
-
-def chance_hold(claim: Claim, gains: Leads, before: Sums, skill: Sums, gates: list[str]) -> Hold:
-    table, sampled = claim.table, range(len(gains))
-    old, new = (mean(table.means(name, on_check(claim.check), sampled)) for name in claim.names)
-    least = min(sampled, key=lambda position: gains[position] or 0)
-    attempt = table.reader.attempts(claim.pairing.variant, least)[0]
+def guessing(name: str, luck: float, gates: Sequence[str], more: str = "") -> Hold:
     return Hold(
-        cause=RightScore.CHANCE,
-        gates=gates,
-        variant=claim.pairing.variant,
-        count=sums_of(table, gains).n,
-        sample=Sample(attempt.case, readable(attempt.reply)),
-        figure=new - skill.mean,
-        against=old - before.mean,
+        "chance",
+        f"Is the prompt {name!r} only guessing?",
+        f"If its replies are dealt out to the cases at random, they still score {luck:.0%}.{more}",
+        [Answer("If so, add cases that have the rarer answers, or use a stricter --score.")],
+        "If not",
+        gates,
     )
 
 
@@ -172,17 +166,29 @@ def guessing_alone(table: ScoreTable, name: str) -> Holds:
     skills = skills_of(table, (name, name))
     skill = sums_of(table, skills[1]) if skills else Sums()
     if skill.n and skill.mean < NO_SKILL:
-        luck = mean(table.means(name)) - skill.mean
-        yield Hold(RightScore.GUESSING, [FLOOR], variant=name, figure=luck)
+        yield guessing(name, mean(table.means(name)) - skill.mean, [FLOOR])
 
 
 def baseline_has_no_skill(claim: Claim) -> Holds:
-    """On cases that neither can do, or under a wrong scorer, any two are equal."""
+    """On cases that neither prompt can do, or under a wrong scorer, any two are equal."""
     table, (baseline, variant) = claim.table, claim.names
     if not claim.rules.saves or table.relative or not claim.pairing.whole.n:
         return
     skills = skills_of(table, (variant, baseline))
     skill = sums_of(table, skills[1]) if skills else Sums.of(table.means(baseline))
     if skill.n and paired_z(skill, claim.rules.margin / 100) < ONE_SIDED:
-        scored = claim.pairing.difference()
-        yield Hold(RightScore.NO_SKILL, variant=baseline, figure=skill.mean, otherwise=scored)
+        cure = "If not, check the scorer, or use easier cases."
+        if claim.pairing.difference().verdict == "better":
+            cure = f"If not, drop --goal, and ship {variant} for its gain."
+        yield Hold(
+            "baseline",
+            "Would a worse prompt score any lower on these cases?",
+            f"The baseline, {baseline}, is not shown to do much better than guessing, "
+            "so almost anything looks as good.",
+            [Answer(cure)],
+            "If it would",
+        )
+
+
+RULES = [by_chance, baseline_has_no_skill]
+NAMES = ["chance", "baseline"]

@@ -1,134 +1,122 @@
-"""Does the score measure what you want? Scores that measure nothing, and doubts about a judge."""
+"""Can a judge's or people's opinion of the replies be trusted?"""
 
-from collections import Counter
+from collections.abc import Sequence
 
 from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.hold import (
-    EVERY_GATE,
-    FLOOR,
-    Cause,
-    FairChance,
-    Hold,
-    Holds,
-    RightScore,
-    Sample,
-)
-from abkit.analysis.holds.reading import form_of_replies, list_meaning, unsure_replies
-from abkit.analysis.holds.suspects import replies_where
+from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds
 from abkit.analysis.opinion import Source
 from abkit.analysis.signs import judge_is_constant, judge_says
-from abkit.analysis.spending import FEW
-from abkit.models.reply import Kind
-from abkit.scoring.score import Score
+from abkit.console import kit_command
 from abkit.scoring.table import ScoreTable
-from abkit.scoring.thinking import SCORABLE, readable
+from abkit.text import count, one_line
 
-HAS_TEXT = (*SCORABLE, Kind.REFUSAL_IN_TEXT, Kind.TOOL_CALL, Kind.OFF_SCHEMA)
 ENOUGH_VERDICTS = 20  # For a judge that always says the same to be more than chance.
 NEARLY_ALL = 0.9
+NO_RIVAL = Hold(
+    "no-answer",
+    "Which prompt should it be compared with?",
+    "A preference takes two prompts, and this run has one.",
+    [Answer("Add a second prompt.")],
+    gates=EVERY_GATE,
+)
 
 
-def nothing_scored(table: ScoreTable, *names: str) -> Holds:
-    """Scores that are all 0 for want of an answer measure the set-up, not the prompts."""
-    for name in names:
-        scores = [score for score in table.all(name) if score.value is not None]
-        unread = len(scores) - sum(map(has_answer, scores))
-        if scores and unread >= len(scores) * (1 - FEW):  # A broken pattern can match a few.
-            kind = Counter(score.kind for score in scores).most_common(1)[0][0]
-            cause = why_unread(kind, has_text=any(score.length for score in scores))
-            yield Hold(cause, EVERY_GATE, name, count=unread, total=len(scores), subjects=[kind])
-    values = {score.value for name in table.columns for score in table.all(name)}
-    if values - {None} == {0}:
-        yield Hold(RightScore.ALL_ZERO, EVERY_GATE, names[-1], sample=a_failure(table, names[-1]))
+def rating_command(table: ScoreTable) -> str:
+    """Return the command by which a person rates these pairs."""
+    rules = table.rules
+    words = ["rate", str(table.store.path or "FILE")]
+    if rules.baseline:
+        words += ["--baseline", rules.baseline]
+    if rules.singly or (rules.unit and not rules.unit_was_found):
+        words += ["--unit", rules.unit or "none"]
+    is_unlogged = table.experiment.past.recorded and not table.store.path
+    return kit_command(*words) + (" (run with --log FILE first)" if is_unlogged else "")
 
 
-def a_failure(table: ScoreTable, name: str) -> Sample | None:
-    positions = list(range(table.reached(name)))
-    for _, attempt in replies_where(lambda s: s.value == 0 and s.length, table, [name], positions):
-        return Sample(attempt.case, readable(attempt.reply))
-    return None
-
-
-def has_answer(score: Score) -> bool:
-    if score.kind == Kind.SCORED or score.value:
-        return True
-    if score.kind == Kind.TOOL_CALL and not score.problem and not score.checks:
-        return False  # The scorer looked for text.
-    return score.kind in HAS_TEXT and score.length > 0 and score.problem != "no_answer"
-
-
-def why_unread(commonest: Kind, has_text: bool) -> Cause:
-    if commonest == Kind.TOOL_CALL:
-        return RightScore.ONLY_TOOL_CALLS
-    if has_text or commonest in (Kind.OK, Kind.OFF_SCHEMA):
-        return RightScore.UNREAD
-    causes = {Kind.CUT_OFF: FairChance.ALL_CUT_OFF, Kind.EMPTY: FairChance.ALL_EMPTY}
-    return causes.get(commonest, RightScore.ALL_TURNED_AWAY)
-
-
-def scores_mean_nothing(claim: Claim) -> Holds:
-    # Where `answer` finds right replies, the hold on the reading says more.
-    is_asked = "reading" not in claim.rules.accept and list(form_of_replies(claim))
-    if not claim.by_people and not is_asked:
-        yield from nothing_scored(claim.table, *claim.names)
+def poor_judge(facts: str, gates: Sequence[str]) -> Hold:
+    cure = Answer("If not, use another --judge-model, or rate the replies yourself.")
+    question = "Can this judge tell the replies apart?"
+    return Hold("opinion", question, facts, [cure], "If it can", gates)
 
 
 def constant_judge(table: ScoreTable, *names: str) -> Holds:
-    """It said the same of every reply."""
     if judge_is_constant(table, *names) and len(judge_says(table, *names)) >= ENOUGH_VERDICTS:
-        yield Hold(RightScore.JUDGE_CONSTANT, EVERY_GATE)
+        yield poor_judge("It said the same of every reply.", EVERY_GATE)
 
 
-def judge_means_nothing(claim: Claim) -> Holds:
-    if not claim.by_people:
-        yield from constant_judge(claim.table, *claim.names)
-
-
-def hollow_agreement(claim: Claim) -> Holds:
+def same_for_every_case(claim: Claim) -> Holds:
     """Prompts that say one thing whatever the case agree for no good reason."""
     if not claim.opinion or not claim.opinion.differ:
         return
     moves = claim.opinion.disagreements.moves
     for (old, new), times in moves.most_common(1):
-        if old == new and times >= max(10, NEARLY_ALL * moves.total()):
-            cause = RightScore.BOTH_CONSTANT if old else FairChance.BOTH_EMPTY
-            yield Hold(cause, EVERY_GATE, count=times, total=moves.total(), subjects=[old])
+        if old != new or times < max(10, NEARLY_ALL * moves.total()):
+            return
+        said = f"say {one_line(old, 40)!r}" if old else "got an empty reply"
+        yield Hold(
+            "chance" if old else "empty",
+            "Do the prompts say the same whatever they are asked?",
+            f"Both {said} in {times:,} of {count(moves.total(), 'pair')}, "
+            "so their agreement shows little.",
+            [Answer("If so, check the server and the prompts, or add other kinds of case.")],
+            "If that is the right reply",
+            EVERY_GATE,
+        )
 
 
 def ratings_disagree(claim: Claim) -> Holds:
-    """People's ratings go against the scores: so far, or against a floor on a judge's."""
-    opinion, ratings = claim.opinion, claim.table.store.ratings
-    if not opinion:
+    """Hold a result if people's ratings go against the scores, or against a floor on a judge's."""
+    opinion, ratings, (baseline, variant) = claim.opinion, claim.table.store.ratings, claim.names
+    if not opinion or opinion.source is Source.NOBODY:
         return
     if opinion.source is Source.PEOPLE:
         has_floor = claim.rules.min_score is not None
         if has_floor and opinion.judge and opinion.difference.verdict == "worse":
-            yield Hold(RightScore.JUDGE_OVERRULED, [FLOOR])
-    elif opinion.source is not Source.NOBODY and not ratings.are_of_all_cases:
-        votes = [ratings.vote(*pair.keys) for pair in opinion.disagreements.differing]
-        if sum(filter(None, votes)) < 0:
-            yield Hold(RightScore.RATINGS_AGAINST, REGRESSION_GATES, count=opinion.to_rate)
+            yield Hold(
+                "opinion",
+                "Should the judge's score still pass --min-score?",
+                f"People's ratings show {variant} to be worse, but --min-score goes by the judge.",
+                [Answer("If not, drop --min-score.")],
+                "If it should",
+                [FLOOR],
+            )
+        return
+    votes = [ratings.vote(*pair.keys) for pair in opinion.disagreements.differing]
+    if sum(filter(None, votes)) < 0 and not ratings.are_of_all_cases:
+        more = count(opinion.to_rate, "more pair")
+        yield Hold(
+            "ratings",
+            f"Do people prefer {baseline}?",
+            f"The ratings so far are against {variant}, but they are too few to decide.",
+            [Answer(f"To find out, rate {more}.", rating_command(claim.table))],
+            "If you ignore the ratings",
+            REGRESSION_GATES,
+        )
 
 
 def only_a_judge(claim: Claim) -> Holds:
     """A judge's preference does not ship until a person has rated a sample."""
     opinion = claim.opinion
-    if not opinion or not opinion.judge or opinion.source is not Source.JUDGE:
-        return
-    order_changes = opinion.judge.order_changes or 0
-    if order_changes >= NEARLY_ALL:
-        yield Hold(RightScore.JUDGE_BY_ORDER, REGRESSION_GATES, figure=order_changes)
-    elif claim.passes:
-        yield Hold(RightScore.JUDGE_ONLY, count=opinion.to_rate)
+    if opinion and opinion.judge and opinion.source is Source.JUDGE:
+        share = opinion.judge.order_changes or 0
+        if share >= NEARLY_ALL:
+            facts = (
+                f"In {share:.0%} of the pairs it changed its mind when the replies changed places."
+            )
+            yield poor_judge(facts, REGRESSION_GATES)
+        elif claim.passes:
+            pairs = count(opinion.to_rate, "pair")
+            yield Hold(
+                "opinion",
+                "Would people agree with the judge?",
+                "Only a model has compared the replies, and people often disagree with one.",
+                [Answer(f"To find out, rate {pairs} yourself.", rating_command(claim.table))],
+                "If you go by the judge",
+                doubts_scores=False,
+            )
+    if not claim.by_people:
+        yield from constant_judge(claim.table, *claim.names)
 
 
-FINDERS = [
-    hollow_agreement,
-    ratings_disagree,
-    only_a_judge,
-    scores_mean_nothing,
-    list_meaning,
-    unsure_replies,
-    form_of_replies,
-    judge_means_nothing,
-]
+RULES = [same_for_every_case, ratings_disagree, only_a_judge]
+NAMES = ["opinion", "ratings"]

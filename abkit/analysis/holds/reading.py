@@ -1,23 +1,32 @@
 """Does the way in which the replies are read decide the result?"""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Cause, Hold, Holds, RightScore, Sample
-from abkit.analysis.holds.suspects import replies_where
+from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds, outcome
+from abkit.analysis.holds.recount import Marked, Suspect
 from abkit.analysis.pairing import Difference, Pairing
-from abkit.scoring.score import ALL_ITEMS, ANY_ITEM, BY_ANSWER, Score
+from abkit.analysis.spending import FEW
+from abkit.inputs.experiment import Names
+from abkit.models.reply import Kind
+from abkit.scoring.compare import mentions
+from abkit.scoring.expected import answers_of
+from abkit.scoring.patterns import last_match
+from abkit.scoring.score import ALL_ITEMS, ANY_ITEM, BY_ANSWER, Attempt, Score
 from abkit.scoring.table import ScoreTable, Values
-from abkit.scoring.thinking import readable
+from abkit.scoring.thinking import SCORABLE, readable
+from abkit.scoring.words import bare
 from abkit.stats import TIE
+from abkit.text import as_text, count, one_line
 
 NEGLIGIBLE = 0.02  # Another reading has to move the difference by more than this.
-UNSURE = ""  # In place of a flag: the reading as it is.
+HAS_TEXT = (*SCORABLE, Kind.REFUSAL_IN_TEXT, Kind.TOOL_CALL, Kind.OFF_SCHEMA)
 
 
-def read_with(pairing: Pairing, flag: str, flipped: bool = False) -> Pairing:
+def read_with(pairing: Pairing, flag: str = "", flipped: bool = False) -> Pairing:
     """Compare again under this flag. If `flipped`, each unsure reply is scored the other way."""
 
     def values(scores: Sequence[Score]) -> Values:
@@ -66,45 +75,64 @@ def gates_failed(claim: Claim, readings: Sequence[Pairing]) -> list[str]:
     return [*gates, FLOOR] if is_below else gates
 
 
-def list_meaning(claim: Claim) -> Holds:
-    """Under any scorer, ask whether a list of answers needs any item or all, if that matters."""
-    scorer = claim.table.scorer
-
-    def is_a_sign(score: Score) -> bool:
-        """A reply that gives one alias of several is no sign that all are needed."""
-        others = [score.under(flag) for flag in scorer.meanings if score.under(flag) is not score]
-        return any(scorer.key.has_tags or (o.value or 0) >= (score.value or 0) for o in others)
-
-    signs = [score for name in claim.names for score in claim.table.all(name) if is_a_sign(score)]
-    if claim.by_people or len(signs) <= NEGLIGIBLE * claim.table.length:
-        return
-    readings = {flag: read_with(claim.pairing, flag) for flag in (ALL_ITEMS, ANY_ITEM)}
-    if any(changes(claim.difference, reading, claim) for reading in readings.values()):
-        yield hold_on_replies(claim, RightScore.LIST, is_a_sign, readings, [*readings.values()])
-
-
-def unsure_replies(claim: Claim) -> Holds:
-    """Under `answer`, hold a result that the replies which may be misread could change."""
-    is_unsure = any(score.swing for name in claim.names for score in claim.table.all(name))
-    if claim.by_people or not is_unsure:
-        return
-    flipped = read_with(claim.pairing, UNSURE, flipped=True)
-    if changes(claim.difference, flipped, claim):
-        readings = {UNSURE: flipped}
-        yield hold_on_replies(claim, RightScore.UNSURE, lambda s: s.swing, readings, [flipped])
-
-
 def needs_a_scorer(table: ScoreTable, names: Sequence[str]) -> bool:
     """Say whether the user chose no scorer, and `answer` disagrees with `exact` on a reply."""
     marking = table.marking
     has_key = any(table.experiment.variant(name).json_key for name in names)
     if marking.name != "exact" or marking.chosen or marking.extract or has_key:
         return False
-    return any(differs_by_answer(score) for name in names for score in table.all(name))
+    return any(differs_by_answer(score) for score in table.all(*names))
 
 
 def differs_by_answer(score: Score) -> bool:
     return score.under(BY_ANSWER) is not score
+
+
+def list_meaning(claim: Claim) -> Holds:
+    """Under any scorer, ask whether a list of answers needs any item or all, if that matters."""
+    table, scorer = claim.table, claim.table.scorer
+
+    def is_a_sign(score: Score) -> bool:
+        """A reply that gives one alias of several is no sign that all are needed."""
+        others = [score.under(flag) for flag in scorer.meanings if score.under(flag) is not score]
+        return any(scorer.key.has_tags or (o.value or 0) >= (score.value or 0) for o in others)
+
+    if claim.by_people or sum(map(is_a_sign, table.all(*claim.names))) <= NEGLIGIBLE * table.length:
+        return
+    every, either = (read_with(claim.pairing, flag) for flag in (ALL_ITEMS, ANY_ITEM))
+    if changes(claim.difference, every, claim) or changes(claim.difference, either, claim):
+        yield Hold(
+            "reading",
+            "Where the expected answer is a list, does a reply need all of its items?",
+            f"It matters for {replies_in_doubt(claim, is_a_sign)}",
+            [
+                offer("If it needs all", ALL_ITEMS, every),
+                offer("If one is enough", ANY_ITEM, either),
+            ],
+            "If the answer is one text, and no list" if scorer.key.has_tags else "",
+            gates_failed(claim, [every, either]),
+        )
+
+
+def unsure_replies(claim: Claim) -> Holds:
+    """Under `answer`, hold a result that the replies which may be misread could change."""
+    if claim.by_people or not any(score.swing for score in claim.table.all(*claim.names)):
+        return
+    flipped = read_with(claim.pairing, flipped=True)
+    if changes(claim.difference, flipped, claim):
+        replies = replies_in_doubt(claim, lambda score: score.swing != 0, examples=3)
+        other = f"If each of those scores is reversed, {outcome(flipped.difference())}."
+        yield Hold(
+            "reading",
+            "Were these replies scored rightly?",
+            f"The kit may have misread {replies} {other}",
+            [
+                Answer("To be sure, ask both prompts to end with 'Answer: ...', and run again."),
+                Answer("Or let a model (--score judge) or a person (--score people) read them."),
+            ],
+            "If you have read them and agree with their scores",
+            gates_failed(claim, [flipped]),
+        )
 
 
 def form_of_replies(claim: Claim) -> Holds:
@@ -114,40 +142,140 @@ def form_of_replies(claim: Claim) -> Holds:
         return
     read, flipped = (read_with(claim.pairing, BY_ANSWER, flip) for flip in (False, True))
     theirs = read.difference()
+    best_rates = [max(result.baseline_mean, result.variant_mean) for result in (ours, theirs)]
+    misses_most = best_rates[0] < best_rates[1] / 10
     is_mostly_form = claim.wins and theirs.estimate < ours.estimate / 2
-    is_moved = changes(ours, read, claim) or changes(ours, flipped, claim)
-    if is_moved or is_mostly_form or misses_most(ours, theirs):
-        readings = {BY_ANSWER: read} | (
-            {UNSURE: flipped} if changes(theirs, flipped, claim) else {}
+    if misses_most or is_mostly_form or changes(ours, read, claim) or changes(ours, flipped, claim):
+        counted = offer("If it counts", BY_ANSWER, read)
+        if changes(theirs, flipped, claim):
+            also = "That would be held too, since the kit is unsure of many replies."
+            counted = Answer(f"{counted.text} {also}", BY_ANSWER)
+        yield Hold(
+            "reading",
+            "Does a right answer count if it is not written exactly as expected?",
+            f"That may be all that is wrong with {replies_in_doubt(claim, differs_by_answer)}",
+            [counted, Answer(f"If not, {outcome(ours)}.", "--score exact")],
+            gates=EVERY_GATE if misses_most else gates_failed(claim, [read, flipped]),
+            better_figures=theirs if misses_most else None,
         )
-        hold = hold_on_replies(claim, RightScore.FORM, differs_by_answer, readings, [read, flipped])
-        yield replace(hold, gates=EVERY_GATE) if misses_most(ours, theirs) else hold
 
 
-def misses_most(exact: Difference, answer: Difference) -> bool:
-    """Say whether `exact` misses nearly all the right answers of both prompts."""
-    best = max(exact.baseline_mean, exact.variant_mean)
-    return best < max(answer.baseline_mean, answer.variant_mean) / 10
+def offer(condition: str, flag: str, reading: Pairing) -> Answer:
+    """Offer a flag with the figures that it gives. A run that stops early would stop elsewhere."""
+    result = "score the replies again" if reading.rules.adaptive else outcome(reading.difference())
+    return Answer(f"{condition}, {result}.", flag)
 
 
-def hold_on_replies(
-    claim: Claim,
-    cause: Cause,
-    is_in_doubt: Callable[[Score], object],
-    offered: Mapping[str, Pairing],
-    possible: Sequence[Pairing],
-) -> Hold:
-    """Build a hold that counts the replies in doubt, and shows a few of them."""
-    table, positions = claim.table, list(range(claim.table.reached(*claim.names)))
-    counts = {name: sum(map(bool, map(is_in_doubt, table.all(name)))) for name in claim.names}
-    name = max(counts, key=lambda name: counts[name])
-    replies = islice(replies_where(is_in_doubt, table, [name], positions), 3)
+def replies_in_doubt(claim: Claim, is_in_doubt: Callable[[Score], bool], examples: int = 1) -> str:
+    """Count each side's replies that are in doubt, and quote some from the side that has most."""
+    counts = Counter({name: sum(map(is_in_doubt, claim.table.all(name))) for name in claim.names})
+    sides = [f"{count(n, 'reply')} from {name}" for name, n in counts.most_common() if n]
+    replies = claim.table.replies_where(is_in_doubt, [counts.most_common()[0][0]])
+    quotes = [said_and_expected(attempt) for _, attempt in islice(replies, examples)]
+    return " ".join([f"{' and '.join(sides)}.", *quotes])
+
+
+def said_and_expected(attempt: Attempt) -> str:
+    text = one_line(readable(attempt.reply))
+    ending = text if len(text) <= 60 else "..." + text[-57:]  # A long reply ends with its answer.
+    said = f"At [{attempt.case.title}], {attempt.variant.name} said {ending!r}"
+    return f"{said}, and {one_line(as_text(attempt.expected), 40)!r} was expected."
+
+
+def nothing_scored(table: ScoreTable, *names: str) -> Holds:
+    """Scores that are all 0 for want of an answer measure the set-up, not the prompts."""
+    for name in names:
+        scores = [score for score in table.all(name) if score.value is not None]
+        unread = len(scores) - sum(map(has_answer, scores))
+        if scores and unread >= len(scores) * (1 - FEW):  # A broken pattern can match a few.
+            share = f"{unread:,} of {name}'s {len(scores):,} replies"
+            yield replace(why_unread(table, name, scores, share), gates=EVERY_GATE)
+    if {score.value for score in table.all(*table.columns)} - {None} == {0}:
+        failed = table.replies_where(lambda score: score.value == 0 and score.length, names[-1:])
+        quotes = [
+            said_and_expected(one) for _, one in islice(failed, 1) if one.expected is not None
+        ]
+        yield Hold(
+            "no-answer",
+            "Is every reply really wrong?",
+            " ".join(["Every reply scored 0.", *quotes]),
+            [Answer("If some are right, choose another --score, or correct the expected answers.")],
+            "If all are wrong",
+            EVERY_GATE,
+        )
+
+
+def has_answer(score: Score) -> bool:
+    if score.kind == Kind.SCORED or score.value:
+        return True
+    if score.kind == Kind.TOOL_CALL and not score.problem and not score.checks:
+        return False  # The scorer looked for text.
+    return score.kind in HAS_TEXT and score.length > 0 and score.problem != "no_answer"
+
+
+def why_unread(table: ScoreTable, name: str, scores: list[Score], share: str) -> Hold:
+    """Build the hold for a variant in whose replies no answer was found."""
+    [(kind, _)] = Counter(score.kind for score in scores).most_common(1)
+    if kind == Kind.TOOL_CALL:
+        facts = f"{share} are tool calls with no text, so they scored 0."
+        cure = Answer("If so, they can be scored with no new calls.", "--score tools")
+        return Hold("no-answer", "Did you mean to score tool calls?", facts, [cure], "If not")
+    if kind in (Kind.OK, Kind.OFF_SCHEMA) or any(score.length for score in scores):
+        pattern, key = table.marking.narrowing(None, table.experiment.variant(name))
+        flags = [pattern and f"--extract '{pattern}'", key and f"--json-key {key}"]
+        how = " and ".join(filter(None, flags)) or f"--score {table.marking.name}"
+        facts = f"It found no answer in {share}, so they all scored 0."
+        cure = Answer("If not, read a reply with --details, and correct that flag.")
+        return Hold("no-answer", f"Does {how} fit the replies?", facts, [cure], "If it does")
+    if kind in (Kind.CUT_OFF, Kind.EMPTY):
+        how = "were empty" if kind == Kind.EMPTY else "were cut off before any answer"
+        return Hold(
+            "empty" if kind == Kind.EMPTY else "cut-off",
+            f"Should {name} be allowed longer replies?",
+            f"{share} {how}. A model that thinks first needs many tokens.",
+            [Answer("If so, run again with a higher --max-tokens.")],
+            "If not",
+        )
     return Hold(
-        cause=cause,
-        gates=gates_failed(claim, possible),
-        variant=name,
-        count=counts[name],
-        total=sum(counts.values()),
-        samples=[Sample(attempt.case, readable(attempt.reply)) for _, attempt in replies],
-        readings={flag: reading.difference() for flag, reading in offered.items()},
+        "no-answer",
+        f"Can this model take {name}'s requests?",
+        f"{share} have no answer; the server's word for most is {kind.replace('_', ' ')!r}.",
+        [Answer("If not, change the model or its settings.")],
+        "If the prompt is to blame",
     )
+
+
+def reading_of_replies(claim: Claim) -> Holds:
+    """Where `answer` finds right replies, that says more than that they all scored 0."""
+    about_form = list(form_of_replies(claim))
+    if not claim.by_people and (not about_form or "reading" in claim.rules.accept):
+        yield from nothing_scored(claim.table, *claim.names)
+    yield from list_meaning(claim)
+    yield from about_form
+
+
+def missed(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
+    """Mark the cases where --extract found nothing in a reply that has the right answer."""
+    pattern = table.marking.extract
+    if not pattern:
+        return
+    unread = table.replies_where(lambda score: score.problem == "no_answer", names, positions)
+    for position, attempt in unread:
+        text, answers = readable(attempt.reply), answers_of(attempt.expected)
+        has_it = any(mentions(text, one) or mentions(text, bare(one)) for one in answers)
+        if last_match(pattern, text) is None and (has_it or not answers):
+            yield position, text
+
+
+SUSPECTS = [
+    Suspect(
+        "missed",
+        missed,
+        "Should an answer count if your pattern does not match it?",
+        "On {cases} --extract found nothing in a reply that has the answer, as at {case} {quote}.",
+        Answer("If it should, widen --extract to fit both prompts."),
+        "If not",
+    )
+]
+RULES = [reading_of_replies, unsure_replies]
+NAMES = ["reading", "missed", "no-answer"]

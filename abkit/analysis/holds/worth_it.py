@@ -1,37 +1,67 @@
 """Is it worth it? The gain is real, but it is small, or something else pays for it."""
 
+import math
+from collections.abc import Iterable
+from functools import partial
+
 from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.hold import Hold, Holds, Sample, WorthIt, carried
+from abkit.analysis.holds.hold import Answer, Hold, Holds, carried, outcome
 from abkit.analysis.spending import timed_apart
 from abkit.inputs.experiment import TIMING
 from abkit.inputs.rules import Rules
-from abkit.stats import TIE, UNKNOWN, paired_side
+from abkit.stats import TIE, paired_side
+from abkit.text import count, listing
 
-GUARDRAILS = {"cost": WorthIt.COST, "tokens": WorthIt.TOKENS, "latency": WorthIt.LATENCY}
+FINISH = Answer("To find out, run the same command again, with --log and this log.")
+NOUNS = {"cost": "cost", "tokens": "number of tokens", "latency": "time"}
+TO_KNOW = {
+    "cost": Answer("To find out, give --price MODEL=IN,OUT."),
+    "tokens": Answer("To find out, use a server that reports its tokens."),
+    "latency": Answer("To find out, run both prompts afresh, in one run."),
+}
+# These holds take the scores as sound. One named "missing" needs calls, and cannot be accepted.
+trade_off = partial(Hold, doubts_scores=False)
 
 
 def fallen_checks(claim: Claim) -> Holds:
-    """A check is shown worse. The worst comes first among the subjects."""
-    checks = claim.checks if claim.is_complete else {}
-    worse = {name: check.difference() for name, check in checks.items() if check.side() < 0}
-    if not worse:
+    """Hold a change if a check is shown worse, or would be if its missing scores were."""
+    if not claim.is_complete or (claim.difference.verdict == "worse" and not claim.gates):
         return
-    worst = min(worse, key=lambda name: worse[name].estimate)
-    unread = newly_unread(claim)
-    is_the_cause = len(unread) > worse[worst].losses / 2  # It fails every check at once.
-    yield Hold(
-        cause=WorthIt.CHECK,
-        gates=REGRESSION_GATES,
-        count=len(unread) if is_the_cause else 0,
-        sample=sample_at(claim, unread[0]) if is_the_cause else None,
-        subjects=[worst, *(name for name in worse if name != worst)],
-        figure=worse[worst].variant_mean,
-        against=worse[worst].baseline_mean,
-    )
+    worse = {name: check.difference() for name, check in claim.checks.items() if check.side() < 0}
+    if worse:
+        name = min(worse, key=lambda name: worse[name].estimate)
+        worst, variant = worse.pop(name), claim.pairing.variant
+        facts = (
+            f"The check {name!r} fell from {worst.baseline_mean:.0%} to {worst.variant_mean:.0%}."
+        )
+        if worse:
+            facts += f" So did {count(len(worse), 'other check')}: {quoted(worse)}."
+        unread = newly_unread(claim)
+        if len(unread) > worst.losses / 2:  # A reply that is not read fails every check at once.
+            text = claim.table.reader.attempts(variant, unread[0])[0].reply.text
+            cause = "came in a code fence" if "```" in text else "could not be read"
+            facts += f" That is mostly because {count(len(unread), 'reply')} {cause}."
+        cure = Answer(f"If not, correct the prompt {variant!r} first.")
+        yield trade_off(
+            "check", "May a check get worse?", facts, [cure], "If it may", REGRESSION_GATES
+        )
+    unsure = []
+    for name, check in claim.checks.items():
+        if check.worst.n and check.side() >= 0 and paired_side(check.worst, check.level) < 0:
+            unsure.append(name)
+    if unsure:
+        facts = f"Some scores are missing for the check {quoted(unsure)}, so it could be worse."
+        yield trade_off(
+            "missing", "Did a check get worse?", facts, [FINISH], gates=REGRESSION_GATES
+        )
+
+
+def quoted(names: Iterable[str]) -> str:
+    return listing(map(repr, names), 5)
 
 
 def newly_unread(claim: Claim) -> list[int]:
-    """The cases on which only the variant's reply could not be read."""
+    """List the cases on which only the variant's reply could not be read."""
     pairs = zip(*(claim.table.columns[name] for name in claim.names), strict=False)
     unread = []
     for position, (old, new) in enumerate(pairs):
@@ -40,71 +70,81 @@ def newly_unread(claim: Claim) -> list[int]:
     return unread
 
 
-def sample_at(claim: Claim, position: int) -> Sample:
-    attempt = claim.table.reader.attempts(claim.pairing.variant, position)[0]
-    return Sample(attempt.case, attempt.reply.text)
-
-
-def checks_that_may_fall(claim: Claim) -> Holds:
-    """A check would be worse if its missing scores went against the variant."""
-    unsure = []
-    for name, check in claim.checks.items():
-        if check.worst.n and check.side() >= 0 and paired_side(check.worst, check.level) < 0:
-            unsure.append(name)
-    if unsure and claim.is_complete:
-        yield Hold(WorthIt.CHECK_MAY_FALL, REGRESSION_GATES, subjects=unsure)
-
-
 def unsure_saving(claim: Claim) -> Holds:
-    """Under --goal, the saving is unknown, or depends on a price that is."""
-    rules = claim.rules
+    """Under --goal, hold a saving that is unknown, or that depends on a price which is."""
+    rules, savings = claim.rules, claim.savings
     if not rules.saves:
         return
-    apart = timed_apart(claim.table, *claim.names) if rules.goal == "latency" else 0
-    if apart:
-        yield Hold(WorthIt.TIMED_APART, count=apart)
-    elif not claim.savings:
-        yield Hold(WorthIt.SAVING_UNKNOWN, subjects=[rules.goal])
-    elif claim.savings[-1].is_enough(rules) and not claim.savings[0].is_enough(rules):
-        least, most = claim.savings[0].relative, claim.savings[-1].relative
-        yield Hold(WorthIt.SAVING_UNPRICED, figure=least, against=most)
+    if rules.goal == "latency" and (apart := timed_apart(claim.table, *claim.names)):
+        question = f"Is {claim.pairing.variant} faster, or was the server?"
+        facts = f"In {count(apart, 'pair')} the two replies were timed in two different runs."
+        yield Hold("saving", question, facts, [TO_KNOW["latency"]])
+    elif not savings:
+        facts = f"The {NOUNS[rules.goal]} of the replies is unknown."
+        yield trade_off("saving", "Does the switch save anything?", facts, [TO_KNOW[rules.goal]])
+    elif savings[-1].is_enough(rules) and not savings[0].is_enough(rules):
+        yield trade_off(
+            "saving",
+            "What do cached tokens cost?",
+            f"At one price for them the switch saves {savings[-1].relative:.0%}, "
+            "and at another too little or nothing.",
+            [Answer("Give their price for a million tokens.", "--price IN,OUT,CACHED")],
+        )
     if rules.goal == "latency":
         yield from carried(claim.table.experiment.past.holds.get(TIMING, []))
 
 
-def too_small(rules: Rules, gain: float, least: float) -> Holds:
-    """`least` is the gain with every missing score against the variant."""
-    enough = rules.ship_at / 100
-    if gain < enough - TIE:
-        yield Hold(WorthIt.SMALL, figure=gain, against=enough)
-    elif least < enough - TIE:
-        yield Hold(WorthIt.MAY_BE_SMALL, figure=least, against=enough)
+def too_small(rules: Rules, baseline: str, gain: float, least: float) -> Holds:
+    """Hold a gain under --ship-at. `least` is the gain if every missing score is against it."""
+    bar = f"the {rules.ship_at:g} points that it takes to ship (--ship-at)"
+    if gain < rules.ship_at / 100 - TIE:
+        decimals = 1 if round(gain * 100, 1) < rules.ship_at else 3
+        facts = f"The gain is real, but at {gain * 100:.{decimals}f} points it is below {bar}."
+        keep = Answer(f"If not, keep {baseline}.")
+        yield trade_off("small", "Is so small a gain worth a change?", facts, [keep], "If it is")
+    elif least < rules.ship_at / 100 - TIE:
+        facts = f"Failed calls could put the gain below {bar}."
+        yield trade_off("missing", "Is the gain large enough?", facts, [FINISH])
 
 
 def small_gain(claim: Claim) -> Holds:
     if claim.wins:
         gain = claim.difference.estimate
-        yield from too_small(
-            claim.rules, gain, gain if claim.by_people else claim.pairing.worst.mean
-        )
+        least = gain if claim.by_people else claim.pairing.worst.mean
+        yield from too_small(claim.rules, claim.pairing.baseline, gain, least)
 
 
 def guardrails(claim: Claim) -> Holds:
-    """A figure rose by more than its limit, or has a limit and is unknown."""
+    """Hold a win if a figure rose by more than its limit, or has a limit and is unknown."""
     for name, limit in claim.rules.limits.items():
         if limit is None or not claim.passes:
             continue
-        change = claim.changes[name]
-        if change is None or change.difference > change.baseline * limit / 100 + TIE:
-            rise = change.rise if change else UNKNOWN
-            yield Hold(GUARDRAILS[name], figure=rise, against=limit / 100)
+        change, noun, bar = claim.changes[name], NOUNS[name], f"your limit of {limit:+g}%"
+        if change is None:
+            question, facts = (
+                f"Is the {noun} within {bar}?",
+                f"The {noun} of the replies is unknown.",
+            )
+            yield trade_off(name, question, facts, [TO_KNOW[name]], "If you know that it is")
+        elif change.difference > change.baseline * limit / 100 + TIE:
+            rise = "from zero" if change.rise == math.inf else f"by {change.rise:+.0%}"
+            facts = f"The {noun} for each call changed {rise}, which is over {bar}."
+            keep = Answer(f"If not, keep {claim.pairing.baseline}.")
+            yield trade_off(name, f"Is it worth the extra {name}?", facts, [keep], "If it is")
 
 
 def worse_groups(claim: Claim) -> Holds:
-    """It is shown worse within some value of --by."""
+    """Hold a win that is shown worse within some value of --by."""
     worse = [name for name, group in claim.groups.items() if group.verdict == "worse"]
     if worse and claim.passes:
-        yield Hold(WorthIt.GROUP, subjects=worse, otherwise=claim.groups[worse[0]])
+        facts = f"Where {claim.rules.by} is {worse[0]!r}, {outcome(claim.groups[worse[0]])}."
+        if worse[1:]:
+            facts += f" It is also worse for {quoted(worse[1:])}."
+        cure = Answer(
+            f"If not, correct the prompt {claim.pairing.variant!r} for those cases first."
+        )
+        yield trade_off("group", "May one kind of case get worse?", facts, [cure], "If it may")
 
 
-FINDERS = [fallen_checks, checks_that_may_fall, unsure_saving, small_gain, guardrails, worse_groups]
+RULES = [fallen_checks, unsure_saving, small_gain, guardrails, worse_groups]
+NAMES = ["check", "saving", "small", "cost", "tokens", "latency", "group"]

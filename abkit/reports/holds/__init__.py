@@ -1,1 +1,0 @@
-"""Each hold in words, in a file for each of the five questions."""
