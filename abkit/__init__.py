@@ -2,7 +2,7 @@
 
 import sys
 
-VERSION = "1.2.0"
+VERSION = "1.3.0"
 
 # Both scripts import this first, and any Python can read it.
 if sys.version_info < (3, 11):  # noqa: UP036
