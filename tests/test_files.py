@@ -209,8 +209,8 @@ class Prompts(FileTest):
     def test_a_closing_assistant_turn_is_never_sent(self):
         turns = [{"role": "user", "content": "u"}, {"role": "assistant", "content": "the answer"}]
         for value in (turns, json.dumps(turns)):
-            sent = self.sent("Be brief: {messages}", messages=value).body["messages"]
-            self.assertEqual(sent, [{"role": "user", "content": "Be brief: u"}])
+            sent = self.sent("{messages}", messages=value).body["messages"]
+            self.assertEqual(sent, [{"role": "user", "content": "u"}])
 
     def test_other_tools_templates_are_filled_or_refused(self):
         user = {"name": "Bo", "pets": ["cat"]}

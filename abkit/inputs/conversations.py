@@ -82,11 +82,49 @@ def joined(parts: object) -> object:
 
 
 def unanswered(turns: Messages) -> Messages:
-    """A closing assistant turn is the answer, and is never sent."""
+    """Return a conversation without the assistant's turns that close it."""
     turns = list(turns)
     while turns and role_of(turns[-1]) == "assistant":
         turns.pop()
     return turns
+
+
+def answer_in(turn: Json) -> object:
+    """Return what a turn says: its tool calls, or its text."""
+    if turn.get("tool_calls"):
+        return turn["tool_calls"]
+    content = turn.get("content")
+    if isinstance(content, list):
+        return "".join(as_text(dig(part, "text") or "") for part in content)
+    return content
+
+
+def closing_answer(turns: Messages) -> object:
+    """Return what the assistant says at the end of a conversation, if it has the last turn."""
+    return answer_in(turns[-1]) if turns and role_of(turns[-1]) == "assistant" else None
+
+
+def transcript(turns: Messages) -> str:
+    """Write a conversation out as text, with a paragraph for each turn."""
+    lines = []
+    for turn in turns:
+        said = [answer_in(turn | {"tool_calls": None}), turn.get("tool_calls")]
+        text = " ".join(as_text(part) for part in said if part) or as_text(turn)
+        lines.append(f"{turn.get('role') or turn.get('from') or 'tool'}: {text}")
+    return "\n\n".join(lines)
+
+
+def hides_a_conversation(value: Any) -> bool:
+    """Say whether a value has a user's turn somewhere in it, and yet is no conversation."""
+    value = cell_value(value)
+    if not isinstance(value, dict | list) or conversation(value):
+        return False
+    items = (item for inner in everything_in(value) if isinstance(inner, list) for item in inner)
+    turns = map(as_turn, items)
+    return any(
+        turn == "HumanMessage" or (dig(turn, "role") == "user" and dig(turn, "content"))
+        for turn in turns
+    )
 
 
 def content_parts(value: Any) -> list[Json]:

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from abkit.errors import InputError, MissingColumn
 from abkit.inputs.cases import Case
 from abkit.inputs.cells import cell_value
-from abkit.inputs.conversations import Messages, conversation, role_of, turn_fault
+from abkit.inputs.conversations import (
+    WRAPPERS,
+    Messages,
+    conversation,
+    hides_a_conversation,
+    role_of,
+    turn_fault,
+)
 from abkit.inputs.templates import SLOT, slots_in
 from abkit.inputs.tools import names_offered, tools_for
 from abkit.inputs.variants import (
@@ -18,7 +25,8 @@ from abkit.inputs.variants import (
     slots_of,
     text_of,
 )
-from abkit.text import as_text, find_name, listing
+from abkit.jsondata import as_object
+from abkit.text import as_text, find_name, listing, one_line
 
 MEDIA_COLUMNS = ("images", "image", "videos", "video", "audios", "audio")
 # These do not change what a model replies.
@@ -38,7 +46,23 @@ def check_fills(variant: Variant, case: Case) -> None:
     fault = next(filter(None, map(turn_fault, turns)), None) or media_left_out(turns, case, used)
     if fault:
         raise InputError(f"{case.place}: the conversation {fault}")
+    for name in slots_of(variant):
+        check_cell(case, name)
     tools_for(variant, case)
+
+
+def check_cell(case: Case, name: str) -> None:
+    """Refuse a field that stands for something else, and would be sent as it is."""
+    value = case.get(name)
+    if isinstance(value, str) and re.fullmatch(r"file://[^\n]+", value.strip()):
+        problem = f"{name} is {one_line(value, 40)!r}, and the kit would send just that name"
+        raise InputError(f"{case.place}: {problem}; put the file's text in the cell")
+    if hides_a_conversation(value):
+        problem = f"{name} holds a conversation in a form that the kit does not read"
+        fix = 'write it as a list of {"role": ..., "content": ...}'
+        if inner := next(filter(as_object(cell_value(value)).get, WRAPPERS), None):
+            fix = f"to send only its turns, write {{{name}.{inner}}}"
+        raise InputError(f"{case.place}: {problem}; {fix}")
 
 
 def media_left_out(turns: Messages, case: Case, used: list[str]) -> str | None:
@@ -71,19 +95,11 @@ def prompt_slips(variant: Variant, cases: list[Case], expected: str) -> Iterator
     for stray in re.finditer(r"\$(\w+)|\{ *(\w+)", SLOT.sub("", text_of(variant))):
         if column := find_name(cases[0].fields, stray[1] or stray[2]):
             yield f"{prompt} sends {stray[0]} as it is; to fill it, write {{{column}}}."
-    yield from conversation_slips(variant, cases)
     yield from system_slips(variant, cases)
     yield from tool_slips(variant, cases)
     parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", variant.template)]
     if len(parts) > 1 and len(set(parts)) == 1:  # As some tools keep several in one file.
         yield f"{prompt} looks like several joined by ---, and is sent as one."
-
-
-def conversation_slips(variant: Variant, cases: list[Case]) -> Iterator[str]:
-    for name in slots_of(variant):
-        whole = cell_value(cases[0].get(name))
-        if isinstance(whole, dict) and len(whole) > 1 and conversation(whole.get("messages")):
-            yield f"Prompt {variant.name} sends {name} as JSON; as chat, write {{{name}.messages}}."
 
 
 def system_slips(variant: Variant, cases: list[Case]) -> Iterator[str]:

@@ -10,10 +10,12 @@ from abkit.inputs.cases import Case, root_of
 from abkit.inputs.cells import cell_value
 from abkit.inputs.conversations import (
     Messages,
+    closing_answer,
     content_parts,
     conversation,
     holds_media,
     role_of,
+    transcript,
     unanswered,
 )
 from abkit.jsondata import Json, dig
@@ -65,7 +67,7 @@ def fill(template: str, case: Case, prompt: str) -> str:
         if slot["escape"]:
             return slot["whole"]
         if slot["foreign"]:
-            fix = "plain {fields} or a FILE.py:FUNCTION, or to send it as it is put a \\ in front"
+            fix = "plain {fields}, with the rest worked out in a column, or put a \\ in front"
             problem = f"prompt {prompt}: {slot[0]} is another tool's template syntax"
             raise MissingColumn(f"{problem}; use {fix}")
         try:
@@ -79,6 +81,9 @@ def fill(template: str, case: Case, prompt: str) -> str:
         subject = f"{case.place}: no column for {listing(unknown)}"
         problem = f"{subject} in prompt {prompt} (the columns are {listing(case.fields)})"
         fix = f"to send the braces as they are, write \\{unknown[0]}"
+        for path in (f"{column}.{unknown[0].strip('{ }')}" for column in case.fields):
+            if case.get(path) is not None:
+                fix = f"write {{{path}}}"
         raise MissingColumn(f"{problem}; {fix}", subject)
     return filled
 
@@ -120,17 +125,35 @@ def text_part(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
+def fields_in(template: str, case: Case) -> list[str]:
+    """List the fields of a template that this case fills."""
+    return [name for name in dict.fromkeys(slots_in(template)) if column_for(name, case.fields)]
+
+
 def fill_turns(template: str, case: Case, prompt: str) -> Messages:
-    """The turns that follow the system message."""
+    """Return the turns that follow the system message."""
     if turns := conversation(template):
         return [fill_json(turn, case, prompt) for turn in turns]
-    for name in slots_in(template):
-        value = cell_value(case.get(name))
-        if turns := conversation(value):
-            return wrapped(turns, template, find_name(case.fields, name) or name, case, prompt)
-        if isinstance(value, list) and any(map(conversation, value)):
-            raise InputError(f"{case.place}: {name} holds several conversations; give each a case")
-    return [{"role": "user", "content": fill_content(template, case, prompt)}]
+    names, transcripts = fields_in(template, case), {}
+    for name in names:
+        value, column = cell_value(case.get(name)), find_name(case.fields, name) or name
+        turns = conversation(value)
+        if not turns:
+            if isinstance(value, list) and any(map(conversation, value)):
+                raise InputError(
+                    f"{case.place}: {name} holds several conversations; give each a case"
+                )
+            continue
+        answer, is_alone = closing_answer(turns), SLOT.fullmatch(template.strip())
+        if is_alone or (answer is not None and answer == case.get("expected")):
+            turns = unanswered(turns)
+        # The model goes on with a conversation that waits for its reply. Any other it reads.
+        if len(names) == 1 and turns == unanswered(turns):
+            return wrapped(turns, template, column, case, prompt)
+        if not holds_media(value):  # An image cannot be written out, and is refused below.
+            transcripts[column] = transcript(turns)
+    filled = replace(case, fields=case.fields | transcripts) if transcripts else case
+    return [{"role": "user", "content": fill_content(template, filled, prompt)}]
 
 
 def fill_json(value: Any, case: Case, prompt: str, key: str = "") -> Any:
@@ -152,7 +175,7 @@ def wrapped(turns: Messages, template: str, column: str, case: Case, prompt: str
     def around(text: Any) -> Case:
         return replace(case, fields=case.fields | {column: text})
 
-    turns = unanswered(turns)
+    turns = list(turns)
     if not turns:
         raise InputError(f"{case.place}: {column} has only the assistant's turns; add the user's")
     last = max((n for n, turn in enumerate(turns) if role_of(turn) == "user"), default=-1)

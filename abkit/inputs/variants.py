@@ -1,22 +1,23 @@
 """A variant: a prompt with its settings, or the user's own code."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 from abkit.errors import InputError
 from abkit.inputs.cases import Case
-from abkit.inputs.conversations import Messages, conversation, role_of
+from abkit.inputs.conversations import Messages, closing_answer, conversation, role_of
 from abkit.inputs.templates import (
     column_for,
+    fields_in,
     fill,
     fill_text,
     fill_turns,
     looks_like_field,
     slots_in,
 )
-from abkit.jsondata import Json, dig
-from abkit.text import as_text, find_name
+from abkit.jsondata import Json
+from abkit.text import as_text, find_name, fold
 
 ENDPOINT_SETTINGS = ("base_url", "api_key_env", "api_key_header", "header")
 SYSTEM_ROLES = ("system", "developer")
@@ -111,21 +112,24 @@ def columns_used(variants: Iterable[Variant], case: Case) -> list[str]:
     return list(dict.fromkeys(filter(None, columns)))
 
 
-def with_own_answer(variants: Iterable[Variant], case: Case) -> Case:
-    """With no column of answers, the assistant's turn that closes a conversation is the answer."""
+def with_own_answer(
+    variants: Sequence[Variant], column: str, labels: Collection[str], case: Case
+) -> Case:
+    """Take the assistant's turn that closes a conversation as the answer, where it is that.
+
+    It is not if another column has the answer, if a prompt sets the conversation beside another
+    field, or if there are `labels` and it is none of them.
+    """
     if find_name(case.fields, "expected"):
         return case
-    for slot in (slot for variant in variants for slot in slots_of(variant)):
-        turns = conversation(case.get(slot))
-        if turns and role_of(turns[-1]) == "assistant":
-            return replace(case, fields=case.fields | {"expected": answer_in(turns[-1])})
+    for variant in variants:
+        slots = fields_in(variant.template, case)
+        answers = [closing_answer(conversation(case.get(slot))) for slot in slots]
+        if len(slots) > 1 and any(answers):
+            return case
+    for slot in (slot for variant in variants for slot in slots_in(variant.template)):
+        answer = closing_answer(conversation(case.get(slot)))
+        is_named = column == "expected" or case.get(column) == answer
+        if answer is not None and is_named and (not labels or fold(as_text(answer)) in labels):
+            return replace(case, fields=case.fields | {"expected": answer})
     return case
-
-
-def answer_in(turn: Json) -> object:
-    if turn.get("tool_calls"):
-        return turn["tool_calls"]
-    content = turn.get("content")
-    if isinstance(content, list):
-        return "".join(as_text(dig(part, "text") or "") for part in content)
-    return content

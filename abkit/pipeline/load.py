@@ -1,5 +1,6 @@
 """A request to a job. Everything that can be wrong with the input is found before a paid call."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, product
@@ -27,8 +28,9 @@ from abkit.running import logfile
 from abkit.running.calls import call_keys
 from abkit.running.records import with_plan
 from abkit.scoring.expected import answer_checks, answer_warnings, with_labels
-from abkit.scoring.labels import choose_labels, with_json_keys
-from abkit.text import nearest
+from abkit.scoring.labels import choose_labels, listed_labels, with_json_keys
+from abkit.scoring.scorers import form_test
+from abkit.text import fold, nearest
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def load_sweep(request: Request, options: Options, sweep: Sweep) -> tuple[Draft,
     """For the tester: every condition, under a contract of labels and JSON keys."""
     check_floor("--min-valid", sweep.min_valid)
     draft = load_prompts(request, options)
-    cases = cases_for(request.cases, draft.experiment, options.calls.encoding, [])
+    named = [] if sweep.labels is None else list(map(fold, listed_labels(sweep.labels)))
+    cases = cases_for(request.cases, draft.experiment, options.calls.encoding, [], named)
     experiment = replace(draft.experiment, cases=cases)
     column = experiment.marking.expected
     if column != "expected":
@@ -173,7 +176,11 @@ def rule_checks(rules: Rules) -> list[Check]:
 
 
 def cases_for(
-    source: CaseSource, experiment: Experiment, encoding: str | None, checks: list[Check]
+    source: CaseSource,
+    experiment: Experiment,
+    encoding: str | None,
+    checks: list[Check],
+    labels: Collection[str] = (),
 ) -> list[Case]:
     """The cases, once each is known to fill every prompt and to pass the checks."""
     variants, marking = experiment.variants, experiment.marking
@@ -182,7 +189,8 @@ def cases_for(
     fills = [partial(check_fills, variant) for variant in variants]
     # Code would see the closing turn, and a logged opinion is known by the columns that it saw.
     is_keyless = marking.has_opinions or any(variant.code for variant in variants)
-    finish = partial(with_own_answer, [] if is_keyless else variants)
+    is_keyless = is_keyless or (all(map(form_test, marking.scorers)) and not marking.checks)
+    finish = partial(with_own_answer, [] if is_keyless else variants, marking.expected, labels)
     all_checks: list[Check] = [*fills, *checks, *rule_checks(experiment.rules)]
     return load_cases(source, wanted, encoding, all_checks, finish)
 

@@ -1,0 +1,53 @@
+"""What is sent is what the user meant, or the run is refused before any call."""
+
+from tests.support import KitTest
+
+CHAT = [{"role": "user", "content": "Help me"}, {"role": "assistant", "content": "Go away"}]
+TRANSCRIPT = "user: Help me\n\nassistant: Go away"
+
+
+class Conversations(KitTest):
+    def sent(self, template, row, *flags):
+        self.server.respond = lambda request: "yes"
+        ran = self.harness(*flags, cases=self.rows([row]), prompts=[template])
+        self.assertEqual(ran.status, 0, ran.err)
+        return [turn["content"] for turn in self.requests[-1].body["messages"]]
+
+    def test_a_chat_to_be_judged_goes_whole(self):
+        for column, flags in (("expected", ()), ("rude", ("--expected", "rude"))):
+            with self.subTest(column):
+                sent = self.sent("Was it rude? {chat}", {"chat": CHAT, column: "yes"}, *flags)
+                self.assertEqual(sent, [f"Was it rude? {TRANSCRIPT}"])
+
+    def test_so_it_does_for_the_tester_and_for_a_check_of_form(self):
+        sent = self.sent("Sum up: {chat}", {"chat": CHAT}, "--score", "max-words:9")
+        self.assertEqual(sent, [f"Sum up: {TRANSCRIPT}"])
+        self.cli("prompt_ab", "cases.jsonl", "Rude? {chat}", "--labels", "yes,no", *self.endpoint)
+        self.assertEqual(self.requests[-1].prompt, f"Rude? {TRANSCRIPT}")
+
+    def test_a_history_beside_a_question_is_a_transcript_and_never_the_answer(self):
+        template, row = "So far: {history} Next: {question}", {"history": CHAT, "question": "Why?"}
+        self.assert_refused(self.harness(cases=self.rows([row]), prompts=[template]), "'expected'")
+        sent = self.sent(template, row | {"expected": "yes"})
+        self.assertEqual(sent, [f"So far: {TRANSCRIPT} Next: Why?"])
+
+    def test_the_closing_turn_is_left_out_if_it_is_the_answer_or_the_field_stands_alone(self):
+        for template, row, flags, wanted in [
+            ("Kindly: {chat}", {}, (), "Kindly: Help me"),
+            ("Kindly: {chat}", {}, ("--expected", "chat[1].content"), "Kindly: Help me"),
+            ("Kindly: {chat}", {"expected": "Go away"}, (), "Kindly: Help me"),
+            ("{chat}", {"expected": "yes"}, (), "Help me"),
+        ]:
+            with self.subTest(template, row=row, flags=flags):
+                self.assertEqual(self.sent(template, {"chat": CHAT} | row, *flags), [wanted])
+
+    def test_a_near_shape_is_refused(self):
+        gemini = [{"role": role, "parts": [{"text": "Hi"}]} for role in ("user", "model")]
+        for chat in (
+            [{"type": kind, "content": "Hi"} for kind in ("human", "ai", "tool", "ai")],
+            [{"lc": 1, "id": ["langchain", "HumanMessage"], "kwargs": {"content": "Hi"}}],
+            {"systemInstruction": {"parts": [{"text": "Be kind"}]}, "contents": gemini},
+        ):
+            with self.subTest(chat):
+                cases = self.rows([{"chat": chat, "expected": "yes"}])
+                self.assert_refused(self.harness(cases=cases, prompts=["{chat}"]), "conversation")
