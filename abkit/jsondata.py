@@ -151,3 +151,10 @@ def checked_collection(kind: Any, value: Any) -> Any:
     if origin in (dict, Mapping) and isinstance(value, dict):
         return {key: checked(inner[1], item) for key, item in value.items()}
     raise ValueError(f"{value!r:.40} is out of place")
+
+
+def everything_in(value: Any) -> Iterator[Any]:
+    """Yield a value, and every value inside it at any depth."""
+    yield value
+    for child in children(value):
+        yield from everything_in(child)

@@ -58,6 +58,32 @@ class InARepository(BlameTest):
         with mock.patch.dict(os.environ, PATH=""):
             self.assert_refused(self.harness(prompts=["git:main:prompt.txt"]), "cannot run git")
 
+    def commit(self):
+        self.git("add", ".")
+        self.git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "B")
+
+    def test_a_pointer_and_a_huge_file_are_refused(self):
+        self.write("big.txt", "version https://git-lfs.github.com/spec/v1\noid sha256:1\nsize 9")
+        self.commit()
+        self.assert_refused(self.harness(prompts=["git:main:big.txt"]), "Git LFS")
+        with mock.patch("abkit.inputs.git.MAX_FILE_BYTES", 2**20):
+            self.write("big.txt", "{q}" * 2**19)
+            self.commit()
+            self.assert_refused(self.harness(prompts=["git:main:big.txt"]), "limit of 1 MB")
+
+    def test_a_file_with_braces_in_its_name(self):
+        self.write("s{1}.txt", "As committed.")
+        self.write("p.toml", 'template = "{q}"\nsystem = "s{1}.txt"')
+        self.commit()
+        self.harness(prompts=["git:main:p.toml"], n=1)
+        self.assertEqual(self.requests[0].body["messages"][0]["content"], "As committed.")
+
+    def test_it_says_when_it_takes_the_file_at_the_top(self):
+        cases = self.folder / self.cases(1)
+        os.chdir("prompts")
+        ran = self.harness(cases=cases, prompts=["git:main:prompt.txt"])
+        self.assertIn("at the top of the repository", ran.err)
+
     def test_the_working_copy_is_never_overwritten(self):
         self.prompts = ["git:main:prompt.txt", "new.txt"]
         self.assert_refused(self.blame("--keep", "prompt.txt"), "is an input")

@@ -1,5 +1,7 @@
 """What is sent is what the user meant, or the run is refused before any call."""
 
+import json
+
 from tests.support import KitTest
 
 CHAT = [{"role": "user", "content": "Help me"}, {"role": "assistant", "content": "Go away"}]
@@ -51,3 +53,44 @@ class Conversations(KitTest):
             with self.subTest(chat):
                 cases = self.rows([{"chat": chat, "expected": "yes"}])
                 self.assert_refused(self.harness(cases=cases, prompts=["{chat}"]), "conversation")
+
+
+class PromptFiles(KitTest):
+    def test_another_tools_file_is_refused_by_its_name(self):
+        messages = [{"role": "user", "content": "{{q}}"}]
+        for name, text in [
+            ("p.yml", "messages:\n  - role: user\n    content: '{{q}}'\ntestData:\n  - q: 1"),
+            ("p.prompty", "---\nname: p\n---\nuser:\n{{q}}"),
+            ("p.md", "---\nmodel: big\n---\nAnswer {q}"),
+            ("p.json", json.dumps({"messages": messages, "testData": [{"expected": "yes"}]})),
+            ("q.json", json.dumps([{"role": "placeholder", "content": "{kind}"}, *messages])),
+            ("r.json", json.dumps(["{{kind}}", *messages])),
+        ]:
+            with self.subTest(name):
+                self.assert_refused(self.harness(prompts=[self.write(name, text)]), name, ".toml")
+
+    def test_a_text_file_is_sent_as_typed(self):
+        self.harness(prompts=[self.write("p.txt", "---\nmodel: big\n---\n{q}")], n=1)
+        self.assertEqual(self.requests[0].prompt, "---\nmodel: big\n---\ncase 0")
+
+    def test_an_escape_that_toml_would_swallow_is_refused(self):
+        for word in (r"\boxed{}", r"\frac", r"\times", r"\right"):
+            prompt = self.write("p.toml", f'template = """{{q}} Use {word}."""')
+            self.assert_refused(self.harness(prompts=[prompt]), word[:3], "single quotes")
+
+    def test_a_reference_to_a_file_is_refused(self):
+        cases = self.rows([{"q": "file://docs/a.txt", "expected": "yes"}])
+        self.assert_refused(self.harness(cases=cases), "line 1", "file://docs/a.txt")
+
+    def test_a_field_in_a_rubric_is_refused(self):
+        ran = self.harness("--score", "judge", "--rubric", "It mentions {{kind}}.")
+        self.assert_refused(ran, "{kind}", "--judge-sees")
+
+    def test_a_field_one_level_down_is_named(self):
+        cases = self.rows([{"input": {"question": "Why?"}, "expected": "yes"}])
+        self.assert_refused(self.harness(cases=cases, prompts=["{{question}}"]), "{input.question}")
+
+    def test_a_function_is_said_not_to_call_the_model(self):
+        self.write("prompts.py", "def old(case): return 'Say yes'")
+        ran = self.harness(prompts=["prompts.py:old"], n=2)
+        self.assertIn("The model that you named is not called", ran.json["warnings"][0])

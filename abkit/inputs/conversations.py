@@ -1,11 +1,10 @@
 """Conversations and content parts, in the shapes in which data sets keep them."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from abkit.inputs.cells import cell_value
-from abkit.jsondata import Json, children, dig
+from abkit.jsondata import Json, children, dig, everything_in
 from abkit.text import as_text
 
 Messages = list[Json]
@@ -152,12 +151,6 @@ def holds_media(value: Any) -> bool:
         if isinstance(inner, dict) and inner.get("type") in PART_TYPES and is_media(inner):
             return True
     return False
-
-
-def everything_in(value: Any) -> Iterator[Any]:
-    yield value
-    for child in children(value):
-        yield from everything_in(child)
 
 
 def turn_fault(turn: Json) -> str | None:

@@ -4,11 +4,12 @@ import os
 import posixpath
 import re
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from abkit.errors import InputError
-from abkit.inputs.tables import read_toml
+from abkit.inputs.tables import MAX_FILE_BYTES, read_toml
 from abkit.jsondata import Json
 from abkit.text import one_line, plain_name
 
@@ -27,9 +28,9 @@ class Committed:
     def __str__(self) -> str:
         return f"git:{self.revision}:{self.path}"
 
-    def ask_git(self, name: str) -> bytes | None:
-        """An object's content, or None. The name goes on stdin, so it cannot pass for an option."""
-        command = ["git", "-C", str(self.folder), "cat-file", "--batch", "--follow-symlinks"]
+    def git(self, mode: str, name: str) -> bytes:
+        """Ask about one object. Its name goes on stdin, so that it cannot pass for an option."""
+        command = ["git", "-C", str(self.folder), "cat-file", mode, "--follow-symlinks"]
         try:
             ran = subprocess.run(command, input=f"{name}\n".encode(), capture_output=True)
         except OSError:
@@ -37,12 +38,26 @@ class Committed:
         if ran.returncode:
             said = one_line(ran.stderr.decode(errors="replace"), 120)
             raise InputError(f"{self}: git says {said!r}; check the folder and the path")
-        head, _, content = ran.stdout.partition(b"\n")
-        return content[:-1] if re.fullmatch(rb"[0-9a-f]+ (blob|commit) \d+", head) else None
+        return ran.stdout
+
+    def content_of(self, name: str) -> bytes | None:
+        found = re.fullmatch(
+            rb"[0-9a-f]+ (?:blob|commit) (\d+)\s*", self.git("--batch-check", name)
+        )
+        if found and int(found[1]) > MAX_FILE_BYTES:
+            limit = MAX_FILE_BYTES // 2**20
+            raise InputError(f"git:{name} is over the limit of {limit} MB; check the path")
+        return self.git("--batch", name).partition(b"\n")[2][:-1] if found else None
+
+    def warnings(self) -> Iterator[str]:
+        """Say which file was taken, if it is not the one that the path means in this folder."""
+        if self.content_of(f"{self.revision}:./{self.path}".replace("\\", "/")) is None:
+            why = "that revision has no such file in this folder"
+            yield f"{self} is the file at the top of the repository, since {why}."
 
     def unpacked(self, into: Path) -> Path | Json:
         """The file, written there. A TOML file's settings, with the files that they name too."""
-        if not self.revision or self.ask_git(f"{self.revision}^{{commit}}") is None:
+        if not self.revision or self.content_of(f"{self.revision}^{{commit}}") is None:
             fix = "check its name, and in CI fetch the history (fetch-depth: 0)"
             raise InputError(f"{self}: git has no revision {self.revision!r}; {fix}")
         typed = self.path.replace("\\", "/")
@@ -54,7 +69,7 @@ class Committed:
         raise InputError(f"{self}: that revision has no file {self.path!r}; check the path")
 
     def copy(self, path: str, folder: Path) -> Path | None:
-        content = self.ask_git(f"{self.revision}:{path}")
+        content = self.content_of(f"{self.revision}:{path}")
         if content is None:
             return None
         folder.mkdir()
@@ -68,7 +83,7 @@ class Committed:
             raise InputError(f"{self}: code cannot be run from a commit; use git worktree add")
         for name in FILE_SETTINGS:
             value = settings.get(name)
-            if isinstance(value, str) and re.fullmatch(r"[^\n\0{]{1,200}", value):
+            if isinstance(value, str) and re.fullmatch(r"[^\n\0]{1,200}", value):
                 if os.path.isabs(value):
                     self.refuse_file(name, value)
                     continue

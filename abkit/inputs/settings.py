@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.errors import InputError, Problems
-from abkit.inputs.conversations import conversation
+from abkit.inputs.conversations import conversation, role_of
 from abkit.inputs.options import Option, named_values
 from abkit.inputs.tables import read_text
 from abkit.inputs.tools import checked_tools
@@ -40,6 +40,7 @@ DECLARED = MODEL_FLAGS | {
 WORDING = ("template", "system")
 KEYLESS = ("model", "api_key_header", "params", "command", "version", "json_key")
 FILE_NAME = re.compile(r"\S+\.[a-zA-Z]\w{0,7}|\S*[/\\]\S+|(\S+ ){1,2}\S+\.(txt|md|toml|json|j2)")
+FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)\n\s*(#[^\n]*\n\s*)*[\w-]+ *[:=].*?\n\1(\n|$)")
 BROKEN_MESSAGES = re.compile(r"""\s*(\[\s*\{\s*["']role\b|- role:|\{\\rtf)""")
 
 
@@ -95,7 +96,24 @@ def wording_in(path: Path) -> str:
     """The text of a file, unless it is something else that would be sent as text by mistake."""
     if path.suffix.lower() == ".py":
         raise InputError(f"{path} is a program; name its function, as in {path}:answer")
-    return checked_wording(read_text(path), str(path))
+    text, suffix = checked_wording(read_text(path), str(path)), path.suffix.lower()
+    roles = set(map(role_of, conversation(text)))
+    is_a_chat = roles and roles <= {
+        "",
+        "system",
+        "developer",
+        "user",
+        "assistant",
+        "tool",
+        "function",
+    }
+    has_settings = suffix in (".yml", ".yaml", ".prompty") or FRONT_MATTER.match(text)
+    if (has_settings and suffix != ".txt") or ((roles or "json" in suffix) and not is_a_chat):
+        raise InputError(
+            f"{path} looks like another tool's prompt file; give a .txt file, which is sent as it "
+            "is, a JSON list of chat messages, or a .toml file of settings"
+        )
+    return text
 
 
 def checked_wording(text: str, where: str) -> str:
@@ -103,6 +121,8 @@ def checked_wording(text: str, where: str) -> str:
     text = re.sub(r"\r\n?", "\n", text).rstrip("\n")
     if not text.strip():
         raise InputError(f"{where} is empty; write the prompt in it, and save it")
+    if text.startswith("version https://git-lfs"):
+        raise InputError(f"{where} is a pointer of Git LFS; give a checked-out copy of the file")
     if BROKEN_MESSAGES.match(text) and not conversation(text):
         raise InputError(f"{where} is neither plain text nor a valid JSON list of messages")
     opens_with_a_setting = re.match(r"(?:\s*#.*\n)*\s*[\w.-]+ *=", text)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from abkit.errors import InputError, Problems
-from abkit.jsondata import UNAMBIGUOUS, Json, json_at
+from abkit.jsondata import UNAMBIGUOUS, Json, everything_in, json_at
 from abkit.text import listing, one_line, plain_name
 
 File = str | Path
@@ -22,6 +22,7 @@ Rows = Iterator[tuple[str, int, Json]]
 
 BINARY_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 HEADER_WITHIN = 30  # Lines. Titles and export details may stand above the header.
+UNMEANT_ESCAPE = re.compile(r"[\b\f]\w*|\r\w+|\t(?:imes|heta|ext\w*\{)")  # As in "\boxed".
 NOT_SPACE = re.compile(r"\S")
 QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
@@ -57,7 +58,7 @@ def read_toml(path: Path) -> dict[str, object]:
     """A file of settings. A mistake in it is named with its line."""
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return tomllib.loads(text)
+        settings = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         fix = 'write each as key = "value"'
         if place := re.search(r"line (\d+), column (\d+)", str(error)):
@@ -70,6 +71,12 @@ def read_toml(path: Path) -> dict[str, object]:
                 what = "code fence" if found == "`" else unicodedata.name(found, "mark").lower()
                 fix = f"remove or retype the {what} there"
         raise InputError(f"{path}: not valid TOML: {error}; {fix}") from None
+    for key, value in settings.items():
+        texts = (inner for inner in everything_in(value) if isinstance(inner, str))
+        if escape := next(filter(None, map(UNMEANT_ESCAPE.search, texts)), None):
+            problem = f"in double quotes, {json.dumps(escape[0])[1:-1]} starts with a control code"
+            raise InputError(f"{path}: {key}: {problem}; use single quotes, as in '''text'''")
+    return settings
 
 
 def read_rows(path: File, wanted: list[str], encoding: str | None, bad: Problems, fix: str) -> Rows:

@@ -13,6 +13,7 @@ from abkit.inputs.options import comma_list
 from abkit.inputs.related import input_columns
 from abkit.inputs.settings import checked_settings
 from abkit.inputs.tables import read_text
+from abkit.inputs.templates import fields_in
 from abkit.inputs.variants import columns_used
 from abkit.judge.wording import judge_variant
 from abkit.models.client import Models
@@ -53,6 +54,9 @@ def what_is_shown(experiment: Experiment, options: JudgeOptions) -> Judging:
         rubric = str(options.rubric)
         is_file = os.path.exists(rubric) or RUBRIC_FILE.fullmatch(rubric)
         judging = replace(judging, rubric=read_text(rubric).strip() if is_file else rubric)
+        for name in fields_in(judging.rubric or "", experiment.cases[0]):
+            fix = f"call it 'the {name}' there, and show that column with --judge-sees"
+            raise InputError(f"the rubric has {{{name}}}, but a rubric is not filled in; {fix}")
     if options.judge_sees is not None:
         judging = replace(judging, sees=comma_list(options.judge_sees))
     for column in judging.sees or []:

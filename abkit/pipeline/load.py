@@ -1,6 +1,6 @@
 """A request to a job. Everything that can be wrong with the input is found before a paid call."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, product
@@ -9,6 +9,7 @@ from pathlib import Path
 from abkit.errors import InputError
 from abkit.inputs.cases import Case, CaseSource, Check, check_unit, load_cases, root_of
 from abkit.inputs.experiment import Experiment
+from abkit.inputs.git import GIT, Committed
 from abkit.inputs.marking import VALID_LABEL, Marking
 from abkit.inputs.options import comma_list
 from abkit.inputs.prompt_checks import check_fills, confounds, prompt_slips
@@ -19,7 +20,7 @@ from abkit.inputs.templates import looks_like_field
 from abkit.inputs.variants import Variant, slots_of, with_own_answer
 from abkit.judge.setup import with_opinions
 from abkit.models.client import Models
-from abkit.models.prompts import load_variants, with_template
+from abkit.models.prompts import load_variants, located, with_template
 from abkit.pipeline.choose_scorers import marking_for
 from abkit.pipeline.job import Job
 from abkit.pipeline.options import Options
@@ -129,6 +130,17 @@ def load_prompts(request: Request, options: Options) -> Draft:
         seed=options.calls.seed,
         repeats=options.calls.repeats,
     )
+    if options.model and all(variant.code for variant in variants) and not marking.has_opinions:
+        experiment = experiment.warning(
+            "The model that you named is not called. Every variant is your own code, "
+            "and what that returns is scored as the reply, not sent as a prompt."
+        )
+    for prompt in (
+        request.prompts.values() if isinstance(request.prompts, Mapping) else request.prompts
+    ):
+        source = located(prompt) if isinstance(prompt, str) and GIT.fullmatch(prompt) else prompt
+        if isinstance(source, Committed):
+            experiment = experiment.warning(*source.warnings())
     shared = options.settings["price"]
     if shared and len({variant.model for variant in variants if variant.price == shared}) > 1:
         warning = "Several models have one price; give each its own: --price MODEL=IN,OUT."
