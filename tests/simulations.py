@@ -78,7 +78,7 @@ def ten_extensions(rng):
     """Equal prompts, on one log that grows from 50 cases to 500. Does any look ship?"""
     cases = [{"id": n, "q": n, "expected": "yes"} for n in range(500)]
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-        options = {"log": Path(folder, "log"), "concurrency": 1}
+        options = {"log": Path(folder, "log"), "concurrency": 1, "version": 1}
         for limit in range(50, 501, 50):
             result = compare(
                 cases,
@@ -123,7 +123,7 @@ def steady_fortnight(rng):
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         logs = [str(Path(folder, f"{night}.jsonl")) for night in range(14)]
         for log in logs:
-            compare(cases, ["a {q}", "b {q}"], model, log=log, concurrency=1)
+            compare(cases, ["a {q}", "b {q}"], model, log=log, concurrency=1, version=1)
         with contextlib.redirect_stdout(printed := io.StringIO()):
             harness(["report", *logs])
     return " fell " in printed.getvalue(), not printed.getvalue().startswith("No ")

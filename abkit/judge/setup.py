@@ -112,7 +112,7 @@ def judge_model(
     if not isinstance(options.judge_model, str | None):  # From Python: a client or a function.
         models = Models(settings.pop("model"), {}, models.timeout)
     judge = judge_variant(checked_settings(settings, "the judge's "), criteria, is_pairwise)
-    return models.connect(models.complete_judge(judge), is_judge=True)
+    return models.connect(models.with_version(models.complete_judge(judge)), is_judge=True)
 
 
 def check_no_media(cases: list[Case], sees: list[str] | None) -> None:

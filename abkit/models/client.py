@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cached_property
 
 from abkit.errors import InputError
 from abkit.inputs.cases import Case
@@ -12,6 +13,7 @@ from abkit.inputs.settings import checked_settings
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
 from abkit.jsondata import Json
 from abkit.models.endpoint import call_url, secrets_of, with_defaults, with_environment
+from abkit.models.fingerprint import UNSURE, of_function, version_for
 from abkit.models.loading import Function
 from abkit.models.model import Host, Model
 from abkit.models.own_code import CodeModel, FunctionModel
@@ -55,9 +57,29 @@ class Models:
             return replace(variant, **shared | variant.settings())
         return self.filled(variant, self.defaults)
 
+    def with_version(self, variant: Variant) -> Variant:
+        """Make sure that a log's replies from a function are reused only for the same function.
+
+        A version of the user's own is their word that nothing else has changed.
+        """
+        if variant.version:
+            return variant
+        if variant.code:
+            is_unsure = variant.code.startswith(UNSURE)
+            return replace(variant, version=version_for(variant.code)) if is_unsure else variant
+        if self.function and not variant.base_url and not isinstance(self.function, type):
+            return replace(variant, version=self.function_version)
+        return variant
+
+    @cached_property
+    def function_version(self) -> str:
+        return version_for(of_function(self.function))
+
     def complete_judge(self, judge: Variant) -> Variant:
         """A judge takes only where to call. If it is the model under test, its price too."""
         defaults = self.some_defaults("model", *ENDPOINT_SETTINGS)
+        if self.function:
+            defaults |= self.some_defaults("version")
         if not judge.model and not judge.base_url:
             defaults |= self.some_defaults("api", "price")
         return self.filled(judge, defaults)

@@ -3,21 +3,28 @@
 import ast
 import hashlib
 import inspect
+import marshal
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from enum import Enum
 from functools import partial
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType
 from typing import Any
 
 from abkit.console import HOME
 from abkit.text import digest
 
 LARGEST_SOURCE = 2**23  # Bytes. A larger file is data, whose line ends are left alone.
-DEEPEST = 6  # Of the values that a function holds.
+DEEPEST = 12  # Of the values that a function holds.
+UNSURE = "?"  # It starts the fingerprint of a function that holds what cannot be described.
+PLAIN = (str, bytes, int, float, type(None), PurePath, Enum, Decimal, date, range)
 
 
 def of_words(words: Sequence[str], folder: Path) -> str:
@@ -29,68 +36,90 @@ def of_words(words: Sequence[str], folder: Path) -> str:
     return digest(parts)
 
 
-def of_function(function: Any) -> str:
-    """The user's files behind a function, whole, and the values that it was given."""
-    files: list[Path] = []
-    described = describe(function, files, DEEPEST)
-    return digest([described, contents(with_imports(files))])
+def of_function(function: object) -> str:
+    """Fingerprint the user's files behind a function, whole, and the values that it holds."""
+    found = Description()
+    fingerprint = digest([found.of(function, DEEPEST), contents(with_imports(found.files))])
+    return fingerprint if found.is_whole else UNSURE + fingerprint
 
 
-def describe(value: Any, files: list[Path], depth: int) -> Any:
-    """A value as plain data. The files of the user's code in it are added to `files`."""
-    if isinstance(value, str | int | float | None):
-        return value
-    if depth == 0:
-        return type(value).__name__
-    inner = partial(describe, files=files, depth=depth - 1)
-    if isinstance(value, list | tuple):
-        return [inner(item) for item in value]
-    if isinstance(value, dict):
-        return [[inner(key), inner(item)] for key, item in value.items()]
-    if isinstance(value, partial):
-        return [inner(value.func), inner(value.args), inner(value.keywords)]
-    if isinstance(value, MethodType):
-        return [inner(value.__func__), inner(value.__self__)]
-    if isinstance(value, FunctionType):
-        return [code_of(value.__code__, files), inner(values_held_by(value))]
-    return describe_object(value, files, depth)
+def version_for(fingerprint: str) -> str:
+    """Return a version under which replies are reused only if all of the code was described."""
+    return os.urandom(10).hex() if fingerprint.startswith(UNSURE) else fingerprint
 
 
-def describe_object(value: Any, files: list[Path], depth: int) -> Any:
-    """A module, a class or an instance. Those of libraries count by their name alone."""
-    if wrapped := inspect.getattr_static(value, "__wrapped__", None):  # As under @cache.
-        return describe(wrapped, files, depth - 1)
-    if inspect.ismodule(value):
-        files.append(Path(getattr(value, "__file__", None) or ""))
-        return value.__name__
-    kind = value if isinstance(value, type) else type(value)
-    methods = [m.__code__ for m in vars(kind).values() if isinstance(m, FunctionType)]
-    own = [code_of(method, files) for method in methods if not is_library(method.co_filename)]
-    state = getattr(value, "__dict__", {}) if own and kind is not value else {}
-    return [kind.__qualname__, own, describe(state, files, depth - 1)]
+class Description:
+    """Turns a value into plain data, and notes the files of the user's code that are in it."""
 
+    def __init__(self) -> None:
+        self.files: list[Path] = []
+        self.seen: list[object] = []
+        self.is_whole = True
 
-def code_of(code: CodeType, files: list[Path]) -> Any:
-    """Where it stands in its file. Code in a notebook has no file, so there the code itself."""
-    if os.path.isfile(code.co_filename) or is_library(code.co_filename):
-        files.append(Path(code.co_filename))
-        columns = [column or 0 for _, _, column, _ in code.co_positions()]
+    def of(self, value: object, depth: int) -> object:
+        if isinstance(value, PLAIN):
+            return repr(value)
+        parts = self.parts_of(value) if depth else None
+        if parts is None:
+            self.is_whole = False
+        return [type(value).__qualname__, *(self.of(part, depth - 1) for part in parts or ())]
+
+    def parts_of(self, value: object) -> Sequence[object] | None:
+        """Return all that a value consists of, or None if that cannot be known."""
+        if isinstance(value, list | tuple):
+            return value
+        if isinstance(value, set | frozenset):
+            return sorted(value, key=repr)
+        if isinstance(value, dict):
+            return list(value.items())
+        if isinstance(value, re.Pattern):
+            return [value.pattern, value.flags]
+        if isinstance(value, partial):
+            return [value.func, value.args, value.keywords]
+        if inspect.ismodule(value):
+            self.files.append(Path(getattr(value, "__file__", None) or ""))
+            return [value.__name__]
+        if inspect.ismethod(value) or inspect.isbuiltin(value):
+            return [getattr(value, "__func__", value.__name__), value.__self__]
+        for number, earlier in enumerate(self.seen):  # Functions and objects can name each other.
+            if earlier is value:
+                return [number]
+        self.seen.append(value)
+        if isinstance(value, FunctionType):
+            return self.parts_of_function(value)
+        if wrapped := inspect.getattr_static(value, "__wrapped__", None):  # As under @cache.
+            return [wrapped]
+        kind = value if isinstance(value, type) else type(value)
+        methods = [one for one in vars(kind).values() if isinstance(one, FunctionType)]
+        own = [self.place_of(m.__code__) for m in methods if not is_library(m.__code__.co_filename)]
+        if kind is value or inspect.ismethoddescriptor(value):
+            settings = [
+                one for one in vars(kind).values() if own and isinstance(one, str | int | float)
+            ]
+            return [getattr(value, "__qualname__", ""), own, settings]
+        # A library's object, such as a client or a connection, can keep its state anywhere.
+        return [kind, vars(value)] if own and hasattr(value, "__dict__") else None
+
+    def parts_of_function(self, function: FunctionType) -> list[object]:
+        """Return its defaults, what it encloses, and the globals that it names."""
+        code = function.__code__
+        parts = [self.place_of(code), function.__defaults__, function.__kwdefaults__]
+        if is_library(code.co_filename):
+            return [parts[0], vars(function).get("__wrapped__")]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # A name that is not set yet.
+                parts.append(cell.cell_contents)
+        nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+        names = [name for part in (code, *nested) for name in part.co_names]
+        return [*parts, *map(function.__globals__.get, names)]
+
+    def place_of(self, code: CodeType) -> object:
+        """Say where code stands in its file. Code in a notebook has none, so it counts whole."""
+        if not os.path.isfile(code.co_filename) and not is_library(code.co_filename):
+            return marshal.dumps(code.replace(co_filename=""), 2)
+        self.files.append(Path(code.co_filename))
         # Two lambdas on one line differ only by their columns.
-        return [code.co_qualname, code.co_firstlineno, max(columns) * (code.co_name == "<lambda>")]
-    constants = [code_of(c, files) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return [code.co_code.hex(), code.co_names, constants]
-
-
-def values_held_by(function: FunctionType) -> list[Any]:
-    """Its defaults, what it encloses, and the globals that it names, such as a prompt read in."""
-    if is_library(function.__code__.co_filename):
-        return [vars(function).get("__wrapped__")]
-    enclosed = []
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # A name that is not set yet.
-            enclosed.append(cell.cell_contents)
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    return [function.__defaults__, function.__kwdefaults__, *enclosed, *named]
+        return [code.co_qualname, code.co_firstlineno, max(p[2] or 0 for p in code.co_positions())]
 
 
 def contents(paths: list[Path]) -> list[str]:

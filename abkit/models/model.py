@@ -9,7 +9,7 @@ from abkit.errors import InputError
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.models.reply import MAX_REPLY_BYTES, TOO_LARGE, CallError, Reply, ToolCall
-from abkit.models.request import fitted, request_body
+from abkit.models.request import fitted, order_in, request_body
 from abkit.redact import TELLING, redact
 from abkit.text import digest, one_line
 
@@ -53,11 +53,11 @@ class Model(ABC):
         self.host = host or Host(variant)
         self.secrets: Collection[str] = ()  # What its text must not show.
 
-    def identity(self, case: Case) -> str:
-        """Names a call by all that could change its reply, and nothing else."""
+    def identity(self, case: Case, with_order: bool = True) -> str:
+        """Name a call by all that could change its reply, and by nothing else."""
         body = request_body(self.variant, case)
         version = [self.variant.version] if self.variant.version else []
-        identity = digest([self.url, body, *version])
+        identity = digest([self.url, body, *version, *(order_in(body) if with_order else [])])
         try:  # Every case comes by here before the first call.
             fitted(body, self.variant)
         except InputError as error:

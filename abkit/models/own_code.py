@@ -32,12 +32,12 @@ class FunctionModel(Model):
         if lost and not is_judge:
             note(f"Warning: a function gets text alone; {variant.name} loses {', '.join(lost)}.")
 
-    def identity(self, case: Case) -> str:
+    def identity(self, case: Case, with_order: bool = True) -> str:
         if holds_media(messages_for(self.variant, case)):
             problem = "a function as the model gets text alone, not an image or a file"
             fix = "call a server, or make the function a variant"
             raise InputError(f"{case.place}: {problem}; {fix}")
-        return super().identity(case)
+        return super().identity(case, with_order=False)  # It is given no schema or tools.
 
     def ask(self, case: Case) -> Reply:
         texts = [as_text(turn.get("content")) for turn in messages_for(self.variant, case)]
@@ -62,7 +62,7 @@ class CodeModel(Model):
         self.hidden = hidden
         self.timeout = timeout
 
-    def identity(self, case: Case) -> str:
+    def identity(self, case: Case, with_order: bool = True) -> str:
         return digest([self.variant.code, self.variant.version, case.without(self.hidden)])
 
     def check(self) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from abkit.inputs.cases import Case
 from abkit.inputs.tools import tools_for
 from abkit.inputs.variants import Variant, messages_for
-from abkit.jsondata import Json, children, dig
+from abkit.jsondata import Json, children, dig, everything_in
 from abkit.models import responses_api, tool_history
 from abkit.schema import is_strict
+from abkit.text import as_text
 
 
 def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) -> Json:
@@ -30,6 +31,21 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
         body["response_format"] = schema and {"type": "json_schema", "json_schema": schema}
     given = {key: value for key, value in body.items() if value is not None}
     return merged(given, variant.params or {})
+
+
+def order_in(body: Json) -> list[str]:
+    """Return the parts of a request in which a server acts on the order of keys, as written.
+
+    A model writes a schema's fields in their order, and it reads tools and earlier calls as text.
+    """
+    turns = list(children(body.get("messages") or body.get("input")))
+    parts = [body[key] for key in sorted(body) if key not in ("messages", "input")]
+    parts += [turn for turn in turns if tool_history.uses_tools({}, [turn])]
+    return [
+        as_text(part)
+        for part in parts
+        if any(isinstance(inner, dict) and len(inner) > 1 for inner in everything_in(part))
+    ]
 
 
 def schema_of(variant: Variant) -> Json | None:

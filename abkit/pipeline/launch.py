@@ -38,11 +38,14 @@ def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
     check_ready(job, calls)
     with closing(open_log(calls)) as log:
         recent = [] if options.recording else earlier.recent_logs(log)
-        job = replace(job, experiment=with_past(job.experiment, log, recent))
+        recording = RunLog(options.recording, write=False) if options.recording else None
+        logs = [log, *log.lenders, *([recording] if recording else [])]
+        experiment = earlier.with_older_keys(job.experiment, job.models, logs)
+        job = replace(job, experiment=with_past(experiment, log, recent))
         to_make = sum(not log.is_done(key) for key in job.experiment.all_keys())
         rounds = job.rounds(log)
-        if options.recording and not calls.dry_run:
-            job = replaying(job, log, options.recording)
+        if recording and not calls.dry_run:
+            job = replaying(job, log, recording)
         else:
             announce(job, rounds, log, to_make, recent if calls.log else [])
         experiment = job.experiment
@@ -89,8 +92,7 @@ def open_log(calls: CallOptions) -> RunLog:
     return log
 
 
-def replaying(job: Job, log: RunLog, path: Path) -> Job:
-    recording = RunLog(path, write=False)
+def replaying(job: Job, log: RunLog, recording: RunLog) -> Job:
     if job.judge or job.further or not all(map(recording.is_done, job.experiment.all_keys())):
         fix = "drop the flags that change the calls, or give --model and --base-url"
         raise InputError(f"the recording has no replies for these settings; {fix}")

@@ -119,6 +119,8 @@ def load_prompts(request: Request, options: Options) -> Draft:
     variants = on_models(variants, options.calls.models)
     variants = priced(variants, options.prices, models.defaults.get("model"))
     variants = [models.complete(variant) for variant in variants]
+    if options.calls.log or options.calls.reuse:
+        variants = list(map(models.with_version, variants))
     marking, functions = marking_for(options.scoring)
     experiment = Experiment(
         variants=variants,

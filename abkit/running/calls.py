@@ -39,14 +39,14 @@ class Round:
 
 
 def call_keys(
-    cases: list[Case], models: Mapping[str, Model], repeats: int
+    cases: list[Case], models: Mapping[str, Model], repeats: int, with_order: bool = True
 ) -> dict[str, list[Keys]]:
     """A log knows its calls by these, so they must not change."""
     asked: Counter[str] = Counter()  # Twin variants and duplicate cases get calls of their own.
     keys: dict[str, list[Keys]] = {name: [] for name in models}
     for case in cases:
         for name, model in models.items():
-            request = model.identity(case)
+            request = model.identity(case, with_order)
             asked[request] += 1
             keys[name].append(tuple(digest([request, asked[request], n]) for n in range(repeats)))
     return keys

@@ -2,20 +2,24 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
-from abkit.inputs.experiment import Experiment
+from abkit.errors import InputError
+from abkit.inputs.experiment import Experiment, Keys
 from abkit.inputs.variants import SETTINGS
 from abkit.jsondata import Json, children, dig
 from abkit.models.endpoint import public
+from abkit.models.model import Model
+from abkit.models.request import order_in, request_body
+from abkit.running.calls import call_keys
 from abkit.running.log import RunLog
 from abkit.running.logfile import decode
-from abkit.running.records import identity_of, past_in
+from abkit.running.records import identity_of, past_in, with_plan
 from abkit.running.store import own_key
 from abkit.text import digest
 
@@ -44,6 +48,42 @@ class Reusable:
 def own_keys(experiment: Experiment, name: str) -> set[str]:
     """Those of one variant's calls."""
     return set(map(own_key, experiment.keys_of(name)))
+
+
+def with_older_keys(
+    ours: Experiment, models: Mapping[str, Model], logs: list[RunLog]
+) -> Experiment:
+    """Keep the keys of calls that were logged before keys had the order of a schema in them.
+
+    Such a reply is taken only if the run that made it sent the same order as this one would.
+    """
+    if not any(log.places for log in logs):
+        return ours
+    older = call_keys(ours.cases, models, ours.repeats, with_order=False)
+    if older == ours.keys:
+        return ours
+    sent = {key: order for source in reversed(logs) for key, order in orders_sent(source)}
+    keys: dict[str, list[Keys]] = {name: [] for name in ours.names}
+    for variant in ours.variants:
+        name = variant.name
+        for case, new, old in zip(ours.cases, ours.keys[name], older[name], strict=True):
+            order = None if new == old else order_in(request_body(variant, case))
+            keys[name].append(
+                [o if sent.get(o) == order else n for n, o in zip(new, old, strict=True)]
+            )
+    return with_plan(replace(ours, keys=keys))
+
+
+def orders_sent(log: RunLog) -> Iterator[tuple[str, list[str]]]:
+    """Yield each logged call's key, with the order that the run which made it sent."""
+    for header in log.runs.headers:
+        with suppress(InputError):  # A damaged run lends nothing.
+            run = log.experiment(header)
+            for variant in run.variants:
+                for case, keys in zip(run.cases, run.keys[variant.name], strict=True):
+                    for key in filter(log.holds, keys):
+                        if log.runs.header_at(log.places[key]) is header and variant.template:
+                            yield key, order_in(request_body(variant, case))
 
 
 def comparisons(experiment: Experiment) -> dict[str, str]:

@@ -44,6 +44,10 @@ class Runs:
             self.cases[str(header.get("plan"))] = self.listing
             self.latest = self.whole[identity_of(header)] = header
 
+    def header_at(self, place: int) -> Json:
+        """Return the header of the run that wrote here."""
+        return self.headers[bisect(self.places, place) - 1]
+
     def origin_at(self, place: int) -> str | None:
         """The date and the id of the run that wrote here."""
         number = bisect(self.places, place)
