@@ -17,7 +17,11 @@ ANY_STATUS = range(1000)
 BAD_REQUEST = (400, 403, 413, 422)
 NOT_DOWN = set(ANY_STATUS) - {503}  # With 503, a content filter may itself be what is down.
 GUARDRAIL_KEYS = ("reasons", "flagged_input", "patterns")
-PROMPT_PARAMETERS = re.compile(r"|messages?\b.*|input\b.*|prompt|max_\w*tokens")
+WAIT_IN_WORDS = re.compile(
+    r'(?i)(?:"retryDelay":\s*"|(?:try again|retry) (?:in|after) )'
+    r"(?:(?P<minutes>\d+)m)?(?P<seconds>[\d.]+) ?s"
+)
+PROMPT_PARAMETERS = re.compile(r"|messages?\b.*|input.*|prompt|max_\w*tokens")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,11 @@ FILTERED = (
     r"|violat\w+ (?:our|the) (?:usage|content|safety) polic|(?:inappropriate|prohibited) content"
     "|blocked by (?:the |our |a )?(?:content|safety) (?:filter|polic)"
 )
+# Ollama and llama.cpp answer 500 when they cannot parse the tool call that the model wrote.
+MALFORMED_CALL = (
+    r"error parsing tool call|failed to parse (?:tool call|input at pos)|XML syntax error on line"
+    r"|does not match the expected [\w-]+ format"
+)
 CAP_TOO_HIGH = r"max_\w*tokens\W* (is too large|must be (less|at most))"
 LOWER_THE_CAP = "lower --max-tokens"
 CHECK_THE_KEY = "check the API key"
@@ -65,6 +74,7 @@ RULES = [
     ),
     ErrorRule(NOT_DOWN, "failed_json", code="json_validate_failed|tool_use_failed"),
     ErrorRule(NOT_DOWN, "too_long", code="context_length_exceeded|exceed_context_size_error"),
+    ErrorRule(NOT_DOWN, "failed_json", words=MALFORMED_CALL),
     ErrorRule(BAD_REQUEST, "filtered", words=FILTERED),
     ErrorRule(BAD_REQUEST, "cut_off", words=r"(?:output limit|max_\w*tokens)[^.]{0,30} reached"),
     ErrorRule(BAD_REQUEST, "too_long", words=TOO_LONG, unless=OTHER_LIMITS),
@@ -164,7 +174,7 @@ def read_error(response: Response, error: Any, max_tokens: int | None, asked: st
 
 def prompt_fault_in(message: str) -> Kind | None:
     """For an error that another tool kept only as text: the kind, if the prompt was at fault."""
-    if re.search(r"\b(429|5\d\d)\b", message[:80]):
+    if re.search(r"\b(429|5\d\d)\b", message[:80]) and not has_words(MALFORMED_CALL, message, ""):
         return None
     fault = Fault(400, re.findall(r"[a-z]+(?:_[a-z]+)+", message), message, message)
     rule = next(rule for rule in RULES if fits(rule, fault, ""))
@@ -249,8 +259,8 @@ def wait_hint(response: Response, error: Any) -> float | None:
     date = email.utils.parsedate_tz(headers.get("retry-after", ""))
     if date and date[0] < 9999:
         hints.append(email.utils.mktime_tz(date) - time.time())
-    if delay := re.search(r'"retryDelay":\s*"([\d.]+)s"', response.body):
-        hints.append(number_in(delay[1]))
+    if delay := WAIT_IN_WORDS.search(response.body):
+        hints.append(60 * number_in(delay["minutes"]) + number_in(delay["seconds"]))
     if response.status in (200, 429):  # In milliseconds since 1970.
         hints.append(number_in(headers.get("x-ratelimit-reset")) / 1000 - time.time())
     return next((hint for hint in hints if 0 < hint < math.inf), None)

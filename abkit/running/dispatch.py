@@ -19,6 +19,8 @@ from abkit.running.logfile import reply_record
 from abkit.running.records import note_record
 from abkit.text import digest
 
+MINUTE = 60
+
 
 @dataclass(frozen=True)
 class Task:
@@ -206,10 +208,13 @@ class Dispatcher:
     def ask(self, call: Call, retries: int) -> tuple[Reply, CallError | None]:
         """What to log, with the time that failed tries took; and the error, if it is one."""
         reply, failure = Reply(), None
-        started, wasted = time.monotonic(), 0.0
+        started, wasted, waits = time.monotonic(), 0.0, 0
 
         def wait(seconds: float, error: CallError) -> None:
-            nonlocal wasted
+            nonlocal wasted, waits
+            waits += error.kind != "adapted"
+            if error.status == 429 and error.wait is None and waits == retries:
+                seconds = MINUTE  # Most limits are for each minute, so the last try outwaits that.
             if not self.reserve(1) or not self.pacer.back_off(error, seconds):
                 raise error
             if error.kind != "adapted":

@@ -45,9 +45,12 @@ class Pacer:
             now = time.monotonic()
             if is_shared:  # The limit is on all of us, and refused calls often count against it.
                 self.paused_until = max(self.paused_until, now + seconds)
-            if seconds >= 0.75 and now >= self.quiet_until:
+            if seconds >= 0.75 and (
+                now >= self.quiet_until or now + seconds > self.quiet_until + 30
+            ):
                 self.quiet_until = now + max(seconds, 5)
-                note(f"Waiting {duration(seconds)} to retry: {error.cause}")
+                hint = " To stay under a limit, add --rpm." if error.status == 429 else ""
+                note(f"Waiting {duration(seconds)} to retry: {error.cause}{hint}")
         if not is_shared:
             self.halted.wait(seconds)
         return self.wait_turn()
