@@ -115,7 +115,9 @@ def changes_in(pairing: Pairing, figure: Figure) -> list[Change]:
     prices = list(zip(price_ends(old.price), price_ends(new.price), strict=True))
     if (old.model, old.price) != (new.model, new.price):  # Each cache has a price of its own.
         prices = list(product(price_ends(old.price), price_ends(new.price)))
-    is_cached = any(s.spent.cached_tokens for name in pairing.names for s in table.all(name))
+    is_cached = any(
+        s.spent.cached_tokens or s.spent.cache_write_tokens for s in table.all(*pairing.names)
+    )
     if figure is not Spent.cost or not is_cached:
         prices = prices[:1]
     changes = [change_at(pairing, figure, *pair) for pair in prices]

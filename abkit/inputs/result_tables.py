@@ -10,7 +10,14 @@ from abkit.inputs.tables import read_rows
 from abkit.jsondata import amount
 from abkit.text import as_text, fold, is_blank
 
-FIGURES = ("latency", "input_tokens", "output_tokens", "cost", "cached_tokens")
+FIGURES = (
+    "latency",
+    "input_tokens",
+    "output_tokens",
+    "cost",
+    "cached_tokens",
+    "cache_write_tokens",
+)
 COLUMNS = ("order", "id", "variant", "repeat", "score", "status", "output", "error", *FIGURES)
 CHECK_COLUMN = "check:"  # And the check's name.
 SETTINGS_COLUMN = "prompt_ab_settings"  # Filled on one row: what it takes to decide the same way.

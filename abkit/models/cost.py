@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from abkit.inputs.variants import Price
 from abkit.models.reply import Reply
 
+WRITE_SURCHARGE = 0.25  # Some providers charge so much more for a token that they cache.
+
 
 @dataclass(frozen=True, slots=True)
 class Spent:
@@ -15,6 +17,7 @@ class Spent:
     input_tokens: int | None = None  # With the cached ones.
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     billed: float | None = None
     input_characters: int | None = None
 
@@ -29,6 +32,7 @@ class Spent:
             input_tokens=sent,
             output_tokens=reply.output_tokens,
             cached_tokens=reply.cached_tokens,
+            cache_write_tokens=reply.cache_write_tokens,
             billed=reply.cost,
             input_characters=reply.input_characters,
         )
@@ -40,16 +44,18 @@ class Spent:
         return self.input_tokens + self.output_tokens
 
     def cost(self, price: Price) -> float | None:
-        """Cached tokens that have no price of their own are taken at the full one."""
+        """Return the bill, or else the cost at this price, with the cache at its dearest."""
         sent, received, cached = self.input_tokens, self.output_tokens, self.cached_tokens or 0
         if self.billed is not None or price is None or sent is None or received is None:
             return self.billed
         cached_price = price[2] if len(price) > 2 else price[0]
-        return ((sent - cached) * price[0] + cached * cached_price + received * price[1]) / 1e6
+        surcharge = price[3] if len(price) > 3 else price[0] * WRITE_SURCHARGE
+        plain = (sent - cached) * price[0] + cached * cached_price + received * price[1]
+        return (plain + (self.cache_write_tokens or 0) * surcharge) / 1e6
 
 
 def price_ends(price: Price) -> list[Price]:
-    """The price with cached tokens at their dearest and at their cheapest."""
-    if price is None or len(price) > 2:
-        return [price, price]
-    return [[*price, price[0]], [*price, 0.0]]
+    """Return the price with the cache at its dearest, and at its cheapest."""
+    if price is None:
+        return [None, None]
+    return [price, [*price[:2], price[2] if len(price) > 2 else 0.0, 0.0]]

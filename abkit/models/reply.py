@@ -71,6 +71,7 @@ class Reply:
     checks: Mapping[str, float | None] | None = None
     origin: str | None = None  # The run that made it: its date, and an id of its own.
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
     input_characters: int | None = None  # Of another tool's request, which is not at hand.
 

@@ -110,6 +110,7 @@ def reply_from(said: Said, data: Any, max_tokens: int | None, latency: float | N
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         cached_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
         cost=usage.cost,
         model=joined([data], "model") or None,
         fingerprint=joined([data], "system_fingerprint") or None,

@@ -23,6 +23,8 @@ PLACES = {
         "cached",
     ],
     "written to the cache": [
+        "prompt_tokens_details.cache_write_tokens",
+        "input_tokens_details.cache_write_tokens",
         "cache_creation_input_tokens",
         "input_tokens_cache_write",
         "completionDetails.cacheCreationInputTokens",
@@ -48,13 +50,15 @@ class Usage:
     output_tokens: int | None = None
     cached_tokens: int | None = None
     cost: float | None = None
+    cache_write_tokens: int | None = None
 
 
 def read_usage(usage: Any) -> Usage:
     """What the total counts and the two parts do not is input if it can be, and else thinking."""
     sent, received = figure(usage, "input"), figure(usage, "output")
     cached = figure(usage, "cached") or 0
-    in_cache = cached + (figure(usage, "written to the cache") or 0)
+    written = figure(usage, "written to the cache") or 0
+    in_cache = cached + written
     total = figure(usage, "total")
     if sent is not None and total is not None:
         sent += input_apart(
@@ -63,7 +67,7 @@ def read_usage(usage: Any) -> Usage:
         received = max(received or 0, total - sent)
     elif sent is not None and "input_tokens" in usage and any(key in usage for key in CACHE_APART):
         sent += in_cache
-    return Usage(sent, received, cached or None, billed(usage))
+    return Usage(sent, received, cached or None, billed(usage), written or None)
 
 
 def input_apart(sent: int, rest: int, parts: list[int]) -> int:

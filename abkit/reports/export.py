@@ -65,6 +65,7 @@ def figures_of(score: Score, variant: Variant) -> Json:
         "output_tokens": score.spent.output_tokens,
         "cost": dearest if dearest == cheapest else None,
         "cached_tokens": score.spent.cached_tokens,
+        "cache_write_tokens": score.spent.cache_write_tokens,
     }
 
 

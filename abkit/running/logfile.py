@@ -112,6 +112,7 @@ def reply_from(record: Json, origin: str | None) -> Reply:
         checks=checks or None,
         origin=text_in(record.get("origin")) or origin,
         cached_tokens=amount(record.get("cached_tokens")),
+        cache_write_tokens=amount(record.get("cache_write_tokens")),
         wasted=amount(record.get("wasted")),
         input_characters=amount(record.get("input_characters")),
     )
