@@ -71,7 +71,7 @@ def usable_scores(rows: list[Row], where: str, chosen: str | None) -> list[str]:
         return list(dict.fromkeys([primary, *usable]))
     fault = f"its score {primary} is not from 0 to 1 for every variant"
     if not names:
-        fault = "it has no score from 0 to 1 where more is better"
+        fault = "it has no score from 0 to 1 where more is better, as far as the kit knows"
     others = [name for name in usable if name != primary]
     choices = f" or one of {listing(others)}" if others else ""
     raise InputError(f"{where}: {fault}; give --score a scorer{choices}")

@@ -1,6 +1,7 @@
 """Inspect's logs to rows."""
 
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 from abkit.errors import InputError
@@ -17,7 +18,7 @@ from abkit.inputs.cases import Case
 from abkit.inputs.conversations import conversation, unanswered
 from abkit.inputs.experiment import CarriedHold
 from abkit.inputs.tables import MAX_FILE_BYTES
-from abkit.jsondata import LENIENT, Json, as_object, children, dig, parse_json
+from abkit.jsondata import LENIENT, Json, amount, as_object, children, dig, parse_json
 from abkit.models.reply import NOT_CALLED, Reply
 from abkit.models.usage import read_usage
 from abkit.text import as_text
@@ -57,9 +58,16 @@ def inspect_reply(sample: object) -> Reply:
     reply = reply_with(text, error, dig(output, "choices", 0, "stop_reason"))
     is_cached = any(dig(event, "cache") == "read" for event in children(dig(sample, "events")))
     prompt = unanswered(conversation(dig(sample, "messages")))
-    return with_usage(
-        reply, read_usage(dig(output, "usage")), dig(output, "time"), prompt, is_cached
-    )
+    # The output has only the last call's usage and time, and a solver may make several calls.
+    last = read_usage(dig(output, "usage"))
+    totals: Counter[str] = Counter()
+    for usage in children(dig(sample, "model_usage")):
+        totals.update({name: n for name, n in as_object(usage).items() if amount(n) is not None})
+    calls = sum(dig(event, "event") == "model" for event in children(dig(sample, "events")))
+    whole = read_usage(dict(totals))
+    if calls <= 1 and whole.input_tokens in (None, last.input_tokens):
+        return with_usage(reply, last, dig(output, "time"), prompt, is_cached)
+    return reply if is_cached else with_usage(reply, whole, None, "", is_cached)
 
 
 def traits_of(about: Json, path: Path) -> Traits:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import filterfalse
 from pathlib import Path
 
 from abkit.importers.builder import Row
 from abkit.importers.peers import as_traits, reply_with, scores_in
 from abkit.inputs.cases import Case
-from abkit.jsondata import Json, as_object, children, dig
+from abkit.inputs.tables import read_text
+from abkit.jsondata import LENIENT, Json, as_object, children, dig, parse_json
 from abkit.text import as_text
 
-LESS_IS_BETTER = re.compile(r"perplexity|bits_per_byte|brier|loss|error|^([wct]er|r?mse|mae)$")
+ACCURACY = re.compile(r"(?:^|_)(?:acc|accuracy|exact_match|em|f1|math_verify)(?:$|_)|^pass[@_]")
 SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The task, and the time.
 
 
@@ -24,16 +25,29 @@ def lm_eval_metrics(line: Json) -> list[str]:
     return [key for key in numbers if key not in ("doc_id", "target")]
 
 
+def higher_is_better(folder: Path, task: str) -> Json:
+    """Read from the results files beside the samples whether more of each metric is better."""
+    directions: Json = {}
+    for path in sorted(folder.glob("results_*.json")):
+        with suppress(ValueError):  # Without it, only a known accuracy counts.
+            directions |= as_object(
+                dig(parse_json(read_text(path), LENIENT), "higher_is_better", task)
+            )
+    return directions
+
+
 def lm_eval_rows(path: Path, records: list[object]) -> Iterator[Row]:
     """A case has a line for each filter. Those are further scorings, not repeats."""
     named = SAMPLES.fullmatch(path.stem.replace("\n", " "))
     task, time = named.groups("") if named else ("", "")
     traits = as_traits({"task": task, "model": path.parent.name, "time": time, "path": path})
+    directions = higher_is_better(path.parent, task)
     rows: dict[str, Row] = {}
     for number, line in enumerate(records, 1):
         name, how = as_text(dig(line, "doc_id")), dig(line, "filter")
         suffix = "" if how in (None, "none") else f" ({how})"
-        metrics = filterfalse(LESS_IS_BETTER.search, lm_eval_metrics(as_object(line)))
+        named_here = lm_eval_metrics(as_object(line))
+        metrics = [name for name in named_here if directions.get(name, ACCURACY.search(name))]
         scores = scores_in({metric + suffix: dig(line, metric) for metric in metrics})
         if name in rows:
             rows[name] = replace(rows[name], scores={**rows[name].scores, **scores})

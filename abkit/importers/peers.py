@@ -47,13 +47,17 @@ def with_usage(
     if is_cached:
         return reply
     return replace(
-        reply, cached_tokens=usage.cached_tokens, cost=usage.cost, latency=amount(seconds)
+        reply,
+        cached_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        cost=usage.cost,
+        latency=amount(seconds),
     )
 
 
 def against_the_prompt(reply: Reply, scores: Scores) -> Scores:
-    """A reply that was refused, filtered or over the context scores 0, whatever the tool gave."""
-    return dict.fromkeys(scores, 0.0) if reply.kind in (Kind.REFUSAL, *PROMPT_FAULTS) else scores
+    """Score 0 for a request that was filtered or over the context. A refusal may be wanted."""
+    return dict.fromkeys(scores, 0.0) if reply.kind in PROMPT_FAULTS else scores
 
 
 def as_traits(traits: Json) -> Traits:
