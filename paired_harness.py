@@ -61,6 +61,7 @@ from abkit.reports.files import target_of, write_report
 from abkit.reports.report import Report, RunReport
 from abkit.running.run import Run
 from abkit.scoring.pipeline import Scorer
+from abkit.scoring.swap import swap_for_own_scorer
 from abkit.scoring.table import ScoreTable
 from abkit.stats import mean, paired_interval, paired_t, wilson
 
@@ -117,6 +118,7 @@ def weigh(run: Run, scorer: Scorer) -> Result:
         pairings.add(unit)
         run.drop(pairings.variants_to_stop())
     ending = run.finish()
+    swap_for_own_scorer(table)
 
     # 6. Each variant's own rate, with Wilson's interval.
     rates = {}

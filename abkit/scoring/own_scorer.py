@@ -10,6 +10,8 @@ from abkit.running.store import Store, own_key
 from abkit.scoring.score import OTHERS, Attempt, Mark
 from abkit.text import digest, plain_name
 
+NOT_LOGGED = "the log has no score from"
+
 
 @dataclass(frozen=True)
 class OwnScorer:
@@ -29,7 +31,7 @@ class OwnScorer:
             if result != logged:
                 self.store.keep_score(key, result)
         if result.score is None:
-            unnamed = f"the log has no score from {self.name}; name it again, as in the run"
+            unnamed = f"{NOT_LOGGED} {self.name}; name it again, as in the run"
             return Mark(None, "scorer_error", result.error or unnamed, {OTHERS: None})
         return Mark(result.score, checks=result.checks)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
+from abkit.inputs.experiment import Names
 from abkit.scoring.expected import answers_of, expected_in
 from abkit.scoring.pipeline import Scorer
 from abkit.scoring.score import OTHERS, Attempt, Score
@@ -55,6 +56,7 @@ class ScoreTable:
         self.rules = self.experiment.rules
         self.marking = self.experiment.marking
         self.columns: dict[str, list[tuple[Score, ...]]] = {n: [] for n in self.experiment.names}
+        self.skills: dict[tuple[Names, str | None], list[Values] | None] = {}  # See swap.py.
 
     def add(self, unit: Unit, names: Sequence[str]) -> None:
         """Score these variants' replies to the next unit's cases."""

@@ -49,6 +49,6 @@ def holds_alone(table: ScoreTable, name: str, floor: float | None) -> Doubts:
     if floor is not None:
         holds += [
             *lifted_alone(table, name, floor, SUSPECTS),
-            *guessing.guessing_alone(table, name),
+            *guessing.unless_unlogged(guessing.guessing_alone(table, name)),
         ]
     return doubts_from(holds, table.rules, None)

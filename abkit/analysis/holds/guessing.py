@@ -1,127 +1,19 @@
-"""Do the replies depend on the case? To find out, they are scored against other cases' answers.
+"""Do the replies depend on the case, or would they score as well on any other?"""
 
-What a reply gets there is its chance, and its own score less that is its skill.
-"""
-
-import random
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import chain
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds
 from abkit.analysis.holds.recount import overturned
-from abkit.analysis.leads import Leads, sums_of
-from abkit.inputs.experiment import Names
-from abkit.inputs.marking import GIVEN, OPINIONS
-from abkit.scoring.expected import expected_in
-from abkit.scoring.score import Attempt, Marker
-from abkit.scoring.scorers import AnswerScorer
+from abkit.analysis.leads import sums_of
+from abkit.scoring.swap import NotLogged, skills_of
 from abkit.scoring.table import ScoreTable, on_check
 from abkit.scoring.thinking import readable
-from abkit.stats import ONE_SIDED, Sums, known_mean, mean, paired_z
-from abkit.text import as_text, one_line
+from abkit.stats import ONE_SIDED, Sums, mean, paired_z
+from abkit.text import one_line
 
 NO_SKILL = 0.02  # None at all, and not just too few cases to show it.
-MOST_CASES = 2000  # The first so many in the shuffled order are a sample.
-TRIES = 4  # Other answers for each reply, where there are too many to try them all.
-
-
-class Swapper:
-    """Scores replies against the answers of the first so many cases."""
-
-    def __init__(self, table: ScoreTable, marker: Marker, check: str | None, reached: int) -> None:
-        self.table = table
-        self.marker = marker
-        self.check = check
-        cases = table.cases[: min(reached, MOST_CASES)]
-        # Where there is no column of answers, the user's scorer may read any part of a case.
-        self.answers = [as_text(case.get(table.marking.expected) or case.id) for case in cases]
-        self.cases = dict(zip(self.answers, cases, strict=True))
-        self.shares = Counter(self.answers)
-        self.varies = False  # Some reply has scored differently against two answers.
-
-    def value_against(self, attempt: Attempt, answer: str) -> float | None:
-        case = self.cases[answer]
-        expected = expected_in(case, self.table.marking.expected, attempt.variant.json_key)
-        mark = self.marker(replace(attempt, case=case, expected=expected))
-        return (mark.checks or {}).get(self.check) if self.check else mark.value
-
-    def chance(self, attempt: Attempt, times: int, rng: random.Random) -> float | None:
-        """What a reply, which came so many times, scores on any case's answer."""
-        shares = self.shares
-        if len(shares) > TRIES * (times + 1):
-            shares = Counter(rng.choices(self.answers, k=TRIES * times))
-        tried = {answer: self.value_against(attempt, answer) for answer in shares}
-        values = {answer: value for answer, value in tried.items() if value is not None}
-        self.varies |= len(set(values.values())) > 1
-        weight = sum(shares[answer] for answer in values)
-        return sum(shares[a] * value for a, value in values.items()) / weight if weight else None
-
-    def skills(self, name: str) -> Leads:
-        """Each case's score, less what its reply gets by chance."""
-        column = self.table.columns[name][: len(self.answers)]
-        chances = self.chances(name)
-        skills = []
-        for scores in column:
-            own = known_mean(on_check(self.check)(scores))
-            luck = known_mean(chances.get(score.said) for score in scores)
-            skills.append(None if own is None or luck is None else own - luck)
-        return skills
-
-    def chances(self, name: str) -> dict[int, float | None]:
-        """Each different reply is scored once."""
-        column = self.table.columns[name][: len(self.answers)]
-        rng = random.Random(self.table.experiment.seed)
-        times = Counter(score.said for scores in column for score in scores)
-        chances: dict[int, float | None] = {}
-        for position, scores in enumerate(column):
-            if any(score.said not in chances for score in scores):
-                for attempt, score in self.table.attempts(name, position):
-                    if score.value is not None:
-                        chances[score.said] = self.chance(attempt, times[score.said], rng)
-        return chances
-
-    def reads_the_case(self, name: str) -> bool:
-        """A reply that lists every answer passes everywhere, as any does if only form is scored."""
-        for attempt in self.table.reader.attempts(name, 0):
-            for value in attempt.case.fields.values():
-                if not self.varies:
-                    self.chance(replace(attempt, answer=as_text(value)), 4, random.Random(0))
-        return self.varies or self.table.marking.name == "regex"
-
-
-def marker_for(table: ScoreTable, names: Names) -> Marker | None:
-    """None where to score a reply again would cost a call."""
-    if table.relative or set(table.marking.scorers) & set(OPINIONS):
-        return None
-    return stand_in(table, names) if table.marking.name == GIVEN else table.scorer.blended
-
-
-def stand_in(table: ScoreTable, names: Names) -> Marker | None:
-    """Another tool's scorer is not at hand. One of ours will do if it gives the same scores."""
-    sample = []
-    for name in names:
-        for position in range(min(100, table.reached(*names))):
-            sample += table.attempts(name, position)
-    usable = [(a, s) for a, s in sample if a.answer and None not in (s.value, a.expected)]
-    for name in ("exact", "loose", "contains", "number"):
-        marker = AnswerScorer(name)
-        if usable and mean([marker(a).value == score.value for a, score in usable]) >= 0.9:
-            return marker
-    return None
-
-
-def skills_of(table: ScoreTable, names: Names, check: str | None = None) -> list[Leads] | None:
-    """Each of the two variants', on the score or a check. None if the question has no meaning."""
-    marker = marker_for(table, names)
-    if marker is None:
-        return None
-    swapper = Swapper(table, marker, check, table.reached(*names))
-    if len(swapper.shares) < 2:
-        return None
-    skills = [swapper.skills(name) for name in names]
-    return skills if swapper.reads_the_case(names[1]) else None
 
 
 def by_chance(claim: Claim) -> Holds:
@@ -174,8 +66,8 @@ def baseline_has_no_skill(claim: Claim) -> Holds:
     table, (baseline, variant) = claim.table, claim.names
     if not claim.rules.saves or table.relative or not claim.pairing.whole.n:
         return
-    skills = skills_of(table, (variant, baseline))
-    skill = sums_of(table, skills[1]) if skills else Sums.of(table.means(baseline))
+    skills = skills_of(table, claim.names)
+    skill = sums_of(table, skills[0]) if skills else Sums.of(table.means(baseline))
     if skill.n and paired_z(skill, claim.rules.margin / 100) < ONE_SIDED:
         cure = "If not, check the scorer, or use easier cases."
         if claim.pairing.difference().verdict == "better":
@@ -190,5 +82,24 @@ def baseline_has_no_skill(claim: Claim) -> Holds:
         )
 
 
-RULES = [by_chance, baseline_has_no_skill]
+def unless_unlogged(holds: Holds) -> Holds:
+    """Pass on these holds. If they cannot be worked out, that is itself a hold."""
+    try:
+        yield from holds
+    except NotLogged:
+        yield Hold(
+            "chance",
+            "Could guessing score as well?",
+            "To find out, the kit has to run your own scorer again, and a log never runs code.",
+            [Answer("Name the scorer again with --score, as you did in the run.")],
+            "If you know that it could not",
+            EVERY_GATE,
+        )
+
+
+def lack_of_skill(claim: Claim) -> Holds:
+    return unless_unlogged(chain(by_chance(claim), baseline_has_no_skill(claim)))
+
+
+RULES = [lack_of_skill]
 NAMES = ["chance", "baseline"]
