@@ -16,7 +16,7 @@ columns of the cases fill each {field} in it.
 # Part of prompt-ab. MIT licence.
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,25 +34,20 @@ from abkit.blame.keep import Keeper
 from abkit.blame.report import blame_blocks, edits_json, offer_of_blame, what_was_kept
 from abkit.cli.bundle import bundle_command, example_file
 from abkit.cli.command import Command
-from abkit.cli.flags import Parser
-from abkit.cli.subcommands import (
-    ABOUT_BLAME,
-    plan_command,
-    rate_command,
-    report_command,
-    run_on_kept,
-)
+from abkit.cli.flags import Parser, as_words
+from abkit.cli.subcommands import ABOUT_BLAME, plan_command, rate_command, report_command
 from abkit.console import kit_command
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Variant
 from abkit.jsondata import Json
 from abkit.models.prompts import Prompt, Prompts
-from abkit.pipeline.blaming import BLAME, keeper_for, on_every_case, with_mixes
+from abkit.pipeline.blaming import keeper_for, with_mixes
 from abkit.pipeline.launch import launch
 from abkit.pipeline.load import load_comparison, paired
 from abkit.pipeline.options import BLAME_FLAGS, HARNESS_FLAGS, REPORT_FLAGS, read_options
 from abkit.pipeline.request import Request, request_for
 from abkit.pipeline.reread import reread
+from abkit.pipeline.results import BLAME, on_every_case
 from abkit.pipeline.unchanged import passes_unasked
 from abkit.reports.as_json import case_json, comparison_json, figure
 from abkit.reports.comparison import comparison_blocks
@@ -154,7 +149,7 @@ def blame(
 
 def blame_for(request: Request) -> "Blame":
     chosen = on_every_case(read_options(request.given, BLAME_FLAGS))
-    draft = load_comparison(request, chosen)
+    draft = load_comparison(request, chosen, for_blame=True)
     edits, keeper = edits_in(draft.experiment), keeper_for(request, chosen)
     order = shuffled(
         draft.experiment.cases, chosen.calls.seed, chosen.rules.unit, chosen.calls.limit
@@ -237,6 +232,8 @@ class Comparison(RunReport):
 class Blame(Comparison):
     """What `blame` returns."""
 
+    _next_step = "To compare it, run"
+
     def __init__(self, result: Result, keeper: Keeper | None = None) -> None:
         super().__init__(result)
         self._found = blamed(result, edits_in(result.experiment))
@@ -253,7 +250,7 @@ class Blame(Comparison):
         return super().to_dict() | {"edits": edits_json(self._found), "incomplete": incomplete}
 
     def _blocks(self, full: bool) -> Blocks:
-        step = what_was_kept(self._found, self._keeper, self._next_command)
+        step = what_was_kept(self._found, self._keeper, self._next_step, self._next_command)
         return blame_blocks(self._result, self._found, step)
 
     def _unfinished(self) -> str:
@@ -280,7 +277,8 @@ def run_command(command: Command) -> Report:
     comparison = compare(request.cases, request.prompts, **request.given)
     if own_files and command.log:
         comparison._report_command = command.spell(comparison._report_words())
-        comparison._next_command = command.with_same_log(["blame", *command.argv[1:]])
+        words = as_words(flags, parser.declared) or []
+        comparison._next_command = command.with_same_log(["blame", *files, *words])
     return comparison
 
 
@@ -292,10 +290,19 @@ def blame_command(command: Command) -> Report:
         parser.error("blame takes a case file and two prompts, or an experiment file")
     request = command.request(parser, files, flags, "harness")
     found = blame_for(replace(request, inputs=[files, command.target]))
-    if "keep" in flags and len(files) == 3:
-        found._next_command = command.with_same_log(
-            run_on_kept(command.argv, files[2], flags["keep"])
+    given = dict(request.given)
+    flags.pop("keep", None)
+    if kept := given.pop("keep", None):
+        old, _ = (
+            request.prompts.values() if isinstance(request.prompts, Mapping) else request.prompts
         )
+        words = as_words(given, parser.declared)
+        if words is None or isinstance(old, Variant):
+            found._next_step = f"To compare it, make it the second prompt in {files[0]}, and run"
+            words = ["run", files[0], *(as_words(flags, parser.declared) or [])]
+        else:
+            words = ["run", str(request.cases), str(old), str(kept), *words]
+        found._next_command = command.with_same_log(words)
     return found
 
 

@@ -1,5 +1,7 @@
 """Which edit did it."""
 
+import contextlib
+import io
 import json
 import os
 import random
@@ -163,7 +165,7 @@ class Blaming(BlameTest):
 
     def test_a_run_offers_it_and_then_only_the_mixes_are_paid_for(self):
         out = self.harness(prompts=self.prompts, form="text").out
-        words = shlex.split(out.splitlines()[-1])
+        words = shlex.split(out.splitlines()[-1].replace("\\", "/"))
         self.assertIn("Edit 3 of 5", self.cli("paired_harness", *words[words.index("blame") :]).out)
         self.assertEqual(len(self.requests), 240)
 
@@ -258,7 +260,7 @@ class Keeping(BlameTest):
     def test_it_writes_the_other_edits_and_the_command_that_compares_them(self):
         out = self.blame("--keep", "kept.txt", form="text").out
         self.assertEqual(Path("kept.txt").read_text(), self.KEPT + "\n")
-        words = shlex.split(re.search(r"To compare it, run\n(.*)", out)[1])
+        words = shlex.split(re.search(r"To compare it, run\n(.*)", out)[1].replace("\\", "/"))
         ran = self.cli("paired_harness", *words[words.index("run") :])
         self.assertIn("kept passes 100%", ran.prose)
 
@@ -302,3 +304,56 @@ class Keeping(BlameTest):
         self.server.respond = lambda request: "yes"
         self.assertIn("wrote nothing", self.blame("--keep", "kept.txt", form="text").out)
         self.assertFalse(Path("kept.txt").exists())
+
+
+class WhatItShows(BlameTest):
+    def pasted(self, ran):
+        line = re.search(r", (?:and\s)?run\n(.*)", ran.out)[1]
+        return shlex.split(line.replace("\\", "/"))[2:]  # Windows' quotes are read alike.
+
+    def test_your_own_scorer_runs_in_the_main_thread(self):
+        self.write(
+            "own.py",
+            "import sqlite3\ndb = sqlite3.connect(':memory:')\n"
+            "def grade(reply, case): return db.execute('select ?', [reply == 'yes']).fetchone()[0]",
+        )
+        self.assertEqual(self.verdicts(self.blame("--score", "own.py:grade")), THE_THIRD)
+
+    def test_a_report_cannot_change_the_baseline(self):
+        self.blame("--log", "log", n=4)
+        self.assertIn("drop --baseline", self.report("log", "--baseline", "new").err)
+
+    def test_a_case_is_shown_only_under_the_edit_that_broke_it(self):
+        def model(prompt):
+            number = int(prompt.split()[-1])
+            return "no" if f"Rule {[3, 5][number % 2]} is changed" in prompt else "yes"
+
+        old, new = (
+            "".join(f"Rule {n} is {state} here\n" for n in range(8)) + "Case {n}"
+            for state in ("kept", "changed")
+        )
+        cases = [{"id": n, "n": n, "expected": "yes"} for n in range(40)]
+        for seed in range(12):
+            with contextlib.redirect_stderr(io.StringIO()):
+                blame(cases, old, new, model=model, seed=seed).print_report(
+                    file=(out := io.StringIO())
+                )
+            shown = re.findall(r"Edit (\d) broke \[(\d+)\]", out.getvalue())
+            self.assertEqual([(edit, int(n) % 2) for edit, n in shown], [("4", 0), ("6", 1)])
+
+    def test_edits_in_two_settings_get_no_warning(self):
+        self.prompts = [
+            self.write(f"{name}.toml", f'system = "Be {name}."\ntemplate = """{text}"""')
+            for name, text in (("old", OLD), ("new", NEW))
+        ]
+        self.assertEqual(self.blame(n=2).json["warnings"][:1], [])
+
+    def test_the_command_to_compare_can_be_pasted(self):
+        ran = self.blame("-o", "page.html", "--keep", "kept.txt", form="text")
+        self.assertNotIn("page.html", self.pasted(ran))
+        self.write(
+            "e.toml", 'cases = "cases.csv"\nprompts = ["old.txt", "new.txt"]\nmax_tokens = 7'
+        )
+        ran = self.cli("paired_harness", "blame", "e.toml", "--keep", "kept.txt", *self.endpoint)
+        self.assertIn("kept passes 100%", self.cli("paired_harness", *self.pasted(ran)).prose)
+        self.assertEqual(self.requests[-1].body["max_tokens"], 7)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from paired_harness import compare
 from tests.support import ROOT, KitTest
+from tests.test_blame import HARM, NEW, OLD
 
 
 def some_object(rng):
@@ -104,3 +105,65 @@ class Functions(KitTest):
                 self.assertEqual(
                     [self.made(database, as_model, version=1) for _ in range(2)], [1, 0]
                 )
+
+
+SCORER = """
+import sqlite3
+database = sqlite3.connect(":memory:")  # It works only in the thread that made it.
+def grade(reply, case):
+    return database.execute("select ? = ?", [reply, case["expected"]]).fetchone()[0]
+"""
+GATES = [(), ("--fail-if", "worse"), ("--fail-if", "unproven"), ("--fail-if", "no-ship")]
+GATES += [("--min-score", 80)]
+
+
+class ReportAndRun(KitTest):
+    def setUp(self):
+        super().setUp()
+        self.write("own.py", SCORER)
+        rows = [[n, f"case {n}", "no" if n % 10 == 0 else "yes"] for n in range(30)]
+        self.table([["id", "q", "expected"], *rows])
+
+    def decided(self, ran):
+        """All but the counts of the calls that this very command made."""
+        data = ran.json
+        del data["calls"]["made"], data["calls"]["reused"], data["reused_dates"]
+        return ran.status, data
+
+    def test_report_gives_the_json_and_the_status_of_the_run(self):
+        rng = random.Random(35)
+        for number in range(16):
+            skills = {"old": rng.random(), "new": rng.choice([0, 0.5, 1])}
+
+            def respond(request, skills=skills, number=number):
+                side = "new" if HARM in request.prompt else "old"
+                luck = random.Random(f"{number} {request.prompt}").random()
+                return "no" if (request.number % 10 == 0) == (luck < skills[side]) else "yes"
+
+            self.server.respond = rng.choice([respond, respond, lambda request: "yes"])
+            command, gate = rng.choice(["run", "run", "blame"]), rng.choice(GATES)
+            flags = rng.choice([(), ("--stop-early",), ("--margin", 30), ("--accept", "chance")])
+            scorer = rng.choice([(), ("--score", "own.py:grade"), ("--score", "own.py:grade")])
+            words = [command, "cases.csv", OLD, NEW, *self.endpoint, *scorer, *flags]
+            with self.subTest(words[:1] + words[8:], gate=gate):
+                # The gate of the first run may differ: the log must serve any gate all the same.
+                log, first = f"{number}.jsonl", gate if "--stop-early" in flags else ()
+                self.cli("paired_harness", *words, *first, "--log", log)
+                reports = [self.report(log, *gate, *more) for more in ((), (*scorer, *flags))]
+                ran = self.cli("paired_harness", *words, *gate, "--log", log, "--format", "json")
+                date = {"date": ran.json["date"]}
+                for report in reports:
+                    status, data = self.decided(report)
+                    self.assertEqual((status, data | date), self.decided(ran))
+
+    def test_a_hold_that_cannot_be_worked_out_fails_the_gate(self):
+        self.server.respond = lambda request: "yes"
+        self.harness("--score", "own.py:grade", "--log", "log", cases="cases.csv", prompts=["{q}"])
+        self.assertEqual(self.report("log", "--min-score", 80).status, 1)
+        lines = Path("log").read_text().splitlines(keepends=True)
+        last_reply = max(n for n, line in enumerate(lines) if '"type":"reply"' in line)
+        scores = [n for n, line in enumerate(lines) if '"type":"score"' in line]
+        self.write("log", "".join(lines[: max(last_reply, scores[29]) + 1]))  # As 1fdd892 left it.
+        ran = self.report("log", "--min-score", 80, form="text")
+        self.assertEqual(ran.status, 1)
+        self.assertIn("Name the scorer again", ran.prose)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os.path import commonprefix
 
-from abkit.blame.grouping import grouped, with_nearest_joined
-from abkit.blame.pieces import TURN, Piece, flattened, likeness, pieces_of, restored
+from abkit.blame.grouping import at_most, grouped
+from abkit.blame.pieces import TURN, Piece, flattened, likeness, pieces_of, restored, units_of
 from abkit.errors import InputError
 from abkit.inputs.experiment import Experiment
 from abkit.inputs.marking import RELATIVE
@@ -38,9 +39,7 @@ class Edits:
         self.new = new
         self.pieces = [piece for setting in WORDING for piece in self.pieces_in(setting)]
         settings = changed_settings(old, new)
-        groups = grouped(self.pieces)
-        while len(groups) > max(1, MOST_EDITS - len(settings)):
-            groups = with_nearest_joined(groups, self.pieces)
+        groups = at_most(max(1, MOST_EDITS - len(settings)), grouped(self.pieces), self.pieces)
         self.all = [Edit(places=group) for group in groups] + settings
 
     def __len__(self) -> int:
@@ -84,6 +83,14 @@ def changed_settings(old: Variant, new: Variant) -> list[Edit]:
     where = [name for name in changed if name in WHERE]
     edits = [Edit(settings=[name]) for name in changed if name not in where]
     return [*edits, Edit(settings=where)] if where else edits
+
+
+def may_have_several_edits(old: Variant, new: Variant) -> bool:
+    """Say whether the changes reach over more than one sentence or setting. It makes no diff."""
+    before, after = (units_of(text_of(variant)) for variant in (old, new))
+    start = len(commonprefix([before, after]))
+    end = len(commonprefix([before[start:][::-1], after[start:][::-1]]))
+    return max(len(before), len(after)) - start - end + len(changed_settings(old, new)) > 1
 
 
 def fault_with(experiment: Experiment) -> str | None:

@@ -1,12 +1,12 @@
 """Each edit's effect, from the mixes that have it and their mirrors that do not."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from abkit.analysis.result import Result
 from abkit.blame.edits import Edits, Mix
 from abkit.blame.mixes import Mixer, whole_mean
-from abkit.inputs.cases import Case
 from abkit.models.reply import Kind
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable
@@ -22,7 +22,7 @@ class Effect:
     size: float
     p: float
     verdict: str  # harms, helps or unclear
-    broke: Case | None = None
+    broke: Sequence[int] = ()  # The positions of the cases that it broke, the clearest first.
 
 
 @dataclass(frozen=True)
@@ -150,8 +150,14 @@ def effect_of(
         return Effect(size, p, "unclear")
     if size > 0:
         return Effect(size, p, "helps")
-    worst = min(range(len(gains)), key=lambda n: ((leads[n] or 0) >= 0, gains[n]))
-    return Effect(size, p, "harms", table.cases[worst])
+    broken = []
+    for position in sorted(range(len(gains)), key=lambda n: gains[n]):
+        if gains[position] < 0 and (leads[position] or 0) < 0:
+            rivals = (other for other in range(len(edits)) if other != number)
+            case = leads[position], outcomes[position]
+            if all(gains[position] < gain_on(other, edits, *case) - TIE for other in rivals):
+                broken.append(position)  # No other edit explains it as well.
+    return Effect(size, p, "harms", broken)
 
 
 def only_effect(result: Result) -> Effect:
@@ -160,5 +166,5 @@ def only_effect(result: Result) -> Effect:
     one, verdict = decision.difference, VERDICTS.get(decision.difference.verdict, "unclear")
     if not is_known(one.p):
         return Effect(0.0, 1.0, "unclear")
-    broke = result.table.cases[decision.moved(-1)[0]] if verdict == "harms" else None
+    broke = decision.moved(-1) if verdict == "harms" else []
     return Effect(one.estimate, one.p, verdict, broke)

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import accumulate, combinations, pairwise
 
 from abkit.blame.pieces import TURN, Piece, words_in
 from abkit.inputs.templates import slots_in
 
+MOST_FOLLOWED = 300  # Among more changed pieces than this, only fields are followed as they move.
 MOSTLY = 0.7  # Of the words that one piece loses and another gains, for that to be a move.
 # A line of an example, such as "Label: positive", or of JSON.
 STRUCTURED = re.compile(r"""\s*(?:[^\W\d]+(?: [^\W\d]+)?:(?:\s|$)|["\[\]}]|\{\s*(?:"|$))""")
@@ -40,7 +41,8 @@ def changed_at(place: int, piece: Piece) -> Changed:
 def grouped(pieces: list[Piece]) -> Groups:
     """In the prompt's order."""
     changed = [changed_at(n, piece) for n, piece in enumerate(pieces) if piece.old != piece.new]
-    links = [(a.place, b.place) for a, b in combinations(changed, 2) if is_a_move(a, b)]
+    movable = [piece for piece in changed if piece.fields or len(changed) <= MOST_FOLLOWED]
+    links = [(a.place, b.place) for a, b in combinations(movable, 2) if is_a_move(a, b)]
     moved = {place for link in links for place in link}
     for one, other in pairwise(changed):
         is_one_block = other.place == one.place + 1 and {one.place, other.place} <= moved
@@ -52,8 +54,9 @@ def grouped(pieces: list[Piece]) -> Groups:
 def linked(places: list[int], links: list[tuple[int, int]]) -> Groups:
     group_of = {place: [place] for place in places}
     for first, second in links:
-        joined = sorted({*group_of[first], *group_of[second]})
-        group_of |= dict.fromkeys(joined, joined)
+        if group_of[first] is not group_of[second]:
+            joined = sorted(group_of[first] + group_of[second])
+            group_of |= dict.fromkeys(joined, joined)
     return [group for place, group in group_of.items() if place == group[0]]
 
 
@@ -86,15 +89,17 @@ def is_one_example(one: Changed, other: Changed, pieces: list[Piece]) -> bool:
     return one.is_structured and other.is_structured and not (piece.old + piece.new).endswith("\n")
 
 
-def with_nearest_joined(groups: Groups, pieces: list[Piece]) -> Groups:
-    """One group fewer."""
+def at_most(wanted: int, groups: Groups, pieces: list[Piece]) -> Groups:
+    """Join the nearest neighbours until there are no more groups than are wanted."""
+    offsets = [0, *accumulate(len(piece.old) for piece in pieces)]
 
-    def distance(pair: tuple[list[int], list[int]]) -> tuple[int, int]:
-        """The text between them. Of equally near ones, the smaller are joined."""
-        first, second = pair
-        between = pieces[first[-1] + 1 : second[0]]
-        return sum(len(piece.old) for piece in between), len(first) + len(second)
+    def distance(number: int) -> tuple[int, int]:
+        """Measure the text up to the next group. Of equally near ones, the smaller are joined."""
+        first, second = groups[number : number + 2]
+        return max(0, offsets[second[0]] - offsets[first[-1] + 1]), len(first) + len(second)
 
-    first, second = min(pairwise(groups), key=distance)
-    others = [group for group in groups if group is not first and group is not second]
-    return sorted([sorted(first + second), *others])
+    groups = list(groups)
+    while len(groups) > wanted:
+        number = min(range(len(groups) - 1), key=distance)
+        groups[number : number + 2] = [sorted(groups[number] + groups[number + 1])]
+    return groups

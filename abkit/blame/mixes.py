@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from abkit.analysis.plan import ASSUMED_DISAGREEMENT
 from abkit.blame.edits import Edits, Mix
@@ -33,7 +33,6 @@ class Mixer:
         self.reader = scorer.reader
         self.experiment = scorer.reader.experiment
         self.variants: dict[Mix, Variant] = {}
-        self.leads: dict[int, float] = {}  # The new prompt's, once both replies are in.
 
     def drawn(self, position: int, lead: float | None) -> list[Mix]:
         """One of each pair. Old and new are no such pair, since they chose the case."""
@@ -69,18 +68,19 @@ class Mixer:
     def scores(self, mix: Mix, position: int) -> list[Score]:
         return [self.scorer.score(attempt) for attempt in self.attempts(mix, position)]
 
-    def lead(self, position: int) -> float | None:
-        if position not in self.leads:
+    @cached_property
+    def leads(self) -> list[float | None]:
+        """The new prompt's lead on each case. `round` works it out, so that no worker scores."""
+        leads = []
+        for position in range(len(self.experiment.cases)):
             both = self.reader.side_by_side(self.experiment.names, position).values()
             old, new = (whole_mean(list(map(self.scorer.score, some))) for some in both)
-            if old is None or new is None:
-                return None
-            self.leads[position] = new - old
-        return self.leads[position]
+            leads.append(None if old is None or new is None else new - old)
+        return leads
 
     def wanted(self, position: int) -> Iterator[tuple[int, Attempt]]:
         """Each reply that a case calls for, after its repeat."""
-        for mix in self.drawn(position, self.lead(position)):
+        for mix in self.drawn(position, self.leads[position]):
             yield from enumerate(self.attempts(mix, position))
             yield from enumerate(self.attempts(self.edits.mirror(mix), position))
 
@@ -92,7 +92,7 @@ class Mixer:
         """Those still to be made. Where a case has no replies yet, that is a guess."""
         calls = 0.0
         for position in range(len(self.experiment.cases)):
-            if self.lead(position) is None and len(self.edits) > 2:
+            if self.leads[position] is None and len(self.edits) > 2:
                 calls += ASSUMED_DISAGREEMENT * self.calls_a_case
             else:
                 calls += sum(one.reply.kind in NO_REPLY for _, one in self.wanted(position))

@@ -16,6 +16,7 @@ from abkit.text import as_text
 UNIT_START = re.compile(r"(?=\n)|(?<=[^\W\d]{2}[.?!])(?= +\S)|(?<=[\u3002\uff01\uff1f])(?=.)")
 TURN = "\n\0"  # In a chat, this starts a line that holds all of a turn but its text.
 ALIKE = 0.5  # Two units that share this much are one, reworded.
+MOST_UNITS = 1000
 MOST_COMPARED = 2500  # Pairs of units. Past that, they are paired in order.
 
 
@@ -31,7 +32,8 @@ class Piece:
 def pieces_of(setting: str, old: str, new: str) -> list[Piece]:
     """Their old sides join to `old`, and their new sides to `new`."""
     ours, theirs = units_of(old), units_of(new)
-    runs = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
+    # In a very long prompt, to match on the lines that keep recurring would take minutes.
+    runs = SequenceMatcher(None, ours, theirs, autojunk=len(theirs) > MOST_UNITS).get_opcodes()
     pieces = []
     for tag, a, b, c, d in runs:
         if tag == "equal":

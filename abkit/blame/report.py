@@ -8,7 +8,7 @@ from dataclasses import replace
 from abkit.analysis.examples import case_input
 from abkit.analysis.holds.hold import Hold
 from abkit.analysis.result import Result
-from abkit.blame.edits import Edit, Edits, fault_with
+from abkit.blame.edits import Edit, Edits, fault_with, may_have_several_edits
 from abkit.blame.effects import Blamed, Effect
 from abkit.blame.keep import Keeper
 from abkit.blame.pieces import TURN
@@ -133,7 +133,8 @@ def too_few(result: Result, found: Blamed) -> str:
 
 def broken_cases(result: Result, found: Blamed) -> Iterator[str]:
     for number, effect in enumerate(found.effects, 1):
-        if case := effect.broke:
+        for position in effect.broke[:1]:
+            case = result.table.cases[position]
             asked = one_line(case_input(case, result.table.marking.expected), 100)
             yield f"Edit {number} broke [{case.title}] {asked}"
 
@@ -155,26 +156,26 @@ def changes(found: Blamed) -> Iterator[Change]:
             yield marked(f"\n{old}", f"\n{new}", number)
 
 
-def what_was_kept(found: Blamed, keeper: Keeper | None, command: str) -> Lines:
+def what_was_kept(found: Blamed, keeper: Keeper | None, step: str, command: str) -> Lines:
     """It never says to ship: that prompt was chosen on these cases, and has not been run."""
     if not found.has_harm:
         return Lines(["No edit is to be taken back, so --keep wrote nothing."] if keeper else [])
     if keeper is None:
         return Lines(["To write the prompt without the harmful edits, add --keep FILE."])
-    fact = f"{keeper.path.name} has the other edits, and is not tested yet. To compare it, run"
+    fact = f"{keeper.path.name} has the other edits, and is not tested yet. {step}"
     return Lines([fact], command or kit_command("run", "CASES", "OLD", str(keeper.path)))
 
 
 def offer_of_blame(result: Result, command: str) -> Lines:
-    """For the end of a comparison that found a prompt of several edits worse."""
+    """Offer blame at the end of a comparison that found a prompt of several edits worse."""
     experiment = result.experiment
-    is_worse = any(decision.difference.verdict == "worse" for decision in result.decisions)
+    sound = [decision for decision in result.decisions if not decision.doubts.in_doubt]
+    is_worse = any(decision.difference.verdict == "worse" for decision in sound)
     has_prompts = all(variant.template for variant in experiment.variants)
     if not is_worse or not has_prompts or fault_with(experiment):
         return Lines([])
-    edits = len(Edits(*experiment.variants))
-    if edits < 2 or experiment.baseline != experiment.names[0]:
+    if experiment.baseline != experiment.names[0] or not may_have_several_edits(
+        *experiment.variants
+    ):
         return Lines([])
-    return Lines(
-        [f"{experiment.names[1]} has {edits} edits. To find the one that did it, run"], command
-    )
+    return Lines(["To find which of the edits did it, run"], command)

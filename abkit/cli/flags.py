@@ -8,7 +8,7 @@ from typing import NoReturn
 from abkit import VERSION
 from abkit.console import note
 from abkit.errors import InputError
-from abkit.inputs.options import Option, flag
+from abkit.inputs.options import Flags, Option, flag
 from abkit.jsondata import Json
 from abkit.pipeline.options import Groups, all_flags
 from abkit.text import nearest
@@ -108,3 +108,20 @@ def flag_lines(name: str, declared: Option) -> list[str]:
     if len(typed) + 2 > HELP_AT:
         return [typed, *lines]
     return [typed + lines[0][len(typed) :], *lines[1:]]
+
+
+def as_words(given: Json, declared: Flags) -> list[str] | None:
+    """Spell options as flags again, or return None if only an experiment file can hold them."""
+    words = []
+    for name, value in given.items():
+        values = value if isinstance(value, list) else [value]
+        if name not in declared or any(isinstance(item, dict) for item in values):
+            return None
+        if not declared[name].takes:
+            words += [flag(name)] if value else []
+            continue
+        if not declared[name].many or any(isinstance(item, int | float) for item in values):
+            values = [",".join(map(str, values))]
+        for item in map(str, values):
+            words += [f"{flag(name)}={item}"] if item.startswith("-") else [flag(name), item]
+    return words

@@ -1,7 +1,6 @@
 """The harness's commands other than `run`. Each is given the script's own `weigh`."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from pathlib import Path
 
 from abkit.analysis.plan import Pilot, Question, pilot_from, plan_for
@@ -141,13 +140,3 @@ def rate_command(command: Command, weigh: Weigh) -> None:
         else:
             rater.ask(size, command.stdout)
         write_safely(rater.progress(), command.stdout)
-
-
-def run_on_kept(argv: list[str], new: str, kept: str) -> list[str]:
-    """The words of a `blame` command, turned into the `run` that compares what it kept."""
-    words = ["run"]
-    for before, word in pairwise(argv):
-        if "--keep" not in (before, word.partition("=")[0]):
-            words.append(word)
-    last = max(position for position, word in enumerate(words) if word == new)
-    return [*words[:last], kept, *words[last + 1 :]]

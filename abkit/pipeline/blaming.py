@@ -7,7 +7,6 @@ from pathlib import Path
 from abkit.blame.edits import Edits
 from abkit.blame.keep import Keeper
 from abkit.blame.mixes import Mixer
-from abkit.errors import InputError
 from abkit.inputs.variants import Variant
 from abkit.judge.asking import Judge
 from abkit.models.client import Models
@@ -16,18 +15,9 @@ from abkit.models.prompts import load_variants
 from abkit.pipeline.job import Job
 from abkit.pipeline.options import KEEP, Options
 from abkit.pipeline.request import Request
+from abkit.pipeline.results import BLAME
 from abkit.running.calls import Call, Round
 from abkit.scoring.pipeline import Scorer
-
-BLAME = "blame"  # As the tool that wrote a log.
-
-
-def on_every_case(options: Options) -> Options:
-    """A stop would leave too few changed cases, and the old prompt is always the baseline."""
-    rules = replace(options.rules, stop_early=False, pick_best=False)
-    if rules.baseline:
-        raise InputError("blame takes the old prompt first, and then the new one; drop --baseline")
-    return replace(options, rules=rules)
 
 
 def keeper_for(request: Request, options: Options) -> Keeper | None:

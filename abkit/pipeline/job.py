@@ -33,7 +33,11 @@ class Job:
         rounds = [answering_round(self.experiment, self.models)] if self.models else []
         if self.judge:
             rounds.append(Judge(Reader(self.experiment, store)).round(self.judge))
-        return rounds + self.further(self.scorer(store)) if self.further else rounds
+        return rounds
+
+    def later_rounds(self, store: Store) -> list[Round]:
+        """Return the calls that depend on the scores so far. It may run the user's own scorer."""
+        return self.further(self.scorer(store)) if self.further else []
 
     def asks_the_same(self) -> bool:
         """Whether the variants make identical requests, and have their replies read alike."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from abkit.analysis.plan import forecast
@@ -43,7 +44,7 @@ def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
         experiment = earlier.with_older_keys(job.experiment, job.models, logs)
         job = replace(job, experiment=with_past(experiment, log, recent))
         to_make = sum(not log.is_done(key) for key in job.experiment.all_keys())
-        rounds = job.rounds(log)
+        rounds = job.rounds(log) + job.later_rounds(log)
         if recording and not calls.dry_run:
             job = replaying(job, log, recording)
         else:
@@ -53,10 +54,13 @@ def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
             further = further_calls(experiment, rounds, len(experiment.cases))
             raise DryRun(preview(experiment, to_make, further, calls.max_calls))
         log.begin(experiment)
-        with closing(Dispatcher(experiment, log, rounds, calls)) as dispatcher:
+        dispatcher = Dispatcher(experiment, log, job.rounds(log), calls)
+        with closing(Run(experiment, log, dispatcher)) as run:
             cases_left = to_make // (len(experiment.variants) * experiment.repeats)
             dispatcher.progress.total = to_make + further_calls(experiment, rounds, cases_left)
-            yield Run(experiment, log, dispatcher), job.scorer(log)
+            if job.further:
+                run.continue_with(partial(job.later_rounds, log))
+            yield run, job.scorer(log)
 
 
 def further_calls(experiment: Experiment, rounds: list[Round], cases: int) -> int:
@@ -68,7 +72,8 @@ def further_calls(experiment: Experiment, rounds: list[Round], cases: int) -> in
 
 
 def check_budget(job: Job, max_calls: int) -> None:
-    needed = sum(one.most(0, job.experiment.names) for one in job.rounds(InMemory({})))
+    rounds = job.rounds(InMemory({})) + job.later_rounds(InMemory({}))
+    needed = sum(one.most(0, job.experiment.names) for one in rounds)
     if max_calls < needed:
         raise InputError(f"one case takes {needed} calls; raise --max-calls to at least that")
 

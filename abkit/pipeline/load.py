@@ -49,18 +49,21 @@ class Draft:
         return replace(self, job=replace(self.job, experiment=experiment))
 
 
-def load_comparison(request: Request, options: Options) -> Draft:
+def load_comparison(request: Request, options: Options, for_blame: bool = False) -> Draft:
     """For the harness."""
     draft = load_prompts(request, options)
     experiment = draft.experiment
-    variants, baseline = experiment.variants, experiment.variant(experiment.baseline)
+    variants = experiment.variants
+    experiment.rules.baseline_among(experiment.names)
     checks = answer_checks(experiment.marking, variants, logfile.first_header(options.calls.log))
     cases = cases_for(request.cases, experiment, options.calls.encoding, checks)
     marking = with_labels(experiment.marking, cases, variants)
     experiment = replace(experiment, cases=cases, marking=marking)
-    experiment = experiment.warning(
-        *confounds(baseline, variants), *answer_warnings(marking, cases, variants)
-    )
+    if not for_blame:  # Blame exists to tell several changes apart.
+        experiment = experiment.warning(
+            *confounds(experiment.variant(experiment.baseline), variants)
+        )
+    experiment = experiment.warning(*answer_warnings(marking, cases, variants))
     if experiment.rules.split:
         experiment = replace(experiment, cases=half_of(experiment))
     experiment, judge = with_opinions(experiment, options.judge, draft.models)

@@ -86,6 +86,8 @@ def imported(paths: Sequence[Path], options: Options) -> Results:
 def respecified(results: Results) -> Job:
     """The results' own settings, bar their gates, hold unless an option replaces them."""
     experiment, options = results.experiment, results.options
+    if experiment.tool == BLAME:
+        options = on_every_case(options)
     past = replace(experiment.past, ran_in_full=not experiment.rules.adaptive)
     variants = with_new_settings(experiment.variants, options)
     experiment = replace(experiment, variants=variants, past=past)
@@ -120,3 +122,16 @@ def with_new_settings(variants: list[Variant], options: Options) -> list[Variant
     changed = [replace(variant, **shared) for variant in variants]
     both = zip(changed, by_model, strict=True)
     return [replace(variant, price=other.price or variant.price) for variant, other in both]
+
+
+STOPS = ("stop_early", "pick_best")
+BLAME = "blame"  # As the tool that wrote a log.
+
+
+def on_every_case(options: Options) -> Options:
+    """A stop would leave too few changed cases, and the old prompt is always the baseline."""
+    rules = replace(options.rules, stop_early=False, pick_best=False)
+    if rules.baseline:
+        raise InputError("blame takes the old prompt first, and then the new one; drop --baseline")
+    named = {name: value for name, value in options.named.items() if name not in STOPS}
+    return replace(options, rules=rules, named=named)

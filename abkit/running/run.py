@@ -1,10 +1,11 @@
 """A run as the scripts see it: units of cases, in their shuffled order, as their calls end."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from abkit.inputs.experiment import Experiment
 from abkit.models.reply import CallError
+from abkit.running.calls import Round
 from abkit.running.dispatch import Dispatcher
 from abkit.running.store import Ending, Store
 
@@ -50,6 +51,20 @@ class Run:
         log, plan, after = dispatcher.log, self.experiment.plan, dispatcher.awaited + 1
         if log.origin != REPORT and log.stops.get((plan, name)) != after:
             log.append({"type": "stop", "plan": plan, "variant": name, "after": after})
+
+    def continue_with(self, rounds: Callable[[], list[Round]]) -> None:
+        """Finish these calls, and then make others that depend on their scores."""
+        for _ in self.in_shuffled_order():
+            pass
+        first = self.dispatcher
+        if first and not self.finish().stopped:
+            self.dispatcher = Dispatcher(self.experiment, first.log, rounds(), first.options)
+            self.dispatcher.made, self.dispatcher.reserved = first.made, first.reserved
+            self.dispatcher.progress.total = first.progress.total
+
+    def close(self) -> None:
+        if self.dispatcher:
+            self.dispatcher.close()
 
     def finish(self) -> Ending:
         """Waits for the calls in flight, which are paid for, and raises any fatal error."""
