@@ -99,7 +99,11 @@ def at_most(wanted: int, groups: Groups, pieces: list[Piece]) -> Groups:
         return max(0, offsets[second[0]] - offsets[first[-1] + 1]), len(first) + len(second)
 
     groups = list(groups)
+    gaps = [distance(number) for number in range(len(groups) - 1)]
     while len(groups) > wanted:
-        number = min(range(len(groups) - 1), key=distance)
+        number = gaps.index(min(gaps))
         groups[number : number + 2] = [sorted(groups[number] + groups[number + 1])]
+        del gaps[number]
+        for beside in range(max(0, number - 1), min(len(gaps), number + 1)):
+            gaps[beside] = distance(beside)
     return groups
