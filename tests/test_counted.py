@@ -1,9 +1,12 @@
 """Errors, usage and other tools' scores count as what they are."""
 
 import json
+import random
 import unittest
 from unittest import mock
 
+from abkit.history.falls import falls_in
+from abkit.stats import Level
 from tests.support import KitTest, chat, error, new_is_better
 from tests.table import BOTH_RIGHT, BROKEN, ERROR, WRONG, decision
 from tests.test_peers import promptfoo
@@ -42,6 +45,26 @@ class MissingScores(unittest.TestCase):
     def test_a_loss_that_the_missing_scores_could_undo_is_incomplete(self):
         pairs = [BROKEN] * 6 + [BOTH_RIGHT] * 14 + [(WRONG, ERROR)] * 6
         self.assertEqual(decision(pairs).difference.verdict, "incomplete")
+
+
+class Histories(unittest.TestCase):
+    def falls(self, rates, seed):
+        rng = random.Random(seed)
+        nights = [{str(n): float(rng.random() < rate) for n in range(100)} for rate in rates]
+        return falls_in(nights, Level(0.05, len(rates) - 1), 0.05)
+
+    def test_a_fall_is_given_once_and_its_nights_have_the_true_one_between_them(self):
+        for rates in ([0.8] * 8 + [0.6] * 6, [0.8] * 8 + [0.45] * 2 + [0.8] * 4):
+            for seed in range(10):
+                with self.subTest(rates=rates, seed=seed):
+                    [fall] = self.falls(rates, seed)
+                    self.assertTrue(fall.since < 8 <= fall.night, fall)
+
+    def test_a_slide_has_no_one_night(self):
+        for seed in range(10):
+            with self.subTest(seed=seed):
+                [fall] = self.falls([0.9 - 0.03 * night for night in range(14)], seed)
+                self.assertGreater(fall.night - fall.since, 1)
 
 
 class Usage(KitTest):

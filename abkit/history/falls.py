@@ -11,12 +11,13 @@ Scores = Mapping[str, float]  # One night's, by case.
 
 @dataclass(frozen=True)
 class Fall:
-    """From the nights before `night` to those from it on. The interval is of the change."""
+    """The scores were still high on the night `since`, and had fallen by the night `night`."""
 
+    since: int
     night: int
     before: float
     after: float
-    low: float
+    low: float  # The interval is of the change.
     high: float
 
 
@@ -31,37 +32,40 @@ class Step:
 
 
 def falls_in(nights: Sequence[Scores], level: Level, margin: float) -> list[Fall]:
-    """Each fall once, on the night that best parts the high scores from the low."""
+    """Find each fall once, with the nights between which it came."""
     falls = []
     spans = [range(len(nights))]
     while spans:
         span = spans.pop()
-        step = clearest_fall(nights, span, level, margin)
-        if step is None:
+        steps = clear_falls(nights, span, level, margin)
+        if not steps:
             continue
-        night = step.later[0]
+        step = min(steps, key=lambda step: paired_z(step.sums))
+        # Any night that parts the high scores from the low nearly as well could be the one.
+        starts = [one.later[0] for one in steps if paired_z(one.sums) < paired_z(step.sums) + 0.5]
+        since, night = min(starts) - 1, max(starts)
         overnight = step_between(nights, step.earlier[-1:], step.later[:1])
         whole = step_between(nights, span[:1], span[-1:])
-        if overnight and whole and whole.sums.mean < step.sums.mean < 2 * overnight.sums.mean:
-            step, night = whole, span[-1]  # It slid, so no one night is to blame.
+        is_abrupt = overnight and whole and overnight.sums.mean < whole.sums.mean / 2
+        if whole and whole.sums.mean < step.sums.mean and not is_abrupt:
+            step, since, night = whole, span[0], span[-1]  # It slid, so no one night is to blame.
         else:
-            spans += [step.earlier, range(night, span.stop)]
+            later = range(min(night, step.later[-1]), step.later.stop)
+            spans += [range(span.start, since + 1), later, range(step.later.stop, span.stop)]
         after = step.before + step.sums.mean
-        falls.append(Fall(night, step.before, after, *paired_interval(step.sums, level)))
+        falls.append(Fall(since, night, step.before, after, *paired_interval(step.sums, level)))
     return falls
 
 
-def clearest_fall(
-    nights: Sequence[Scores], span: range, level: Level, margin: float
-) -> Step | None:
-    """A fall may last, or be over the next night."""
+def clear_falls(nights: Sequence[Scores], span: range, level: Level, margin: float) -> list[Step]:
+    """List the steps down that chance does not explain. A fall may last, or be over in days."""
     found = []
     for night in span[1:]:
-        for later in (range(night, span.stop), range(night, night + 1)):
-            step = step_between(nights, range(span.start, night), later)
+        for end in {min(night + length, span.stop) for length in (1, 2, 3, len(span))}:
+            step = step_between(nights, range(span.start, night), range(night, end))
             if step and step.sums.mean <= -margin and paired_side(step.sums, level):
                 found.append(step)
-    return min(found, key=lambda step: paired_z(step.sums), default=None)
+    return found
 
 
 def step_between(nights: Sequence[Scores], earlier: range, later: range) -> Step | None:

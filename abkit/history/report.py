@@ -114,7 +114,10 @@ def fall_alarms(entries: list[Entry]) -> Iterator[Alarm]:
                 f"{say.confidence(rules.alpha)} interval {say.point_span(fall.low, fall.high)} "
                 "points"
             )
-            text = f"{name} fell from {before} to {after} on {when(entry)} ({interval})."
+            time = f"on {when(entry)}"
+            if fall.since < fall.night - 1:
+                time = f"between {nights[fall.since][0].night.date[:10]} and {when(entry)}"
+            text = f"{name} fell from {before} to {after} {time} ({interval})."
             yield entry, Text(text, "bad")
 
 
