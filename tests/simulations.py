@@ -227,6 +227,15 @@ def harmful_switch(rng, cases, disagree, stop_early):
     return data["comparisons"][0]["ship"]
 
 
+def merged(rng, loss):
+    """100 cases of which 4% flip by chance, under the gate of the pull-request recipe."""
+    shares = [0.02 + loss, 0.02, 0.96 - loss]
+    pairs = rng.choices([(1, 0), (0, 1), (1, 1)], shares, k=100)
+    rows = [[n, name, pair[side]] for n, pair in enumerate(pairs) for side, name in enumerate("ab")]
+    data = weighed(["id", "variant", "score"], rows, fail_if="unproven", margin=10)
+    return not data["gates"][0]["failing"]
+
+
 def ten_edits(rng):
     """Equal prompts: ten edits on dev, and the best of them confirmed on test. Does it ship?"""
     cases = [{"id": n, "q": n, "expected": "yes"} for n in range(120)]
@@ -346,6 +355,8 @@ def main(runs=1000, only=""):
     for setting in product((150, 600), (0.06, 0.2), (False, True)):
         title = f"Switches that ship though worse: cases, disagreeing, early = {setting}"
         simulations[title] = lambda rng, setting=setting: harmful_switch(rng, *setting)
+    for loss in (0, 0.03, 0.05, 0.1):
+        simulations[f"Merged with a loss of {loss}"] = lambda rng, loss=loss: merged(rng, loss)
     for cases in (60, 200, 600):
         for share in (0.02, 0.1):
             title = f"Real wins held by the recount: {cases} cases, {share:.0%} cut off"

@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+from tests import simulations
 from tests.support import ROOT, needs_posix
 from tests.test_blame import NEW, OLD, BlameTest
 
@@ -101,17 +102,28 @@ class InARepository(BlameTest):
         )
         self.assert_refused(ran, "is an input")
 
-    def recipe(self):
+    def recipe(self, event="pull_request"):
         page = (ROOT / "docs/working-day.md").read_text("utf-8")
-        script = textwrap.dedent(re.search(r"(?s)  run: \|\n(.*?)  env:", page)[1])
-        script = script.replace(
-            "python paired_harness.py", f"{sys.executable} {ROOT}/paired_harness.py"
-        )
+        script = textwrap.dedent(re.search(r"(?s)  run: \|\n(.*?) +env:", page)[1])
+        script = re.sub(r"(?m)^( *)python ", rf"\1{sys.executable} ", script)
+        self.cli("paired_harness", "bundle")
         settings = {"LLM_ENDPOINT": self.server.url, "LLM_MODEL": "m", "GITHUB_BASE_REF": "main"}
-        environment = os.environ | settings | {"GITHUB_STEP_SUMMARY": "summary.md"}
+        settings |= {
+            "GITHUB_STEP_SUMMARY": self.write("summary.md", ""),
+            "GITHUB_EVENT_NAME": event,
+        }
         self.cases(80)
-        ran = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True)
+        ran = subprocess.run(["sh", "-ec", script], env=os.environ | settings, capture_output=True)
+        self.job_log = ran.stdout.decode()
         return ran.returncode, Path("summary.md").read_text()
+
+    @needs_posix
+    def test_the_recipe_fails_on_any_other_event(self):
+        self.assertEqual(self.recipe("pull_request_target"), (1, ""))
+
+    def test_most_harmless_changes_merge(self):
+        [share] = simulations.means(lambda rng: simulations.merged(rng, loss=0), runs=60)
+        self.assertGreaterEqual(share, 0.85)
 
     @needs_posix
     def test_the_recipe_fails_a_harmful_change_and_names_the_edit(self):
@@ -119,11 +131,20 @@ class InARepository(BlameTest):
         status, summary = self.recipe()
         self.assertEqual((status, len(self.requests)), (1, 160 + 160))
         self.assertIn("Edit 3 of 5 costs about 20 points", summary)
+        self.assertRegex(
+            self.job_log, r"^Gate \(unproven\) failed for prompt. These cases rule out"
+        )
 
     @needs_posix
     def test_the_recipe_passes_a_harmless_change(self):
         self.write("prompt.txt", OLD.replace("brief", "short"))
-        self.assertEqual((self.recipe()[0], len(self.requests)), (0, 160))
+        status, summary = self.recipe()
+        self.assertEqual((status, len(self.requests)), (0, 160))
+        shown, _, folded = summary.partition("<details>")
+        self.assertRegex(shown, r"^\*\*Gate \(unproven\) passed")
+        self.assertNotIn("Keep", shown)
+        self.assertLess(len(shown.splitlines()), 25)
+        self.assertIn("</details>", folded)
 
     @needs_posix
     def test_the_recipe_passes_an_unchanged_prompt_with_no_calls(self):

@@ -64,6 +64,9 @@ class Formats(KitTest):
     def test_markdown_makes_no_tag_link_mention_or_cell(self):
         for out in self.reports("markdown"):
             prose = re.sub(r"(?ms)^```text$.*?^```$", "", out)
+            prose = re.sub(
+                r"(?m)^<details><summary>The full report</summary>$|^</details>$", "", prose
+            )
             self.assertNotRegex(prose, r"<\w|</|(?<!\\)[\[`]|@all|http://|\x1b|(?m:^# )")
             for table in re.findall(r"(?m)(?:^\|.*\n)+", prose):
                 cells = {len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}

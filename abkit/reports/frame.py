@@ -17,13 +17,13 @@ FATES = {"dropped": "dropped", "futility": "gave up", "verdict": "decided"}
 
 
 def opening(result: Result, headlines: Iterable[Block]) -> Blocks:
-    """The verdicts and gates, what went wrong in the run or weakens it, and what a stop saved."""
+    """Give the gates and the verdicts, what weakens the run, and what a stop saved."""
     run = result.run
     if recorded := result.experiment.past.recorded:
         model = ", ".join(models_of(result)) or "a real model"
         yield Text(f"Replaying a recording of {model}, made on {recorded[:10]}.", "aside")
-    yield from headlines
     yield from gate_texts(result, result.incomplete)
+    yield from headlines
     if run.stopped:
         yield Text(f"The run stopped: {run.stopped}.", "warning")
     for error in run.errors[:SHOWN]:
@@ -56,7 +56,8 @@ def gate_texts(result: Result, incomplete: bool) -> Blocks:
         if incomplete:
             yield Text(f"{name} not passed: the run is incomplete.", "undecided")
         elif gate.failing:
-            yield Text(f"{name} failed for {', '.join(gate.failing)}.", "bad")
+            why = what_is_ruled_out(result) if gate.name == "unproven" else ""
+            yield Text(f"{name} failed for {', '.join(gate.failing)}. {why}".strip(), "bad")
         elif gate.name == "worse":
             yield Text(f"{name} passed. {what_could_be_missed(result)}", "good")
         else:
@@ -68,6 +69,15 @@ def what_could_be_missed(result: Result) -> str:
     if drop > 0:
         return f"A drop of up to {drop * 100:.1f} points could have been missed."
     return "The data rule out any drop."
+
+
+def what_is_ruled_out(result: Result) -> str:
+    loss, margin = -min(d.difference.worst_low for d in result.decisions) * 100, result.rules.margin
+    if loss < margin:  # It failed for a hold.
+        return ""
+    return (
+        f"These cases rule out only a loss of over {loss:.1f} points, and --margin is {margin:g}."
+    )
 
 
 def race(result: Result, best: str) -> Blocks:

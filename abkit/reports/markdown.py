@@ -23,15 +23,24 @@ def escape_markdown(text: str) -> str:
 
 
 def as_markdown(blocks: Iterable[Block]) -> Iterator[str]:
-    """It stops where a comment would be full."""
-    size = 0
-    for lines in filter(None, map(block_lines, blocks)):
+    """Show what comes up to the first table, fold the rest, and stop where a comment is full."""
+    size, has_table, is_folded = 0, False, False
+    for block in blocks:
+        lines = block_lines(block)
+        if not lines:
+            continue
+        if has_table and not is_folded:
+            is_folded = True
+            yield "<details><summary>The full report</summary>\n\n"
+        has_table |= isinstance(block, Table)
         text = "\n".join(lines) + "\n\n"
         size += len(text.encode())
         if size > MARKDOWN_BYTES:
-            yield "The rest would not fit in a comment. `--format html` has it all.\n"
-            return
+            yield "The rest would not fit in a comment. `--format html` has it all.\n\n"
+            break
         yield text
+    if is_folded:
+        yield "</details>\n"
 
 
 def block_lines(block: Block) -> list[str]:

@@ -82,6 +82,8 @@ def verdict_text(decision: Decision, result: Result) -> Text:
         if hold.better_figures:
             return as_answer_reads(hold.better_figures, result.rules, keep)
     block = with_advice(figures(decision, result), decision, keep)
+    if claim.rules.fail_if in claim.gates and not (decision.holds or decision.ship):
+        return replace(block, advice="")  # The gate has passed, and that is the answer.
     if other := under_another_goal(decision):
         return replace(block, advice=f"{would_qualify(other)} Else: {block.advice}")
     return block
