@@ -49,9 +49,10 @@ def falls_in(nights: Sequence[Scores], level: Level, margin: float) -> list[Fall
         is_abrupt = overnight and whole and overnight.sums.mean < whole.sums.mean / 2
         if whole and whole.sums.mean < step.sums.mean and not is_abrupt:
             step, since, night = whole, span[0], span[-1]  # It slid, so no one night is to blame.
-        else:
-            later = range(min(night, step.later[-1]), step.later.stop)
-            spans += [range(span.start, since + 1), later, range(step.later.stop, span.stop)]
+        elif night == since + 1:
+            spans += [step.earlier, step.later, range(step.later.stop, span.stop)]
+        else:  # The nights on either side may be the same slope.
+            spans.append(range(step.later.stop, span.stop))
         after = step.before + step.sums.mean
         falls.append(Fall(since, night, step.before, after, *paired_interval(step.sums, level)))
     return falls
