@@ -49,7 +49,7 @@ from abkit.pipeline.request import Request, request_for
 from abkit.pipeline.reread import reread
 from abkit.pipeline.results import BLAME, on_every_case
 from abkit.pipeline.unchanged import passes_unasked
-from abkit.reports.as_json import case_json, comparison_json, figure
+from abkit.reports.as_json import as_json, case_json, comparison_json
 from abkit.reports.comparison import comparison_blocks
 from abkit.reports.document import Blocks
 from abkit.reports.files import target_of, write_report
@@ -206,7 +206,7 @@ class Comparison(RunReport):
 
     def all_scores(self) -> dict[str, float | None]:
         """Each variant's mean score."""
-        return {variant.name: figure(variant.rate.mean) for variant in self._result.variants}
+        return {variant.name: as_json(variant.rate)["mean"] for variant in self._result.variants}
 
     def cases(self) -> list[Json]:
         """Each case with its scores, its replies and its best variant."""

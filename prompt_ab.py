@@ -42,8 +42,7 @@ from abkit.reports.as_json import sensitivity_json
 from abkit.reports.document import Blocks
 from abkit.reports.files import write_report
 from abkit.reports.report import Report, RunReport
-from abkit.reports.wording import wording_in_brief, wording_opening
-from abkit.reports.wording_details import wording_in_full
+from abkit.reports.wording import wording_blocks
 from abkit.running.run import Run
 from abkit.scoring.pipeline import Scorer
 from abkit.scoring.table import ScoreTable
@@ -124,8 +123,7 @@ class Measurement(RunReport):
         return sensitivity_json(self._found)
 
     def _blocks(self, full: bool) -> Blocks:
-        yield from wording_opening(self._found)
-        yield from wording_in_full(self._found) if full else wording_in_brief(self._found)
+        return wording_blocks(self._found, full)
 
 
 # The command line

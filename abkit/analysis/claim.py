@@ -1,6 +1,6 @@
 """What is about to be said for a variant. Only that needs a second look."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from abkit.analysis.leads import Leads, leads_of
@@ -108,11 +108,6 @@ class Claim:
     def savings(self) -> list[Saving]:
         """Under --goal. The one that can be counted on comes first."""
         return savings_of(self.pairing, self.rules.goal) if self.rules.saves else []
-
-    def under_goal(self, goal: str) -> "Claim":
-        """As it would stand if the user had asked for this saving."""
-        rules = replace(self.rules, goal=goal, pick_best=False)
-        return replace(self, pairing=replace(self.pairing, rules=rules), floor=None)
 
 
 def claim_of(pairing: Pairing, difference: Difference, floor: float | None) -> Claim:

@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from abkit.analysis.claim import Claim
-from abkit.analysis.holds.find import find_holds
 from abkit.analysis.holds.hold import FLOOR, Doubts, Hold
 from abkit.analysis.pairing import Difference
-from abkit.analysis.spending import SAVED, Saving
+from abkit.analysis.spending import Saving
 from abkit.scoring.table import ScoreTable
 from abkit.stats import TIE, known_mean
 
@@ -58,18 +57,6 @@ def decide(claim: Claim, doubts: Doubts) -> Decision:
 
 def saves_enough(claim: Claim) -> bool:
     return bool(claim.savings) and claim.savings[0].is_enough(claim.rules)
-
-
-def under_another_goal(decision: Decision) -> Claim | None:
-    """A goal that nobody named, under which this safe variant would ship."""
-    claim = decision.claim
-    if decision.ship or claim.rules.saves or decision.doubts.in_doubt:
-        return None
-    only_a_judge = claim.table.relative and not claim.by_people
-    if only_a_judge or not claim.difference.is_safe(claim.rules):
-        return None
-    aimed = (claim.under_goal(goal) for goal in SAVED)
-    return next((one for one in aimed if saves_enough(one) and not find_holds(one).holds), None)
 
 
 def chosen_among(decisions: Sequence[Decision], best: str | None) -> Decision | None:

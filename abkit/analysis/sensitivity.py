@@ -50,6 +50,10 @@ class Row:
     near_misses: Counter[str]  # Among all the invalid replies.
 
     @property
+    def temperature(self) -> float:
+        return self.condition.variant.temperature or 0.0
+
+    @property
     def valid(self) -> int:
         return self.summary.passed or 0
 

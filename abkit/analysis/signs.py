@@ -52,17 +52,6 @@ def stuck_on_one_label(table: ScoreTable, variants: list[VariantSummary]) -> lis
     return stuck
 
 
-def unbeaten_constant(table: ScoreTable, variants: list[VariantSummary]) -> str | None:
-    """The commonest answer, if to give it always would score more than any of the prompts."""
-    if table.marking.name != "exact" or not any(variant.rate.mean > 0 for variant in variants):
-        return None
-    for answer, times in answer_counts(table).most_common(1):
-        is_beaten = any(variant.rate.mean >= times / table.length for variant in variants)
-        if 5 <= times < table.length and not is_beaten:
-            return answer
-    return None
-
-
 def label_changes(first: VariantSummary, others: list[VariantSummary]) -> list[LabelChange]:
     """The label that lost most comes first."""
 

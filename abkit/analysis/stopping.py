@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from itertools import accumulate
 
 from abkit.analysis.leads import lead_on
 from abkit.analysis.pairing import Pairing
@@ -10,7 +9,6 @@ from abkit.scoring.table import ScoreTable, Unit, on_check
 from abkit.stats import PRIOR, Sums, futile, paired_side, paired_z
 
 FIRST_HEAT, HEAT = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
-Course = dict[str, list[tuple[float, float]]]  # Each variant's mean so far, after so many units.
 
 
 class Pairings:
@@ -140,13 +138,3 @@ class Race:
             behind = self.table.filled(name, unit, 1, self.measure)
             gaps.add(0 if ahead is None or behind is None else ahead - behind)
         return gaps.gained - gaps.lost > 2 * (1 - done / planned) * math.sqrt(gaps.squares + PRIOR)
-
-
-def course_of(table: ScoreTable) -> Course:
-    """Each variant's mean so far, at up to 40 points of a race."""
-    course = {}
-    for name in table.columns:
-        totals = list(accumulate(table.means(name, on_check(table.rules.race_on))))
-        marks = [*range(HEAT, len(totals), max(HEAT, table.experiment.units // 40)), len(totals)]
-        course[name] = [(float(n), totals[n - 1] / n) for n in marks if n]
-    return course

@@ -79,8 +79,8 @@ def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
     yield Lines(list(broken_cases(result, found)))
     yield next_step
     yield Diff("The edits in the prompt", list(changes(found)))
-    yield Appendix([], "", [], result.table)
-    yield frame.footer(result, [f"{count(found.answered, 'reply')} to mixes of the edits"])
+    yield Appendix([], result.table)
+    yield frame.footer(result, True, [f"{count(found.answered, 'reply')} to mixes of the edits"])
 
 
 def comparison(result: Result) -> Iterator[Block]:

@@ -16,9 +16,8 @@ from abkit.live.verdict import (
     weigh_users,
 )
 from abkit.reports import phrases as say
-from abkit.reports.as_json import figure, rate_json
-from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Outlay, Table, Text
-from abkit.reports.frame import rate_bars
+from abkit.reports.as_json import as_json
+from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Table, Text
 from abkit.reports.report import Report
 from abkit.text import count, listing
 
@@ -49,8 +48,8 @@ class LiveReport(Report):
         result, rules = self._result, self._result.rules
         return {
             "experiment": result.experiment,
-            "variants": [variant_json(variant) for variant in result.variants],
-            "comparisons": [difference_json(one, result) for one in result.comparisons],
+            "variants": [live_variant_json(variant) for variant in result.variants],
+            "comparisons": [live_difference_json(one, result) for one in result.comparisons],
             "planned_users": result.planned_users,
             "sample_ratio_p": result.sample_ratio_p,
             "rules": {"alpha": rules.alpha, "margin": rules.margin, "ship_at": rules.ship_at},
@@ -73,45 +72,22 @@ class LiveReport(Report):
                 yield Text(
                     f"{one.variant}: Welch t = {one.t:.2f} on {one.df:.0f} degrees of freedom."
                 )
-        spent = [Outlay(v.name, v.rate.mean, v.served, v.tokens, v.cost) for v in result.variants]
-        yield Appendix(spent, "mean outcome", [variant.settings for variant in result.variants])
+        yield Appendix([variant.settings for variant in result.variants])
         looks = "allows any number of looks; t and the Wilson intervals do not"
         yield Text(f"The interval on the difference {looks}.", "aside")
 
 
-def variant_json(variant: LiveVariant) -> Json:
-    return {
-        "name": variant.name,
-        "requests": variant.requests,
-        "errors": variant.errors,
-        "served": variant.served,
-        "outcomes": variant.outcomes,
-        "outcome_share": variant.outcome_share,
-        "users_with_outcome": variant.users_with_outcome,
-        **rate_json(variant.rate),
-        "latency_mean": variant.latency_mean,
-        "tokens": variant.tokens,
-        "cost": variant.cost,
-        "settings": variant.settings.as_json(),
-        "users": variant.users,
-    }
+def live_variant_json(variant: LiveVariant) -> Json:
+    figures = as_json(variant) | {"settings": variant.settings.as_json()}
+    rate: Json = figures.pop("rate")
+    return figures | rate
 
 
-def difference_json(one: LiveDifference, result: LiveResult) -> Json:
-    return {
-        "baseline": one.baseline,
-        "variant": one.variant,
-        "difference": figure(one.estimate),
-        "t": one.t,
-        "df": one.df,
-        "withheld": why_withheld(one, result) if one.withheld else None,
-        "ship": one.ship,
-        "verdict": one.verdict,
-        "low": figure(one.low),
-        "high": figure(one.high),
-        "p": figure(one.p),
-        "holds": holds_of(one),
-    }
+def live_difference_json(one: LiveDifference, result: LiveResult) -> Json:
+    figures = as_json(one) | {"ship": one.ship, "holds": holds_of(one)}
+    figures["difference"] = figures.pop("estimate")
+    del figures["is_uneven"]
+    return figures | {"withheld": why_withheld(one, result) if one.withheld else None}
 
 
 def holds_of(one: LiveDifference) -> list[str]:
@@ -217,5 +193,4 @@ def tables(result: LiveResult) -> Blocks:
         usage.append([one.name, *counts, *used])
     wilson = f"{say.confidence(result.rules.alpha)} Wilson"
     yield Table(["", "users", "with outcome", "mean", wilson], rates)
-    yield rate_bars((variant.name, variant.rate) for variant in result.variants)
     yield Table(["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"], usage)

@@ -63,11 +63,6 @@ def own_rates(result: Result, examples: int | None) -> Blocks:
     yield example_cases("Some that failed", failed_examples(result.table)[:examples])
 
 
-def checks_of(decision: Decision) -> dict[str, Difference]:
-    """The comparison on each check."""
-    return {name: check.difference() for name, check in decision.claim.checks.items()}
-
-
 def parts_table(title: str, parts: Mapping[str, Difference], among: int) -> Blocks:
     """The comparison on some checks or groups, of `among` in all."""
     names = sorted(parts, key=lambda name: parts[name].verdict != "worse")[:MOST_ROWS]

@@ -58,16 +58,16 @@ class Bar:
 
 @dataclass(frozen=True)
 class Intervals:
-    """Differences against a margin; or with no margin, rates, which the tables give in text."""
+    """Some differences with their intervals, to be drawn against the margin."""
 
     bars: list[Bar]
-    margin: float | None = None
+    margin: float
 
     @property
     def reach(self) -> float:
         """Half the span of an axis, in round tens of points, that shows every interval."""
         ends = [abs(end) for bar in self.bars for end in (bar.low, bar.high)]
-        return min(1.0, (int(max(self.margin or 0, *ends) * 10) + 1) / 10)
+        return min(1.0, (int(max(self.margin, *ends) * 10) + 1) / 10)
 
 
 @dataclass(frozen=True)
@@ -79,32 +79,9 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Rates against some figure."""
-
-    title: str
-    x_label: str
-    y_label: str
-    series: list[tuple[str, list[tuple[float, float]]]]
-
-
-@dataclass(frozen=True)
-class Outlay:
-    """A variant's mean score, and what all its replies took."""
-
-    name: str
-    mean: float
-    replies: int
-    tokens: float | None
-    cost: float | None
-
-
-@dataclass(frozen=True)
 class Appendix:
-    """What only a page has room for: cost against quality, the prompts, and every case."""
+    """What only a page has room for: the prompts, and every case."""
 
-    spent: Sequence[Outlay]
-    quality: str
     prompts: Sequence[Variant]  # The others are marked against the first.
     table: ScoreTable | None = None
 
@@ -127,5 +104,5 @@ class Diff:
     changes: list[Change]
 
 
-Block = Diff | Text | Lines | Hold | Table | Intervals | Examples | Chart | Appendix
+Block = Diff | Text | Lines | Hold | Table | Intervals | Examples | Appendix
 Blocks = Iterator[Block]

@@ -1,11 +1,9 @@
 """A few cases for a report, with their texts narrowed to where they differ."""
 
-import json
 import os
 from collections.abc import Iterable
 
 from abkit.analysis.examples import CaseView
-from abkit.jsondata import unpacked
 from abkit.reports.document import Examples
 from abkit.text import as_text, is_blank, one_line
 
@@ -37,14 +35,9 @@ def read_and_expected(read: str, expected: object) -> str:
 
 
 def told_apart(texts: Texts) -> Texts:
-    """Texts that are too long to show whole, narrowed to where the last two differ."""
+    """Start texts that are too long to show whole just before the place where they differ."""
     if len(texts) < 2 or max(map(len, texts.values())) <= FITS:
         return texts
-    return differing_field(texts) or from_first_difference(texts)
-
-
-def from_first_difference(texts: Texts) -> Texts:
-    """Where a reply is nearly the answer, that is the difference to see."""
     *_, old, new = texts.values()
     pairs = [(old, new), *((texts[EXPECTED], reply) for reply in (old, new) if EXPECTED in texts)]
     starts = [os.path.commonprefix(pair) for pair in pairs if pair[0] != pair[1]]
@@ -54,30 +47,3 @@ def from_first_difference(texts: Texts) -> Texts:
     return {
         name: "..." + t[len(start) :] if t.startswith(start) else t for name, t in texts.items()
     }
-
-
-def differing_field(texts: Texts) -> Texts | None:
-    """None unless the last two are JSON. A field that all the texts have comes first."""
-    flat = {name: leaves(unpacked(text)) for name, text in texts.items()}
-    *_, old, new = flat.values()
-    paths = [path for path in old | new if old.get(path) != new.get(path)]
-    if not paths or "" in old | new:
-        return None
-    path = min(paths, key=lambda path: sum(path not in fields for fields in flat.values()))
-    more = f" (and {len(paths) - 1} more)" if len(paths) > 1 else ""
-    narrowed = dict(texts)
-    for name, fields in flat.items():
-        if "" not in fields:
-            narrowed[name] = f"{path} = {fields.get(path, '(absent)')}{more}"
-    return narrowed
-
-
-def leaves(value: object, path: str = "") -> Texts:
-    found: Texts = {}
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            found |= leaves(inner, f"{path}.{key}")
-    elif isinstance(value, list):
-        for number, inner in enumerate(value):
-            found |= leaves(inner, f"{path}[{number}]")
-    return found or {path.lstrip("."): json.dumps(value, ensure_ascii=False)}

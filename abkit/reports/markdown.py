@@ -26,7 +26,7 @@ def as_markdown(blocks: Iterable[Block]) -> Iterator[str]:
     """Show what comes up to the first table, fold the rest, and stop where a comment is full."""
     size, has_table, is_folded = 0, False, False
     for block in blocks:
-        lines = block_lines(block)
+        lines = markdown_lines(block)
         if not lines:
             continue
         if has_table and not is_folded:
@@ -43,53 +43,33 @@ def as_markdown(blocks: Iterable[Block]) -> Iterator[str]:
         yield "</details>\n"
 
 
-def block_lines(block: Block) -> list[str]:
+def markdown_lines(block: Block) -> list[str]:
     match block:
-        case Text():
-            return [paragraph(block)]
+        case Text(text, tone, advice):
+            text = escape_markdown(f"{text} {advice}")
+            styles = {"title": f"### {text}", "heading": f"#### {text}", "warning": f"> {text}"}
+            return [f"**{text}**" if tone in VERDICT_TONES else styles.get(tone, text)]
         case Lines(lines, command):
             code = ["", "```text", one_line(visible(command)), "```"] if command else []
             return [f"- {escape_markdown(line)}" for line in lines] + code
-        case Hold():
-            return hold_lines(block)
+        case Hold(_, question, facts, answers):
+            items = [f"- {escape_markdown(f'{one.lead_in} {one.flag}')}" for one in answers]
+            return [f"**Hold: {escape_markdown(question)}** {escape_markdown(facts)}", "", *items]
         case Table(header, rows, words):
             rule = "|" + "---|" * words + "--:|" * (len(header) - words)
-            return [row(header), rule, *map(row, rows)]
-        case Intervals(bars, margin) if bars and margin is not None:
-            return drawn(block, margin)
-        case Examples():
-            return example_lines(block)
+            return [markdown_row(header), rule, *map(markdown_row, rows)]
+        case Intervals(bars) if bars:
+            plain = [replace(bar, label=re.sub(r"[^\w .,@-]", "?", bar.label)) for bar in bars]
+            return ["```text", *interval_lines(replace(block, bars=plain)), "```"]
+        case Examples(heading, examples) if examples:
+            lines = [f"#### {escape_markdown(heading)}", ""]
+            for title, texts in examples:
+                lines.append(f"- {escape_markdown(one_line(title, 300))}")
+                for text in map(": ".join, texts):
+                    lines.append(f"  - {escape_markdown(fit(text.lstrip(': '), 300))}")
+            return lines
     return []
 
 
-def paragraph(block: Text) -> str:
-    text = escape_markdown(f"{block.text} {block.advice}")
-    styles = {"title": f"### {text}", "heading": f"#### {text}", "warning": f"> {text}"}
-    return f"**{text}**" if block.tone in VERDICT_TONES else styles.get(block.tone, text)
-
-
-def hold_lines(hold: Hold) -> list[str]:
-    lines = [f"**Hold: {escape_markdown(hold.question)}** {escape_markdown(hold.facts)}", ""]
-    for answer in hold.answers:
-        flag = f"  \n  {escape_markdown(answer.flag)}" if answer.flag else ""
-        lines.append(f"- {escape_markdown(answer.lead_in)}{flag}")
-    return lines
-
-
-def row(cells: Iterable[str]) -> str:
+def markdown_row(cells: Iterable[str]) -> str:
     return "| " + " | ".join(map(escape_markdown, cells)) + " |"
-
-
-def drawn(intervals: Intervals, margin: float) -> list[str]:
-    plain = [replace(bar, label=re.sub(r"[^\w .,@-]", "?", bar.label)) for bar in intervals.bars]
-    return ["```text", *interval_lines(Intervals(plain, margin), margin), "```"]
-
-
-def example_lines(examples: Examples) -> list[str]:
-    lines = [f"#### {escape_markdown(examples.heading)}", ""] if examples.items else []
-    for title, texts in examples.items:
-        lines.append(f"- {escape_markdown(one_line(title, 300))}")
-        lines += [
-            f"  - {escape_markdown(fit(line.lstrip(': '), 300))}" for line in map(": ".join, texts)
-        ]
-    return lines

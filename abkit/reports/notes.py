@@ -15,7 +15,7 @@ from abkit.inputs.related import shared_passages
 from abkit.models.reply import Kind
 from abkit.scoring.score import UNRATED
 from abkit.scoring.table import ScoreTable
-from abkit.text import count, listing, one_line
+from abkit.text import count, listing
 
 
 def warnings_of(result: Result) -> list[str]:
@@ -33,7 +33,6 @@ def warnings_of(result: Result) -> list[str]:
         warnings += about_holds(table, (name, name), doubts)
     for variant in result.variants:
         warnings += about_a_variant(result, variant)
-    warnings += idle_checks(result)
     warnings += about_labels(result)
     warnings += about_units(table)
     return list(dict.fromkeys(warnings))
@@ -109,17 +108,6 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
         yield f"The cost of {name} is what was billed, where that is known, and not --price."
 
 
-def idle_checks(result: Result) -> Iterator[str]:
-    table = result.table
-    if not table.marking.checks:
-        return
-    for name in table.check_names(*table.columns):
-        if all(variant.checks.get(name) == 0 for variant in result.variants):
-            yield (
-                f"No reply passed the check {name!r}, so it guards nothing. Is it written rightly?"
-            )
-
-
 def about_labels(result: Result) -> Iterator[str]:
     if stuck := signs.stuck_on_one_label(result.table, result.variants):
         first, others = stuck[0], listing((one.variant.name for one in stuck[1:]), 6)
@@ -127,8 +115,6 @@ def about_labels(result: Result) -> Iterator[str]:
         share = f"{first.times} of {replies}, where {first.due} should have it"
         text = f"{first.variant.name} nearly always gives one label: {first.label!r} in {share}."
         yield f"{text} The same goes for {others}." if others else text
-    if answer := signs.unbeaten_constant(result.table, result.variants):
-        yield f"Every prompt does worse than always answering {one_line(answer, 40)!r}."
 
 
 def about_units(table: ScoreTable) -> Iterator[str]:

@@ -10,7 +10,6 @@ from abkit.reports.document import (
     VERDICT_TONES,
     Appendix,
     Block,
-    Chart,
     Diff,
     Intervals,
     Lines,
@@ -19,7 +18,7 @@ from abkit.reports.document import (
 )
 from abkit.reports.markup import asset, document, escape
 from abkit.reports.page_cases import cases_html
-from abkit.reports.plots import chart_html, costs_html, intervals_html
+from abkit.reports.plots import intervals_html
 from abkit.text import as_text
 
 PRINTED_COLUMNS = 8  # More do not fit on paper, so there too a row becomes a card.
@@ -50,10 +49,7 @@ def block_html(block: Block) -> Iterator[str]:
             yield from table_html(block)
         case Intervals(bars) if bars:
             yield from intervals_html(block)
-        case Chart(series=series) if any(points for _, points in series):
-            yield chart_html(block)
         case Appendix(prompts=prompts, table=table):
-            yield costs_html(block)
             yield from prompts_html(prompts)
             if table:
                 yield from cases_html(table)

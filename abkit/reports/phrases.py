@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from abkit.analysis.pairing import Difference, Rate
+from abkit.analysis.pairing import Rate
 from abkit.reports.document import Text
 from abkit.stats import TIE, is_known
-from abkit.text import count, rounded
+from abkit.text import rounded
 
 TONES = {"better": "good", "worse": "bad"}
 SHOWN = 3  # Examples of each kind.
@@ -88,13 +88,6 @@ def advised(text: str, keep: str, verdict: str, undecided: str) -> Text:
 def held(text: str, keep: str) -> Text:
     """What to do comes before the figures, which a hold puts in doubt."""
     return Text(f"No decision yet. {keep} for now.", "undecided", f"As scored: {text}")
-
-
-def tally(one: Difference) -> str:
-    fixed = (
-        f"{one.variant} fixed {count(one.wins, 'case')}, broke {one.losses:,} and tied {one.ties:,}"
-    )
-    return fixed if one.t is None else f"{fixed}; paired t = {one.t:.2f}"
 
 
 def how_to_finish(log: object) -> str:

@@ -44,13 +44,6 @@ def not_shown_safe(claim: Claim, text: str, keep: str) -> Text:
     return Text(text, "undecided", advice)
 
 
-def would_qualify(claim: Claim) -> str:
-    """Of a claim under a goal that the user has not named."""
-    one, goal = claim.difference, claim.rules.goal
-    fact = f"{one.variant} {harm(one)}, and {saved(goal, claim.savings[0])}."
-    return f"{fact} If that is the aim, decide with --goal {goal}."
-
-
 def harm(one: Difference) -> str:
     loss = -one.worst_low * 100
     return f"is no more than {loss:.1f} points worse" if loss > 0 else "is no worse"

@@ -89,8 +89,8 @@ def row_lines(row: list[str], widths: list[int], words: int) -> Iterator[str]:
         yield ("  " + "  ".join(fitted)).rstrip()
 
 
-def interval_lines(intervals: Intervals, margin: float) -> list[str]:
-    reach, half = intervals.reach, 26
+def interval_lines(intervals: Intervals) -> list[str]:
+    margin, reach, half = intervals.margin, intervals.reach, 26
     label_room = min(22, max(width(bar.label) for bar in intervals.bars))
 
     def column(value: float) -> int:
@@ -145,8 +145,8 @@ def block_lines(block: Block) -> list[str]:
             return hold_lines(block)
         case Table():
             return table_lines(block)
-        case Intervals(bars, margin) if bars and margin is not None:
-            return interval_lines(block, margin)
+        case Intervals(bars) if bars:
+            return interval_lines(block)
         case Examples(items=items) if items:
             return example_lines(block)
     return []

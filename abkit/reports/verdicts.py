@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from abkit.analysis.decision import Decision, chosen_among, under_another_goal
+from abkit.analysis.decision import Decision, chosen_among
 from abkit.analysis.opinion import Source
 from abkit.analysis.pairing import Difference
 from abkit.analysis.result import Result
@@ -11,7 +11,7 @@ from abkit.reports import phrases as say
 from abkit.reports.caveats import caveats, is_settled
 from abkit.reports.document import Blocks, Text
 from abkit.reports.preference import next_step, what_it_rests_on
-from abkit.reports.saving import switch_text, would_qualify
+from abkit.reports.saving import switch_text
 from abkit.text import count, listing
 
 
@@ -84,8 +84,6 @@ def verdict_text(decision: Decision, result: Result) -> Text:
     block = with_advice(figures(decision, result), decision, keep)
     if claim.rules.fail_if in claim.gates and not (decision.holds or decision.ship):
         return replace(block, advice="")  # The gate has passed, and that is the answer.
-    if other := under_another_goal(decision):
-        return replace(block, advice=f"{would_qualify(other)} Else: {block.advice}")
     return block
 
 

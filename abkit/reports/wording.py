@@ -9,12 +9,11 @@ from abkit.analysis.pairing import Rate
 from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
 from abkit.analysis.spread import Spread
 from abkit.models.reply import Kind
-from abkit.reports import frame
 from abkit.reports import phrases as say
-from abkit.reports.document import Blocks, Chart, Examples, Lines, Table, Text
-from abkit.reports.failures import commonest_failures
+from abkit.reports.comparison import report_blocks
+from abkit.reports.document import Blocks, Examples, Lines, Table, Text
 from abkit.reports.phrases import SHOWN, percent
-from abkit.text import count, one_line
+from abkit.text import count, listing, one_line
 
 FAILURES = {"json_error": "JSON that does not parse", "invalid_label": "invalid labels"}
 CURES = {
@@ -32,34 +31,6 @@ CURES = {
 }
 
 
-def wording_opening(found: Sensitivity) -> Blocks:
-    """What both the short and the full report start with."""
-    yield from frame.opening(found.result, headlines(found))
-    cases = len(found.result.table.cases)
-    if cases <= FEW_CASES:
-        yield Text(f"With {count(cases, 'case')} this is a hint, not a result.", "warning")
-
-
-def wording_in_brief(found: Sensitivity) -> Blocks:
-    """The rest of the one screen."""
-    result, changes = found.result, list(changes_shown(found))
-    if changes and (len(result.decisions) == 1 or result.best):
-        yield Text(". ".join(changes) + ".")
-    yield frame.difference_bars(result)
-    yield valid_table(found).without_blanks()
-    yield from first_failures(found.rows)
-    differences = [decision.difference for decision in result.decisions[:SHOWN]]
-    tallies = [say.tally(one) for one in differences if one.t is not None]
-    if not found.spread:
-        yield Lines([*(f"{tally}." for tally in tallies), *commonest_failures(result)[:SHOWN]])
-    worst = min(found.rows, key=lambda row: row.summary.rate.mean)
-    for miss in worst.commonest_invalid[:1]:
-        asked = one_line(case_input(miss.case, result.table.marking.expected), 75)
-        title = f"The commonest invalid reply ({count(miss.count, 'time')})"
-        yield Examples(title, [(asked, [(worst.summary.name, miss.reply)])])
-    yield frame.closing(result)
-
-
 def valid_table(found: Sensitivity) -> Table:
     wilson, rows = f"{say.confidence(found.result.rules.alpha)} Wilson", []
     for row in found.rows:
@@ -74,7 +45,7 @@ def failing_rows(found: Sensitivity) -> list[Row]:
     return sorted((row for row in found.rows if row.invalid), key=lambda row: row.summary.rate.mean)
 
 
-def headlines(found: Sensitivity) -> Blocks:
+def wording_headlines(found: Sensitivity) -> Blocks:
     result = found.result
     if result.incomplete:
         missing = count(result.run.calls.missing, "reply")
@@ -96,6 +67,10 @@ def headlines(found: Sensitivity) -> Blocks:
         yield spread_text(found, found.spread, "valid rate")
     if found.accuracy_spread:
         yield spread_text(found, found.accuracy_spread, "accuracy")
+    yield Lines([f"{sentence}." for sentence in changes_shown(found)])
+    if len(result.table.cases) <= FEW_CASES:
+        cases = count(len(result.table.cases), "case")
+        yield Text(f"With {cases} this is a hint, not a result.", "warning")
 
 
 def commonest_cause(row: Row) -> str:
@@ -145,30 +120,59 @@ def changes_shown(found: Sensitivity) -> Iterator[str]:
 
 
 def first_failures(rows: list[Row]) -> Blocks:
-    """For each prompt of a sweep, the temperature at which each kind of failure starts."""
-    sweeps: dict[str, list[Row]] = {}
-    for row in rows:
-        sweeps.setdefault(row.condition.prompt, []).append(row)
-    if len(sweeps) == len(rows):
-        return
-    table = [[prompt, *first_failure(sweep)] for prompt, sweep in sweeps.items()]
-    series = []
-    for prompt, sweep in sweeps.items():
-        points = [(heat_of(row), row.summary.rate.mean) for row in sweep if row.summary.scored]
-        series.append((prompt, points))
-    yield Table(["", "first failure", "at temperature"], table, words=2)
-    yield Chart("Valid replies as the temperature rises", "temperature", "valid rate", series)
-
-
-def first_failure(sweep: list[Row]) -> list[str]:
-    for row in sweep:
+    """For each prompt of a sweep, give the temperature at which its replies start to fail."""
+    first = {row.condition.prompt: ["none", "-"] for row in rows}
+    for row in reversed(rows):
         kinds = row.summary.kinds
-        found = [f"{text} ({kinds[kind]})" for kind, text in FAILURES.items() if kinds[kind]]
-        if found:
-            return [" and ".join(found), f"{heat_of(row):g}"]
-    return ["none", "-"]
+        if found := [f"{text} ({kinds[kind]})" for kind, text in FAILURES.items() if kinds[kind]]:
+            first[row.condition.prompt] = [" and ".join(found), f"{row.temperature:g}"]
+    if len(first) < len(rows):
+        cells = [[prompt, *failure] for prompt, failure in first.items()]
+        yield Table(["", "first failure", "at temperature"], cells, words=2)
 
 
-def heat_of(row: Row) -> float:
-    """A condition's temperature."""
-    return row.condition.variant.temperature or 0.0
+def wording_blocks(found: Sensitivity, full: bool) -> Blocks:
+    """Write the tester's report."""
+    result = found.result
+    labels = result.table.marking.labels or []
+    facts = [f"{count(len(labels), 'label')}: {listing(labels, FEW_LABELS)}"]
+    opening, more = wording_headlines(found), wording_details(found, full)
+    return report_blocks(result, full, opening, valid_table(found), more, facts)
+
+
+def wording_details(found: Sensitivity, full: bool) -> Blocks:
+    yield from first_failures(found.rows)
+    if full:
+        header = ["", "replies", "valid", "invalid label", "bad JSON", "call errors"]
+        yield Table(header, [[row.summary.name, *map(str, counts_of(row))] for row in found.rows])
+        yield from label_counts(found)
+        edits = [[row.summary.name, row.condition.edit] for row in found.rows if row.condition.edit]
+        if edits:
+            yield Table(["", "edit"], edits, words=2)
+    for row in failing_rows(found)[: SHOWN if full else 1]:
+        items = []
+        for miss in row.commonest_invalid[: SHOWN if full else 1]:
+            asked = one_line(case_input(miss.case, found.result.table.marking.expected), 75)
+            items.append((asked, [(count(miss.count, "time"), miss.reply)]))
+        yield Examples(f"The commonest invalid replies of {row.summary.name}", items)
+
+
+FEW_LABELS = 6
+
+
+def counts_of(row: Row) -> list[int]:
+    one = row.summary
+    return [one.scored, row.valid, one.kinds["invalid_label"], one.kinds["json_error"], one.errors]
+
+
+def label_counts(found: Sensitivity) -> Blocks:
+    """A wording can stay valid and yet shift its answers."""
+    table = found.result.table
+    labels = table.marking.labels or []
+    if len(table.cases) <= FEW_CASES:
+        for row in found.rows:
+            given = ", ".join(one_line(label, 24) for label in row.labels or ())
+            yield Text(f"{row.summary.name}: {given} ({row.valid}/{row.summary.scored} valid)")
+    elif len(labels) <= FEW_LABELS:
+        rows = [[row.summary.name, *map(str, row.label_counts.values())] for row in found.rows]
+        yield Table(["label given", *labels], rows)
