@@ -30,7 +30,7 @@ def environment_secrets() -> list[str]:
 
 
 @lru_cache(maxsize=64)
-def spellings(secret: str) -> re.Pattern[str]:
+def any_spelling(secret: str) -> re.Pattern[str]:
     """The secret as it is, or with its marks escaped for a URL, for JSON or for HTML."""
 
     def spelt(character: str) -> str:
@@ -46,7 +46,7 @@ def spellings(secret: str) -> re.Pattern[str]:
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
-        text = spellings(secret).sub(HIDDEN, text)
+        text = any_spelling(secret).sub(HIDDEN, text)
         for start in range(len(secret) - TELLING + 1):
             while (at := text.find(secret[start : start + TELLING])) >= 0:
                 part = os.path.commonprefix([text[at : at + len(secret)], secret[start:]])

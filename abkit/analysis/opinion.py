@@ -3,11 +3,16 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from abkit.analysis import preference
 from abkit.analysis.disagreements import Disagreements, Share, disagreements_of, share_differing
 from abkit.analysis.leads import Leads
 from abkit.analysis.pairing import Difference, Pairing
-from abkit.analysis.preference import Tally
+from abkit.analysis.preference import (
+    Tally,
+    rated_difference,
+    ratings_to_settle,
+    tally_of,
+    unrated_difference,
+)
 from abkit.analysis.signs import longer_wins
 from abkit.scoring.table import ScoreTable
 from abkit.stats import known_mean, mean
@@ -53,7 +58,7 @@ def opinion_on(pairing: Pairing, scored: Difference) -> Opinion:
     table = pairing.table
     found = disagreements_of(table, pairing.names)
     has_judge = table.relative and table.marking.name != "people" and scored.pairs > 0
-    tally = preference.tally_of(pairing, found, has_judge)
+    tally = tally_of(pairing, found, has_judge)
     opinion = Opinion(
         source=Source.JUDGE if has_judge else Source.SCORES,
         difference=scored,
@@ -66,17 +71,17 @@ def opinion_on(pairing: Pairing, scored: Difference) -> Opinion:
     if not tally.to_rate:
         return once_rated(opinion, pairing, tally)
     if table.relative and not has_judge:
-        return before_ratings(opinion, table, preference.unrated_difference(tally, pairing))
+        return before_ratings(opinion, table, unrated_difference(tally, pairing))
     return opinion
 
 
 def once_rated(opinion: Opinion, pairing: Pairing, tally: Tally) -> Opinion:
-    difference, worth = preference.rated_difference(tally, pairing)
+    difference, worth = rated_difference(tally, pairing)
     opinion = replace(opinion, worth=worth)
     if not tally.ratings:  # No pair differs, so there was nothing to rate.
         return before_ratings(opinion, pairing.table, difference)
     if difference.verdict == "inconclusive" and tally.unrated:
-        opinion = replace(opinion, to_settle=preference.ratings_to_settle(tally, pairing))
+        opinion = replace(opinion, to_settle=ratings_to_settle(tally, pairing))
     leads = peoples_leads(pairing.table, opinion.disagreements, unrated=None)
     return replace(opinion, source=Source.PEOPLE, difference=difference, leads=leads)
 

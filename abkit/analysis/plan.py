@@ -46,7 +46,7 @@ def forecast(
 
 
 @dataclass(frozen=True)
-class Question:
+class PlanOptions:
     """What `plan` is asked. For a chance or a share, 80 and 0.8 both mean 80%."""
 
     effect: float | None = option("POINTS", "the difference to detect", 0.0, 100)
@@ -117,7 +117,7 @@ class Plan:
     pilot: Pilot
 
 
-def plan_for(question: Question, rules: Rules, pace: CallOptions, pilot: Pilot) -> Plan:
+def plan_for(question: PlanOptions, rules: Rules, pace: CallOptions, pilot: Pilot) -> Plan:
     """The cases for an effect, or the effect for some cases."""
     margin = rules.margin / 100 if rules.prove else 0.0
     effect = (question.effect or 0) / 100
@@ -147,7 +147,7 @@ def plan_for(question: Question, rules: Rules, pace: CallOptions, pilot: Pilot) 
     )
 
 
-def check_question(question: Question, distance: float, pilot: Pilot) -> None:
+def check_question(question: PlanOptions, distance: float, pilot: Pilot) -> None:
     asks_both = question.cases and question.effect is not None
     if asks_both or (not question.cases and distance < 1e-5):
         raise InputError("give either --effect POINTS (above 0) or --cases N, as in --effect 10")

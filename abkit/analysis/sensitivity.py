@@ -36,7 +36,7 @@ class Invalid:
 
 
 @dataclass(frozen=True)
-class Row:
+class Wording:
     """A condition's replies, counted."""
 
     condition: Condition
@@ -67,7 +67,7 @@ class Sensitivity:
     """The result's decisions are on the valid rate, each against the first wording."""
 
     result: Result
-    rows: list[Row]
+    rows: list[Wording]
     accuracy: list[Difference]
     spread: Spread | None  # Of rewordings, if there are any.
     accuracy_spread: Spread | None
@@ -110,12 +110,12 @@ def with_testers_holds(decision: Decision, on_accuracy: Claim) -> Decision:
 
 def row_for(
     table: ScoreTable, condition: Condition, summary: VariantSummary, has_answers: bool
-) -> Row:
+) -> Wording:
     name, alpha = summary.name, table.rules.alpha
     given = Counter(score.label for score in table.all(name) if score.value)
     is_json = condition.variant.json_key or condition.variant.tools
     invalid, near_misses = invalid_replies(table, name)
-    return Row(
+    return Wording(
         condition=condition,
         summary=summary,
         correct=on_check(ACCURACY)(list(table.all(name))).count(1) if has_answers else None,

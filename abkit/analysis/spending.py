@@ -1,4 +1,4 @@
-"""Time, tokens and cost: each variant's totals, the paired change in them, and a saving."""
+"""Time, tokens_used and cost: each variant's totals, the paired change in them, and a saving."""
 
 import math
 import statistics
@@ -19,7 +19,7 @@ Figure = Callable[[Spent, Price], float | None]
 FEW = 0.05  # So small a share of the replies or pairs says nothing.
 
 
-def tokens(spent: Spent, price: Price) -> float | None:
+def tokens_used(spent: Spent, price: Price) -> float | None:
     return spent.tokens
 
 
@@ -32,8 +32,8 @@ def time_taken(spent: Spent, price: Price) -> float | None:
     return (spent.latency or 0) + spent.wasted if spent.wasted else spent.latency
 
 
-GUARDED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens, "latency": latency}
-SAVED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens, "latency": time_taken}
+GUARDED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens_used, "latency": latency}
+SAVED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens_used, "latency": time_taken}
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def usage_of(scores: Iterable[Score], price: Price) -> Usage:
 
 @dataclass(frozen=True)
 class Change:
-    """The paired change for each call in cost, tokens or latency, with its t interval."""
+    """The paired change for each call in cost, tokens_used or latency, with its t interval."""
 
     baseline: float
     difference: float

@@ -16,7 +16,7 @@ from abkit.models.endpoint import public
 from abkit.text import as_text
 
 MOST_EDITS = 16
-WORDING = ("system", "template")
+EDITED_TEXTS = ("system", "template")
 # These go together, so that no mix sends one server's key or model to another.
 WHERE = ("model", "api", *ENDPOINT_SETTINGS)
 IN_COMMON = 0.2  # Prompts that share fewer of their words are two prompts, and not one edited.
@@ -37,7 +37,7 @@ class Edits:
     def __init__(self, old: Variant, new: Variant) -> None:
         self.old = old
         self.new = new
-        self.pieces = [piece for setting in WORDING for piece in self.pieces_in(setting)]
+        self.pieces = [piece for setting in EDITED_TEXTS for piece in self.pieces_in(setting)]
         settings = changed_settings(old, new)
         groups = at_most(max(1, MOST_EDITS - len(settings)), grouped(self.pieces), self.pieces)
         self.all = [Edit(places=group) for group in groups] + settings
@@ -59,7 +59,7 @@ class Edits:
         """The settings in which a mix differs from the old prompt."""
         places = {place for number in mix for place in self.all[number].places}
         taken: Json = {}
-        for setting in WORDING:
+        for setting in EDITED_TEXTS:
             own = [(n, piece) for n, piece in enumerate(self.pieces) if piece.setting == setting]
             changed = {n for n, piece in own if piece.old != piece.new}
             if changed & places:
@@ -78,7 +78,7 @@ class Edits:
 def changed_settings(old: Variant, new: Variant) -> list[Edit]:
     """As a log shows them, so that a report finds the same edits. The order of keys counts."""
     before, after = public(old).settings(), public(new).settings()
-    names = [name for name in SETTINGS if name not in (*WORDING, "price")]
+    names = [name for name in SETTINGS if name not in (*EDITED_TEXTS, "price")]
     changed = [name for name in names if as_text([before.get(name)]) != as_text([after.get(name)])]
     where = [name for name in changed if name in WHERE]
     edits = [Edit(settings=[name]) for name in changed if name not in where]

@@ -12,7 +12,7 @@ from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable
 from abkit.stats import TIE, is_known, known_mean, mean, normal_isf, normal_sf
 
-VERDICTS = {"better": "helps", "worse": "harms"}
+EFFECTS = {"better": "helps", "worse": "harms"}
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def effect_of(
 def only_effect(result: Result) -> Effect:
     """With one edit, it is the ordinary comparison."""
     decision = result.decisions[0]
-    one, verdict = decision.difference, VERDICTS.get(decision.difference.verdict, "unclear")
+    one, verdict = decision.difference, EFFECTS.get(decision.difference.verdict, "unclear")
     if not is_known(one.p):
         return Effect(0.0, 1.0, "unclear")
     broke = decision.moved(-1) if verdict == "harms" else []

@@ -13,7 +13,7 @@ MOSTLY = 0.7  # Of the words that one piece loses and another gains, for that to
 # A line of an example, such as "Label: positive", or of JSON.
 STRUCTURED = re.compile(r"""\s*(?:[^\W\d]+(?: [^\W\d]+)?:(?:\s|$)|["\[\]}]|\{\s*(?:"|$))""")
 BEFORE_AN_ANSWER = re.compile(re.escape(TURN) + r'[^\n]*"role": "assistant"[^\n]*')
-Groups = list[list[int]]  # Each has the places of its pieces.
+PieceGroups = list[list[int]]  # Each has the places of its pieces.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def changed_at(place: int, piece: Piece) -> Changed:
     )
 
 
-def grouped(pieces: list[Piece]) -> Groups:
+def grouped(pieces: list[Piece]) -> PieceGroups:
     """In the prompt's order."""
     changed = [changed_at(n, piece) for n, piece in enumerate(pieces) if piece.old != piece.new]
     movable = [piece for piece in changed if piece.fields or len(changed) <= MOST_FOLLOWED]
@@ -51,7 +51,7 @@ def grouped(pieces: list[Piece]) -> Groups:
     return linked([one.place for one in changed], links)
 
 
-def linked(places: list[int], links: list[tuple[int, int]]) -> Groups:
+def linked(places: list[int], links: list[tuple[int, int]]) -> PieceGroups:
     group_of = {place: [place] for place in places}
     for first, second in links:
         if group_of[first] is not group_of[second]:
@@ -89,7 +89,7 @@ def is_one_example(one: Changed, other: Changed, pieces: list[Piece]) -> bool:
     return one.is_structured and other.is_structured and not (piece.old + piece.new).endswith("\n")
 
 
-def at_most(wanted: int, groups: Groups, pieces: list[Piece]) -> Groups:
+def at_most(wanted: int, groups: PieceGroups, pieces: list[Piece]) -> PieceGroups:
     """Join the nearest neighbours until there are no more groups than are wanted."""
     offsets = [0, *accumulate(len(piece.old) for piece in pieces)]
 

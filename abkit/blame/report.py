@@ -15,13 +15,13 @@ from abkit.blame.pieces import TURN
 from abkit.console import kit_command
 from abkit.jsondata import Json
 from abkit.models.endpoint import public
-from abkit.reports import frame
 from abkit.reports.document import Appendix, Block, Blocks, Change, Diff, Lines, Table, Text
+from abkit.reports.frame import footer, report_opening
 from abkit.reports.phrases import how_to_finish, p_value, points
 from abkit.reports.verdicts import headlines
 from abkit.text import as_text, count, one_line
 
-TONES = {"harms": "bad", "helps": "good", "unclear": ""}
+EDIT_TONES = {"harms": "bad", "helps": "good", "unclear": ""}
 
 
 def sides(edits: Edits, edit: Edit) -> tuple[str, str]:
@@ -70,7 +70,7 @@ def edits_json(found: Blamed) -> list[Json]:
 
 def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
     """The ordinary comparison and the answer, and then a row for each edit."""
-    yield from frame.opening(result, [*comparison(result), *answer(result, found)])
+    yield from report_opening(result, [*comparison(result), *answer(result, found)])
     rows = []
     for number, (edit, effect) in enumerate(zip(found.edits.all, found.effects, strict=True), 1):
         words = changed_words(*sides(found.edits, edit))
@@ -78,9 +78,9 @@ def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
     yield Table(["edit", "change", "verdict", "points", ""], rows, words=3)
     yield Lines(list(broken_cases(result, found)))
     yield next_step
-    yield Diff("The edits in the prompt", list(changes(found)))
+    yield Diff("The edits in the prompt", list(marked_changes(found)))
     yield Appendix([], result.table)
-    yield frame.footer(result, True, [f"{count(found.answered, 'reply')} to mixes of the edits"])
+    yield footer(result, True, [f"{count(found.answered, 'reply')} to mixes of the edits"])
 
 
 def comparison(result: Result) -> Iterator[Block]:
@@ -139,13 +139,13 @@ def broken_cases(result: Result, found: Blamed) -> Iterator[str]:
             yield f"Edit {number} broke [{case.title}] {asked}"
 
 
-def changes(found: Blamed) -> Iterator[Change]:
+def marked_changes(found: Blamed) -> Iterator[Change]:
     numbers = {place: n for n, edit in enumerate(found.edits.all) for place in edit.places}
 
     def marked(old: str, new: str, number: int) -> Change:
         effect = found.effects[number]
         label = f"edit {number + 1}: {effect.verdict}, {points(effect.size)} points"
-        return Change(old, new, label, TONES[effect.verdict])
+        return Change(old, new, label, EDIT_TONES[effect.verdict])
 
     for place, piece in enumerate(found.edits.pieces):
         old, new = shown(piece.old), shown(piece.new)

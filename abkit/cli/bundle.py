@@ -15,7 +15,7 @@ from abkit.reports.files import replacing
 
 NAME = "prompt-ab.pyz"
 MODULES = "paired_harness prompt_ab ab_client ab_input ab_live"
-ABOUT = f"""Write the whole kit as {NAME}, in the current folder.
+ABOUT_BUNDLE = f"""Write the whole kit as {NAME}, in the current folder.
 
   python {NAME} run cases.csv old.txt new.txt   the harness
   python {NAME} wording cases.csv a.txt b.txt   the tester
@@ -33,7 +33,7 @@ sys.exit(module.main(sys.argv[2:] if script else sys.argv[1:]))
 
 def bundle_command(command: Command) -> None:
     """`bundle`."""
-    parser = Parser("bundle", ABOUT, {})
+    parser = Parser("bundle", ABOUT_BUNDLE, {})
     files, _ = command.parse(parser, skip=1)
     if files or HOME.is_file():
         parser.error("bundle takes no arguments, and runs from a clone or an install")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from abkit.analysis.plan import Pilot, Question, pilot_from, plan_for
+from abkit.analysis.plan import Pilot, PlanOptions, pilot_from, plan_for
 from abkit.analysis.result import Result
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser
@@ -61,7 +61,7 @@ ABOUT_PLAN = """How many cases does it take, and how many calls and days?
   python paired_harness.py plan --fail-if unproven  to pass a gate unchanged
   python paired_harness.py plan --goal cost         to switch to an equal model"""
 PLAN_FLAGS = {
-    "the question": flags_of(Question),
+    "the question": flags_of(PlanOptions),
     "the run": only(RULES, "alpha", "stop_early", "pick_best", "fail_if", "goal", "margin", "unit")
     | only(CALLS, "concurrency", "rpm")
     | only(MODEL_FLAGS, "price"),
@@ -110,7 +110,7 @@ def plan_command(command: Command, weigh: Weigh) -> Report:
     for name in ("power", "disagreement"):
         if 1 < flags.get(name, 0) <= 100:
             flags[name] /= 100
-    question, pace = record_from(Question, flags), record_from(CallOptions, flags)
+    question, pace = record_from(PlanOptions, flags), record_from(CallOptions, flags)
     rules, pilot = record_from(Rules, flags), Pilot()
     if logs:
         about_the_pilot = {"unit": flags.get("unit"), "price": flags.get("price")}

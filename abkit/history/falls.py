@@ -6,7 +6,7 @@ from statistics import fmean
 
 from abkit.stats import Level, Sums, paired_interval, paired_side, paired_z
 
-Scores = Mapping[str, float]  # One night's, by case.
+NightScores = Mapping[str, float]  # One night's, by case.
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Fall:
 
 
 @dataclass(frozen=True)
-class Step:
+class Drop:
     """Some nights against some later ones, on the cases that both have."""
 
     earlier: range
@@ -31,7 +31,7 @@ class Step:
     sums: Sums
 
 
-def falls_in(nights: Sequence[Scores], level: Level, margin: float) -> list[Fall]:
+def falls_in(nights: Sequence[NightScores], level: Level, margin: float) -> list[Fall]:
     """Find each fall once, with the nights between which it came."""
     falls = []
     spans = [range(len(nights))]
@@ -58,7 +58,9 @@ def falls_in(nights: Sequence[Scores], level: Level, margin: float) -> list[Fall
     return falls
 
 
-def clear_falls(nights: Sequence[Scores], span: range, level: Level, margin: float) -> list[Step]:
+def clear_falls(
+    nights: Sequence[NightScores], span: range, level: Level, margin: float
+) -> list[Drop]:
     """List the steps down that chance does not explain. A fall may last, or be over in days."""
     found = []
     for night in span[1:]:
@@ -69,16 +71,16 @@ def clear_falls(nights: Sequence[Scores], span: range, level: Level, margin: flo
     return found
 
 
-def step_between(nights: Sequence[Scores], earlier: range, later: range) -> Step | None:
+def step_between(nights: Sequence[NightScores], earlier: range, later: range) -> Drop | None:
     old, new = mean_scores(nights, earlier), mean_scores(nights, later)
     shared = [case for case in old if case in new]
     if not shared:
         return None
     sums = Sums.of(new[case] - old[case] for case in shared)
-    return Step(earlier, later, fmean(old[case] for case in shared), sums)
+    return Drop(earlier, later, fmean(old[case] for case in shared), sums)
 
 
-def mean_scores(nights: Sequence[Scores], some: range) -> dict[str, float]:
+def mean_scores(nights: Sequence[NightScores], some: range) -> dict[str, float]:
     scores: dict[str, list[float]] = {}
     for night in some:
         for case, score in nights[night].items():

@@ -8,17 +8,17 @@ from abkit.analysis.result import Result, exit_status
 from abkit.history.falls import falls_in
 from abkit.history.nights import Entry, entries_in, linked
 from abkit.jsondata import Json
-from abkit.reports import phrases as say
 from abkit.reports.as_json import decision_json, difference_json, gate_json
 from abkit.reports.document import Blocks, Lines, Table, Text
 from abkit.reports.frame import gate_texts
+from abkit.reports.phrases import TONES, confidence, how_to_finish, percent, point_span, points
 from abkit.reports.report import Report
 from abkit.running.log import RunLog
 from abkit.stats import Level
 from abkit.text import rounded
 
 Alarm = tuple[Entry, Text]
-FIGURES = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
+RUN_KEYS = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
 
 
 class History(Report):
@@ -60,7 +60,7 @@ class History(Report):
             last = entries[-1].night
             missing = f"{calls.missing:,} of its {calls.needed:,} scores are missing"
             text = f"The latest run, on {last.date[:10]}, is incomplete: {missing}."
-            yield Text(text, "undecided", say.how_to_finish(last.log))
+            yield Text(text, "undecided", how_to_finish(last.log))
         alarms = alarms_of(entries)
         yield from [text for _, text in alarms[:5]] or [calm(entries)]
         yield from gate_texts(self._latest, self._incomplete)
@@ -77,10 +77,10 @@ class History(Report):
 
 
 def entry_json(entry: Entry) -> Json:
-    figures = dict.fromkeys(FIGURES) | {"variant": entry.variants[-1].name}
+    figures = dict.fromkeys(RUN_KEYS) | {"variant": entry.variants[-1].name}
     if len(entry.variants) > 1:
         whole = difference_json(entry.difference)
-        figures = {key: whole[key] for key in FIGURES}
+        figures = {key: whole[key] for key in RUN_KEYS}
     place = {"date": entry.night.date, "log": entry.night.log}
     return place | figures | {"flipped_from": entry.flipped_from, "ship": entry.ship}
 
@@ -111,8 +111,7 @@ def fall_alarms(entries: list[Entry]) -> Iterator[Alarm]:
             entry, name = nights[fall.night]
             before, after = rounded(fall.before, fall.after)
             interval = (
-                f"{say.confidence(rules.alpha)} interval {say.point_span(fall.low, fall.high)} "
-                "points"
+                f"{confidence(rules.alpha)} interval {point_span(fall.low, fall.high)} points"
             )
             time = f"on {when(entry)}"
             if fall.since < fall.night - 1:
@@ -129,7 +128,7 @@ def flip_alarms(entries: list[Entry]) -> Iterator[Alarm]:
             text += f" on {when(entry)}."
             if held:
                 text += f" But it is held: {' '.join(entry.holds)}"
-            tone = "undecided" if held else say.TONES.get(entry.verdict, "undecided")
+            tone = "undecided" if held else TONES.get(entry.verdict, "undecided")
             yield entry, Text(text, tone)
 
 
@@ -157,8 +156,8 @@ def history_row(entry: Entry, has_alarm: bool) -> list[str]:
     verdict = f"{one.verdict}, flipped" if entry.flipped_from else one.verdict
     if has_alarm:
         verdict = f"{verdict}, see above".removeprefix("-, ")
-    rates = [say.percent(variant.rate.mean) for variant in entry.variants]
-    figures = [*rates, say.points(one.estimate), say.point_span(one.low, one.high), entry.night.log]
+    rates = [percent(variant.rate.mean) for variant in entry.variants]
+    figures = [*rates, points(one.estimate), point_span(one.low, one.high), entry.night.log]
     return [entry.night.date[:16].replace("T", " "), action_of(entry), verdict, *figures]
 
 

@@ -70,7 +70,7 @@ def inspect_reply(sample: object) -> Reply:
     return reply if is_cached else with_usage(reply, whole, None, "", is_cached)
 
 
-def traits_of(about: Json, path: Path) -> Traits:
+def inspect_traits(about: Json, path: Path) -> Traits:
     settings = as_object(about.get("task_args")) | as_object(about.get("model_generate_config"))
     traits = {kind: about.get(kind) for kind in ("task", "model", "solver")}
     traits |= {f"{key}=": f"{key}={value}" for key, value in settings.items()}
@@ -91,7 +91,7 @@ def inspect_rows(path: Path, log: object) -> list[Row]:
     about, samples = as_object(dig(log, "eval")), list(children(dig(log, "samples")))
     if not samples:
         raise InputError(f"{path} holds no samples; run Inspect without --no-log-samples")
-    traits, doubt = traits_of(about, path), reducer_doubt(about)
+    traits, doubt = inspect_traits(about, path), reducer_doubt(about)
     first_score = [name for one in samples for name in inspect_scores(one)][:1]
     rows = []
     for number, sample in enumerate(samples, 1):

@@ -13,7 +13,9 @@ from abkit.inputs.tables import read_text
 from abkit.jsondata import LENIENT, Json, as_object, children, dig, parse_json
 from abkit.text import as_text
 
-ACCURACY = re.compile(r"(?:^|_)(?:acc|accuracy|exact_match|em|f1|math_verify)(?:$|_)|^pass[@_]")
+KNOWN_ACCURACY = re.compile(
+    r"(?:^|_)(?:acc|accuracy|exact_match|em|f1|math_verify)(?:$|_)|^pass[@_]"
+)
 SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The task, and the time.
 
 
@@ -47,7 +49,7 @@ def lm_eval_rows(path: Path, records: list[object]) -> Iterator[Row]:
         name, how = as_text(dig(line, "doc_id")), dig(line, "filter")
         suffix = "" if how in (None, "none") else f" ({how})"
         named_here = lm_eval_metrics(as_object(line))
-        metrics = [name for name in named_here if directions.get(name, ACCURACY.search(name))]
+        metrics = [name for name in named_here if directions.get(name, KNOWN_ACCURACY.search(name))]
         scores = scores_in({metric + suffix: dig(line, metric) for metric in metrics})
         if name in rows:
             rows[name] = replace(rows[name], scores={**rows[name].scores, **scores})

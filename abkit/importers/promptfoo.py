@@ -45,10 +45,10 @@ def promptfoo_rows(path: Path, records: list[object]) -> Iterator[Row]:
     ordered = sorted(enumerate(records, 1), key=lambda item: place_of(item[1]))
     tests = Tests(path, records)
     for number, result in ordered:
-        reply, scores = promptfoo_reply(result), scores_of(result, primary, marks_apart)
+        reply, scores = promptfoo_reply(result), promptfoo_scores(result, primary, marks_apart)
         row = Row(
             case=replace(tests.case_of(result), row=number),
-            traits=traits_of(result, path),
+            traits=promptfoo_traits(result, path),
             reply=reply,
             scores=against_the_prompt(reply, scores),
             same=("input", variables_of(result)),
@@ -111,7 +111,7 @@ class Tests:
         return fields
 
 
-def traits_of(result: object, path: Path) -> Traits:
+def promptfoo_traits(result: object, path: Path) -> Traits:
     return as_traits(
         {
             "prompt": dig(result, "prompt", "label"),
@@ -123,7 +123,7 @@ def traits_of(result: object, path: Path) -> Traits:
     )
 
 
-def scores_of(result: object, primary: str, marks_apart: bool) -> Scores:
+def promptfoo_scores(result: object, primary: str, marks_apart: bool) -> Scores:
     own = scores_in({primary: dig(result, primary)})
     passed = scores_in({"success": dig(result, "success")}) if marks_apart else {}
     return own | passed | scores_in(dig(result, "namedScores")) | own

@@ -60,13 +60,13 @@ def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
     if not re.match(r"\s*[\[{]", text):
         return None
     problems = Problems()
-    rows = json_rows(path, (value for _, value in json_values(path, text, problems)))
+    rows = rows_in_json(path, (value for _, value in json_values(path, text, problems)))
     if rows is not None:
         problems.raise_any()
     return rows
 
 
-def json_rows(path: Path, values: Iterator[object]) -> list[Row] | None:
+def rows_in_json(path: Path, values: Iterator[object]) -> list[Row] | None:
     first = next(values, None)
     if isinstance(dig(first, "eval"), dict):
         return inspect_rows(path, first)

@@ -7,8 +7,8 @@ from typing import Any
 
 from abkit.jsondata import parse_json, unpacked
 
-QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
-NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{QUOTED})\s*)+\]")  # It has no commas.
+LITERAL = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{LITERAL})\s*)+\]")  # It has no commas.
 
 
 def cell_value(cell: Any) -> Any:
@@ -22,7 +22,7 @@ def cell_value(cell: Any) -> Any:
         return value
     text = value.strip()
     if NUMPY_LIST.fullmatch(text):
-        text = "[" + ", ".join(re.findall(QUOTED, text)) + "]"
+        text = "[" + ", ".join(re.findall(LITERAL, text)) + "]"
     text = re.sub(r"\}\r?\n \{", "}, {", text)  # NumPy puts none between objects either.
     if "'" not in text and not re.search("True|False|None", text):
         return cell

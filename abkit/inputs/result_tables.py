@@ -21,8 +21,8 @@ FIGURES = (
 COLUMNS = ("order", "id", "variant", "repeat", "score", "status", "output", "error", *FIGURES)
 CHECK_COLUMN = "check:"  # And the check's name.
 SETTINGS_COLUMN = "prompt_ab_settings"  # Filled on one row: what it takes to decide the same way.
-FORMULA = r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|\t)"
-GUARDED = re.compile(f"'{FORMULA}")
+SHEET_FORMULA = r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|\t)"
+GUARDED = re.compile(f"'{SHEET_FORMULA}")
 VERDICTS = {"true": 1, "pass": 1, "yes": 1, "false": 0, "fail": 0, "no": 0}
 NEEDS = (
     "a results table needs id, variant, and either score or output and expected"

@@ -12,7 +12,7 @@ from abkit.text import digest
 FIELD, LABEL, KEPT = "[\U000f0000-\U000f3fff]", "[\U000f4000-\U000f7fff]", 0xF8000
 BRACES = r"\\?\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 JOINT = r"""["'`]?(?:\s*[,/|]\s*(?:or |and )?| or | and |\n[-*] )["'`]?"""
-HEADING = r"(?m)(?:^|(?<=[.?!] ))[^\W\d_]+(?: [^\W\d_]+)?(?=:(?:\s|$))"
+FIELD_HEADING = r"(?m)(?:^|(?<=[.?!] ))[^\W\d_]+(?: [^\W\d_]+)?(?=:(?:\s|$))"
 SEPARATOR = rf"""(?<=\w):\s*(?=["']?{FIELD})"""
 LISTING = rf"{LABEL}(?:{JOINT}{LABEL})+"
 POINTS_AT_LABEL = r"(?i)\b(respectively|first|second|last|former|latter|order)\b"
@@ -59,8 +59,8 @@ EDITS: dict[str, tuple[str, Edit]] = {
     "labels reversed": ("labels", partial(reorder_labels, lambda some: some[::-1])),
     "first label last": ("labels", partial(reorder_labels, lambda some: some[1:] + some[:1])),
     "last label first": ("labels", partial(reorder_labels, lambda some: some[-1:] + some[:-1])),
-    "headings in capitals": ("case", swap(HEADING, lambda heading: heading[0].upper())),
-    "headings in lower case": ("case", swap(HEADING, lambda heading: heading[0].lower())),
+    "headings in capitals": ("case", swap(FIELD_HEADING, lambda heading: heading[0].upper())),
+    "headings in lower case": ("case", swap(FIELD_HEADING, lambda heading: heading[0].lower())),
     "no full stop at line ends": ("marks", swap(r"(?m)(?<![.\d])\.$", "")),
     "no comma before and/or": ("marks", swap(r",(?= (?:and|or) )", "")),
     "blank lines removed": ("lines", swap(r"\n\n+", "\n")),

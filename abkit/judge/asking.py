@@ -22,7 +22,7 @@ LEVEL = Mark(0.5)  # Neither reply of a pair is preferred.
 
 
 @dataclass(frozen=True)
-class Question:
+class JudgeCall:
     """One call to the judge."""
 
     key: str
@@ -79,7 +79,7 @@ class Judge:
             validate = partial(check_usable, question, model.variant.max_tokens)
             yield Call(question.key, model, case, name, repeat, "judge", validate)
 
-    def all_questions(self, attempt: Attempt) -> Iterator[Question]:
+    def all_questions(self, attempt: Attempt) -> Iterator[JudgeCall]:
         for check in self.uses:
             yield from self.questions(self.reader.seen_by(check, attempt) if check else attempt)
 
@@ -87,7 +87,7 @@ class Judge:
         sees = self.judging.sees
         return case.without(["id"]) if sees is None else {name: case.get(name) for name in sees}
 
-    def questions(self, attempt: Attempt) -> list[Question]:
+    def questions(self, attempt: Attempt) -> list[JudgeCall]:
         """None for an empty reply, or for a pair that agrees."""
         if not attempt.answer:
             return []
@@ -107,9 +107,9 @@ class Judge:
             "shape": "{" + ", ".join(f'"{name}": N' for name in criteria) + "}",
         }
         key = digest([self.judging.judge, own_key(attempt.key), shown, attempt.answer])
-        return [Question(key, fields, partial(read_ratings, criteria, attempt.answer))]
+        return [JudgeCall(key, fields, partial(read_ratings, criteria, attempt.answer))]
 
-    def comparisons(self, attempt: Attempt, task: Json) -> list[Question]:
+    def comparisons(self, attempt: Attempt, task: Json) -> list[JudgeCall]:
         """Each reply is shown first once, so that a liking for one place cancels."""
         rival = attempt.rival
         if not rival or not rival.answer or rival.answer == attempt.answer:
@@ -124,7 +124,7 @@ class Judge:
             }
             key = digest([self.judging.judge, own_key(first.key), own_key(second.key), fields])
             read = partial(read_vote, first is attempt, f"{attempt.answer}{rival.answer}")
-            asked.append(Question(key, fields, read))
+            asked.append(JudgeCall(key, fields, read))
         # Older logs have verdicts on replies that differ only in their letter case.
         is_logged = all(self.store.holds(question.key) for question in asked)
         return asked if is_logged or gist(attempt) != gist(rival) else []
@@ -176,7 +176,7 @@ def unasked(attempt: Attempt) -> Mark:
     return Mark((1 + bool(attempt.answer) - bool(attempt.rival.answer)) / 2)
 
 
-def check_usable(question: Question, cap: int | None, reply: Reply) -> None:
+def check_usable(question: JudgeCall, cap: int | None, reply: Reply) -> None:
     try:
         question.read(reply.text)
     except ValueError as error:

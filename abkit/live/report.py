@@ -15,9 +15,19 @@ from abkit.live.verdict import (
     Withheld,
     weigh_users,
 )
-from abkit.reports import phrases as say
 from abkit.reports.as_json import as_json
 from abkit.reports.document import Appendix, Bar, Blocks, Intervals, Table, Text
+from abkit.reports.phrases import (
+    advised,
+    confidence,
+    estimate_text,
+    money,
+    number_text,
+    percent,
+    plain_rates,
+    rate_span,
+    verdict_sentence,
+)
 from abkit.reports.report import Report
 from abkit.text import count, listing
 
@@ -53,7 +63,7 @@ class LiveReport(Report):
             "planned_users": result.planned_users,
             "sample_ratio_p": result.sample_ratio_p,
             "rules": {"alpha": rules.alpha, "margin": rules.margin, "ship_at": rules.ship_at},
-            "warnings": warnings_of(result),
+            "warnings": live_warnings(result),
             "first_request": result.first_request,
             "last_request": result.last_request,
         }
@@ -63,8 +73,8 @@ class LiveReport(Report):
         yield Text(f"Experiment {result.experiment}", "title")
         yield from verdicts(result)
         yield progress(result)
-        yield difference_bars(result)
-        for warning in warnings_of(result):
+        yield live_bars(result)
+        for warning in live_warnings(result):
             yield Text(warning, "warning")
         yield from tables(result)
         for one in result.comparisons:
@@ -114,7 +124,7 @@ def why_withheld(one: LiveDifference, result: LiveResult) -> str:
     return f"{failed}; mend the failures, and start under a new name"
 
 
-def warnings_of(result: LiveResult) -> list[str]:
+def live_warnings(result: LiveResult) -> list[str]:
     warnings = []
     if result.is_uneven:
         fact = "Users of some variants give an outcome more often than others"
@@ -130,11 +140,11 @@ def warnings_of(result: LiveResult) -> list[str]:
 
 def verdicts(result: LiveResult) -> Blocks:
     if len(result.comparisons) == 1:
-        yield verdict_text(result.comparisons[0], result)
+        yield live_verdict(result.comparisons[0], result)
         return
     yield overall(result)
     for one in result.comparisons:
-        block = verdict_text(one, result)
+        block = live_verdict(one, result)
         is_decided = one.verdict != "better" and overall(result).tone != "undecided"
         yield Text(block.text, "", "" if one.ship or is_decided else block.advice)
 
@@ -151,18 +161,18 @@ def overall(result: LiveResult) -> Text:
     return Text("No variant is ready to ship yet.", "undecided", f"Keep {baseline} for now.")
 
 
-def verdict_text(one: LiveDifference, result: LiveResult) -> Text:
+def live_verdict(one: LiveDifference, result: LiveResult) -> Text:
     if one.withheld:
         text = f"No verdict on {one.variant} against {one.baseline}: {why_withheld(one, result)}."
         will_pass = one.withheld in (Withheld.TOO_FEW, Withheld.SOME_FAILURES)
         return Text(text, "undecided", "Keep it running." if will_pass else "")
     before, rules = result.variants[0].rate.mean, result.rules
-    claim = say.claim(one.baseline, one.variant, one.verdict, rules.margin)
-    text = f"{claim}: {say.estimate(one, rules.alpha)}. "
-    text += say.plain_rates(one.variant, "scores", before, before + one.estimate)
+    claim = verdict_sentence(one.baseline, one.variant, one.verdict, rules.margin)
+    text = f"{claim}: {estimate_text(one, rules.alpha)}. "
+    text += plain_rates(one.variant, "scores", before, before + one.estimate)
     if holds := holds_of(one):
         return Text(text, "undecided", f"Keep {one.baseline} for now. Hold: {' '.join(holds)}")
-    return say.advised(text, f"Keep {one.baseline}", one.verdict, "Keep it running.")
+    return advised(text, f"Keep {one.baseline}", one.verdict, "Keep it running.")
 
 
 def progress(result: LiveResult) -> Text:
@@ -174,7 +184,7 @@ def progress(result: LiveResult) -> Text:
     return Text(text)
 
 
-def difference_bars(result: LiveResult) -> Intervals:
+def live_bars(result: LiveResult) -> Intervals:
     bars = []
     for one in result.comparisons:
         if not one.withheld:
@@ -186,11 +196,11 @@ def difference_bars(result: LiveResult) -> Intervals:
 def tables(result: LiveResult) -> Blocks:
     rates, usage = [], []
     for one in result.variants:
-        rate = [say.percent(one.rate.mean), say.rate_span(one.rate)]
+        rate = [percent(one.rate.mean), rate_span(one.rate)]
         rates.append([one.name, f"{one.users:,}", f"{one.users_with_outcome:,}", *rate])
-        used = [say.figure(one.latency_mean, ".2f"), say.figure(one.tokens), say.money(one.cost)]
-        counts = [f"{one.requests:,}", say.percent(one.outcome_share), f"{one.errors:,}"]
+        used = [number_text(one.latency_mean, ".2f"), number_text(one.tokens), money(one.cost)]
+        counts = [f"{one.requests:,}", percent(one.outcome_share), f"{one.errors:,}"]
         usage.append([one.name, *counts, *used])
-    wilson = f"{say.confidence(result.rules.alpha)} Wilson"
+    wilson = f"{confidence(result.rules.alpha)} Wilson"
     yield Table(["", "users", "with outcome", "mean", wilson], rates)
     yield Table(["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"], usage)

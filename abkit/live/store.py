@@ -14,8 +14,8 @@ from abkit.running.logfile import decode, log_kind
 from abkit.text import is_blank
 
 TEXTS = ("id", "experiment", "setup", "variant", "user", "kind")
-FIGURES = ("time", "latency", "input_tokens", "output_tokens", "cost")
-REQUEST = (*TEXTS, *FIGURES)
+NUMBERS = ("time", "latency", "input_tokens", "output_tokens", "cost")
+REQUEST = (*TEXTS, *NUMBERS)
 
 # Outcomes arrive later, from any process, in any log.
 TABLES = f"""
@@ -70,7 +70,7 @@ class Traffic:
         elif record["type"] == "request":
             if (user := record.get("user")) is not None:
                 record["user"] = str(user).encode(errors="backslashreplace").decode()
-            figures = [amount(record.get(column)) for column in FIGURES]
+            figures = [amount(record.get(column)) for column in NUMBERS]
             self.db.execute(ADD_REQUEST, [*(record[column] for column in TEXTS), *figures])
         elif record["type"] == "outcome" and 0 <= record["score"] <= 1:
             self.db.execute(ADD_OUTCOME, (record["id"], record["score"], record["time"]))
@@ -118,7 +118,7 @@ def exported_records(path: Path) -> Iterator[Json | None]:
         for setup in children(dig(unpacked(row.get(SETTINGS_COLUMN)), "setups")):
             yield setup | {"type": "live"} if isinstance(setup, dict) else None
         texts = {key: row.need(key, "use a CSV from ab_live.py") for key in TEXTS}
-        request = texts | {key: figure_in(row, key) for key in FIGURES}
+        request = texts | {key: figure_in(row, key) for key in NUMBERS}
         user = None if is_blank(texts["user"]) else texts["user"]
         yield request | {"type": "request", "setup": str(texts["setup"])[1:], "user": user}
         if (score := score_in(row)) is not None:

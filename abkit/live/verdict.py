@@ -158,7 +158,9 @@ def weigh_users(traffic: Traffic, name: str, rules: Rules) -> LiveResult:
     first, last = traffic.db.execute(DATES, [name]).fetchone()
     return LiveResult(
         experiment=name,
-        variants=[summary_of(traffic, name, settings[v], groups[v], rules.alpha) for v in settings],
+        variants=[
+            live_summary(traffic, name, settings[v], groups[v], rules.alpha) for v in settings
+        ],
         comparisons=[compare_groups((baseline, v), groups, looks, rules, withheld) for v in others],
         rules=rules,
         weights=weights,
@@ -231,7 +233,7 @@ def with_verdict(
     return replace(decided, holds=holds, is_uneven=answer_unevenly([old, new]))
 
 
-def summary_of(
+def live_summary(
     traffic: Traffic, name: str, variant: Variant, group: Group, alpha: float
 ) -> LiveVariant:
     totals = traffic.db.execute(PER_VARIANT, [name, variant.name]).fetchone()

@@ -28,7 +28,7 @@ FAMILIES = [
 ]
 OPENAI_URL = "https://api.openai.com/v1"
 OLLAMA_URL = "http://localhost:11434/v1"
-PATHS = {"chat": "/chat/completions", "responses": "/responses"}
+API_PATHS = {"chat": "/chat/completions", "responses": "/responses"}
 # Other hosts at Azure are people's own servers.
 AZURE_MODELS = re.compile(r"\.(openai|cognitiveservices|ai)\.azure\.(com|us|cn)$")
 
@@ -82,7 +82,7 @@ def call_url(variant: Variant) -> str:
         form = "https://host/v1, with no spaces and no password"
         raise InputError(f"the base URL for {variant.name} must look like {form}")
     path = re.sub("(/chat/completions|/responses)?/*$", "", parts.path, count=1)
-    return parts._replace(path=path + PATHS[variant.api or "chat"], fragment="").geturl()
+    return parts._replace(path=path + API_PATHS[variant.api or "chat"], fragment="").geturl()
 
 
 def read_secret(name: str, setting: str, pattern: str) -> str:

@@ -1,4 +1,4 @@
-"""Whose fault a server's error is, as one table of rules. The first rule that fits decides."""
+"""Whose fault a server's error is, as one table of rules. The first rule that rule_fits decides."""
 
 import email.utils
 import math
@@ -161,7 +161,7 @@ def read_error(response: Response, error: Any, max_tokens: int | None, asked: st
     `error` is None if the body is not JSON. `asked` is the prompt, which the error may echo.
     """
     fault = fault_in(response, error)
-    rule = next(rule for rule in RULES if fits(rule, fault, asked))
+    rule = next(rule for rule in RULES if rule_fits(rule, fault, asked))
     if rule.kind == "too_long" and cap_fills_the_context(fault.message, max_tokens):
         rule = ErrorRule(ANY_STATUS, "settings", LOWER_THE_CAP)
     if rule.kind in PROMPT_KINDS:
@@ -177,11 +177,11 @@ def prompt_fault_in(message: str) -> Kind | None:
     if re.search(r"\b(429|5\d\d)\b", message[:80]) and not has_words(MALFORMED_CALL, message, ""):
         return None
     fault = Fault(400, re.findall(r"[a-z]+(?:_[a-z]+)+", message), message, message)
-    rule = next(rule for rule in RULES if fits(rule, fault, ""))
+    rule = next(rule for rule in RULES if rule_fits(rule, fault, ""))
     return Kind(rule.kind) if rule.kind in PROMPT_KINDS else None
 
 
-def fits(rule: ErrorRule, fault: Fault, asked: str) -> bool:
+def rule_fits(rule: ErrorRule, fault: Fault, asked: str) -> bool:
     if fault.status not in rule.statuses:
         return False
     if rule.code:
@@ -255,16 +255,19 @@ def wait_hint(response: Response, error: Any) -> float | None:
     inner = dig(error, "metadata", "headers")
     if isinstance(inner, dict):
         headers = {name.lower(): str(value) for name, value in inner.items()} | headers
-    hints = [number_in(headers.get("retry-after-ms")) / 1000, number_in(headers.get("retry-after"))]
+    hints = [
+        seconds_in(headers.get("retry-after-ms")) / 1000,
+        seconds_in(headers.get("retry-after")),
+    ]
     date = email.utils.parsedate_tz(headers.get("retry-after", ""))
     if date and date[0] < 9999:
         hints.append(email.utils.mktime_tz(date) - time.time())
     if delay := WAIT_IN_WORDS.search(response.body):
-        hints.append(60 * number_in(delay["minutes"]) + number_in(delay["seconds"]))
+        hints.append(60 * seconds_in(delay["minutes"]) + seconds_in(delay["seconds"]))
     if response.status in (200, 429):  # In milliseconds since 1970.
-        hints.append(number_in(headers.get("x-ratelimit-reset")) / 1000 - time.time())
+        hints.append(seconds_in(headers.get("x-ratelimit-reset")) / 1000 - time.time())
     return next((hint for hint in hints if 0 < hint < math.inf), None)
 
 
-def number_in(text: str | None) -> float:
+def seconds_in(text: str | None) -> float:
     return float(text) if text and re.fullmatch(r"\d+(\.\d+)?", text.strip()) else 0.0

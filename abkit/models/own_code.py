@@ -87,7 +87,7 @@ class CodeModel(Model):
 def timed_reply(call: Callable[[], object]) -> Reply:
     """The code gives text, or a dict of `text` with any of the other REPORT_KEYS."""
     started = time.monotonic()
-    result = result_of(call)
+    result = outcome_of(call)
     if said := dig(result, "error"):
         raise CallError("failed", as_text(said))
     text = result if isinstance(result, str) else dig(result, "text")
@@ -105,7 +105,7 @@ def timed_reply(call: Callable[[], object]) -> Reply:
     )
 
 
-def result_of(call: Callable[[], object]) -> object:
+def outcome_of(call: Callable[[], object]) -> object:
     try:
         result = call()
         return asyncio.run(result) if isinstance(result, Coroutine) else result

@@ -6,7 +6,8 @@ from abkit.inputs.cases import Case
 from abkit.inputs.tools import tools_for
 from abkit.inputs.variants import Variant, messages_for
 from abkit.jsondata import Json, children, dig, everything_in
-from abkit.models import responses_api, tool_history
+from abkit.models.responses_api import own_fields, with_chat_parts, with_input_parts
+from abkit.models.tool_history import for_chat, for_responses, uses_tools
 from abkit.schema import is_strict
 from abkit.text import as_text
 
@@ -22,7 +23,7 @@ def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) ->
         body["temperature"] = float(variant.temperature or 0)
     schema = None if "schema" in refused else schema_of(variant)
     if variant.api == "responses":
-        body |= responses_api.own_fields(variant, messages, schema)
+        body |= own_fields(variant, messages, schema)
     else:
         # The old spelling first: some servers ignore the new one in silence.
         cap = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
@@ -40,7 +41,7 @@ def order_in(body: Json) -> list[str]:
     """
     turns = list(children(body.get("messages") or body.get("input")))
     parts = [body[key] for key in sorted(body) if key not in ("messages", "input")]
-    parts += [turn for turn in turns if tool_history.uses_tools({}, [turn])]
+    parts += [turn for turn in turns if uses_tools({}, [turn])]
     return [
         as_text(part)
         for part in parts
@@ -72,9 +73,9 @@ def fitted(body: Json, variant: Variant) -> Json:
     if variant.schema and dig(schema, "schema") is variant.schema:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
     if variant.api == "responses":
-        if tool_history.uses_tools(body, list(children(body["input"]))):
-            body = tool_history.for_responses(body)
-        return responses_api.with_input_parts(body)
-    if tool_history.uses_tools(body, list(children(body["messages"]))):
-        body = tool_history.for_chat(body)
-    return responses_api.with_chat_parts(body)
+        if uses_tools(body, list(children(body["input"]))):
+            body = for_responses(body)
+        return with_input_parts(body)
+    if uses_tools(body, list(children(body["messages"]))):
+        body = for_chat(body)
+    return with_chat_parts(body)

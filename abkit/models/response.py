@@ -92,9 +92,9 @@ def kind_of_ending(ending: str) -> Kind:
 
 def reply_from(said: Said, data: Any, max_tokens: int | None, latency: float | None) -> Reply:
     usage = read_usage(dig(data, "usage"))
-    refusal = joined(said.parts, "refusal")
+    refusal = text_of_parts(said.parts, "refusal")
     texts = [part for part in said.parts if dig(part, "type") in ("text", "output_text")]
-    text = refusal or joined(texts, "text")
+    text = refusal or text_of_parts(texts, "text")
     is_silent = not any([text, said.calls, said.has_thought, usage.output_tokens])
     if is_silent and said.ending.lower() in ("", "none", "other", "unknown"):
         raise CallError("transient", "the provider sent no text, no tokens and no reason why")
@@ -112,11 +112,11 @@ def reply_from(said: Said, data: Any, max_tokens: int | None, latency: float | N
         cached_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
         cost=usage.cost,
-        model=joined([data], "model") or None,
-        fingerprint=joined([data], "system_fingerprint") or None,
+        model=text_of_parts([data], "model") or None,
+        fingerprint=text_of_parts([data], "system_fingerprint") or None,
         tool_calls=tool_calls(said.calls),
     )
 
 
-def joined(parts: list[Any], key: str) -> str:
+def text_of_parts(parts: list[Any], key: str) -> str:
     return "".join(as_text(dig(part, key) or "") for part in parts)

@@ -9,7 +9,7 @@ from abkit.jsondata import Json, children, dig
 from abkit.text import as_text
 
 ARGUMENTS = ("arguments", "args", "input", "parameters")  # As different tools name them.
-PART_TYPES = ("text", "image_url", "file", "input_text", "input_image", "input_file")
+RESULT_PARTS = ("text", "image_url", "file", "input_text", "input_image", "input_file")
 
 
 def uses_tools(body: Json, turns: list[Any]) -> bool:
@@ -119,5 +119,5 @@ def whole_result(turn: Json, open_calls: dict[str, object]) -> Json:
 
 def as_content(content: object) -> object:
     parts = content if isinstance(content, list) else []
-    is_parts = parts and all(dig(part, "type") in PART_TYPES for part in parts)
+    is_parts = parts and all(dig(part, "type") in RESULT_PARTS for part in parts)
     return content if is_parts else as_text(content)

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from abkit.jsondata import amount, dig
 
-# Where each figure can stand. The first that is there counts.
+# Where each usage_figure can stand. The first that is there counts.
 PLACES = {
     "input": ["prompt_tokens", "input_tokens", "prompt"],
     "output": ["completion_tokens", "output_tokens", "completion"],
@@ -55,14 +55,14 @@ class Usage:
 
 def read_usage(usage: Any) -> Usage:
     """What the total counts and the two parts do not is input if it can be, and else thinking."""
-    sent, received = figure(usage, "input"), figure(usage, "output")
-    cached = figure(usage, "cached") or 0
-    written = figure(usage, "written to the cache") or 0
+    sent, received = usage_figure(usage, "input"), usage_figure(usage, "output")
+    cached = usage_figure(usage, "cached") or 0
+    written = usage_figure(usage, "written to the cache") or 0
     in_cache = cached + written
-    total = figure(usage, "total")
+    total = usage_figure(usage, "total")
     if sent is not None and total is not None:
         sent += input_apart(
-            sent, total - sent - (received or 0), [in_cache, figure(usage, "audio") or 0]
+            sent, total - sent - (received or 0), [in_cache, usage_figure(usage, "audio") or 0]
         )
         received = max(received or 0, total - sent)
     elif sent is not None and "input_tokens" in usage and any(key in usage for key in CACHE_APART):
@@ -75,7 +75,7 @@ def input_apart(sent: int, rest: int, parts: list[int]) -> int:
     return next((part for part in parts if rest == part or sent < part <= rest), 0)
 
 
-def figure(usage: Any, name: str) -> Any:
+def usage_figure(usage: Any, name: str) -> Any:
     """The first that is more than zero, since some servers send every spelling."""
     found = [amount(dig(usage, *place.split("."))) for place in PLACES[name]]
     known = [value for value in found if value is not None]
@@ -83,7 +83,7 @@ def figure(usage: Any, name: str) -> Any:
 
 
 def billed(usage: Any) -> float | None:
-    cost = cast(float | None, figure(usage, "cost"))
+    cost = cast(float | None, usage_figure(usage, "cost"))
     ticks = dig(usage, "cost_in_usd_ticks")
     if cost is None and type(ticks) is int:
         return cast(float | None, amount(min(ticks, 10**30) / TICKS_IN_A_DOLLAR))

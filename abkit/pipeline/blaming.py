@@ -43,12 +43,12 @@ def with_mixes(job: Job, edits: Edits, models: Models) -> Job:
     def further(scorer: Scorer) -> list[Round]:
         mixer = Mixer(edits, scorer)
         mixing = mixer.round(connect)
-        return [mixing, judging(mixer, job.judge, mixing)] if job.judge else [mixing]
+        return [mixing, judging_round(mixer, job.judge, mixing)] if job.judge else [mixing]
 
     return replace(job, experiment=replace(job.experiment, tool=BLAME), further=further)
 
 
-def judging(mixer: Mixer, model: Model, mixing: Round) -> Round:
+def judging_round(mixer: Mixer, model: Model, mixing: Round) -> Round:
     judge = Judge(mixer.reader)
 
     def calls(position: int, names: Sequence[str]) -> Iterator[Call]:

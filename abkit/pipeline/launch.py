@@ -17,9 +17,16 @@ from abkit.pipeline.job import Job
 from abkit.pipeline.options import Options
 from abkit.pipeline.past import with_past
 from abkit.reports.plan import forecast_text, outlook
-from abkit.running import earlier
 from abkit.running.calls import Round
 from abkit.running.dispatch import Dispatcher
+from abkit.running.earlier import (
+    RecentLog,
+    Reusable,
+    best_to_reuse,
+    changes_since,
+    recent_logs,
+    with_older_keys,
+)
 from abkit.running.log import RunLog
 from abkit.running.run import Run
 from abkit.running.store import InMemory
@@ -38,10 +45,10 @@ def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
     calls = options.calls
     check_ready(job, calls)
     with closing(open_log(calls)) as log:
-        recent = [] if options.recording else earlier.recent_logs(log)
+        recent = [] if options.recording else recent_logs(log)
         recording = RunLog(options.recording, write=False) if options.recording else None
         logs = [log, *log.lenders, *([recording] if recording else [])]
-        experiment = earlier.with_older_keys(job.experiment, job.models, logs)
+        experiment = with_older_keys(job.experiment, job.models, logs)
         job = replace(job, experiment=with_past(experiment, log, recent))
         to_make = sum(not log.is_done(key) for key in job.experiment.all_keys())
         rounds = job.rounds(log) + job.later_rounds(log)
@@ -107,23 +114,23 @@ def replaying(job: Job, log: RunLog, recording: RunLog) -> Job:
 
 
 def announce(
-    job: Job, rounds: list[Round], log: RunLog, to_make: int, recent: list[earlier.RecentLog]
+    job: Job, rounds: list[Round], log: RunLog, to_make: int, recent: list[RecentLog]
 ) -> None:
     experiment = job.experiment
     for warning in experiment.warnings:
         note(f"Warning: {warning}")
-    if changes := ", ".join(earlier.changes_since(log, experiment)):
+    if changes := ", ".join(changes_since(log, experiment)):
         note(f"Changed since the last run in this log: {changes}.")
     text = count(to_make, "call")
     if done := sum(1 for _ in experiment.all_keys()) - to_make:
         text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"
     for later in rounds[1:]:
         text += f", and {later.about}"
-    hint = reuse_hint(earlier.best_to_reuse(log, experiment, recent)) if to_make else ""
+    hint = reuse_hint(best_to_reuse(log, experiment, recent)) if to_make else ""
     note(f"{text}; {outlook(experiment)}{job.remark}.{hint}")
 
 
-def reuse_hint(other: earlier.Reusable | None) -> str:
+def reuse_hint(other: Reusable | None) -> str:
     if other is None:
         return ""
     aim, flag = ("continue it", "--log") if other.is_unfinished else ("pay only once", "--reuse")

@@ -25,8 +25,8 @@ from abkit.pipeline.choose_scorers import marking_for
 from abkit.pipeline.job import Job
 from abkit.pipeline.options import Options
 from abkit.pipeline.request import Request
-from abkit.running import logfile
 from abkit.running.calls import call_keys
+from abkit.running.logfile import first_header, now
 from abkit.running.records import with_plan
 from abkit.scoring.expected import answer_checks, answer_warnings, with_labels
 from abkit.scoring.labels import choose_labels, listed_labels, with_json_keys
@@ -55,7 +55,7 @@ def load_comparison(request: Request, options: Options, for_blame: bool = False)
     experiment = draft.experiment
     variants = experiment.variants
     experiment.rules.baseline_among(experiment.names)
-    checks = answer_checks(experiment.marking, variants, logfile.first_header(options.calls.log))
+    checks = answer_checks(experiment.marking, variants, first_header(options.calls.log))
     cases = cases_for(request.cases, experiment, options.calls.encoding, checks)
     marking = with_labels(experiment.marking, cases, variants)
     experiment = replace(experiment, cases=cases, marking=marking)
@@ -131,7 +131,7 @@ def load_prompts(request: Request, options: Options) -> Draft:
         rules=options.rules,
         marking=marking,
         source=Path(request.cases).name if isinstance(request.cases, str | Path) else None,
-        date=logfile.now(),
+        date=now(),
         seed=options.calls.seed,
         repeats=options.calls.repeats,
     )

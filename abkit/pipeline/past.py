@@ -8,7 +8,7 @@ from abkit.analysis.pairing import Rate, rate_of
 from abkit.inputs.experiment import Experiment
 from abkit.jsondata import children, dig
 from abkit.pipeline.job import Job
-from abkit.running import earlier
+from abkit.running.earlier import RecentLog, earlier_runs, own_keys, related_logs, tries_in
 from abkit.running.log import RunLog
 from abkit.scoring.pipeline import Scorer
 from abkit.stats import known_mean
@@ -17,23 +17,23 @@ from abkit.text import listing
 SAMPLE = 200  # Cases that are enough to tell a rate.
 
 
-def with_past(experiment: Experiment, log: RunLog, recent: list[earlier.RecentLog]) -> Experiment:
+def with_past(experiment: Experiment, log: RunLog, recent: list[RecentLog]) -> Experiment:
     """With the tries so far, and whether its cases were picked."""
     experiment = experiment.warning(*unseen_edits(experiment, log), *changed_size(experiment, log))
     if not experiment.pairs:
         return experiment
     tried: set[str] = set()
     picked = False
-    logs = chain([log], log.lenders, earlier.related_logs(recent, experiment))
-    for source, other in earlier.earlier_runs(logs, experiment):
-        tried |= earlier.tries_in(source, other, experiment)
+    logs = chain([log], log.lenders, related_logs(recent, experiment))
+    for source, other in earlier_runs(logs, experiment):
+        tried |= tries_in(source, other, experiment)
         picked = picked or was_picked(experiment, source, other)
     return replace(experiment, past=replace(experiment.past, tried=sorted(tried), picked=picked))
 
 
 def was_picked(ours: Experiment, log: RunLog, other: Experiment) -> bool:
     """Whether these cases are mostly the baseline's failures in a larger run."""
-    keys = earlier.own_keys(ours, ours.baseline)
+    keys = own_keys(ours, ours.baseline)
     for name in other.names:
         inside = [n for n, some in enumerate(other.keys[name]) if not keys.isdisjoint(some)]
         if len(inside) < 0.8 * len(ours.cases):

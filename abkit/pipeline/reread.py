@@ -16,9 +16,9 @@ from abkit.models.endpoint import is_configured
 from abkit.pipeline.job import Job
 from abkit.pipeline.options import Options
 from abkit.pipeline.results import Results, open_results, respecified
-from abkit.running import logfile
 from abkit.running.dispatch import Dispatcher
 from abkit.running.log import RunLog
+from abkit.running.logfile import now, reply_record
 from abkit.running.records import marking_record, with_plan
 from abkit.running.run import REPORT, Run
 from abkit.running.store import InMemory
@@ -109,13 +109,13 @@ def keeping(results: Results, path: Path, stack: ExitStack) -> Results:
     log.lenders = list(results.logs)
     experiment = with_plan(with_kept_keys(results, log))
     if log.runs.latest.get("plan") != experiment.plan:
-        log.begin(replace(experiment, tool="report", date=logfile.now()))
+        log.begin(replace(experiment, tool="report", date=now()))
     for key, kept in zip(results.experiment.all_keys(), experiment.all_keys(), strict=True):
         reply = store.reply(key)
         if store.holds(key) and replace(reply, origin=None) != replace(
             log.reply(kept), origin=None
         ):
-            log.append({"type": "reply", "key": kept, **logfile.reply_record(reply)})
+            log.append({"type": "reply", "key": kept, **reply_record(reply)})
     return replace(results, experiment=experiment, store=log)
 
 

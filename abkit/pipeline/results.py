@@ -20,8 +20,9 @@ from abkit.pipeline.choose_scorers import marking_for
 from abkit.pipeline.job import Job
 from abkit.pipeline.load import priced, rule_checks
 from abkit.pipeline.options import Options
-from abkit.running import earlier, logfile
+from abkit.running.earlier import earlier_runs, tries_in
 from abkit.running.log import RunLog
+from abkit.running.logfile import log_kind
 from abkit.running.store import Store
 from abkit.scoring.expected import answer_checks, with_labels
 
@@ -38,7 +39,7 @@ class Results:
 
 def are_logs(paths: Sequence[Path]) -> bool:
     """Raises InputError if only some are."""
-    kinds = {path: logfile.log_kind(path) for path in paths}
+    kinds = {path: log_kind(path) for path in paths}
     for path, kind in kinds.items():
         if kind == "live":
             raise InputError(f"{path} holds a live experiment; report on it with ab_live.py")
@@ -63,8 +64,8 @@ def open_results(paths: Sequence[Path], options: Options) -> Results:
     if options.named.get("seed", experiment.seed) != experiment.seed:
         raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
     tried: set[str] = set()
-    for source, other in earlier.earlier_runs([log], experiment):
-        tried |= earlier.tries_in(source, other, experiment)
+    for source, other in earlier_runs([log], experiment):
+        tried |= tries_in(source, other, experiment)
     past = replace(experiment.past, tried_since=sorted(tried))
     return Results(replace(experiment, past=past), log, options, [log])
 

@@ -15,7 +15,7 @@ from abkit.analysis.failures import Failures
 from abkit.analysis.opinion import Opinion
 from abkit.analysis.pairing import Difference
 from abkit.analysis.result import Result
-from abkit.analysis.sensitivity import Row, Sensitivity
+from abkit.analysis.sensitivity import Sensitivity, Wording
 from abkit.analysis.summary import VariantSummary, judge_use
 from abkit.inputs.options import flags_of
 from abkit.inputs.rules import Rules
@@ -218,7 +218,7 @@ def sensitivity_json(found: Sensitivity) -> Json:
     }
 
 
-def row_json(row: Row, result: Result) -> Json:
+def row_json(row: Wording, result: Result) -> Json:
     one, column = row.summary, result.table.marking.expected
     invalid = []
     for miss in row.commonest_invalid:

@@ -13,7 +13,7 @@ from abkit.reports.phrases import SHOWN, confidence, percent, point_span, points
 from abkit.text import count, listing
 
 MOST_ROWS = 40
-UNSCORED = {
+NO_SCORE = {
     "judge_error": "without a usable verdict from the judge",
     "scorer_error": "on which the scorer failed",
     "not_called": "still to come",
@@ -38,7 +38,7 @@ def odd_replies(result: Result) -> Blocks:
     for one in result.variants:
         kinds = [
             f"{count(one.kinds[kind], 'reply')} {words}"
-            for kind, words in UNSCORED.items()
+            for kind, words in NO_SCORE.items()
             if one.kinds[kind]
         ]
         if one.unstable:

@@ -6,7 +6,7 @@ from abkit.analysis.decision import Decision
 from abkit.analysis.holds.hold import FLOOR
 from abkit.analysis.result import Result
 from abkit.analysis.signs import label_changes
-from abkit.reports import phrases as say
+from abkit.reports.phrases import estimate_text
 from abkit.text import count
 
 
@@ -17,7 +17,7 @@ def caveats(decision: Decision, result: Result) -> Iterator[str]:
         return  # There are no figures, or they mean nothing.
     if saving := decision.saving:
         saves = f"saves {saving.low:.1%} to {saving.high:.1%}"
-        yield f"Against {one.baseline} it scores {say.estimate(one, rules.alpha)}, and {saves}."
+        yield f"Against {one.baseline} it scores {estimate_text(one, rules.alpha)}, and {saves}."
     elif one.verdict == "inconclusive" and max(-one.low, one.high) < 0.9995:
         yield from what_is_ruled_out(decision)
     yield from on_its_size(decision)
@@ -80,5 +80,5 @@ def where_it_fell(decision: Decision, result: Result) -> Iterator[str]:
     for name, group in decision.claim.groups.items():
         if group.verdict == "worse" and one.verdict not in ("worse", "better"):
             yield (
-                f"But it is worse where {rules.by} is {name!r}: {say.estimate(group, rules.alpha)}."
+                f"But it is worse where {rules.by} is {name!r}: {estimate_text(group, rules.alpha)}."
             )

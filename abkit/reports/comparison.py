@@ -11,7 +11,7 @@ from abkit.reports.failures import (
     commonest_failures,
     failure_tables,
 )
-from abkit.reports.frame import difference_bars, footer, opening
+from abkit.reports.frame import difference_bars, footer, report_opening
 from abkit.reports.notes import warnings_of
 from abkit.reports.phrases import SHOWN, percent, rate_span
 from abkit.reports.preference import opinion_blocks
@@ -23,7 +23,7 @@ def report_blocks(
     result: Result, full: bool, headlines: Blocks, rates: Table, more: Blocks, facts: list[str]
 ) -> Blocks:
     """Lay out the report of either script. The short one leaves out what is zero or unknown."""
-    yield from opening(result, headlines)
+    yield from report_opening(result, headlines)
     yield difference_bars(result)
     if len(result.decisions) > 1:
         fact = f"Intervals and p-values are corrected for {len(result.decisions)} variants."

@@ -4,11 +4,10 @@ from abkit.analysis.decision import Decision
 from abkit.analysis.result import Result
 from abkit.analysis.signs import label_changes
 from abkit.analysis.summary import Confusion
-from abkit.reports import phrases as say
 from abkit.reports.document import Blocks, Table, Text
-from abkit.reports.phrases import percent
+from abkit.reports.phrases import confidence, percent
 
-MOST_LABELS = 12
+MOST_LABEL_ROWS = 12
 # Each figure's title, its scale and its format.
 CHANGE_UNITS = {
     "cost": ("cost of 1,000 calls", 1000, "+.4f"),
@@ -27,10 +26,10 @@ def label_table(result: Result) -> Blocks:
     if not labels:
         return
     confusions = {one.name: one.confusion for one in whole if one.confusion}
-    part = f" ({MOST_LABELS} of {len(labels)})" if len(labels) > MOST_LABELS else ""
+    part = f" ({MOST_LABEL_ROWS} of {len(labels)})" if len(labels) > MOST_LABEL_ROWS else ""
     yield Text(f"Right answers for each label, the worst first{part}", "heading")
     rows = []
-    for change in labels[:MOST_LABELS]:
+    for change in labels[:MOST_LABEL_ROWS]:
         shares = [share_right(confusion, change.label) for confusion in confusions.values()]
         rows.append([change.label, f"{change.replies:,}", *shares])
     yield Table(["expected", "replies", *confusions], rows, leads_to_cases=True)
@@ -50,5 +49,5 @@ def change_table(decision: Decision) -> Blocks:
             difference = format(change.difference * scale, form)
             rows.append([title, difference, " to ".join(ends) or "-", relative])
     if rows:
-        interval = f"{say.confidence(decision.claim.rules.alpha)} t interval"
+        interval = f"{confidence(decision.claim.rules.alpha)} t interval"
         yield Table(["", "change", interval, "relative"], rows)

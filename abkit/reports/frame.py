@@ -13,7 +13,7 @@ from abkit.stats import known_mean
 from abkit.text import count
 
 
-def opening(result: Result, headlines: Iterable[Block]) -> Blocks:
+def report_opening(result: Result, headlines: Iterable[Block]) -> Blocks:
     """Give the gates and the verdicts, what weakens the run, and what a stop saved."""
     run = result.run
     if recorded := result.experiment.past.recorded:

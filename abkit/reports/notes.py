@@ -3,12 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from abkit.analysis import signs
 from abkit.analysis.decision import Decision
 from abkit.analysis.holds.fair_chance import cut_requests
 from abkit.analysis.holds.hold import Doubts
 from abkit.analysis.holds.opinion import ENOUGH_VERDICTS
 from abkit.analysis.result import Result
+from abkit.analysis.signs import (
+    favours_length,
+    judge_is_constant,
+    judge_says,
+    longer_wins,
+    models_served,
+    stuck_on_one_label,
+)
 from abkit.analysis.summary import VariantSummary
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import shared_passages
@@ -40,7 +47,7 @@ def warnings_of(result: Result) -> list[str]:
 
 def about_the_calls(table: ScoreTable) -> Iterator[str]:
     yield from map(str, table.store.adaptations)
-    for served in signs.models_served(table):
+    for served in models_served(table):
         if len(served) > 1:
             seen = ", ".join(f"{name} ({count(n, 'reply')})" for name, n in served.most_common(5))
             fact = f"The server reported more than one model during the run: {seen}."
@@ -61,9 +68,9 @@ def about_a_comparison(decision: Decision) -> Iterator[str]:
     claim, doubts = decision.claim, decision.doubts
     table, (baseline, variant) = claim.table, claim.names
     yield from about_holds(table, claim.names, doubts, has_judge=not claim.by_people)
-    if not claim.by_people and signs.judge_says(table, *claim.names):
-        wins, pairs = signs.longer_wins(table, claim.names)
-        if signs.favours_length(wins, pairs):
+    if not claim.by_people and judge_says(table, *claim.names):
+        wins, pairs = longer_wins(table, claim.names)
+        if favours_length(wins, pairs):
             fact = f"The longer reply scored higher in {wins} of {pairs} untied pairs"
             yield (
                 f"{fact} of {variant} and {baseline}. The judge may be rewarding length; "
@@ -77,8 +84,8 @@ def about_holds(
     """Those that the user accepted, and one that there are too few verdicts to be sure of."""
     for hold in doubts.accepted:
         yield f"Accepted with --accept {hold.name}: {hold.facts}"
-    if has_judge and len(signs.judge_says(table, *names)) < ENOUGH_VERDICTS:
-        if signs.judge_is_constant(table, *names):
+    if has_judge and len(judge_says(table, *names)) < ENOUGH_VERDICTS:
+        if judge_is_constant(table, *names):
             yield "The judge said the same of every reply: use another judge."
 
 
@@ -109,7 +116,7 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
 
 
 def about_labels(result: Result) -> Iterator[str]:
-    if stuck := signs.stuck_on_one_label(result.table, result.variants):
+    if stuck := stuck_on_one_label(result.table, result.variants):
         first, others = stuck[0], listing((one.variant.name for one in stuck[1:]), 6)
         replies = count(first.variant.scored, "reply")
         share = f"{first.times} of {replies}, where {first.due} should have it"

@@ -97,7 +97,7 @@ def table_html(table: Table) -> Iterator[str]:
     yield "</table></div>"
 
 
-def changes(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], list[str]]]:
+def runs_of(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], list[str]]]:
     """Runs of lines or words: whether each is the same, and what each side has."""
     for change, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         yield change == "equal", old[a:b], new[c:d]
@@ -106,7 +106,7 @@ def changes(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], l
 def changed_line(sign: str, line: str, other: list[str]) -> str:
     """A line of a diff, with the words marked that the other side lacks."""
     tag, others = "del" if sign == "-" else "ins", re.findall(r"\w+|\W", "\n".join(other))[:5000]
-    runs = changes(re.findall(r"\w+|\W", line), others)
+    runs = runs_of(re.findall(r"\w+|\W", line), others)
     parts = ((same, escape("".join(words))) for same, words, _ in runs if words)
     marked = "".join(text if same else f"<{tag}>{text}</{tag}>" for same, text in parts)
     return f'<span class="{tag}" data-sign="{sign}">{marked or f"<{tag}>&#182;</{tag}>"}\n</span>'
@@ -123,8 +123,8 @@ def prompts_html(variants: Sequence[Variant]) -> Iterator[str]:
     (first, original), *others = [(variant.name, whole_prompt(variant)) for variant in variants]
     yield f"<h2>Prompts</h2><b>{escape(first)}</b><pre>\n{escape(original)}</pre>"
     for name, text in others:
-        yield f'<b>{escape(name)}</b> <small>changes from {escape(first)}</small><pre class="diff">'
-        for same, old, new in changes(original.split("\n"), text.split("\n")):
+        yield f'<b>{escape(name)}</b> <small>runs_of from {escape(first)}</small><pre class="diff">'
+        for same, old, new in runs_of(original.split("\n"), text.split("\n")):
             if same:
                 yield from (f'<span data-sign=" ">{escape(line)}\n</span>' for line in old)
             else:

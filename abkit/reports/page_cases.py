@@ -74,7 +74,7 @@ def users_text(value: object, tone: str = "") -> str:
 
 
 @dataclass(frozen=True)
-class Marked:
+class MarkedReply:
     """A reply, with why it failed."""
 
     reply: ReplyView
@@ -82,16 +82,16 @@ class Marked:
     is_cut_off: bool
 
 
-def marked_replies(failures: Failures, view: CaseView, position: int) -> list[Marked]:
+def marked_replies(failures: Failures, view: CaseView, position: int) -> list[MarkedReply]:
     marked = []
     scores = failures.table.columns[failures.name][position]
     for reply, score in zip(view.replies[failures.name], scores, strict=True):
         kinds = [] if failures.table.relative else failures.kinds_of(score, position)
-        marked.append(Marked(reply, kinds, score.kind == Kind.CUT_OFF))
+        marked.append(MarkedReply(reply, kinds, score.kind == Kind.CUT_OFF))
     return marked
 
 
-def reply_html(marked: Marked, table: ScoreTable) -> str:
+def reply_html(marked: MarkedReply, table: ScoreTable) -> str:
     reply = marked.reply
     status = None if reply.status in ("ok", "scored") else reply.status.replace("_", " ")
     causes = marked.failures or [status or ""]

@@ -47,24 +47,24 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def figure(value: float | None, form: str = ",.0f") -> str:
+def number_text(value: float | None, form: str = ",.0f") -> str:
     return "unknown" if value is None else format(value, form)
 
 
 def money(value: float | None) -> str:
-    return figure(value, ",.2f" if abs(value or 0) >= 1 else ".6f")
+    return number_text(value, ",.2f" if abs(value or 0) >= 1 else ".6f")
 
 
 def confidence(alpha: float) -> str:
     return f"{100 - alpha * 100:g}%"
 
 
-def estimate(one: Estimate, alpha: float) -> str:
+def estimate_text(one: Estimate, alpha: float) -> str:
     interval = f"{confidence(alpha)} interval {point_span(one.low, one.high)}"
     return f"{points(one.estimate)} points ({interval}, {p_value(one.p)})"
 
 
-def claim(a: str, b: str, verdict: str, margin: float) -> str:
+def verdict_sentence(a: str, b: str, verdict: str, margin: float) -> str:
     return {
         "better": f"{b} is better than {a}",
         "worse": f"{b} is worse than {a}",
@@ -85,7 +85,7 @@ def advised(text: str, keep: str, verdict: str, undecided: str) -> Text:
     return Text(text, TONES.get(verdict, "undecided"), advice)
 
 
-def held(text: str, keep: str) -> Text:
+def held_text(text: str, keep: str) -> Text:
     """What to do comes before the figures, which a hold puts in doubt."""
     return Text(f"No decision yet. {keep} for now.", "undecided", f"As scored: {text}")
 

@@ -4,8 +4,8 @@ from abkit.analysis.claim import Claim
 from abkit.analysis.decision import Decision
 from abkit.analysis.pairing import Difference
 from abkit.analysis.spending import Saving
-from abkit.reports import phrases as say
 from abkit.reports.document import Text
+from abkit.reports.phrases import held_text
 from abkit.stats import cases_needed
 from abkit.text import count, rounded
 
@@ -20,7 +20,7 @@ def switch_text(decision: Decision, keep: str) -> Text:
     if decision.ship:
         return Text(text, "good", "Ship it.")
     if decision.holds:
-        return say.held(text, keep)
+        return held_text(text, keep)
     if not saving or saving.relative < rules.ship_at / 100:
         return Text(
             text, "undecided", f"{keep}: it takes a saving of {rules.ship_at:g}% (--ship-at)."

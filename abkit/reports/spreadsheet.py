@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from abkit.console import visible
-from abkit.inputs.result_tables import FORMULA
+from abkit.inputs.result_tables import SHEET_FORMULA
 from abkit.jsondata import Json
 from abkit.text import as_text
 
@@ -17,11 +17,11 @@ def as_csv(rows: Iterable[Json]) -> Iterator[str]:
     """The first row names the columns."""
     for number, row in enumerate(rows):
         if number == 0:
-            yield "\ufeff" + line(row)  # Without the mark, Excel misreads UTF-8.
-        yield line(row.values())
+            yield "\ufeff" + csv_line(row)  # Without the mark, Excel misreads UTF-8.
+        yield csv_line(row.values())
 
 
-def line(values: Iterable[object]) -> str:
+def csv_line(values: Iterable[object]) -> str:
     buffer = io.StringIO()
     csv.writer(buffer).writerow(map(cell, values))
     return buffer.getvalue()
@@ -31,4 +31,4 @@ def cell(value: object) -> object:
     if value is None or type(value) in (int, float):
         return value
     text = visible(as_text(value))[:LONGEST_CELL]
-    return "'" + text if re.match(FORMULA, text) else text
+    return "'" + text if re.match(SHEET_FORMULA, text) else text

@@ -7,9 +7,18 @@ from abkit.analysis.opinion import Source
 from abkit.analysis.pairing import Difference
 from abkit.analysis.result import Result
 from abkit.inputs.rules import Rules
-from abkit.reports import phrases as say
 from abkit.reports.caveats import caveats, is_settled
 from abkit.reports.document import Blocks, Text
+from abkit.reports.phrases import (
+    advised,
+    confidence,
+    estimate_text,
+    held_text,
+    how_to_finish,
+    plain_rates,
+    rate_span,
+    verdict_sentence,
+)
 from abkit.reports.preference import next_step, what_it_rests_on
 from abkit.reports.saving import switch_text
 from abkit.text import count, listing
@@ -63,9 +72,9 @@ def alone(result: Result) -> Text:
         return Text(f"{name} has no score.", "undecided")
     if result.incomplete:
         share = f"{calls.missing:,} of {count(calls.needed, 'score')}"
-        step = say.how_to_finish(result.table.store.path)
+        step = how_to_finish(result.table.store.path)
         return Text(f"Incomplete: {share} of {name} are missing.", "undecided", step)
-    interval = f"{say.confidence(result.rules.alpha)} interval {say.rate_span(variant.rate)}"
+    interval = f"{confidence(result.rules.alpha)} interval {rate_span(variant.rate)}"
     verb = "scores" if variant.passed is None else "passes"
     step = "That score is in doubt." if holds else "To compare, add a second prompt."
     return Text(f"{name} {verb} {variant.rate.mean:.1%} ({interval}).", "undecided", step)
@@ -89,9 +98,9 @@ def verdict_text(decision: Decision, result: Result) -> Text:
 
 def as_answer_reads(one: Difference, rules: Rules, keep: str) -> Text:
     """Open with what `answer` gives, where the figures of `exact` say nothing."""
-    claim = say.claim(one.baseline, one.variant, one.verdict, rules.margin)
-    rates = say.plain_rates(one.variant, "passes", one.baseline_mean, one.variant_mean)
-    text = f"With --score answer: {claim}: {say.estimate(one, rules.alpha)}. {rates}"
+    claim = verdict_sentence(one.baseline, one.variant, one.verdict, rules.margin)
+    rates = plain_rates(one.variant, "passes", one.baseline_mean, one.variant_mean)
+    text = f"With --score answer: {claim}: {estimate_text(one, rules.alpha)}. {rates}"
     return Text(f"No decision yet. {keep} for now.", "undecided", text)
 
 
@@ -100,11 +109,11 @@ def with_advice(text: str, decision: Decision, keep: str) -> Text:
     if verdict == "worse" and not any(hold.doubts_scores for hold in decision.holds):
         return Text(text, "bad", f"{keep}. {next_step(decision.claim)}".strip())
     if decision.holds:
-        return say.held(text, keep)
+        return held_text(text, keep)
     if verdict == "better" and not decision.ship:
         why = ": it was dropped from the race" if decision.difference.dropped else ""
         return Text(text, "undecided", f"{keep}{why}.")
-    block = say.advised(text, keep, verdict, if_undecided(decision, keep))
+    block = advised(text, keep, verdict, if_undecided(decision, keep))
     return replace(block, advice=f"{block.advice} {next_step(decision.claim)}".strip())
 
 
@@ -112,11 +121,11 @@ def figures(decision: Decision, result: Result) -> str:
     one, opinion, rules = decision.difference, decision.claim.opinion, result.rules
     verb = "scores" if any(variant.passed is None for variant in result.variants) else "passes"
     rates = what_it_rests_on(decision.claim)
-    rates = rates or say.plain_rates(one.variant, verb, one.baseline_mean, one.variant_mean)
-    claim = say.claim(one.baseline, one.variant, one.verdict, rules.margin)
+    rates = rates or plain_rates(one.variant, verb, one.baseline_mean, one.variant_mean)
+    claim = verdict_sentence(one.baseline, one.variant, one.verdict, rules.margin)
     if opinion and opinion.source is Source.JUDGE:
         claim = f"In the judge's opinion only: {claim}"
-    return f"{claim}: {say.estimate(one, rules.alpha)}. {rates}"
+    return f"{claim}: {estimate_text(one, rules.alpha)}. {rates}"
 
 
 def if_undecided(decision: Decision, keep: str) -> str:
@@ -135,7 +144,7 @@ def no_verdict(decision: Decision) -> Text:
         return Text(text, "undecided", next_step(claim))
     text = f"Incomplete: no verdict on {one.variant} against {one.baseline}. {one.left_out:,} of "
     text += f"{count(one.pairs + one.left_out, 'pair')} lack a score, and could decide it."
-    return Text(text, "undecided", say.how_to_finish(claim.table.store.path))
+    return Text(text, "undecided", how_to_finish(claim.table.store.path))
 
 
 def refusal(decision: Decision, result: Result) -> str:

@@ -6,13 +6,21 @@ from dataclasses import replace
 
 from abkit.analysis.examples import case_input
 from abkit.analysis.pairing import Rate
-from abkit.analysis.sensitivity import FEW_CASES, Row, Sensitivity
+from abkit.analysis.sensitivity import FEW_CASES, Sensitivity, Wording
 from abkit.analysis.spread import Spread
 from abkit.models.reply import Kind
-from abkit.reports import phrases as say
 from abkit.reports.comparison import report_blocks
 from abkit.reports.document import Blocks, Examples, Lines, Table, Text
-from abkit.reports.phrases import SHOWN, percent
+from abkit.reports.phrases import (
+    SHOWN,
+    TONES,
+    confidence,
+    estimate_text,
+    how_to_finish,
+    p_value,
+    percent,
+    rate_span,
+)
 from abkit.text import count, listing, one_line
 
 FAILURES = {"json_error": "JSON that does not parse", "invalid_label": "invalid labels"}
@@ -32,15 +40,15 @@ CURES = {
 
 
 def valid_table(found: Sensitivity) -> Table:
-    wilson, rows = f"{say.confidence(found.result.rules.alpha)} Wilson", []
+    wilson, rows = f"{confidence(found.result.rules.alpha)} Wilson", []
     for row in found.rows:
         one, others = row.summary, (row.json_rate or Rate(), row.accuracy or Rate())
-        valid = [f"{one.passed}/{one.scored}", percent(one.rate.mean), say.rate_span(one.rate)]
+        valid = [f"{one.passed}/{one.scored}", percent(one.rate.mean), rate_span(one.rate)]
         rows.append([one.name, *valid, *(percent(rate.mean) for rate in others), str(one.errors)])
     return Table(["", "valid", "rate", wilson, "JSON parses", "right", "call errors"], rows)
 
 
-def failing_rows(found: Sensitivity) -> list[Row]:
+def failing_rows(found: Sensitivity) -> list[Wording]:
     """Those with any invalid reply, the worst first."""
     return sorted((row for row in found.rows if row.invalid), key=lambda row: row.summary.rate.mean)
 
@@ -50,7 +58,7 @@ def wording_headlines(found: Sensitivity) -> Blocks:
     if result.incomplete:
         missing = count(result.run.calls.missing, "reply")
         text = f"Incomplete: {missing} missing, which could change the result."
-        yield Text(text, "undecided", say.how_to_finish(result.table.store.path))
+        yield Text(text, "undecided", how_to_finish(result.table.store.path))
         return
     held = {}
     for decision in reversed(result.decisions):  # The first with a hold speaks for the others.
@@ -73,7 +81,7 @@ def wording_headlines(found: Sensitivity) -> Blocks:
         yield Text(f"With {cases} this is a hint, not a result.", "warning")
 
 
-def commonest_cause(row: Row) -> str:
+def commonest_cause(row: Wording) -> str:
     """Name the commonest cause of a row's invalid replies, with its cure if it has one."""
     causes = Counter({CURES[kind]: times for kind, times in row.near_misses.items()})
     causes["back empty"] = row.summary.kinds[Kind.EMPTY]
@@ -83,7 +91,7 @@ def commonest_cause(row: Row) -> str:
     return f"{count(times, 'reply')} of {row.summary.name} came {cause}."
 
 
-def what_breaks(failing: list[Row]) -> Text:
+def what_breaks(failing: list[Wording]) -> Text:
     steps = [commonest_cause(row) for row in failing[:2]]
     if len(failing) > 2:
         steps.append(f"There are invalid replies from {count(len(failing) - 2, 'more wording')}.")
@@ -97,7 +105,7 @@ def spread_text(found: Sensitivity, spread: Spread, measure: str) -> Text:
     is_real = spread.p < rules.alpha
     text = f"Wording {'moves' if is_real else 'is not shown to move'} the {measure}: "
     text += f"the spread is {spread.observed * 100:.1f} points, where noise alone gives "
-    text += f"{spread.noise * 100:.1f} ({say.p_value(spread.p)})."
+    text += f"{spread.noise * 100:.1f} ({p_value(spread.p)})."
     if spread.observed and not rules.pick_best:  # A race names its own leader.
         edits = {row.summary.name: row.condition.edit or "the original" for row in found.rows}
         text += f" Best: {spread.best} ({edits[spread.best]})."
@@ -113,13 +121,13 @@ def changes_shown(found: Sensitivity) -> Iterator[str]:
     valid = [decision.difference for decision in result.decisions]
     for measure, differences in (("valid rate", valid), ("accuracy", found.accuracy)):
         for one in differences:
-            if one.verdict in say.TONES and (not found.spread or one.variant == result.best):
+            if one.verdict in TONES and (not found.spread or one.variant == result.best):
                 side = "above" if one.verdict == "better" else "below"
-                figures = say.estimate(one, result.rules.alpha)
+                figures = estimate_text(one, result.rules.alpha)
                 yield f"In {measure}, {one.variant} is {side} {one.baseline}: {figures}"
 
 
-def first_failures(rows: list[Row]) -> Blocks:
+def first_failures(rows: list[Wording]) -> Blocks:
     """For each prompt of a sweep, give the temperature at which its replies start to fail."""
     first = {row.condition.prompt: ["none", "-"] for row in rows}
     for row in reversed(rows):
@@ -160,7 +168,7 @@ def wording_details(found: Sensitivity, full: bool) -> Blocks:
 FEW_LABELS = 6
 
 
-def counts_of(row: Row) -> list[int]:
+def counts_of(row: Wording) -> list[int]:
     one = row.summary
     return [one.scored, row.valid, one.kinds["invalid_label"], one.kinds["json_error"], one.errors]
 

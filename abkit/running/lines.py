@@ -11,19 +11,19 @@ from typing import IO
 
 from abkit.errors import InputError
 from abkit.jsondata import Json
-from abkit.running import logfile
+from abkit.running.logfile import decode, encode, open_run_log, unlock, write_all
 
 MOST_KEPT = 2**22  # Bytes of a closed log that stay in memory.
 
 
-class Lines:
+class LogLines:
     """With no path it is a temporary file, which stays open for as long as it is needed."""
 
     def __init__(self, path: Path | None, write: bool) -> None:
         self.path = path
         self.whole_path = os.path.abspath(path or "")  # The user's code may change the folder.
         self.writable = write
-        self.file = logfile.open_run_log(path, write)
+        self.file = open_run_log(path, write)
         weakref.finalize(self, self.file.close)
         self.end = 0
         self.broken: OSError | None = None
@@ -36,7 +36,7 @@ class Lines:
         self.file.seek(0)
         with open(self.file.fileno(), "rb", closefd=False) as lines:
             for line in lines:
-                record = logfile.decode(line)
+                record = decode(line)
                 if record is None and not line.endswith(b"\n"):
                     break
                 if line.strip():
@@ -44,18 +44,18 @@ class Lines:
                 self.end += len(line)
         if self.writable and not line.endswith(b"\n"):
             self.file.truncate(self.end)
-            if logfile.decode(line):
+            if decode(line):
                 self.end += self.file.write(b"\n")
 
     def append(self, record: Json) -> int:
         """Gives its place. There is no buffer, so that a crash loses only the calls in flight."""
-        line = logfile.encode(record)
+        line = encode(record)
         with self.guard:
             if self.broken:  # The last line may be torn, and would swallow this one.
                 raise self.broken
             try:
                 self.file.seek(0, os.SEEK_END)
-                logfile.write_all(self.file, line)
+                write_all(self.file, line)
             except OSError as error:
                 self.broken = error
                 raise
@@ -69,7 +69,7 @@ class Lines:
             data = file.read(4096)
             while b"\n" not in data and (more := file.read(len(data))):
                 data += more
-        return logfile.decode(data.partition(b"\n")[0]) or {"kind": None}
+        return decode(data.partition(b"\n")[0]) or {"kind": None}
 
     def reading(self) -> AbstractContextManager[IO[bytes]]:
         if not self.file.closed:
@@ -95,4 +95,4 @@ class Lines:
                     self.kept = self.file.read()
                 if self.writable:
                     self.writable = False
-                    logfile.unlock(self.file)
+                    unlock(self.file)

@@ -13,8 +13,8 @@ from abkit.inputs.experiment import Experiment
 from abkit.jsondata import Json, checked, read_record
 from abkit.models.reply import NOT_CALLED, Kind, Reply
 from abkit.running import records
-from abkit.running.lines import Lines
-from abkit.running.logfile import reply_from
+from abkit.running.lines import LogLines
+from abkit.running.logfile import logged_reply
 from abkit.running.records import Identity, identity_of
 from abkit.running.store import Sample, Store
 
@@ -65,7 +65,7 @@ class RunLog(Store):
 
     def __init__(self, path: Path | None, write: bool = True) -> None:
         super().__init__(path)
-        self.lines = Lines(path, write)
+        self.lines = LogLines(path, write)
         self.runs = Runs()
         self.places: dict[str, int] = {}  # By key; a later record replaces an earlier one.
         self.failed: Counter[str] = Counter()  # In how many runs, for calls that never worked.
@@ -192,7 +192,7 @@ class RunLog(Store):
             lender = self.lender_of(key)
             return lender.reply(key) if lender else NOT_CALLED
         origin = self.origin if place >= self.found_end else self.runs.origin_at(place)
-        return reply_from(self.lines.read(place), origin)
+        return logged_reply(self.lines.read(place), origin)
 
     def experiment(self, header: Json | None = None) -> Experiment:
         """The latest run in the file, unless another is asked for."""

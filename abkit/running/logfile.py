@@ -91,7 +91,7 @@ def reply_record(reply: Reply) -> Json:
     return record
 
 
-def reply_from(record: Json, origin: str | None) -> Reply:
+def logged_reply(record: Json, origin: str | None) -> Reply:
     """A record that was edited out of shape is an error, never a wrong answer."""
     text, kind = record.get("text", ""), record.get("kind", "ok")
     if not isinstance(text, str) or kind not in list(Kind):

@@ -2,31 +2,28 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from abkit.errors import InputError
 from abkit.inputs.experiment import Experiment
 from abkit.inputs.tables import read_text
-from abkit.inputs.tools import names_offered, tools_for
+from abkit.inputs.tools import names_offered
 from abkit.inputs.variants import Variant, text_of
-from abkit.jsondata import STRICT, Json, as_object, dig, json_at, json_field, parse_json, unpacked
+from abkit.jsondata import STRICT, Json, as_object, dig, json_at, unpacked
 from abkit.models.reply import Kind, Reply
-from abkit.schema import fits
 from abkit.scoring.compare import mentions
 from abkit.scoring.expected import answers_of, expected_in
 from abkit.scoring.lists import alternatives
 from abkit.scoring.mentions import labels_given
-from abkit.scoring.score import Attempt, Mark
-from abkit.scoring.thinking import REFUSAL, SCORABLE, without_thinking
-from abkit.scoring.tool_calls import calls_made, mark_calls, wanted_calls
+from abkit.scoring.scorers import read_label
+from abkit.scoring.thinking import REFUSAL, without_thinking
 from abkit.scoring.words import bare
 from abkit.text import as_text, fold, listing
 
 EXAMPLE_FIELD = r'[{,]\s*"([^"]+)"\s*:([^\n}]*?)(?=,\s*"[^"]+"\s*:|[\n}])'
 NO_JSON = r"(?i)\b(not|no|never|without|don't)( \w+){0,2} json\b"
-Labels = Mapping[str, str]  # Each by its folded form.
 
 
 def with_json_keys(variants: list[Variant], labels: list[str], key: str | None) -> list[Variant]:
@@ -98,63 +95,6 @@ def listed_labels(given: object) -> list[str]:
     if text.startswith("["):
         return [as_text(label) for label in alternatives(text)]
     return re.split("[\r\n]" if re.search("[\r\n]", text) else "[,;]", text)
-
-
-def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
-    """The label that a parser would find, or else what stops it. Nothing is repaired."""
-    text = without_thinking(reply.text)
-    if reply.kind not in SCORABLE:
-        return None, "json_error" if reply.kind == Kind.FAILED_JSON else "invalid_label"
-    if not variant.json_key:
-        return fold(text), None
-    try:
-        value = parse_json(text)
-        label = fold(as_text(json_field(value, variant.json_key)))
-    except ValueError:
-        return None, "json_error"
-    except KeyError:
-        return None, "invalid_label"
-    return label, None if fits(value, variant.schema) else "invalid_label"
-
-
-def read_tool_name(attempt: Attempt) -> tuple[str | None, str | None]:
-    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
-    calls = calls_made(attempt.reply)
-    if not calls:
-        return None, "json_error" if calls is None else "invalid_label"
-    tools = [tool["function"] for tool in tools_for(attempt.variant, attempt.case)]
-    schemas = {tool["name"]: tool.get("parameters") for tool in tools}
-    valid = all(call.name in schemas and fits(call.arguments, schemas[call.name]) for call in calls)
-    return fold(calls[0].name), None if valid else "invalid_label"
-
-
-def mark_label(labels: Labels, attempt: Attempt) -> Mark:
-    """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
-    if not attempt.variant.tools:
-        return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
-    mark = validity(labels, attempt, *read_tool_name(attempt))
-    if wanted_calls(attempt.expected) is None:
-        return mark
-    is_right = mark_calls(attempt).value == 1
-    if is_right and not attempt.reply.tool_calls:  # No call was wanted.
-        mark = replace(mark, value=1.0, problem=None)
-    accuracy = float(is_right and mark.value == 1)
-    return replace(mark, checks={**(mark.checks or {}), "accuracy": accuracy})
-
-
-def validity(labels: Labels, attempt: Attempt, label: str | None, problem: str | None) -> Mark:
-    is_valid = label in labels and not problem
-    checks = {}
-    if attempt.variant.json_key or attempt.variant.tools:
-        checks["json"] = float(problem != "json_error")
-    if answers := answers_of(attempt.expected):
-        checks["accuracy"] = float(is_valid and label in [fold(answer) for answer in answers])
-    return Mark(
-        value=float(is_valid),
-        problem=None if is_valid else problem or "invalid_label",
-        checks=checks,
-        label=label and labels.get(label, label[:100]),
-    )
 
 
 def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | None:

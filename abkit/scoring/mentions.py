@@ -33,7 +33,7 @@ JOINED = re.compile(f" {JOINT}*")
 
 @dataclass(frozen=True)
 class Mention:
-    """One label, or several that are joined as in "A, B or C", between two tokens."""
+    """One label, or several that are spaced_out as in "A, B or C", between two tokens."""
 
     labels: frozenset[str]
     start: int
@@ -82,10 +82,10 @@ def is_denied(before: str, after: str) -> bool:
 
 
 def denies(before: list[str], after: list[str]) -> bool:
-    return bool(DENIED_BEFORE.search(joined(before)) or DENIED_AFTER.match(joined(after)))
+    return bool(DENIED_BEFORE.search(spaced_out(before)) or DENIED_AFTER.match(spaced_out(after)))
 
 
-def joined(words: list[str]) -> str:
+def spaced_out(words: list[str]) -> str:
     return " ".join(["", *words, ""]).casefold()
 
 
@@ -102,7 +102,7 @@ def joined_mentions(words: list[str], labels: tuple[str, ...]) -> Iterator[Menti
     """A denial covers a whole list, so the labels of a list are one mention."""
     current = None
     for mention in single_mentions(words, index_of(labels)):
-        if current and JOINED.fullmatch(joined(words[current.end : mention.start][:NEAR])):
+        if current and JOINED.fullmatch(spaced_out(words[current.end : mention.start][:NEAR])):
             current = Mention(current.labels | mention.labels, current.start, mention.end)
             continue
         if current:

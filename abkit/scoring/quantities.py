@@ -19,7 +19,7 @@ from abkit.scoring.vocabulary import (
 )
 from abkit.scoring.words import any_phrase
 
-Unit = frozenset[str]  # The units that a word can mean: a pound is money or a weight.
+UnitNames = frozenset[str]  # The units that a word can mean: a pound is money or a weight.
 PERCENT = frozenset("%")
 NEARBY = 200  # Characters on each side of a number that can say what it means.
 
@@ -33,16 +33,16 @@ NUMERAL = re.compile(
     re.IGNORECASE,
 )
 LETTER_SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
-OR = any_phrase([*in_any_language(lambda language: language.or_words), *SOMETIMES_OR])
-OR_ANOTHER = re.compile(rf"(?i)[^\d.!?\n]{{0,12}}?{OR}[ ,]*(?:{OR} )?-?{CURRENCY}?\d")
-ANOTHER_OR = re.compile(rf"(?i)\d[^\d.!?\n]{{0,12}}?{OR}[ ,]*(?:{OR} )?{CURRENCY}?$")
+OR_WORD = any_phrase([*in_any_language(lambda language: language.or_words), *SOMETIMES_OR])
+OR_ANOTHER = re.compile(rf"(?i)[^\d.!?\n]{{0,12}}?{OR_WORD}[ ,]*(?:{OR_WORD} )?-?{CURRENCY}?\d")
+ANOTHER_OR = re.compile(rf"(?i)\d[^\d.!?\n]{{0,12}}?{OR_WORD}[ ,]*(?:{OR_WORD} )?{CURRENCY}?$")
 OPERATOR = re.compile(rf" ?(?:[-+*x×÷/]|\\times|\\cdot|\\div) ?\(?{CURRENCY}?\d|[^\d.]{{0,12}}=")
 DECIMAL_COMMA = re.compile(
     "(?i)" + any_phrase(in_any_language(lambda language: language.decimal_comma_signs))
 )
 
 
-def unit_spellings() -> dict[str, Unit]:
+def unit_spellings() -> dict[str, UnitNames]:
     spellings = {name: {name} for name in [*CURRENCY_SIGNS, *UNITS, *SYMBOLS.split()]}
     for name, others in UNITS.items():
         for spelling in entries(others):
@@ -62,7 +62,7 @@ class Quantity:
     """`values` has the likeliest first, and is empty where no one number can be read."""
 
     values: tuple[Fraction, ...]
-    units: tuple[Unit, ...]  # km/h has two.
+    units: tuple[UnitNames, ...]  # km/h has two.
     digits: str  # With its sign and its marks.
     before: str  # The text on each side.
     after: str
@@ -119,7 +119,9 @@ def quantity_at(found: re.Match[str]) -> Quantity:
     return Quantity(tuple(values), units, found[0], before, after)
 
 
-def likely_values(values: list[Fraction], units: tuple[Unit, ...], around: str) -> list[Fraction]:
+def likely_values(
+    values: list[Fraction], units: tuple[UnitNames, ...], around: str
+) -> list[Fraction]:
     """Whether the mark in 1.250 or 1,250 groups the digits or starts the decimals."""
     english, grouped = values[0], max(values)
     is_round = grouped % 1000 == 0  # Few people write 70 as 70.000.
@@ -131,13 +133,13 @@ def likely_values(values: list[Fraction], units: tuple[Unit, ...], around: str) 
     return values if is_round and english != grouped else [english]
 
 
-def units_around(before: str, after: str) -> tuple[Unit, ...]:
+def units_around(before: str, after: str) -> tuple[UnitNames, ...]:
     spellings = []
     if (found := UNIT_BEFORE.search(before)) and unit_named(found[1].rstrip(".")):
         spellings = [found[1].rstrip(".")]
     elif found := UNIT_AFTER.match(after):
         spellings = [spelling for spelling in found.groups() if spelling]
-    units: list[Unit] = []
+    units: list[UnitNames] = []
     for unit in filter(None, map(unit_named, spellings)):
         if "/" in min(unit):
             units += [frozenset([part]) for part in min(unit).split("/")]
@@ -146,7 +148,7 @@ def units_around(before: str, after: str) -> tuple[Unit, ...]:
     return tuple(units)
 
 
-def unit_named(spelling: str) -> Unit | None:
+def unit_named(spelling: str) -> UnitNames | None:
     """Letter case matters only in a symbol of one letter, or one that has a twin, as mW has."""
     if spelling in UNIT_SPELLINGS or len(spelling) == 1:
         return UNIT_SPELLINGS.get(spelling)

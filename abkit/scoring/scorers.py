@@ -1,7 +1,7 @@
 """A scorer's name to the function that marks a reply. To add a scorer, start here."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,19 +9,21 @@ from typing import Any
 from abkit.errors import InputError
 from abkit.inputs.cells import cell_value
 from abkit.inputs.marking import GIVEN, PREFERENCE, VALID_LABEL
-from abkit.jsondata import Json, unpacked
+from abkit.inputs.tools import tools_for
+from abkit.inputs.variants import Variant
+from abkit.jsondata import Json, json_field, parse_json, unpacked
+from abkit.models.reply import Kind, Reply
 from abkit.schema import fits
-from abkit.scoring import compare
 from abkit.scoring.answer import AnswerKey, Readout, compare_label, read_reply
-from abkit.scoring.compare import ANY_JSON, COMPARERS
+from abkit.scoring.compare import ANY_JSON, COMPARERS, json_value, same_but_for_case, same_json
+from abkit.scoring.expected import answers_of
 from abkit.scoring.find import final_answer
-from abkit.scoring.labels import mark_label
 from abkit.scoring.lists import all_items, alternatives, label_checks, listed_items, needed_items
 from abkit.scoring.patterns import is_found, pattern_fault
 from abkit.scoring.quantities import quantity_given
 from abkit.scoring.score import FAIL, NO_ANSWER, PASS, Attempt, Mark, Marker
-from abkit.scoring.thinking import readable
-from abkit.scoring.tool_calls import mark_calls
+from abkit.scoring.thinking import SCORABLE, readable, without_thinking
+from abkit.scoring.tool_calls import calls_made, mark_calls, wanted_calls
 from abkit.scoring.words import bare, word_count
 from abkit.text import as_text, fold
 
@@ -130,12 +132,12 @@ class AnswerScorer:
 def is_same_json_number(attempt: Attempt, accepted: list[Any]) -> bool:
     """JSON does not keep how a number was written, so there 10.50 is 10.5."""
     numbers = [one for one in accepted if attempt.is_json_number or isinstance(one, float)]
-    return any(compare.json_value(attempt.answer or "", one) for one in numbers)
+    return any(json_value(attempt.answer or "", one) for one in numbers)
 
 
 def any_json(attempt: Attempt) -> Mark:
     """With no answers to compare with, a reply only has to parse, and to fit its schema."""
-    if not compare.json_value(attempt.answer or "", ANY_JSON):
+    if not json_value(attempt.answer or "", ANY_JSON):
         return NO_ANSWER
     return PASS if fits(unpacked(readable(attempt.reply)), attempt.variant.schema) else FAIL
 
@@ -171,7 +173,7 @@ def has_leaf(value: Any, path: Path, leaf: Any) -> bool:
         if not isinstance(value, dict) or key not in value:
             return False
         value = value[key]
-    return compare.same_json(value, leaf, compare.same_but_for_case)
+    return same_json(value, leaf, same_but_for_case)
 
 
 def as_given(attempt: Attempt) -> Mark:
@@ -189,7 +191,7 @@ def form_test(name: str) -> Callable[[str], bool] | None:
     """A test of a reply's form, which needs no expected answer."""
     kind, _, argument = name.partition(":")
     if name == "valid-json":
-        return lambda text: bool(compare.json_value(text, ANY_JSON))
+        return lambda text: bool(json_value(text, ANY_JSON))
     if kind == "max-words":
         if not re.fullmatch(r"[0-9]{1,9}", argument):
             raise InputError(f"{name!r} needs a whole number, as in max-words:50")
@@ -200,3 +202,63 @@ def form_test(name: str) -> Callable[[str], bool] | None:
     if fault:
         raise InputError(f"{name!r} {fault}; write it as in '{kind}:(?i)sorry'")
     return lambda text: is_found(argument, text) == (kind == "matches")
+
+
+Labels = Mapping[str, str]  # Each by its folded form.
+
+
+def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
+    """The label that a parser would find, or else what stops it. Nothing is repaired."""
+    text = without_thinking(reply.text)
+    if reply.kind not in SCORABLE:
+        return None, "json_error" if reply.kind == Kind.FAILED_JSON else "invalid_label"
+    if not variant.json_key:
+        return fold(text), None
+    try:
+        value = parse_json(text)
+        label = fold(as_text(json_field(value, variant.json_key)))
+    except ValueError:
+        return None, "json_error"
+    except KeyError:
+        return None, "invalid_label"
+    return label, None if fits(value, variant.schema) else "invalid_label"
+
+
+def read_tool_name(attempt: Attempt) -> tuple[str | None, str | None]:
+    """A call is valid if it names a tool on offer, and its arguments fit that tool's schema."""
+    calls = calls_made(attempt.reply)
+    if not calls:
+        return None, "json_error" if calls is None else "invalid_label"
+    tools = [tool["function"] for tool in tools_for(attempt.variant, attempt.case)]
+    schemas = {tool["name"]: tool.get("parameters") for tool in tools}
+    valid = all(call.name in schemas and fits(call.arguments, schemas[call.name]) for call in calls)
+    return fold(calls[0].name), None if valid else "invalid_label"
+
+
+def mark_label(labels: Labels, attempt: Attempt) -> Mark:
+    """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
+    if not attempt.variant.tools:
+        return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
+    mark = validity(labels, attempt, *read_tool_name(attempt))
+    if wanted_calls(attempt.expected) is None:
+        return mark
+    is_right = mark_calls(attempt).value == 1
+    if is_right and not attempt.reply.tool_calls:  # No call was wanted.
+        mark = replace(mark, value=1.0, problem=None)
+    accuracy = float(is_right and mark.value == 1)
+    return replace(mark, checks={**(mark.checks or {}), "accuracy": accuracy})
+
+
+def validity(labels: Labels, attempt: Attempt, label: str | None, problem: str | None) -> Mark:
+    is_valid = label in labels and not problem
+    checks = {}
+    if attempt.variant.json_key or attempt.variant.tools:
+        checks["json"] = float(problem != "json_error")
+    if answers := answers_of(attempt.expected):
+        checks["accuracy"] = float(is_valid and label in [fold(answer) for answer in answers])
+    return Mark(
+        value=float(is_valid),
+        problem=None if is_valid else problem or "invalid_label",
+        checks=checks,
+        label=label and labels.get(label, label[:100]),
+    )

@@ -18,7 +18,7 @@ CALL_AS_TEXT = re.compile(r'<tool_call>|\[TOOL_CALLS\]|<function=|"(?:arguments|
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     """A call that a reply made, or should make."""
 
     name: str
@@ -26,25 +26,27 @@ class Call:
     has_choices: bool = False  # Each argument is a list of values; "" means it may be left out.
 
 
-def wanted_calls(expected: object) -> list[Call] | None:
+def wanted_calls(expected: object) -> list[FunctionCall] | None:
     """None if the expected answer has none of the shapes."""
     value = cell_value(expected)
     calls = [wanted_call(one) for one in (value if isinstance(value, list) else [value])]
     return None if None in calls else [call for call in calls if call]
 
 
-def wanted_call(given: Any) -> Call | None:
+def wanted_call(given: Any) -> FunctionCall | None:
     if isinstance(dig(given, "function"), dict) and "type" in given:
         given = given["function"]
     if isinstance(dig(given, "name"), str) and given.keys() <= CALL_KEYS:
         arguments = unpacked(given.get("arguments", {}))
-        return Call(given["name"], arguments) if isinstance(arguments, dict) else None
+        return FunctionCall(given["name"], arguments) if isinstance(arguments, dict) else None
     if not isinstance(given, dict) or len(given) != 1:
         return None
     ((name, choices),) = given.items()
     only_lists = all(isinstance(value, list) for value in children(choices))
     return (
-        Call(name, choices, has_choices=True) if isinstance(choices, dict) and only_lists else None
+        FunctionCall(name, choices, has_choices=True)
+        if isinstance(choices, dict) and only_lists
+        else None
     )
 
 
@@ -53,9 +55,9 @@ def call_fault(expected: object) -> str | None:
     return f"is not a call; write {SHAPES}" if wanted_calls(expected) is None else None
 
 
-def calls_made(reply: Reply) -> list[Call] | None:
+def calls_made(reply: Reply) -> list[FunctionCall] | None:
     """None if some call's arguments are not a JSON object."""
-    calls = [Call(call.name, unpacked(call.arguments)) for call in reply.tool_calls or ()]
+    calls = [FunctionCall(call.name, unpacked(call.arguments)) for call in reply.tool_calls or ()]
     all_parse = all(isinstance(call.arguments, dict) for call in calls)
     return calls if all_parse and reply.kind != Kind.FAILED_JSON else None
 
@@ -81,11 +83,11 @@ def mark_no_call(attempt: Attempt) -> Mark:
     return PASS if chose else FAIL
 
 
-def all_match(wanted: list[Call], made: list[Call]) -> bool:
+def all_match(wanted: list[FunctionCall], made: list[FunctionCall]) -> bool:
     """Each call answers for a different wanted one, in any order."""
-    taken: dict[int, Call] = {}
+    taken: dict[int, FunctionCall] = {}
 
-    def place(one: Call, tried: set[int]) -> bool:
+    def place(one: FunctionCall, tried: set[int]) -> bool:
         """Find it a call, if need be by moving the one that has taken that call."""
         for position, call in enumerate(made):
             if position not in tried and matches(call, one):
@@ -98,7 +100,7 @@ def all_match(wanted: list[Call], made: list[Call]) -> bool:
     return all(place(one, set()) for one in wanted)
 
 
-def matches(call: Call, wanted: Call) -> bool:
+def matches(call: FunctionCall, wanted: FunctionCall) -> bool:
     if call.name != wanted.name:
         return False
     if wanted.has_choices:
