@@ -22,11 +22,10 @@ from pathlib import Path
 
 from abkit.analysis.claim import claim_of
 from abkit.analysis.decision import decide
+from abkit.analysis.difference import Rate, difference_from
 from abkit.analysis.examples import case_view
 from abkit.analysis.holds.find import find_holds
 from abkit.analysis.holds.hold import Hold
-from abkit.analysis.pairing import Rate, difference_from
-from abkit.analysis.result import Result, result_of
 from abkit.analysis.stopping import Pairings
 from abkit.blame.edits import edits_in, fault_with
 from abkit.blame.effects import blamed
@@ -37,6 +36,7 @@ from abkit.cli.command import Command
 from abkit.cli.flags import Parser, as_words
 from abkit.cli.subcommands import ABOUT_BLAME, plan_command, rate_command, report_command
 from abkit.console import kit_command
+from abkit.holds.decision import Result, result_of
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Variant
 from abkit.jsondata import Json

@@ -21,14 +21,14 @@ from pathlib import Path
 
 from abkit.analysis.claim import claim_of
 from abkit.analysis.decision import decide
+from abkit.analysis.difference import Rate, difference_from
 from abkit.analysis.holds.find import find_holds
-from abkit.analysis.pairing import Rate, difference_from
-from abkit.analysis.result import Result, result_of
 from abkit.analysis.sensitivity import Sensitivity, sensitivity_of
 from abkit.analysis.stopping import Pairings
 from abkit.cli.bundle import example_file
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser
+from abkit.holds.decision import Result, result_of
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.options import flags_of, record_from
 from abkit.inputs.rules import Sweep
@@ -42,11 +42,11 @@ from abkit.reports.as_json import sensitivity_json
 from abkit.reports.document import Blocks
 from abkit.reports.files import write_report
 from abkit.reports.report import Report, RunReport
-from abkit.reports.wording import wording_blocks
 from abkit.running.run import Run
 from abkit.scoring.pipeline import Scorer
 from abkit.scoring.table import ScoreTable
 from abkit.stats import mean, paired_interval, paired_t, wilson
+from abkit.tester.report import wording_blocks
 
 __all__ = ["main", "measure"]
 

@@ -5,7 +5,7 @@ import random
 import unittest
 from unittest import mock
 
-from abkit.history.falls import falls_in
+from abkit.history_falls import falls_in
 from abkit.stats import Level
 from tests.support import KitTest, chat, error, new_is_better
 from tests.table import BOTH_RIGHT, BROKEN, ERROR, WRONG, decision

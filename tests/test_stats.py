@@ -6,8 +6,8 @@ import unittest
 from functools import partial
 
 from abkit import stats
+from abkit.analysis.difference import Pairing, classify
 from abkit.analysis.leads import Lead
-from abkit.analysis.pairing import Pairing, classify
 from abkit.analysis.spread import expected_range, wording_spread
 from abkit.analysis.stopping import reason_to_stop
 from abkit.inputs.rules import Rules

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from abkit.analysis.difference import Difference, Pairing
 from abkit.analysis.leads import Leads, leads_of
 from abkit.analysis.opinion import Opinion, opinion_on
-from abkit.analysis.pairing import Difference, Pairing
 from abkit.analysis.spending import Change, Saving, guarded_changes, savings_of
 from abkit.analysis.summary import groups_of
 from abkit.inputs.experiment import Names

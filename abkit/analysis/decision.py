@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from abkit.analysis.claim import Claim
+from abkit.analysis.difference import Difference
 from abkit.analysis.holds.hold import FLOOR, Doubts, Hold
-from abkit.analysis.pairing import Difference
 from abkit.analysis.spending import Saving
 from abkit.scoring.table import ScoreTable
 from abkit.stats import TIE, known_mean

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from abkit.analysis.difference import Difference, Pairing
 from abkit.analysis.disagreements import Disagreements, Share, disagreements_of, share_differing
 from abkit.analysis.leads import Leads
-from abkit.analysis.pairing import Difference, Pairing
 from abkit.analysis.preference import (
     Tally,
     rated_difference,

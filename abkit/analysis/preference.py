@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
 from abkit import stats
+from abkit.analysis.difference import Difference, Pairing, agreed, classify
 from abkit.analysis.disagreements import Disagreements
 from abkit.analysis.leads import Lead, lead_on
-from abkit.analysis.pairing import Difference, Pairing, agreed, classify
 from abkit.scoring.table import Unit
 from abkit.stats import Sums, boundary, known_mean, mean, normal_isf, normal_sf, paired_interval
 

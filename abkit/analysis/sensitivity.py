@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.decision import Decision
+from abkit.analysis.difference import Difference, Rate, rate_of
 from abkit.analysis.holds.find import SUSPECTS
 from abkit.analysis.holds.guessing import by_chance
 from abkit.analysis.holds.hold import doubts_from
-from abkit.analysis.holds.recount import recount
-from abkit.analysis.pairing import Difference, Rate, rate_of
-from abkit.analysis.result import Result
 from abkit.analysis.spread import Spread, spread_of
 from abkit.analysis.summary import VariantSummary
+from abkit.holds.decision import Result
+from abkit.holds.hold import recount
 from abkit.inputs.cases import Case
 from abkit.inputs.sweep import Condition
 from abkit.models.reply import Kind
-from abkit.scoring.labels import near_miss
 from abkit.scoring.table import ScoreTable, on_check
 from abkit.scoring.thinking import readable
+from abkit.tester.sweep import near_miss
 from abkit.text import fold
 
 FEW_CASES = 10

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import product
 
-from abkit.analysis.pairing import Pairing
+from abkit.analysis.difference import Pairing
 from abkit.inputs.rules import Rules
 from abkit.inputs.variants import Price
 from abkit.models.cost import Spent, price_ends

@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
+from abkit.analysis.difference import Pairing
 from abkit.analysis.leads import lead_on
-from abkit.analysis.pairing import Pairing
 from abkit.scoring.table import ScoreTable, Unit, on_check
 from abkit.stats import PRIOR, Sums, futile, paired_side, paired_z
 

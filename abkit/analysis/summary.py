@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from abkit.analysis.pairing import Rate
+from abkit.analysis.difference import Rate
 from abkit.analysis.spending import Usage, usage_of
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant

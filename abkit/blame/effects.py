@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from abkit.analysis.result import Result
 from abkit.blame.edits import Edits, Mix
 from abkit.blame.mixes import Mixer, whole_mean
+from abkit.holds.decision import Result
 from abkit.models.reply import Kind
 from abkit.scoring.score import Score
 from abkit.scoring.table import ScoreTable

@@ -4,11 +4,11 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 
-from abkit.analysis.plan import ASSUMED_DISAGREEMENT
 from abkit.blame.edits import Edits, Mix
 from abkit.inputs.variants import Variant
 from abkit.models.model import Model
 from abkit.models.reply import NO_REPLY
+from abkit.plan import ASSUMED_DISAGREEMENT
 from abkit.running.calls import Call, Round
 from abkit.scoring.pipeline import Scorer
 from abkit.scoring.score import Attempt, Score

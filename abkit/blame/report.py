@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from abkit.analysis.examples import case_input
 from abkit.analysis.holds.hold import Hold
-from abkit.analysis.result import Result
 from abkit.blame.edits import Edit, Edits, fault_with, may_have_several_edits
 from abkit.blame.effects import Blamed, Effect
 from abkit.blame.keep import Keeper
 from abkit.blame.pieces import TURN
 from abkit.console import kit_command
+from abkit.holds.decision import Result
 from abkit.jsondata import Json
 from abkit.models.endpoint import public
 from abkit.reports.document import Appendix, Block, Blocks, Change, Diff, Lines, Table, Text

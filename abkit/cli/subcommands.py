@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from abkit.analysis.plan import Pilot, PlanOptions, pilot_from, plan_for
-from abkit.analysis.result import Result
 from abkit.cli.command import Command
 from abkit.cli.flags import Parser
 from abkit.console import write_safely
-from abkit.history.report import History
+from abkit.history import History
+from abkit.holds.decision import Result
 from abkit.inputs.options import (
     Option,
     check_number,
@@ -21,10 +20,11 @@ from abkit.inputs.options import (
 from abkit.inputs.rules import CallOptions, Output, Rules
 from abkit.inputs.settings import MODEL_FLAGS
 from abkit.jsondata import Json
-from abkit.judge.ratings import Rater
+from abkit.judge.rating import Rater
 from abkit.pipeline.options import CALLS, REPORT_FLAGS, RULES, read_options
 from abkit.pipeline.reread import reread
 from abkit.pipeline.results import are_logs
+from abkit.plan import Pilot, PlanOptions, pilot_from, plan_for
 from abkit.reports.files import check_target
 from abkit.reports.plan import PlanReport
 from abkit.reports.report import Report

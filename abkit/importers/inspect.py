@@ -5,7 +5,6 @@ from collections import Counter
 from pathlib import Path
 
 from abkit.errors import InputError
-from abkit.importers.builder import Row, Traits
 from abkit.importers.peers import (
     Scores,
     against_the_prompt,
@@ -14,6 +13,7 @@ from abkit.importers.peers import (
     scores_in,
     with_usage,
 )
+from abkit.importers.rows import Row, Traits
 from abkit.inputs.cases import Case
 from abkit.inputs.conversations import conversation, unanswered
 from abkit.inputs.experiment import CarriedHold

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from abkit.importers.builder import Row
 from abkit.importers.peers import as_traits, reply_with, scores_in
+from abkit.importers.rows import Row
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import read_text
 from abkit.jsondata import LENIENT, Json, as_object, children, dig, parse_json

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from abkit.importers.builder import Traits
+from abkit.importers.rows import Traits
 from abkit.inputs.conversations import text_length
 from abkit.inputs.result_tables import VERDICTS, number_in
 from abkit.jsondata import Json, amount, as_object

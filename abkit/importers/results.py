@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from abkit.errors import InputError, Problems
-from abkit.importers.builder import Row, build, score_names
 from abkit.importers.inspect import inspect_rows, unzipped
 from abkit.importers.lm_eval import lm_eval_rows
-from abkit.importers.promptfoo import promptfoo_rows
+from abkit.importers.rows import Row, build, score_names
 from abkit.importers.tables import exported_in, preference_rows, score_rows
+from abkit.importers.tools import promptfoo_rows
 from abkit.inputs.cases import Case, check_each
 from abkit.inputs.experiment import Experiment
 from abkit.inputs.marking import GIVEN, PREFERENCE, Marking

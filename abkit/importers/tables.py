@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from abkit.errors import InputError
-from abkit.importers.builder import Row
+from abkit.importers.rows import Row
 from abkit.inputs.cases import Case
 from abkit.inputs.result_tables import (
     CHECK_COLUMN,

@@ -6,7 +6,7 @@ from pathlib import Path
 from abkit.errors import InputError
 from abkit.inputs.rules import Rules
 from abkit.jsondata import Json
-from abkit.live.store import Traffic
+from abkit.live.traffic import Traffic
 from abkit.live.verdict import (
     MINIMUM_USERS,
     LiveDifference,

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from abkit.analysis.difference import Rate, agreed, classify
 from abkit.analysis.holds.hold import Hold
-from abkit.analysis.holds.worth_it import too_small
-from abkit.analysis.pairing import Rate, agreed, classify
+from abkit.holds.worth_it import too_small
 from abkit.inputs.experiment import Names
 from abkit.inputs.rules import Rules
 from abkit.inputs.variants import ENDPOINT_SETTINGS, Variant
 from abkit.jsondata import Json
-from abkit.live.store import Setup, Traffic
+from abkit.live.traffic import Setup, Traffic
 from abkit.stats import PRIOR, UNKNOWN, Sums, anytime, chi2_sf, wilson
 
 MINIMUM_USERS = 30  # With an outcome, in each arm: the method is a large-sample one.

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from abkit.analysis.plan import forecast
 from abkit.console import note, shell_words
 from abkit.errors import InputError
 from abkit.inputs.experiment import Experiment
@@ -16,6 +15,7 @@ from abkit.models.request import request_body
 from abkit.pipeline.job import Job
 from abkit.pipeline.options import Options
 from abkit.pipeline.past import with_past
+from abkit.plan import forecast
 from abkit.reports.plan import forecast_text, outlook
 from abkit.running.calls import Round
 from abkit.running.dispatch import Dispatcher

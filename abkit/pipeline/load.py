@@ -29,8 +29,8 @@ from abkit.running.calls import call_keys
 from abkit.running.logfile import first_header, now
 from abkit.running.records import with_plan
 from abkit.scoring.expected import answer_checks, answer_warnings, with_labels
-from abkit.scoring.labels import choose_labels, listed_labels, with_json_keys
 from abkit.scoring.scorers import form_test
+from abkit.tester.sweep import choose_labels, listed_labels, with_json_keys
 from abkit.text import fold, nearest
 
 

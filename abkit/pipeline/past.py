@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from abkit.analysis.pairing import Rate, rate_of
+from abkit.analysis.difference import Rate, rate_of
 from abkit.inputs.experiment import Experiment
 from abkit.jsondata import children, dig
 from abkit.pipeline.job import Job

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from abkit.analysis.claim import REGRESSION_GATES
-from abkit.analysis.pairing import Rate
-from abkit.analysis.result import Result, result_of
+from abkit.analysis.difference import Rate
 from abkit.analysis.stopping import Pairings
+from abkit.holds.decision import Result, result_of
 from abkit.pipeline.job import Job
 from abkit.running.store import Ending, InMemory
 from abkit.scoring.table import ScoreTable

@@ -4,6 +4,7 @@ import math
 from dataclasses import is_dataclass
 
 from abkit.analysis.decision import Decision, Gate
+from abkit.analysis.difference import Difference
 from abkit.analysis.examples import (
     EXAMPLES,
     CaseView,
@@ -13,10 +14,9 @@ from abkit.analysis.examples import (
 )
 from abkit.analysis.failures import Failures
 from abkit.analysis.opinion import Opinion
-from abkit.analysis.pairing import Difference
-from abkit.analysis.result import Result
 from abkit.analysis.sensitivity import Sensitivity, Wording
 from abkit.analysis.summary import VariantSummary, judge_use
+from abkit.holds.decision import Result
 from abkit.inputs.options import flags_of
 from abkit.inputs.rules import Rules
 from abkit.jsondata import Json

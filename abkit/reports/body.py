@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from abkit.analysis.decision import Decision
+from abkit.analysis.difference import Difference
 from abkit.analysis.examples import example, failed_examples
-from abkit.analysis.pairing import Difference
-from abkit.analysis.result import Result
 from abkit.analysis.summary import judge_use
+from abkit.holds.decision import Result
 from abkit.reports.document import Blocks, Examples, Table, Text
 from abkit.reports.examples import example_cases
 from abkit.reports.phrases import SHOWN, confidence, percent, point_span, points, rate_span

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from abkit.analysis.decision import Decision
 from abkit.analysis.holds.hold import FLOOR
-from abkit.analysis.result import Result
 from abkit.analysis.signs import label_changes
+from abkit.holds.decision import Result
 from abkit.reports.phrases import estimate_text
 from abkit.text import count
 

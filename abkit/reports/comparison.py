@@ -1,7 +1,7 @@
 """A comparison in words and tables for people."""
 
 from abkit.analysis.claim import Claim
-from abkit.analysis.result import Result
+from abkit.holds.decision import Result
 from abkit.reports.body import moved_cases, odd_replies, own_rates, parts_table, rate_table
 from abkit.reports.details import change_table, label_table
 from abkit.reports.document import Appendix, Blocks, Lines, Table, Text

@@ -1,9 +1,9 @@
 """What a full comparison adds to the one screen, for --details and for the other formats."""
 
 from abkit.analysis.decision import Decision
-from abkit.analysis.result import Result
 from abkit.analysis.signs import label_changes
 from abkit.analysis.summary import Confusion
+from abkit.holds.decision import Result
 from abkit.reports.document import Blocks, Table, Text
 from abkit.reports.phrases import confidence, percent
 

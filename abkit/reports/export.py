@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from abkit.analysis.result import Result
 from abkit.analysis.spending import timed_apart
+from abkit.holds.decision import Result
 from abkit.inputs.experiment import TIMING, CarriedHold
 from abkit.inputs.result_tables import CHECK_COLUMN, COLUMNS, SETTINGS_COLUMN
 from abkit.inputs.variants import Variant, slots_of

@@ -2,7 +2,7 @@
 
 from abkit.analysis.examples import answer_read, case_input
 from abkit.analysis.failures import WRONG, FailureCount
-from abkit.analysis.result import Result
+from abkit.holds.decision import Result
 from abkit.reports.document import Blocks, Table, Text
 from abkit.reports.examples import read_and_expected
 from abkit.scoring.thinking import readable

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from abkit.analysis.decision import Gate
-from abkit.analysis.result import Result
+from abkit.holds.decision import Result
 from abkit.inputs.rules import Rules
 from abkit.reports.document import Bar, Block, Blocks, Intervals, Table, Text
 from abkit.reports.notes import warnings_of

@@ -4,10 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from abkit.analysis.decision import Decision
-from abkit.analysis.holds.fair_chance import cut_requests
 from abkit.analysis.holds.hold import Doubts
-from abkit.analysis.holds.opinion import ENOUGH_VERDICTS
-from abkit.analysis.result import Result
 from abkit.analysis.signs import (
     favours_length,
     judge_is_constant,
@@ -17,6 +14,9 @@ from abkit.analysis.signs import (
     stuck_on_one_label,
 )
 from abkit.analysis.summary import VariantSummary
+from abkit.holds.decision import Result
+from abkit.holds.fair_chance import cut_requests
+from abkit.holds.opinion import ENOUGH_VERDICTS
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import shared_passages
 from abkit.models.reply import Kind

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from abkit.analysis.pairing import Rate
+from abkit.analysis.difference import Rate
 from abkit.reports.document import Text
 from abkit.stats import TIE, is_known
 from abkit.text import rounded

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from functools import partial
 
-from abkit.analysis.plan import ASSUMED_DISAGREEMENT, Forecast, Plan
 from abkit.inputs.experiment import Experiment
 from abkit.jsondata import Json
+from abkit.plan import ASSUMED_DISAGREEMENT, Forecast, Plan
 from abkit.reports.document import Blocks, Text
 from abkit.reports.phrases import money
 from abkit.reports.report import Report

@@ -1,11 +1,11 @@
 """A judge's and people's view of a comparison, in words."""
 
 from abkit.analysis.claim import Claim
+from abkit.analysis.difference import Difference
 from abkit.analysis.disagreements import Disagreements, varies_by_itself
 from abkit.analysis.examples import case_input
-from abkit.analysis.holds.opinion import rating_command
 from abkit.analysis.opinion import JudgeView, Opinion, Source
-from abkit.analysis.pairing import Difference
+from abkit.holds.opinion import rating_command
 from abkit.reports.document import Blocks, Examples, Table, Text
 from abkit.reports.examples import told_apart
 from abkit.reports.phrases import confidence, point_span, points

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from abkit.analysis.holds.hold import Hold
-from abkit.analysis.result import Result
 from abkit.console import visible, write_safely
 from abkit.errors import InputError
+from abkit.holds.decision import Result
 from abkit.inputs.rules import FORMATS
 from abkit.jsondata import Json
 from abkit.reports.document import Blocks, Text

@@ -2,7 +2,7 @@
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.decision import Decision
-from abkit.analysis.pairing import Difference
+from abkit.analysis.difference import Difference
 from abkit.analysis.spending import Saving
 from abkit.reports.document import Text
 from abkit.reports.phrases import held_text

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from abkit.analysis.decision import Decision, chosen_among
+from abkit.analysis.difference import Difference
 from abkit.analysis.opinion import Source
-from abkit.analysis.pairing import Difference
-from abkit.analysis.result import Result
+from abkit.holds.decision import Result
 from abkit.inputs.rules import Rules
 from abkit.reports.caveats import caveats, is_settled
 from abkit.reports.document import Blocks, Text

@@ -34,7 +34,7 @@ from abkit.scoring.find import (
     without_latex,
 )
 from abkit.scoring.mentions import labels_given, option_letter
-from abkit.scoring.quantities import (
+from abkit.scoring.numbers import (
     NUMERAL,
     has_quantity,
     quantity_expected,

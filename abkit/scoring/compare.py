@@ -15,8 +15,8 @@ from abkit.jsondata import parse_json, unpacked
 from abkit.scoring.dates import date_expected
 from abkit.scoring.find import Final, final_answer, first_clause, without_latex
 from abkit.scoring.mentions import labels_given, opening_labels, option_letter
+from abkit.scoring.numbers import quantity_expected, quantity_given, same_quantity
 from abkit.scoring.patterns import is_found
-from abkit.scoring.quantities import quantity_expected, quantity_given, same_quantity
 from abkit.scoring.words import bare, has_every_word, has_word, words_of
 from abkit.text import as_text, fold
 

@@ -17,8 +17,8 @@ from abkit.inputs.variants import Variant, columns_used
 from abkit.jsondata import Json, dig, json_field
 from abkit.scoring.compare import ANY_JSON
 from abkit.scoring.lists import alternatives, listed_items, needed_items
+from abkit.scoring.numbers import quantity_expected
 from abkit.scoring.patterns import pattern_fault
-from abkit.scoring.quantities import quantity_expected
 from abkit.scoring.tool_calls import call_fault
 from abkit.text import as_text, find_name, fold, is_blank, listing, one_line, plain_name
 

@@ -19,8 +19,8 @@ from abkit.scoring.compare import ANY_JSON, COMPARERS, json_value, same_but_for_
 from abkit.scoring.expected import answers_of
 from abkit.scoring.find import final_answer
 from abkit.scoring.lists import all_items, alternatives, label_checks, listed_items, needed_items
+from abkit.scoring.numbers import quantity_given
 from abkit.scoring.patterns import is_found, pattern_fault
-from abkit.scoring.quantities import quantity_given
 from abkit.scoring.score import FAIL, NO_ANSWER, PASS, Attempt, Mark, Marker
 from abkit.scoring.thinking import SCORABLE, readable, without_thinking
 from abkit.scoring.tool_calls import calls_made, mark_calls, wanted_calls

@@ -4,18 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from abkit.analysis.claim import Claim
-from abkit.analysis.holds import (
-    fair_cases,
-    fair_chance,
-    fooled,
-    guessing,
-    opinion,
-    reading,
-    too_often,
-    worth_it,
-)
+from abkit.analysis.holds import guessing, too_often
 from abkit.analysis.holds.hold import Doubts, Holds, carried, doubts_from
-from abkit.analysis.holds.recount import lifted_alone, recount
+from abkit.holds import fair_cases, fair_chance, opinion, reading, worth_it
+from abkit.holds import guessing as fooled
+from abkit.holds.hold import lifted_alone, recount
 from abkit.scoring.table import ScoreTable
 
 # Of two that carry as much, the first is named. Stock text says least, so it comes late.

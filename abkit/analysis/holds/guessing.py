@@ -5,8 +5,8 @@ from itertools import chain
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds
-from abkit.analysis.holds.recount import overturned
 from abkit.analysis.leads import sums_of
+from abkit.holds.hold import overturned
 from abkit.scoring.swap import NotLogged, skills_of
 from abkit.scoring.table import ScoreTable, on_check
 from abkit.scoring.thinking import readable

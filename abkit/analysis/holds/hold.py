@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from abkit.analysis.claim import REGRESSION_GATES
-from abkit.analysis.pairing import Difference
+from abkit.analysis.difference import Difference
 from abkit.inputs.experiment import CarriedHold
 from abkit.inputs.rules import Rules
 from abkit.text import rounded

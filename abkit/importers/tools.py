@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from abkit.importers.builder import Row, Traits
 from abkit.importers.peers import (
     Scores,
     against_the_prompt,
@@ -14,6 +13,7 @@ from abkit.importers.peers import (
     scores_in,
     with_usage,
 )
+from abkit.importers.rows import Row, Traits
 from abkit.inputs.cases import Case
 from abkit.inputs.experiment import CarriedHold
 from abkit.inputs.result_tables import number_in

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from abkit.analysis.pairing import Difference
-from abkit.analysis.result import Result
+from abkit.analysis.difference import Difference
 from abkit.analysis.summary import VariantSummary
+from abkit.holds.decision import Result
 from abkit.inputs.cases import content_id
 from abkit.inputs.rules import Rules
 from abkit.inputs.variants import text_of

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 
-from abkit.analysis.result import Result
 from abkit.analysis.spending import Usage, total
 from abkit.analysis.summary import judge_use
 from abkit.errors import InputError
+from abkit.holds.decision import Result
 from abkit.inputs.options import option
 from abkit.inputs.rules import CallOptions, Rules
 from abkit.stats import cases_needed, smallest_effect

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from abkit.analysis.result import Result, exit_status
-from abkit.history.falls import falls_in
-from abkit.history.nights import Entry, entries_in, linked
+from abkit.history_falls import falls_in
+from abkit.history_nights import Entry, entries_in, linked
+from abkit.holds.decision import Result, exit_status
 from abkit.jsondata import Json
 from abkit.reports.as_json import decision_json, difference_json, gate_json
 from abkit.reports.document import Blocks, Lines, Table, Text

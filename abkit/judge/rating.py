@@ -8,9 +8,9 @@ from typing import TextIO
 
 from abkit.analysis.disagreements import disagreements_of, rating_order
 from abkit.analysis.preference import RATINGS
-from abkit.analysis.result import Result
 from abkit.console import kit_command, note, write_safely
 from abkit.errors import InputError, Problems
+from abkit.holds.decision import Result
 from abkit.inputs.cases import Case
 from abkit.inputs.experiment import Names
 from abkit.inputs.tables import read_rows

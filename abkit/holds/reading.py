@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import islice
 
 from abkit.analysis.claim import REGRESSION_GATES, Claim
+from abkit.analysis.difference import Difference, Pairing
 from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds, outcome
-from abkit.analysis.holds.recount import Marked, Suspect
-from abkit.analysis.pairing import Difference, Pairing
 from abkit.analysis.spending import FEW
+from abkit.holds.hold import Marked, Suspect
 from abkit.inputs.experiment import Names
 from abkit.models.reply import Kind
 from abkit.scoring.compare import mentions

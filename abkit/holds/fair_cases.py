@@ -3,7 +3,7 @@
 import re
 
 from abkit.analysis.holds.hold import Answer
-from abkit.analysis.holds.recount import Marked, Suspect
+from abkit.holds.hold import Marked, Suspect
 from abkit.inputs.conversations import conversation
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import input_columns, originals_of

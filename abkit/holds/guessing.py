@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from abkit.analysis.holds.hold import Answer
-from abkit.analysis.holds.recount import Marked, Suspect
+from abkit.holds.hold import Marked, Suspect
 from abkit.inputs.experiment import Names
 from abkit.inputs.related import input_columns
 from abkit.inputs.variants import text_of

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from abkit.analysis.difference import Rate
 from abkit.analysis.examples import case_input
-from abkit.analysis.pairing import Rate
 from abkit.analysis.sensitivity import FEW_CASES, Sensitivity, Wording
 from abkit.analysis.spread import Spread
 from abkit.models.reply import Kind

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from abkit.analysis.decision import Decision, Gate, chosen_among, fail_if, floor_gate
+from abkit.analysis.difference import Rate
 from abkit.analysis.failures import Failures, SuspectAnswer, suspect_answers
 from abkit.analysis.holds.find import holds_alone
 from abkit.analysis.holds.hold import Doubts
-from abkit.analysis.pairing import Rate
 from abkit.analysis.stopping import Pairings
 from abkit.analysis.summary import RunSummary, VariantSummary, run_summary, summary_of
 from abkit.inputs.experiment import Experiment

@@ -5,7 +5,7 @@ from collections import Counter
 
 from abkit.analysis.claim import Claim
 from abkit.analysis.holds.hold import Answer, Holds
-from abkit.analysis.holds.recount import Marked, Suspect, hold_with_recount
+from abkit.holds.hold import Marked, Suspect, hold_with_recount
 from abkit.inputs.conversations import text_length
 from abkit.inputs.experiment import Names
 from abkit.inputs.variants import messages_for

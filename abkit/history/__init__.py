@@ -1,1 +1,0 @@
-"""Several runs in order of date, and what changed between them."""

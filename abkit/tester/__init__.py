@@ -1,0 +1,1 @@
+"""The sensitivity tester, which counts the replies that a program could parse."""
