@@ -23,24 +23,19 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 
-from abkit.cli.command import Command
-from abkit.cli.flags import Parser
+from abkit.cli.command import Command, Parser
 from abkit.errors import InputError
 from abkit.inputs.cases import Case
-from abkit.inputs.options import Option, check_number, flags_of, only, without
-from abkit.inputs.rules import Output, Rules
+from abkit.inputs.options import Option, Output, Rules, check_number, flags_of, only, without
 from abkit.inputs.settings import checked_settings
 from abkit.inputs.variants import Variant, messages_for
 from abkit.jsondata import Json
-from abkit.live.log import LiveLog
-from abkit.live.report import LiveReport
-from abkit.models.client import Models, ask_with_retries
-from abkit.models.cost import Spent
-from abkit.models.endpoint import public
-from abkit.models.model import Model
-from abkit.models.prompts import Prompts, load_variants
-from abkit.models.reply import CallError, Kind, Reply
-from abkit.scoring.thinking import without_thinking
+from abkit.live.traffic import LiveLog
+from abkit.live.verdict import LiveReport
+from abkit.models.client import Models, Prompts, ask_with_retries, load_variants
+from abkit.models.reply import CallError, Kind, Reply, Spent
+from abkit.models.server import Model, public
+from abkit.scoring.find import without_thinking
 from abkit.text import digest, find_name
 
 __all__ = ["LiveReply", "PromptExperiment", "main"]

@@ -20,44 +20,44 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from abkit.analysis.claim import claim_of
-from abkit.analysis.decision import decide
-from abkit.analysis.difference import Rate, difference_from
-from abkit.analysis.examples import case_view
-from abkit.analysis.holds.find import find_holds
-from abkit.analysis.holds.hold import Hold
-from abkit.analysis.stopping import Pairings
+from abkit.analysis.difference import Pairings, Rate, difference_from
+from abkit.analysis.failures import case_view
 from abkit.blame.edits import edits_in, fault_with
 from abkit.blame.effects import blamed
-from abkit.blame.keep import Keeper
-from abkit.blame.report import blame_blocks, edits_json, offer_of_blame, what_was_kept
-from abkit.cli.bundle import bundle_command, example_file
-from abkit.cli.command import Command
-from abkit.cli.flags import Parser, as_words
-from abkit.cli.subcommands import ABOUT_BLAME, plan_command, rate_command, report_command
+from abkit.blame.report import Keeper, blame_blocks, edits_json, offer_of_blame, what_was_kept
+from abkit.cli.command import Command, Parser, as_words
+from abkit.cli.subcommands import (
+    ABOUT_BLAME,
+    bundle_command,
+    example_file,
+    plan_command,
+    rate_command,
+    report_command,
+)
 from abkit.console import kit_command
-from abkit.holds.decision import Result, result_of
+from abkit.holds.decision import Result, decide, find_holds, result_of
+from abkit.holds.hold import Hold, claim_of
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.variants import Variant
 from abkit.jsondata import Json
-from abkit.models.prompts import Prompt, Prompts
-from abkit.pipeline.blaming import keeper_for, with_mixes
-from abkit.pipeline.launch import launch
+from abkit.models.client import Prompt, Prompts
+from abkit.pipeline.launch import keeper_for, launch, passes_unasked, with_mixes
 from abkit.pipeline.load import load_comparison, paired
-from abkit.pipeline.options import BLAME_FLAGS, HARNESS_FLAGS, REPORT_FLAGS, read_options
-from abkit.pipeline.request import Request, request_for
-from abkit.pipeline.reread import reread
-from abkit.pipeline.results import BLAME, on_every_case
-from abkit.pipeline.unchanged import passes_unasked
+from abkit.pipeline.request import (
+    BLAME_FLAGS,
+    HARNESS_FLAGS,
+    REPORT_FLAGS,
+    Request,
+    read_options,
+    request_for,
+)
+from abkit.pipeline.reread import BLAME, on_every_case, reread
 from abkit.reports.as_json import as_json, case_json, comparison_json
 from abkit.reports.comparison import comparison_blocks
 from abkit.reports.document import Blocks
-from abkit.reports.files import target_of, write_report
-from abkit.reports.report import Report, RunReport
-from abkit.running.run import Run
-from abkit.scoring.pipeline import Scorer
-from abkit.scoring.swap import swap_for_own_scorer
-from abkit.scoring.table import ScoreTable
+from abkit.reports.report import Report, RunReport, target_of, write_report
+from abkit.running.dispatch import Run
+from abkit.scoring.table import Scorer, ScoreTable, swap_for_own_scorer
 from abkit.stats import mean, paired_interval, paired_t, wilson
 
 __all__ = ["Comparison", "blame", "compare", "main", "report"]

@@ -19,34 +19,24 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from abkit.analysis.claim import claim_of
-from abkit.analysis.decision import decide
-from abkit.analysis.difference import Rate, difference_from
-from abkit.analysis.holds.find import find_holds
-from abkit.analysis.sensitivity import Sensitivity, sensitivity_of
-from abkit.analysis.stopping import Pairings
-from abkit.cli.bundle import example_file
-from abkit.cli.command import Command
-from abkit.cli.flags import Parser
-from abkit.holds.decision import Result, result_of
+from abkit.analysis.difference import Pairings, Rate, difference_from
+from abkit.cli.command import Command, Parser
+from abkit.cli.subcommands import example_file
+from abkit.holds.decision import Result, decide, find_holds, result_of
+from abkit.holds.hold import claim_of
 from abkit.inputs.cases import CaseSource, shuffled
-from abkit.inputs.options import flags_of, record_from
-from abkit.inputs.rules import Sweep
+from abkit.inputs.options import Sweep, flags_of, record_from
 from abkit.jsondata import Json
-from abkit.models.prompts import Prompts
+from abkit.models.client import Prompts
 from abkit.pipeline.launch import launch
 from abkit.pipeline.load import load_sweep, paired
-from abkit.pipeline.options import TESTER_FLAGS, read_options
-from abkit.pipeline.request import request_for
-from abkit.reports.as_json import sensitivity_json
+from abkit.pipeline.request import TESTER_FLAGS, read_options, request_for
 from abkit.reports.document import Blocks
-from abkit.reports.files import write_report
-from abkit.reports.report import Report, RunReport
-from abkit.running.run import Run
-from abkit.scoring.pipeline import Scorer
-from abkit.scoring.table import ScoreTable
+from abkit.reports.report import Report, RunReport, write_report
+from abkit.running.dispatch import Run
+from abkit.scoring.table import Scorer, ScoreTable
 from abkit.stats import mean, paired_interval, paired_t, wilson
-from abkit.tester.report import wording_blocks
+from abkit.tester.report import Sensitivity, sensitivity_json, sensitivity_of, wording_blocks
 
 __all__ = ["main", "measure"]
 

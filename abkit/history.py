@@ -1,24 +1,224 @@
-"""The report of several runs: what changed between those of one experiment."""
+"""Report on several runs in order of date: where a score fell, or a verdict flipped."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
-from abkit.history_falls import falls_in
-from abkit.history_nights import Entry, entries_in, linked
+from abkit.analysis.difference import Difference
+from abkit.analysis.summary import VariantSummary
 from abkit.holds.decision import Result, exit_status
+from abkit.inputs.cases import content_id
+from abkit.inputs.options import Rules
+from abkit.inputs.variants import text_of
 from abkit.jsondata import Json
 from abkit.reports.as_json import decision_json, difference_json, gate_json
-from abkit.reports.document import Blocks, Lines, Table, Text
-from abkit.reports.frame import gate_texts
-from abkit.reports.phrases import TONES, confidence, how_to_finish, percent, point_span, points
+from abkit.reports.comparison import gate_texts
+from abkit.reports.document import (
+    TONES,
+    Blocks,
+    Lines,
+    Table,
+    Text,
+    confidence,
+    how_to_finish,
+    percent,
+    point_span,
+    points,
+)
 from abkit.reports.report import Report
 from abkit.running.log import RunLog
-from abkit.stats import Level
+from abkit.scoring.table import primary
+from abkit.stats import Level, Sums, known_mean, paired_interval, paired_side, paired_z
 from abkit.text import rounded
 
-Alarm = tuple[Entry, Text]
+NightScores = Mapping[str, float]  # One night's, by case.
 RUN_KEYS = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
+
+
+@dataclass(frozen=True)
+class Fall:
+    """The scores were still high on the night `since`, and had fallen by the night `night`."""
+
+    since: int
+    night: int
+    before: float
+    after: float
+    low: float  # The interval is of the change.
+    high: float
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Some nights against some later ones, on the cases that both have."""
+
+    earlier: range
+    later: range
+    before: float
+    sums: Sums
+
+
+def falls_in(nights: Sequence[NightScores], level: Level, margin: float) -> list[Fall]:
+    """Find each fall once, with the nights between which it came."""
+    falls = []
+    spans = [range(len(nights))]
+    while spans:
+        span = spans.pop()
+        steps = clear_falls(nights, span, level, margin)
+        if not steps:
+            continue
+        step = min(steps, key=lambda step: paired_z(step.sums))
+        # Any night that parts the high scores from the low nearly as well could be the one.
+        starts = [one.later[0] for one in steps if paired_z(one.sums) < paired_z(step.sums) + 0.5]
+        since, night = min(starts) - 1, max(starts)
+        overnight = step_between(nights, step.earlier[-1:], step.later[:1])
+        whole = step_between(nights, span[:1], span[-1:])
+        is_abrupt = overnight and whole and overnight.sums.mean < whole.sums.mean / 2
+        if whole and whole.sums.mean < step.sums.mean and not is_abrupt:
+            step, since, night = whole, span[0], span[-1]  # It slid, so no one night is to blame.
+        elif night == since + 1:
+            spans += [step.earlier, step.later, range(step.later.stop, span.stop)]
+        else:  # The nights on either side may be the same slope.
+            spans.append(range(step.later.stop, span.stop))
+        after = step.before + step.sums.mean
+        falls.append(Fall(since, night, step.before, after, *paired_interval(step.sums, level)))
+    return falls
+
+
+def clear_falls(
+    nights: Sequence[NightScores], span: range, level: Level, margin: float
+) -> list[Drop]:
+    """List the steps down that chance does not explain. A fall may last, or be over in days."""
+    found = []
+    for night in span[1:]:
+        for end in {min(night + length, span.stop) for length in (1, 2, 3, len(span))}:
+            step = step_between(nights, range(span.start, night), range(night, end))
+            if step and step.sums.mean <= -margin and paired_side(step.sums, level):
+                found.append(step)
+    return found
+
+
+def step_between(nights: Sequence[NightScores], earlier: range, later: range) -> Drop | None:
+    old, new = mean_scores(nights, earlier), mean_scores(nights, later)
+    shared = [case for case in old if case in new]
+    if not shared:
+        return None
+    sums = Sums.of(new[case] - old[case] for case in shared)
+    return Drop(earlier, later, fmean(old[case] for case in shared), sums)
+
+
+def mean_scores(nights: Sequence[NightScores], some: range) -> dict[str, float]:
+    scores: dict[str, list[float]] = {}
+    for night in some:
+        for case, score in nights[night].items():
+            scores.setdefault(case, []).append(score)
+    return {case: fmean(values) for case, values in scores.items()}
+
+
+@dataclass(frozen=True)
+class Night:
+    """What a history keeps of one run."""
+
+    date: str  # When it began: a later resume does not move it.
+    log: str
+    source: str | None
+    scorer: str
+    rules: Rules
+    scores: dict[str, dict[str, float]]  # Each variant's, by what its cases hold.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One comparison of one run, or its one prompt."""
+
+    night: Night
+    variants: list[VariantSummary]  # The baseline first.
+    difference: Difference
+    ship: bool = False
+    holds: tuple[str, ...] = ()  # What happened, in words.
+    experiment: int = 0
+    flipped_from: str | None = None
+    is_news: bool = False  # The difference moved by more than chance explains.
+
+    @property
+    def verdict(self) -> str:
+        return self.difference.verdict
+
+    def leads(self) -> dict[str, float]:
+        """The variant's score less the baseline's, on each case."""
+        old, new = (self.night.scores[variant.name] for variant in self.variants)
+        return {case: new[case] - old[case] for case in old if case in new}
+
+
+def night_of(result: Result) -> Night:
+    table, experiment = result.table, result.experiment
+    headers = table.store.runs.headers if isinstance(table.store, RunLog) else []
+    dates = (header.get("date") for header in headers if header.get("plan") == experiment.plan)
+    contents = [content_id(case.fields) for case in table.cases]
+    scores = {}
+    for name, column in table.columns.items():
+        means = zip(contents, (known_mean(primary(made)) for made in column), strict=False)
+        scores[name] = {content: score for content, score in means if score is not None}
+    date, log = str(next(dates, experiment.date)), str(table.store.path)
+    return Night(date, log, experiment.source, table.marking.name, result.rules, scores)
+
+
+def entries_in(result: Result) -> list[Entry]:
+    """They keep nothing of the run's table, so a year of runs fits in memory."""
+    night, entries = night_of(result), []
+    for decision in result.decisions:
+        variants = [result.summary(name) for name in decision.claim.names]
+        holds = tuple(hold.facts for hold in decision.holds)
+        entries.append(Entry(night, variants, decision.difference, decision.ship, holds))
+    return entries or [Entry(night, result.variants, Difference("", result.variants[0].name, "-"))]
+
+
+def is_same_prompt(a: VariantSummary, b: VariantSummary) -> bool:
+    """It may have been renamed or edited, but not both. A letter is only a position."""
+    texts = [(text_of(v.settings), v.settings.code, v.settings.model) for v in (a, b)]
+    is_edited = a.name == b.name and (len(a.name) > 1 or texts[0][:2] == texts[1][:2])
+    return is_edited or texts[0] == texts[1]
+
+
+def continues(earlier: Entry, entry: Entry) -> bool:
+    a, b = earlier.night, entry.night
+    if a is b or a.scorer != b.scorer or len(earlier.variants) != len(entry.variants):
+        return False
+    old, new = (e.night.scores[e.variants[0].name].keys() for e in (earlier, entry))
+    same_cases = 2 * len(old & new) >= min(len(old), len(new))
+    return same_cases and all(map(is_same_prompt, earlier.variants, entry.variants))
+
+
+def linked(entries: list[Entry], nights: int) -> list[Entry]:
+    """Each with the number of the experiment that it continues."""
+    done: list[Entry] = []
+    latest: list[Entry] = []  # Of each experiment, the latest that had a result.
+    for entry in entries:
+        earlier = next((other for other in latest if continues(other, entry)), None)
+        if earlier is None:
+            done.append(replace(entry, experiment=len(latest)))
+            latest.append(done[-1])
+        else:
+            done.append(after(earlier, entry, nights))
+            if entry.verdict != "incomplete":
+                latest[earlier.experiment] = done[-1]
+    return done
+
+
+def after(earlier: Entry, entry: Entry, nights: int) -> Entry:
+    """An outage is no flip. Nor is every flip news: a verdict near the line flips by chance."""
+    entry = replace(entry, experiment=earlier.experiment)
+    if "incomplete" in (earlier.verdict, entry.verdict) or earlier.verdict == entry.verdict:
+        return entry
+    old, new = earlier.leads(), entry.leads()
+    sums = Sums.of((new[case] - old[case]) / 2 for case in old if case in new)
+    level = Level(entry.night.rules.alpha, 2 * (nights - 1))
+    is_news = not sums.n or paired_side(sums, level) != 0
+    return replace(entry, flipped_from=earlier.verdict, is_news=is_news)
+
+
+Alarm = tuple[Entry, Text]
 
 
 class History(Report):

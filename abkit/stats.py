@@ -12,6 +12,7 @@ TIE = 1e-12  # Smaller differences are rounding, not disagreement.
 PRIOR = 0.25  # A quarter of an imaginary disagreement, for a race and for live traffic.
 UNSEEN = 3  # The rule of three: any sample can have missed so many total failures.
 FUTILE = 0.02  # Give up below this predicted chance of a verdict.
+ASSUMED_DISAGREEMENT = 0.2  # Before a run, guess that two prompts differ on this share of cases.
 
 
 def mean(values: Sequence[float]) -> float:

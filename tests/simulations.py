@@ -16,7 +16,7 @@ from itertools import product
 from pathlib import Path
 from unittest import mock
 
-from abkit.history_falls import falls_in
+from abkit.history import falls_in
 from abkit.stats import Level
 from paired_harness import blame, compare, report
 from paired_harness import main as harness

@@ -2,12 +2,11 @@
 
 from abkit.inputs.cases import Case
 from abkit.inputs.experiment import Experiment, Past
-from abkit.inputs.marking import Marking
-from abkit.inputs.rules import Rules
+from abkit.inputs.options import Marking, Rules
 from abkit.inputs.variants import Variant
 from abkit.models.reply import Kind, Reply
-from abkit.pipeline.job import Job
-from abkit.running.run import Run
+from abkit.pipeline.load import Job
+from abkit.running.dispatch import Run
 from abkit.running.store import InMemory
 from paired_harness import weigh
 

@@ -136,7 +136,7 @@ class Proxies(RawTest):
     def through(self, scheme, proxy, *flags):
         os.environ[f"{scheme}_proxy"] = proxy
         url = self.server.url.replace("http", scheme)
-        with mock.patch("abkit.models.http.is_loopback", return_value=False):
+        with mock.patch("abkit.models.server.is_loopback", return_value=False):
             ran = self.cli(
                 "paired_harness",
                 "run",
@@ -172,7 +172,7 @@ class Proxies(RawTest):
                     other[ready].sendall(data)
 
         trusting = ssl.create_default_context(cafile="cert.pem")
-        with mock.patch("abkit.models.http.tls_context", return_value=trusting):
+        with mock.patch("abkit.models.server.tls_context", return_value=trusting):
             proxy = f"http://me:hunter2@{self.listen(talk)}"
             self.write("big.txt", "{q}" + " x" * 3_000_000)
             ran = self.through("https", proxy, "big.txt", "--concurrency", 1, "--format", "json")

@@ -5,7 +5,7 @@ import random
 import unittest
 from unittest import mock
 
-from abkit.history_falls import falls_in
+from abkit.history import falls_in
 from abkit.stats import Level
 from tests.support import KitTest, chat, error, new_is_better
 from tests.table import BOTH_RIGHT, BROKEN, ERROR, WRONG, decision
@@ -35,7 +35,7 @@ class Errors(KitTest):
             limited = error(429, message, headers={})
             answers = iter([limited, "yes"])
             self.server.respond = lambda request, answers=answers: next(answers)
-            with mock.patch("abkit.running.limits.Pacer.wait_turn", return_value=True):
+            with mock.patch("abkit.running.dispatch.Pacer.wait_turn", return_value=True):
                 ran = self.harness("--retries", retries, n=1, prompts=["old {q}"])
             self.assertRegex(ran.err, f"Waiting {seconds} s to retry.*--rpm")
             self.assertEqual(ran.status, 0)

@@ -11,9 +11,9 @@ from pathlib import Path
 from unittest import mock
 
 from ab_input import InputError
-from abkit.models.endpoint import with_environment
 from abkit.models.reply import CallError, Response
 from abkit.models.response import read_response
+from abkit.models.server import with_environment
 from tests.support import NOW, PROMPTS, SHARED, KitTest, certified, chat, error, needs_shared
 
 KEY = "sk-very/secret+0123456789"

@@ -3,7 +3,7 @@
 import random
 import unittest
 
-from abkit.inputs.marking import Marking
+from abkit.inputs.options import Marking
 from abkit.models.reply import Kind, Reply
 from abkit.reports.as_json import comparison_json
 from tests.support import ROOT, KitTest

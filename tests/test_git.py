@@ -67,7 +67,7 @@ class InARepository(BlameTest):
         self.write("big.txt", "version https://git-lfs.github.com/spec/v1\noid sha256:1\nsize 9")
         self.commit()
         self.assert_refused(self.harness(prompts=["git:main:big.txt"]), "Git LFS")
-        with mock.patch("abkit.inputs.git.MAX_FILE_BYTES", 2**20):
+        with mock.patch("abkit.inputs.settings.MAX_FILE_BYTES", 2**20):
             self.write("big.txt", "{q}" * 2**19)
             self.commit()
             self.assert_refused(self.harness(prompts=["git:main:big.txt"]), "limit of 1 MB")

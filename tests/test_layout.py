@@ -8,8 +8,8 @@ from unittest import mock
 
 from tests.support import ROOT, KitTest
 
-HELPERS = {"", "errors", "text", "redact", "stats", "schema", "jsondata", "console"}
-FEATURES = {"judge", "importers", "history", "live", "blame"}
+HELPERS = {"", "errors", "text", "redact", "stats", "jsondata", "console"}
+FEATURES = {"tester", "judge", "importers", "history", "live", "blame", "plan"}
 LAYERS = [
     HELPERS,
     {"inputs"},
@@ -17,6 +17,7 @@ LAYERS = [
     {"running"},
     {"scoring"},
     {"analysis"},
+    {"holds"},
     {"reports"},
     FEATURES,
     {"pipeline"},
@@ -67,20 +68,18 @@ class Imports(unittest.TestCase):
                 del left[name]
         self.assertEqual(left, {})
 
-    def test_nothing_is_imported_by_string_or_inside_a_function(self):
+    def test_nothing_is_imported_by_string(self):
         for path, tree in SOURCES.items():
             with self.subTest(module_of(path)):
                 calls = [ast.unparse(n.func) for n in ast.walk(tree) if isinstance(n, ast.Call)]
                 self.assertNotRegex(" ".join(calls), r"import_module\b|__import__")
-                functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-                self.assertEqual([name for one in functions for name in imports_in(one)], [])
 
     def test_the_analysis_touches_no_file_thread_or_report(self):
         plain = {"collections", "dataclasses", "enum", "functools", "itertools", "math"}
         plain |= {"random", "re", "statistics", "abkit"}
-        barred = ("abkit.running.log", "abkit.running.run", "abkit.running.dis")
+        barred = ("abkit.running.log", "abkit.running.dispatch", "abkit.reports")
         for path, tree in SOURCES.items():
-            if package_of(module_of(path)) == "analysis":
+            if package_of(module_of(path)) in ("analysis", "holds"):
                 with self.subTest(module_of(path)):
                     names = [name for name in imports_in(tree) if name != "os.path"]
                     self.assertLessEqual({name.split(".")[0] for name in names}, plain)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ab_client import CallError, Client
 from ab_input import InputError
 from ab_live import PromptExperiment
-from abkit.inputs.rules import Rules
+from abkit.inputs.options import Rules
 from abkit.live.verdict import Group, Withheld, compare_groups
 from tests.support import ROOT, KitTest, error
 

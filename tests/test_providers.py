@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 from ab_client import CallError, Client
 from abkit.inputs.variants import Variant
-from abkit.models.endpoint import secret_headers
 from abkit.models.reply import Response
 from abkit.models.response import read_response
+from abkit.models.server import secret_headers
 from tests.support import SHARED, KitTest, chat, error, needs_shared
 
 KEY = "sk-very/secret+0123456789"
@@ -267,7 +267,7 @@ class Connections(KitTest):
     def test_a_proxy_gets_the_whole_url_and_its_own_password(self):
         target = self.serve(lambda request: "no")
         os.environ["http_proxy"] = self.server.url.removesuffix("/v1").replace("//", "//me:pw@")
-        with mock.patch("abkit.models.http.is_loopback", return_value=False):
+        with mock.patch("abkit.models.server.is_loopback", return_value=False):
             self.harness("--base-url", target.url, "--concurrency", 1, n=2)
         self.assertEqual({r.path for r in self.requests}, {target.url + "/chat/completions"})
         self.assertEqual(self.requests[-1].headers["Proxy-Authorization"], "Basic bWU6cHc=")

@@ -10,10 +10,9 @@ from unittest import mock
 from abkit.inputs.cases import Case
 from abkit.inputs.variants import Variant
 from abkit.models.reply import Reply
-from abkit.scoring.answer import AnswerKey, read_reply
+from abkit.scoring.compare import AnswerKey, read_reply
 from abkit.scoring.expected import answer_fault
-from abkit.scoring.score import Attempt
-from abkit.scoring.scorers import built_in
+from abkit.scoring.scorers import Attempt, built_in
 from tests.support import PROMPTS, SHARED, KitTest, needs_shared
 
 LETTERS = ["A", "B", "C", "D"]
@@ -537,7 +536,7 @@ class Verdicts(KitTest):
 
     @unittest.skipUnless(hasattr(signal, "setitimer"), "needs a timer signal")
     def test_a_pattern_that_hangs_is_stopped_and_named(self):
-        self.enterContext(mock.patch("abkit.scoring.patterns.MOST_SECONDS", 0.1))
+        self.enterContext(mock.patch("abkit.scoring.find.MOST_SECONDS", 0.1))
         slow = r"^((\w+\s?)+)$"
         same = (lambda n: "Well I do think that the answer to that one is probably yes, sir",) * 2
         for flags in (("--extract", slow), ("--check", f"a=lacks:{slow}"), ("--score", "regex")):

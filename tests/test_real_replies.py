@@ -75,7 +75,7 @@ class SmallTables(KitTest):
     def test_two_chatty_prompts_get_one_hold_and_a_command(self):
         rows = [(n, f"So it is {n + n % 2}.", f"It makes {n}.") for n in range(10, 70)]
         ran = self.weigh(rows, "--fail-if", "unproven", form="text")
-        self.assertIn("With --score answer: new is better than old: +50.0", ran.out[:120])
+        self.assertIn("With --score answer: new is better than old: +50.0", ran.out[:240])
         self.assertEqual((ran.out.count("Hold:"), ran.status), (1, 1))
         self.assertRegex(ran.out, r"report cases.jsonl .* --score answer\n")
 

@@ -181,4 +181,6 @@ class History(KitTest):
                 lambda r, day=day: "no" if r.number < 3 * (day - 11) else "yes",
                 prompts=["old.txt"],
             )
-        self.assertRegex(self.history(), "^old fell from 100% to 70% on 2026-01-15")
+        self.assertRegex(
+            self.history(), "^old fell from 100% to 70% between 2026-01-11 and 2026-01-15"
+        )

@@ -6,13 +6,11 @@ import unittest
 from functools import partial
 
 from abkit import stats
-from abkit.analysis.difference import Pairing, classify
-from abkit.analysis.leads import Lead
-from abkit.analysis.spread import expected_range, wording_spread
-from abkit.analysis.stopping import reason_to_stop
-from abkit.inputs.rules import Rules
+from abkit.analysis.difference import Lead, Pairing, classify, reason_to_stop
+from abkit.inputs.options import Rules
 from abkit.live.verdict import Group, compare_groups, sample_ratio_p, welch
 from abkit.stats import Level, Sums
+from abkit.tester.report import expected_range, wording_spread
 from tests import simulations
 from tests.support import SHARED, needs_shared
 

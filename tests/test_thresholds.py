@@ -3,9 +3,9 @@
 import unittest
 from dataclasses import replace
 
-from abkit.analysis.decision import decide
+from abkit.holds.decision import decide
 from abkit.inputs.experiment import Past
-from abkit.inputs.marking import CheckSpec, Marking
+from abkit.inputs.options import CheckSpec, Marking
 from abkit.models.reply import Reply
 from tests.table import (
     BOTH_RIGHT,

@@ -5,7 +5,7 @@ import io
 import re
 
 from ab_input import InputError
-from abkit.inputs.reword import rewordings
+from abkit.tester.sweep import rewordings
 from prompt_ab import measure
 from tests.support import KitTest, chat, error
 

@@ -4,7 +4,7 @@ import re
 import unittest
 
 from ab_live import PromptExperiment
-from abkit.analysis.holds.find import HOLD_NAMES
+from abkit.holds.decision import HOLD_NAMES
 from tests.support import ROOT, KitTest, chat
 
 PRIVATE = r"(?i)\b(recount|swap|skill|reading|stock text|weigh(ed)?|asked for|decides nothing)\b"

@@ -1,16 +1,99 @@
-"""One variant against its baseline: the running sums, and the difference that they give."""
+"""Compare a variant with its baseline, case by case, and decide when to stop calling it."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from abkit import stats
-from abkit.analysis.leads import Lead, lead_on
 from abkit.inputs.experiment import Names
-from abkit.inputs.rules import Rules
-from abkit.scoring.table import Among, Measure, ScoreTable, on_check, primary
-from abkit.stats import TIE, UNKNOWN, Level, Sums, TTest, mean, paired_interval, paired_t, wilson
+from abkit.inputs.options import Rules
+from abkit.scoring.table import (
+    Among,
+    Measure,
+    ScoreTable,
+    Unit,
+    Values,
+    filled_mean,
+    on_check,
+    primary,
+)
+from abkit.stats import (
+    PRIOR,
+    TIE,
+    UNKNOWN,
+    Level,
+    Sums,
+    TTest,
+    futile,
+    mean,
+    paired_interval,
+    paired_side,
+    paired_t,
+    paired_z,
+    wilson,
+)
+
+Leads = Sequence[float | None]  # The lead on each case; None unless the pair is whole.
 
 Interval = tuple[float, float]
+
+FIRST_HEAT, HEAT = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The least and the most that a lead can be, whatever the missing scores are."""
+
+    worst: float
+    best: float
+    whole: bool = True  # Nothing is missing, so the two are the same.
+    baseline: float = 0.0  # The baseline's own score.
+
+
+def case_lead(old: Values, new: Values) -> Lead:
+    return Lead(
+        worst=filled_mean(new, 0) - filled_mean(old, 1),
+        best=filled_mean(new, 1) - filled_mean(old, 0),
+        whole=None not in old and None not in new,
+        baseline=filled_mean(old, 0),
+    )
+
+
+def share_lead(won: Values) -> Lead:
+    """Where a score is the share of its pair that the variant won, the baseline has the rest."""
+    least, most = filled_mean(won, 0), filled_mean(won, 1)
+    return Lead(least - (1 - least), most - (1 - most), whole=None not in won, baseline=1 - most)
+
+
+def lead_on(table: ScoreTable, names: Names, unit: Unit, measure: Measure = primary) -> Lead | None:
+    """Repeats are averaged within a case, and cases within a unit."""
+    leads = []
+    for position in unit:
+        old, new = (measure(table.columns[name][position]) for name in names)
+        if old and new:
+            is_share = table.relative and measure is primary
+            leads.append(share_lead(new) if is_share else case_lead(old, new))
+    if len(leads) < 2:
+        return leads[0] if leads else None
+    return Lead(
+        worst=mean([lead.worst for lead in leads]),
+        best=mean([lead.best for lead in leads]),
+        whole=all(lead.whole for lead in leads),
+        baseline=mean([lead.baseline for lead in leads]),
+    )
+
+
+def leads_of(table: ScoreTable, names: Names, measure: Measure = primary) -> Leads:
+    """Case by case, so that some can be left out."""
+    leads = (lead_on(table, names, [n], measure) for n in range(table.reached(*names)))
+    return [round(lead.worst, 11) if lead and lead.whole else None for lead in leads]
+
+
+def sums_of(table: ScoreTable, leads: Leads, without: Container[int] = ()) -> Sums:
+    """The paired test's sums, with related cases averaged."""
+    kept = {n: lead for n, lead in enumerate(leads) if lead is not None and n not in without}
+    units = table.units(table.experiment.baseline, among=kept)
+    return Sums.of(mean([kept[position] for position in unit]) for unit in units)
 
 
 @dataclass(frozen=True)
@@ -201,3 +284,132 @@ def cases_to_settle(sums: Sums, level: Level, margin: float) -> int | None:
     if margin - size > TIE:
         needs.append(stats.cases_needed(-size, spread, critical, graded=sums.graded, margin=margin))
     return max(min(needs), sums.n + 1) if needs else None
+
+
+class Pairings:
+    """Each variant against its baseline, kept up to date as the table grows."""
+
+    def __init__(self, table: ScoreTable) -> None:
+        self.table = table
+        experiment, rules = table.experiment, table.rules
+        level = rules.level(len(experiment.pairs), experiment.units)
+        self.all = [Pairing(table, *names, level, rules) for names in experiment.pairs]
+        self.race = Race(table)
+
+    @property
+    def running(self) -> list[Pairing]:
+        return [pairing for pairing in self.all if not pairing.stopped]
+
+    def add(self, unit: Unit) -> None:
+        """On one case, whatever makes it hard cancels out of the difference."""
+        for pairing in self.running:
+            pairing.add(lead_on(self.table, pairing.names, unit))
+        if self.table.rules.pick_best:
+            self.race.add(unit, [pairing.variant for pairing in self.running])
+
+    def variants_to_stop(self) -> list[str]:
+        """Those whose comparison ends here. Each is marked with the reason."""
+        running = self.running
+        reasons = self.race.endings(running) if self.table.rules.pick_best else decided(running)
+        for pairing in running:
+            if pairing.variant in reasons:
+                pairing.stopped = reasons[pairing.variant]
+                # The data chose this moment, so the interval must be one that holds at any moment.
+                pairing.level = replace(pairing.level, planned=self.table.experiment.units)
+        return [pairing.variant for pairing in running if pairing.stopped]
+
+
+def decided(running: list[Pairing]) -> dict[str, str]:
+    """The variants that --stop-early ends now, and why."""
+    reasons = {}
+    for pairing in running:
+        reason = reason_to_stop(pairing, len(pairing.table.experiment.past.tried))
+        if reason and not checks_may_fall(pairing):
+            reasons[pairing.variant] = reason
+    return reasons
+
+
+def reason_to_stop(pairing: Pairing, earlier_tries: int) -> str | None:
+    level = pairing.level
+    if not pairing.whole.n or pairing.worst.n >= (level.planned or 0):
+        return None
+    all_sums = (pairing.whole, pairing.worst, pairing.best)
+    sides = {paired_side(sums, level) for sums in all_sums}
+    if sides in ({1}, {-1}):
+        return "verdict" if is_final(pairing, earlier_tries) else None
+    if pairing.rules.prove or not all(futile(sums, level) for sums in all_sums):
+        return None
+    return None if pairing.difference().verdict == "incomplete" else "futility"
+
+
+def is_final(pairing: Pairing, earlier_tries: int) -> bool:
+    """Whether a verdict that is shown leaves nothing more to wait for."""
+    level, rules = pairing.level, pairing.rules
+    # A win that only just crosses the line would be held for the tries before it.
+    stricter = replace(level, comparisons=level.comparisons + earlier_tries)
+    if pairing.whole.mean >= 0 and not paired_side(pairing.whole, stricter):
+        return False
+    # A variant can be clearly worse and yet within the margin; a gate must know which.
+    above = paired_z(pairing.worst, -rules.margin / 100)
+    below = -paired_z(pairing.best, -rules.margin / 100)
+    return not rules.prove or max(above, below) > level.critical(pairing.worst.n)
+
+
+def checks_may_fall(pairing: Pairing) -> bool:
+    """A quick win must not end the run before a loss on some check has had time to show."""
+    if pairing.side() < 0:
+        return False
+    marking = pairing.table.marking
+    in_the_score = [*marking.judging.criteria, *marking.scorers]
+    trailing = []
+    for name, check in pairing.on_checks(pairing.table.check_names(pairing.variant)).items():
+        if name not in in_the_score and check.whole.n and check.whole.mean < 0:
+            trailing.append(check)
+    if any(check.side() for check in trailing):
+        return False
+    return not all(futile(check.whole, check.level) for check in trailing)
+
+
+class Race:
+    """Drops a variant once it trails the leader by more than it is likely to make up."""
+
+    def __init__(self, table: ScoreTable) -> None:
+        self.table = table
+        self.measure = on_check(table.rules.race_on)
+        self.units: list[Unit] = []
+        self.totals = dict.fromkeys(table.experiment.names, 0.0)
+        self.gaps: dict[tuple[str, str], Sums] = {}
+        self.leader: str | None = None  # Of those that ran the last unit. A tie goes to the first.
+
+    def add(self, unit: Unit, variants: list[str]) -> None:
+        names = [self.table.experiment.baseline, *variants]
+        self.units.append(unit)
+        for name in names:
+            self.totals[name] += self.table.filled(name, unit, 0, self.measure) or 0
+        self.leader = max(names, key=lambda name: self.totals[name])
+
+    def endings(self, running: list[Pairing]) -> dict[str, str]:
+        """The variants that end now, and why."""
+        endings = {p.variant: "dropped" for p in running if self.is_beaten(p.variant)}
+        left = [pairing for pairing in running if pairing.variant not in endings]
+        reasons = decided(left)
+        is_open = len(reasons) < len(left)
+        for pairing in left:
+            reason = reasons.get(pairing.variant)
+            # One that has beaten the baseline races on while any of its rivals is undecided.
+            races_on = is_open and reason == "verdict" and pairing.whole.mean > 0
+            if reason and not races_on:
+                endings[pairing.variant] = reason
+        return endings
+
+    def is_beaten(self, name: str) -> bool:
+        """Missing scores count for the one behind, so that an outage drops nobody."""
+        done, planned = len(self.units), self.table.experiment.units
+        if self.leader is None or done % HEAT or not FIRST_HEAT <= done < planned:
+            return False
+        gaps = self.gaps.setdefault((self.leader, name), Sums())
+        for unit in self.units[gaps.n :]:
+            ahead = self.table.filled(self.leader, unit, 0, self.measure)
+            behind = self.table.filled(name, unit, 1, self.measure)
+            gaps.add(0 if ahead is None or behind is None else ahead - behind)
+        return gaps.gained - gaps.lost > 2 * (1 - done / planned) * math.sqrt(gaps.squares + PRIOR)

@@ -1,22 +1,134 @@
-"""People's blind ratings of a sample of pairs, with any judge's view, to a difference over all."""
+"""Turn people's blind ratings of some pairs, and any judge's view, into a difference."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from itertools import cycle, islice
 
 from abkit import stats
-from abkit.analysis.difference import Difference, Pairing, agreed, classify
-from abkit.analysis.disagreements import Disagreements
-from abkit.analysis.leads import Lead, lead_on
-from abkit.scoring.table import Unit
-from abkit.stats import Sums, boundary, known_mean, mean, normal_isf, normal_sf, paired_interval
+from abkit.analysis.difference import Difference, Lead, Leads, Pairing, agreed, classify, lead_on
+from abkit.analysis.summary import longer_wins
+from abkit.inputs.experiment import Names
+from abkit.models.reply import NO_REPLY, Kind
+from abkit.scoring.find import calls_as_text
+from abkit.scoring.scorers import Attempt
+from abkit.scoring.table import ScoreTable, Unit
+from abkit.stats import (
+    Sums,
+    boundary,
+    known_mean,
+    mean,
+    normal_isf,
+    normal_sf,
+    paired_interval,
+    wilson,
+)
+from abkit.text import digest, fold
 
 DAMPING = 4  # Imaginary cases in which judge and rater are unrelated.
 RATINGS = 30
 Rated = Sequence[tuple[float, float]]  # The judge's value, and the person's.
 Votes = dict[int, float | None]  # People's view of each unit, by the position of its first case.
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The baseline's and the variant's reply to one case."""
+
+    position: int
+    unit: int  # The position of its unit's first case.
+    keys: tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Disagreements:
+    """Two variants side by side."""
+
+    differing: list[Pair]  # Those that do not tie by themselves, in the order to rate them in.
+    pairs: dict[int, int]  # Each unit that has all its replies, and its number of pairs.
+    unreplied: int  # Units that lack a reply. An error is never an agreement.
+    moves: Counter[tuple[str, str]]  # The start of what each side said, in every pair.
+
+
+@dataclass(frozen=True)
+class Share:
+    """The units in which any pair differs, with Wilson's interval."""
+
+    count: int
+    share: float
+    low: float
+    high: float
+
+
+def gist(attempt: Attempt) -> str:
+    """What `exact` would read, with any calls. Where nothing can be extracted, the whole reply."""
+    reply = attempt.reply
+    text = fold(attempt.answer) if attempt.answer is not None else f"({reply.kind}) {reply.text}"
+    calls = calls_as_text(reply)
+    return text if attempt.answer == calls else text + calls
+
+
+def disagreements_of(table: ScoreTable, names: Names) -> Disagreements:
+    """One pair of every unit comes before a second of any, and the units in a random order."""
+    differing: list[tuple[int, Pair]] = []
+    pairs: dict[int, int] = {}
+    moves: Counter[tuple[str, str]] = Counter()
+    unreplied = 0
+    for unit in table.units(*names):
+        replies = replies_in(table, names, unit)
+        kinds = {attempt.reply.kind for _, *two in replies for attempt in two}
+        if kinds.intersection(NO_REPLY):
+            unreplied += 1
+        elif replies:
+            pairs[unit[0]] = len(replies)
+            moves.update((gist(old)[:200], gist(new)[:200]) for _, old, new in replies)
+            differing += enumerate(differing_in(replies, unit))
+    differing.sort(key=lambda item: (item[0], rating_order(table, item[1].unit)))
+    return Disagreements([pair for _, pair in differing], pairs, unreplied, moves)
+
+
+def replies_in(table: ScoreTable, names: Names, unit: Unit) -> list[tuple[int, Attempt, Attempt]]:
+    found = []
+    for position in unit:
+        old, new = (table.reader.attempts(name, position) for name in names)
+        found += [(position, *two) for two in zip(old, new, strict=False)]
+    return found
+
+
+def differing_in(replies: list[tuple[int, Attempt, Attempt]], unit: Unit) -> list[Pair]:
+    found = []
+    for position, old, new in replies:
+        has_no_text = Kind.SCORED in (old.reply.kind, new.reply.kind)
+        if has_no_text or gist(old) != gist(new):
+            found.append(Pair(position, unit[0], (old.key, new.key)))
+    return found
+
+
+def rating_order(table: ScoreTable, position: int) -> str:
+    """A case's place in the random order of rating. Logged ratings depend on it."""
+    return digest([table.experiment.seed, "rate", table.cases[position].id])
+
+
+def share_differing(table: ScoreTable, names: Names, found: Disagreements) -> Share | None:
+    """None for results that have scores and no text."""
+    has_text = all(score.kind != Kind.SCORED for score in table.all(names[0]))
+    if not has_text or not found.pairs:
+        return None
+    count, units = len({pair.unit for pair in found.differing}), len(found.pairs)
+    return Share(count, count / units, *wilson(count, units, table.rules.alpha))
+
+
+def varies_by_itself(table: ScoreTable, name: str) -> list[bool]:
+    """For each case with two repeats or more, whether they differ."""
+    varied = []
+    for position in range(table.length):
+        attempts = table.reader.attempts(name, position)
+        said = [gist(attempt) for attempt in attempts if attempt.reply.kind not in NO_REPLY]
+        if len(said) > 1:
+            varied.append(len(set(said)) > 1)
+    return varied
 
 
 @dataclass(frozen=True)
@@ -210,3 +322,114 @@ def ratings_to_settle(tally: Tally, pairing: Pairing) -> int:
         if difference.verdict != "inconclusive":
             return more
     return 0
+
+
+class Source(Enum):
+    """Where an opinion's difference comes from."""
+
+    PEOPLE = auto()
+    NOBODY = auto()  # There is no score but people's, and they have not spoken.
+    JUDGE = auto()
+    SCORES = auto()  # People have begun to rate a run that has scores of its own.
+
+
+@dataclass(frozen=True)
+class JudgeView:
+    """A judge's own result. The shares are of the rated, the judged and the untied pairs."""
+
+    difference: Difference
+    agreement: float | None
+    order_changes: float | None
+    longer_won: float | None
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """A difference that stands in for the scores', and what it rests on."""
+
+    source: Source
+    difference: Difference
+    disagreements: Disagreements
+    differ: Share | None
+    judge: JudgeView | None
+    rated: int
+    to_rate: int
+    leads: Leads | None = None  # People's, if the scores decide nothing.
+    worth: float | None = None  # The ratings that would be as good, without a judge.
+    to_settle: int | None = None  # Further ratings, or 0 if all of them would not do.
+
+
+def opinion_on(pairing: Pairing, scored: Difference) -> Opinion:
+    """`scored` is the difference that the scores give, which may be a judge's."""
+    table = pairing.table
+    found = disagreements_of(table, pairing.names)
+    has_judge = table.relative and table.marking.name != "people" and scored.pairs > 0
+    tally = tally_of(pairing, found, has_judge)
+    opinion = Opinion(
+        source=Source.JUDGE if has_judge else Source.SCORES,
+        difference=scored,
+        disagreements=found,
+        differ=share_differing(table, pairing.names, found),
+        judge=judge_view(pairing, scored, tally) if has_judge else None,
+        rated=tally.ratings,
+        to_rate=tally.to_rate,
+    )
+    if not tally.to_rate:
+        return once_rated(opinion, pairing, tally)
+    if table.relative and not has_judge:
+        return before_ratings(opinion, table, unrated_difference(tally, pairing))
+    return opinion
+
+
+def once_rated(opinion: Opinion, pairing: Pairing, tally: Tally) -> Opinion:
+    difference, worth = rated_difference(tally, pairing)
+    opinion = replace(opinion, worth=worth)
+    if not tally.ratings:  # No pair differs, so there was nothing to rate.
+        return before_ratings(opinion, pairing.table, difference)
+    if difference.verdict == "inconclusive" and tally.unrated:
+        opinion = replace(opinion, to_settle=ratings_to_settle(tally, pairing))
+    leads = peoples_leads(pairing.table, opinion.disagreements, unrated=None)
+    return replace(opinion, source=Source.PEOPLE, difference=difference, leads=leads)
+
+
+def before_ratings(opinion: Opinion, table: ScoreTable, difference: Difference) -> Opinion:
+    opinion = replace(opinion, source=Source.NOBODY, difference=difference)
+    if difference.verdict == "incomplete":
+        return opinion
+    return replace(opinion, leads=peoples_leads(table, opinion.disagreements, unrated=-1))
+
+
+def judge_view(pairing: Pairing, difference: Difference, tally: Tally) -> JudgeView:
+    scores = pairing.table.all(pairing.variant)
+    both_orders = [s.calls for s in scores if len(s.calls) == 2 and s.value is not None]
+    alike = [float(sign(judge) == sign(person)) for judge, person in tally.rated]
+    wins, untied = longer_wins(pairing.table, pairing.names)
+    return JudgeView(
+        difference=difference,
+        agreement=None if tally.to_rate else known_mean(alike),
+        order_changes=known_mean(float(a.value != b.value) for a, b in both_orders),
+        longer_won=wins / untied if untied else None,
+    )
+
+
+def sign(value: float) -> int:
+    return (value > 0) - (value < 0)
+
+
+def peoples_leads(table: ScoreTable, found: Disagreements, unrated: float | None) -> Leads:
+    """If only some differences count, so does that share of the ties, or they would be too many."""
+    votes: dict[int, list[float | None]] = {}
+    for pair in found.differing:
+        vote = table.store.ratings.vote(*pair.keys)
+        votes.setdefault(pair.position, []).append(unrated if vote is None else vote)
+    leads = {position: known_mean(some) for position, some in votes.items()}
+    counted = mean([lead is not None for lead in leads.values()] or [1])
+    whole = whole_positions(table, found)
+    ties = [position for position in whole if position not in leads]
+    leads |= dict.fromkeys(ties[: round(counted * len(ties))], 0)  # They are in random order.
+    return [leads.get(position) for position in range(max(whole, default=0) + 1)]
+
+
+def whole_positions(table: ScoreTable, found: Disagreements) -> list[int]:
+    units = table.units(table.experiment.baseline)
+    return [position for unit in units if unit[0] in found.pairs for position in unit]

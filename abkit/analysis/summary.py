@@ -1,25 +1,46 @@
-"""Counting up a run: each variant by itself, and the calls as a whole."""
+"""Count up a run: each variant by itself, what its calls used, and signs of trouble."""
 
+import math
+import statistics
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
-from abkit.analysis.difference import Rate
-from abkit.analysis.spending import Usage, usage_of
+from abkit.analysis.difference import Pairing, Rate, leads_of
 from abkit.inputs.cases import Case
-from abkit.inputs.variants import Variant
-from abkit.models.endpoint import public
-from abkit.models.reply import NO_REPLY, Kind
+from abkit.inputs.experiment import Names
+from abkit.inputs.options import Rules
+from abkit.inputs.variants import Price, Variant
+from abkit.models.reply import NO_REPLY, PROMPT_FAULTS, Kind, Spent, price_ends
+from abkit.models.server import public
 from abkit.running.store import Ending
 from abkit.scoring.expected import LABEL_SCORERS
-from abkit.scoring.score import UNRATED, Score
-from abkit.scoring.table import ScoreTable, on_check, primary
-from abkit.stats import known_mean
+from abkit.scoring.scorers import UNRATED, Score
+from abkit.scoring.table import ScoreTable, Unit, on_check, primary
+from abkit.stats import TIE, Sums, known_mean, paired_t, wilson
 from abkit.text import as_text, fold
 
 REFUSALS = (Kind.REFUSAL, Kind.REFUSAL_IN_TEXT, Kind.FILTERED)
 NO_LABEL = "(other)"
 Confusion = dict[str, dict[str, int]]  # For each expected label, how often each label was given.
+
+Figure = Callable[[Spent, Price], float | None]
+FEW = 0.05  # So small a share of the replies or pairs says nothing.
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Unknown is never zero: one unknown part makes a sum unknown."""
+
+    served: int
+    latency_median: float | None
+    latency_p95: float | None
+    seconds: float | None
+    input_tokens: float | None
+    output_tokens: float | None
+    tokens: float | None
+    cost: float | None
 
 
 @dataclass(frozen=True)
@@ -34,7 +55,7 @@ class VariantSummary:
     errors: int
     kinds: Counter[str]  # Of reply, and of problem.
     unstable: list[Case]  # Those whose repeats scored differently.
-    usage: Usage
+    usage: Totals
     settings: Variant
     checks: dict[str, float | None]
     confusion: Confusion | None
@@ -224,7 +245,7 @@ class JudgeUse:
     model: str | None
     calls: int
     errors: int
-    usage: Usage
+    usage: Totals
 
 
 def judge_use(table: ScoreTable) -> JudgeUse | None:
@@ -236,3 +257,236 @@ def judge_use(table: ScoreTable) -> JudgeUse | None:
     made = [call for call in calls if call.kind != Kind.NOT_CALLED]
     errors = sum(call.kind == Kind.ERROR for call in made)
     return JudgeUse(judge.model, len(made), errors, usage_of(made, judge.price))
+
+
+def tokens_used(spent: Spent, price: Price) -> float | None:
+    return spent.tokens
+
+
+def latency(spent: Spent, price: Price) -> float | None:
+    return spent.latency
+
+
+def time_taken(spent: Spent, price: Price) -> float | None:
+    """Tries that failed take time too, or a variant that often fails would look fast."""
+    return (spent.latency or 0) + spent.wasted if spent.wasted else spent.latency
+
+
+GUARDED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens_used, "latency": latency}
+SAVED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens_used, "latency": time_taken}
+
+
+def total(values: Iterable[float | None]) -> float | None:
+    """None if there are no values, or any is unknown."""
+    parts = list(values)
+    return None if not parts or None in parts else sum(filter(None, parts))
+
+
+def usage_of(scores: Iterable[Score], price: Price) -> Totals:
+    """A request that the server turned down has no usage to report, and is not billed."""
+    turned_down = (*NO_REPLY, *PROMPT_FAULTS)
+    served = [s.spent for s in scores if s.spent.input_tokens or s.kind not in turned_down]
+    times = sorted(spent.latency for spent in served if spent.latency is not None)
+    return Totals(
+        served=len(served),
+        latency_median=statistics.median(times) if times else None,
+        latency_p95=times[math.ceil(0.95 * len(times)) - 1] if times else None,
+        seconds=total(times),
+        input_tokens=total(spent.input_tokens for spent in served),
+        output_tokens=total(spent.output_tokens for spent in served),
+        tokens=total(spent.tokens for spent in served),
+        cost=total(spent.cost(price) for spent in served),
+    )
+
+
+@dataclass(frozen=True)
+class Change:
+    """The paired change for each call in cost, tokens_used or latency, with its t interval."""
+
+    baseline: float
+    difference: float
+    relative: float | None
+    low: float | None
+    high: float | None
+    pairs: int
+
+    @property
+    def rise(self) -> float:
+        """As a share of the baseline's figure, even if that is zero."""
+        if self.relative is None:
+            return math.inf if self.difference > 0 else 0.0
+        return self.relative
+
+
+def timed_apart(table: ScoreTable, *names: str) -> int:
+    """The pairs whose replies come from different runs, unless they are very few."""
+    apart = [a.origin != b.origin for a, b in zip(*map(table.all, names), strict=False)]
+    return sum(apart) if sum(apart) > FEW * len(apart) else 0
+
+
+def guarded_changes(pairing: Pairing) -> dict[str, Change | None]:
+    """The least favourable change in each figure. Latency is compared only within one run."""
+    changes = {}
+    for name, figure in GUARDED.items():
+        changes[name] = max(changes_in(pairing, figure), key=lambda c: c.rise, default=None)
+    if timed_apart(pairing.table, *pairing.names):
+        changes["latency"] = None
+    return changes
+
+
+def changes_in(pairing: Pairing, figure: Figure) -> list[Change]:
+    """The change at each end of what is unknown of the prices."""
+    table = pairing.table
+    old, new = map(table.experiment.variant, pairing.names)
+    prices = list(zip(price_ends(old.price), price_ends(new.price), strict=True))
+    if (old.model, old.price) != (new.model, new.price):  # Each cache has a price of its own.
+        prices = list(product(price_ends(old.price), price_ends(new.price)))
+    is_cached = any(
+        s.spent.cached_tokens or s.spent.cache_write_tokens for s in table.all(*pairing.names)
+    )
+    if figure is not Spent.cost or not is_cached:
+        prices = prices[:1]
+    changes = [change_at(pairing, figure, *pair) for pair in prices]
+    return [change for change in changes if change]
+
+
+def change_at(pairing: Pairing, figure: Figure, old: Price, new: Price) -> Change | None:
+    table = pairing.table
+
+    def on(unit: Unit, name: str, price: Price) -> float | None:
+        values = [figure(score.spent, price) for n in unit for score in table.columns[name][n]]
+        return None if None in values else known_mean(values)
+
+    sums, baseline_total = Sums(), 0.0
+    for unit in table.units(*pairing.names):
+        before = on(unit, pairing.baseline, old)
+        after = None if before is None else on(unit, pairing.variant, new)
+        if before is not None and after is not None:
+            baseline_total += before
+            sums.add(after - before)
+    if not sums.n:
+        return None
+    test, baseline = paired_t(sums, pairing.rules.alpha), baseline_total / sums.n
+    relative = sums.mean / baseline if baseline else None
+    return Change(baseline, sums.mean, relative, test.low, test.high, sums.n)
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Shares of the baseline's figure, with the paired t interval."""
+
+    relative: float
+    low: float
+    high: float
+
+    def is_enough(self, rules: Rules) -> bool:
+        return self.low > 0 and self.relative >= rules.ship_at / 100 - TIE
+
+
+def savings_of(pairing: Pairing, goal: str) -> list[Saving]:
+    """At each end of what is unknown of the prices, the one that can be counted on first.
+
+    There is none unless the figure is known for nearly every pair, from one run if it is time.
+    """
+    if goal == "latency" and timed_apart(pairing.table, *pairing.names):
+        return []
+    savings = []
+    for change in changes_in(pairing, SAVED[goal]):
+        is_whole = change.pairs >= 0.9 * pairing.whole.n
+        if not is_whole or not change.baseline or change.low is None or change.high is None:
+            return []
+        falls = (0 - change.difference, 0 - change.high, 0 - change.low)
+        savings.append(Saving(*(fall / change.baseline for fall in falls)))
+    return sorted(savings, key=lambda saving: (saving.is_enough(pairing.rules), saving.relative))
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """A variant that nearly always gives one label, where only `due` replies should have it."""
+
+    variant: VariantSummary
+    label: str
+    times: int
+    due: int
+
+
+@dataclass(frozen=True)
+class LabelChange:
+    """One label's replies, and its rate under a first variant and the worst of some others."""
+
+    label: str
+    replies: int
+    before: float
+    after: float
+
+
+def answer_counts(table: ScoreTable) -> Counter[str]:
+    """How many of the cases so far have each answer."""
+    keys = [variant.json_key for variant in table.experiment.variants if variant.json_key]
+    answers = (table.answers(n, keys[0] if keys else None) for n in range(table.length))
+    return Counter(fold(some[0]) for some in answers if some)
+
+
+def stuck_on_one_label(table: ScoreTable, variants: list[VariantSummary]) -> list[Stuck]:
+    """Valid is not right: a wording can push a model to one label whatever the input."""
+    answers = answer_counts(table)
+    stuck = []
+    for variant in variants:
+        labels = Counter(score.label for score in table.all(variant.name))
+        for label, times in labels.most_common(1):
+            if answers and label and times >= max(8, 0.9 * variant.scored):
+                due = round(answers[fold(label)] * variant.scored / table.length)
+                if due < 0.9 * times:
+                    stuck.append(Stuck(variant, label, times, due))
+    return stuck
+
+
+def label_changes(first: VariantSummary, others: list[VariantSummary]) -> list[LabelChange]:
+    """The label that lost most comes first."""
+
+    def rate(counts: dict[str, int], label: str) -> float:
+        return counts.get(label, 0) / sum(counts.values())
+
+    changes = []
+    tables = [other.confusion or {} for other in others]
+    for label, counts in (first.confusion or {}).items():
+        before = rate(counts, label)
+        after = min((rate(one[label], label) for one in tables if label in one), default=before)
+        changes.append(LabelChange(label, sum(counts.values()), before, after))
+    return sorted(changes, key=lambda c: (round((c.after - c.before) * c.replies**0.5, 9), c.after))
+
+
+def models_served(table: ScoreTable) -> list[Counter[str]]:
+    """For each model that was asked for, the replies under each name that the server reported."""
+    served: dict[tuple[str | None, str | None], Counter[str]] = {}
+    for variant in table.experiment.variants:
+        names = served.setdefault((variant.base_url, variant.model), Counter())
+        names.update(score.model for score in table.all(variant.name) if score.model)
+    return list(served.values())
+
+
+def judge_says(table: ScoreTable, *names: str) -> list[float]:
+    """Each verdict of a judge on these variants' replies."""
+    calls = (call for score in table.all(*names) for call in score.calls)
+    return [call.value for call in calls if call.value is not None]
+
+
+def judge_is_constant(table: ScoreTable, *names: str) -> bool:
+    """Between two replies, only always saying "tie" is no opinion."""
+    said = set(judge_says(table, *names))
+    return len(said) == 1 and (said == {0.5} or not table.relative)
+
+
+def longer_wins(table: ScoreTable, names: Names) -> tuple[int, int]:
+    """Judges are known to favour long replies: how often the longer won, of how many pairs."""
+    won = []
+    for position, lead in enumerate(leads_of(table, names)):
+        old, new = (sum(score.length for score in table.columns[n][position]) for n in names)
+        if old != new and lead:
+            won.append((lead > 0) == (new > old))
+    return sum(won), len(won)
+
+
+def favours_length(wins: int, pairs: int) -> bool:
+    """Whether the longer reply won often, and more than chance explains."""
+    return pairs > 0 and wins >= 0.7 * pairs and wilson(wins, pairs)[0] > 0.5

@@ -1,15 +1,23 @@
-"""The harness's commands other than `run`. Each is given the script's own `weigh`."""
+"""The harness's commands other than `run` and `blame`."""
 
+import atexit
+import shutil
+import tempfile
+import zipapp
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from abkit.cli.command import Command
-from abkit.cli.flags import Parser
-from abkit.console import write_safely
+from abkit.cli.command import Command, Parser
+from abkit.console import HOME, note, write_safely
+from abkit.errors import InputError
 from abkit.history import History
 from abkit.holds.decision import Result
 from abkit.inputs.options import (
+    CallOptions,
     Option,
+    Output,
+    Rules,
     check_number,
     comma_list,
     flags_of,
@@ -17,20 +25,16 @@ from abkit.inputs.options import (
     record_from,
     without,
 )
-from abkit.inputs.rules import CallOptions, Output, Rules
 from abkit.inputs.settings import MODEL_FLAGS
 from abkit.jsondata import Json
 from abkit.judge.rating import Rater
-from abkit.pipeline.options import CALLS, REPORT_FLAGS, RULES, read_options
-from abkit.pipeline.reread import reread
-from abkit.pipeline.results import are_logs
-from abkit.plan import Pilot, PlanOptions, pilot_from, plan_for
-from abkit.reports.files import check_target
-from abkit.reports.plan import PlanReport
-from abkit.reports.report import Report
+from abkit.pipeline.request import CALLS, REPORT_FLAGS, RULES, read_options
+from abkit.pipeline.reread import are_logs, reread
+from abkit.plan import Pilot, PlanOptions, PlanReport, pilot_from, plan_for
+from abkit.reports.report import Report, check_target, replacing
+from abkit.running.dispatch import Run
 from abkit.running.log import RunLog
-from abkit.running.run import Run
-from abkit.scoring.pipeline import Scorer
+from abkit.scoring.table import Scorer
 
 Weigh = Callable[[Run, Scorer], Result]
 
@@ -82,6 +86,23 @@ RATING = {
     "limit": Option("N", "how many pairs to rate in all (30)", 1),
     "judge_sees": Option("A,B", "the columns to show (those that the judge sees)"),
 }
+
+NAME = "prompt-ab.pyz"
+MODULES = "paired_harness prompt_ab ab_client ab_input ab_live"
+ABOUT_BUNDLE = f"""Write the whole kit as {NAME}, in the current folder.
+
+  python {NAME} run cases.csv old.txt new.txt   the harness
+  python {NAME} wording cases.csv a.txt b.txt   the tester
+  python {NAME} live runs/live-greeting.jsonl   the live report"""
+# Not zipapp's own, which drops the exit status.
+MAIN = """\
+import importlib
+import sys
+
+script = {"wording": "prompt_ab", "live": "ab_live"}.get("".join(sys.argv[1:2]))
+module = importlib.import_module(script or "paired_harness")
+sys.exit(module.main(sys.argv[2:] if script else sys.argv[1:]))
+"""
 
 
 def weighed(file: str, flags: Json, weigh: Weigh) -> Result:
@@ -140,3 +161,42 @@ def rate_command(command: Command, weigh: Weigh) -> None:
         else:
             rater.ask(size, command.stdout)
         write_safely(rater.progress(), command.stdout)
+
+
+def bundle_command(command: Command) -> None:
+    """`bundle`."""
+    parser = Parser("bundle", ABOUT_BUNDLE, {})
+    files, _ = command.parse(parser, skip=1)
+    if files or HOME.is_file():
+        parser.error("bundle takes no arguments, and runs from a clone or an install")
+    clutter = shutil.ignore_patterns("__pycache__", ".*", "runs")
+    fixtures = example_file("classifier.toml").parent
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(HOME / "abkit", Path(folder, "abkit"), ignore=clutter)
+        shutil.copytree(fixtures, Path(folder, "fixtures"), ignore=clutter)
+        for module in MODULES.split():
+            shutil.copy(HOME / f"{module}.py", folder)
+        Path(folder, "__main__.py").write_text(MAIN, encoding="utf-8")
+        with replacing(NAME) as draft:
+            zipapp.create_archive(folder, draft, "/usr/bin/env python3", compressed=True)
+    note(f"Wrote {NAME}. Copy it anywhere, and run: python {NAME}")
+
+
+def example_file(name: str) -> Path:
+    """One of the built-in examples, wherever this copy of the kit has them."""
+    if HOME.is_file():
+        return unpacked_fixtures() / name
+    # An install renames the folder, so that nothing generic lands in site-packages.
+    for folder in (HOME / "prompt_ab_fixtures", HOME / "fixtures"):
+        if (folder / name).is_file():
+            return folder / name
+    raise InputError(f"the built-in example needs {folder}; copy it beside the scripts")
+
+
+def unpacked_fixtures() -> Path:
+    """The built-in examples are read as files, so they come out of the bundle for this run."""
+    folder = tempfile.mkdtemp(prefix="prompt-ab-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with zipfile.ZipFile(HOME) as archive:
+        archive.extractall(folder, [n for n in archive.namelist() if n.startswith("fixtures/")])
+    return Path(folder, "fixtures")

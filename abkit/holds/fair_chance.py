@@ -3,24 +3,18 @@
 import re
 from collections import Counter
 
-from abkit.analysis.claim import Claim
-from abkit.analysis.holds.hold import Answer, Holds
-from abkit.holds.hold import Marked, Suspect, hold_with_recount
-from abkit.inputs.conversations import text_length
+from abkit.holds.hold import Answer, Claim, Holds, Marked, Suspect, hold_with_recount
 from abkit.inputs.experiment import Names
+from abkit.inputs.templates import text_length
 from abkit.inputs.variants import messages_for
 from abkit.models.reply import PROMPT_FAULTS, Kind
-from abkit.scoring.answer import AnswerKey, read_reply
-from abkit.scoring.compare import AnswerKind, kind_of
+from abkit.scoring.compare import AnswerKey, AnswerKind, kind_of, read_reply
 from abkit.scoring.expected import answers_of
-from abkit.scoring.find import find_answers
-from abkit.scoring.mentions import labels_given
-from abkit.scoring.score import Attempt, Score
-from abkit.scoring.scorers import leaf_names
+from abkit.scoring.find import find_answers, readable
+from abkit.scoring.scorers import Attempt, Score, leaf_names
 from abkit.scoring.table import ScoreTable
-from abkit.scoring.thinking import readable
 from abkit.scoring.vocabulary import OUTAGE_WORDS
-from abkit.scoring.words import bare, words_of
+from abkit.scoring.words import bare, labels_given, words_of
 from abkit.stats import mean
 from abkit.text import as_text
 

@@ -1,20 +1,240 @@
-"""Would a result stand without the pairs that the set-up, and not the prompt, may have decided?"""
+"""A hold is a doubt that could overturn a result. It is put to the user as a question.
 
-from collections.abc import Callable, Iterator, Sequence
+Many holds share one test, the recount: would the result stand without some suspect pairs?
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from abkit.analysis.claim import Claim
-from abkit.analysis.holds.hold import FLOOR, Answer, Hold, Holds, outcome
-from abkit.analysis.leads import sums_of
-from abkit.analysis.spending import FEW
-from abkit.inputs.experiment import Names
+from abkit.analysis.difference import Difference, Leads, Pairing, leads_of, sums_of
+from abkit.analysis.preference import Opinion, opinion_on
+from abkit.analysis.summary import FEW, Change, Saving, groups_of, guarded_changes, savings_of
+from abkit.inputs.experiment import CarriedHold, Names
+from abkit.inputs.options import Rules
 from abkit.scoring.table import ScoreTable, on_check
 from abkit.stats import ONE_SIDED, Sums, known_mean, paired_side, paired_z
-from abkit.text import count, one_line
+from abkit.text import count, one_line, rounded
+
+REGRESSION_GATES = ("worse", "unproven")
+
+FLOOR = "floor"  # The gates of --min-score and --min-valid.
+EVERY_GATE = (*REGRESSION_GATES, FLOOR)
+OUTCOMES = {
+    "better": "{} is better",
+    "worse": "{} is worse",
+    "equivalent": "the two are equivalent",
+    "inconclusive": "there is no clear difference",
+    "incomplete": "there is no verdict",
+}
 
 LARGEST_SHARE = 1 / 4  # Of a lead, that marked pairs may carry.
 
 Marked = Iterator[tuple[int, str]]  # The positions of some cases, each with a text that shows why.
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A difference, with all that its holds and its decision may ask about."""
+
+    pairing: Pairing
+    difference: Difference
+    opinion: Opinion | None = None
+    floor: float | None = None  # In percent.
+    check: str | None = None  # If it is about one check, and not the score.
+
+    @property
+    def table(self) -> ScoreTable:
+        return self.pairing.table
+
+    @property
+    def rules(self) -> Rules:
+        return self.pairing.rules
+
+    @property
+    def names(self) -> Names:
+        return self.pairing.names
+
+    @property
+    def by_people(self) -> bool:
+        """Whether ratings decide, and the scores do not."""
+        return self.opinion is not None and self.opinion.leads is not None
+
+    @property
+    def is_complete(self) -> bool:
+        return self.difference.verdict != "incomplete"
+
+    @property
+    def wins(self) -> bool:
+        return self.difference.verdict == "better" and not self.rules.saves
+
+    @property
+    def passes(self) -> bool:
+        """Whether the scores are good enough to ship on."""
+        return self.difference.passes(self.rules)
+
+    @cached_property
+    def gates(self) -> list[str]:
+        """The regression gates that it passes. To call a change safe is to pass `unproven`."""
+        asked = {self.rules.fail_if} if self.check is None else set()
+        if self.rules.saves or (self.by_people and self.difference.verdict == "equivalent"):
+            asked.add("unproven")
+        gates = [gate for gate in REGRESSION_GATES if gate in asked]
+        return [gate for gate in gates if not self.difference.fails(gate, self.rules)]
+
+    @property
+    def is_gated(self) -> bool:
+        return bool(self.gates) or self.floor is not None
+
+    @property
+    def says_something(self) -> bool:
+        """Whether it wins, or passes a gate."""
+        return self.is_complete and (self.wins or self.is_gated)
+
+    @cached_property
+    def scored_leads(self) -> Leads:
+        return leads_of(self.table, self.names, on_check(self.check))
+
+    @property
+    def leads(self) -> Leads:
+        """Those that decide."""
+        if self.opinion and self.opinion.leads is not None:
+            return self.opinion.leads
+        return self.scored_leads
+
+    @cached_property
+    def checks(self) -> dict[str, Pairing]:
+        return self.pairing.on_checks(self.table.check_names(*self.names))
+
+    @cached_property
+    def groups(self) -> dict[str, Difference]:
+        """Within each value of --by, the worst first."""
+        groups = groups_of(self.table, self.pairing.variant)
+        within = {}
+        for name, among in groups.items():
+            within[name] = self.pairing.over(among=among, of=len(groups)).difference()
+        order = sorted(
+            within, key=lambda name: (within[name].pairs and within[name].estimate, name)
+        )
+        return {name: within[name] for name in order}
+
+    @cached_property
+    def changes(self) -> dict[str, Change | None]:
+        return guarded_changes(self.pairing)
+
+    @cached_property
+    def savings(self) -> list[Saving]:
+        """Under --goal. The one that can be counted on comes first."""
+        return savings_of(self.pairing, self.rules.goal) if self.rules.saves else []
+
+
+def claim_of(pairing: Pairing, difference: Difference, floor: float | None) -> Claim:
+    """Where a judge or people compare replies, their preference stands in for the scores."""
+    if pairing.table.has_preferences:
+        opinion = opinion_on(pairing, difference)
+        return Claim(pairing, opinion.difference, opinion, floor)
+    return Claim(pairing, difference, floor=floor)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What follows from one answer to a hold's question, and the flag or command that gives it."""
+
+    text: str
+    flag: str = ""
+
+    @property
+    def lead_in(self) -> str:
+        if not self.flag:
+            return self.text
+        return f"{self.text} {'Add' if self.flag.startswith('--') else 'Run'}"
+
+
+@dataclass(frozen=True)
+class Hold:
+    """One doubt, in the words that the report shows."""
+
+    name: str  # What --accept takes.
+    question: str
+    facts: str
+    answers: Sequence[Answer]
+    accept_if: str = ""  # When to let the result stand. That becomes the last answer.
+    gates: Sequence[str] = ()  # Every hold fails no-ship. These are the other gates that it fails.
+    doubts_scores: bool = True  # Else the scores are sound, and it asks whether they are enough.
+    better_figures: Difference | None = None  # To open the report with, if the scores say nothing.
+
+    def __str__(self) -> str:
+        answers = [f"{one.lead_in} {one.flag}." if one.flag else one.text for one in self.answers]
+        return " ".join([self.question, self.facts, *answers])
+
+    def with_command(self, command: str) -> "Hold":
+        """Put a command before each flag that scores the replies again, to be pasted whole."""
+        answers = []
+        for answer in self.answers:
+            is_for_report = command and answer.flag.startswith(("--score", "--lists"))
+            answers.append(
+                Answer(answer.text, f"{command} {answer.flag}") if is_for_report else answer
+            )
+        return replace(self, answers=answers)
+
+
+Holds = Iterator[Hold]
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """The holds that stand, and those that the user has accepted. Each name comes once."""
+
+    holds: list[Hold]
+    accepted: list[Hold]
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a hold questions the result itself, and not just whether that is enough."""
+        return any(hold.doubts_scores or hold.gates for hold in self.holds)
+
+    def fail(self, gate: str) -> bool:
+        return any(gate in hold.gates for hold in self.holds)
+
+
+def doubts_from(found: Iterable[Hold], rules: Rules, difference: Difference | None) -> Doubts:
+    """Keep the first hold of each name, with the gates of the others, and offer --accept."""
+    by_name: dict[str, Hold] = {}
+    for hold in found:
+        if hold.accept_if:
+            as_scored = (
+                outcome(difference) if difference and difference.pairs else "the score stands"
+            )
+            accept = Answer(f"{hold.accept_if}, {as_scored}.", f"--accept {hold.name}")
+            hold = replace(hold, answers=[*hold.answers, accept], accept_if="")
+        first = by_name.setdefault(hold.name, hold)
+        by_name[hold.name] = replace(first, gates=tuple({*first.gates, *hold.gates}))
+    return Doubts(
+        holds=[hold for name, hold in by_name.items() if name not in rules.accept],
+        accepted=[hold for name, hold in by_name.items() if name in rules.accept],
+    )
+
+
+def outcome(difference: Difference) -> str:
+    """Put a verdict in words, with the two scores that give it where there are any."""
+    verdict = OUTCOMES[difference.verdict].format(difference.variant)
+    if not 0 <= difference.baseline_mean <= 1:
+        return verdict
+    old, new = rounded(difference.baseline_mean, difference.variant_mean)
+    return f"{verdict} ({difference.baseline} {old}, {difference.variant} {new})"
+
+
+def carried(holds: Iterable[CarriedHold]) -> Holds:
+    """Raise again the holds that came with an export, or with another tool's results."""
+    for hold in holds:
+        yield Hold(
+            hold.name,
+            "Do these scores tell the whole story?",
+            f"They were copied from other results, with this warning: {hold.reason.rstrip('.')}.",
+            [Answer("If not, run report on the original log by itself, or do as it says.")],
+            "If they do",
+            EVERY_GATE,
+        )
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds
-from abkit.analysis.opinion import Source
-from abkit.analysis.signs import judge_is_constant, judge_says
+from abkit.analysis.preference import Source
+from abkit.analysis.summary import judge_is_constant, judge_says
 from abkit.console import kit_command
+from abkit.holds.hold import EVERY_GATE, FLOOR, REGRESSION_GATES, Answer, Claim, Hold, Holds
 from abkit.scoring.table import ScoreTable
 from abkit.text import count, one_line
 

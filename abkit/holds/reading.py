@@ -5,19 +5,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from abkit.analysis.claim import REGRESSION_GATES, Claim
 from abkit.analysis.difference import Difference, Pairing
-from abkit.analysis.holds.hold import EVERY_GATE, FLOOR, Answer, Hold, Holds, outcome
-from abkit.analysis.spending import FEW
-from abkit.holds.hold import Marked, Suspect
+from abkit.analysis.summary import FEW
+from abkit.holds.hold import (
+    EVERY_GATE,
+    FLOOR,
+    REGRESSION_GATES,
+    Answer,
+    Claim,
+    Hold,
+    Holds,
+    Marked,
+    Suspect,
+    outcome,
+)
 from abkit.inputs.experiment import Names
 from abkit.models.reply import Kind
 from abkit.scoring.compare import mentions
 from abkit.scoring.expected import answers_of
-from abkit.scoring.patterns import last_match
-from abkit.scoring.score import ALL_ITEMS, ANY_ITEM, BY_ANSWER, Attempt, Score
+from abkit.scoring.find import SCORABLE, last_match, readable
+from abkit.scoring.scorers import ALL_ITEMS, ANY_ITEM, BY_ANSWER, Attempt, Score
 from abkit.scoring.table import ScoreTable, Values
-from abkit.scoring.thinking import SCORABLE, readable
 from abkit.scoring.words import bare
 from abkit.stats import TIE
 from abkit.text import as_text, count, one_line

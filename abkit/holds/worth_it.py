@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable
 from functools import partial
 
-from abkit.analysis.claim import REGRESSION_GATES, Claim
-from abkit.analysis.holds.hold import Answer, Hold, Holds, carried, outcome
-from abkit.analysis.spending import timed_apart
+from abkit.analysis.summary import timed_apart
+from abkit.holds.hold import REGRESSION_GATES, Answer, Claim, Hold, Holds, carried, outcome
 from abkit.inputs.experiment import TIMING
-from abkit.inputs.rules import Rules
+from abkit.inputs.options import Rules
 from abkit.stats import TIE, paired_side
 from abkit.text import count, listing
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from abkit.errors import InputError
 from abkit.inputs.cases import Case, shuffled
 from abkit.inputs.experiment import CarriedHold, Experiment, Keys
-from abkit.inputs.rules import Rules
+from abkit.inputs.options import Rules
 from abkit.inputs.variants import Variant, columns_used
 from abkit.models.reply import NOT_CALLED, Reply
 from abkit.running.earlier import comparisons

@@ -1,21 +1,23 @@
-"""What each setting of a prompt takes, from a file, a dict or a flag."""
+"""Read and check a prompt's settings, from a file, a commit, a dict or a flag."""
 
 import math
 import os
+import posixpath
 import re
-from collections.abc import Callable, Mapping
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from abkit.errors import InputError, Problems
-from abkit.inputs.conversations import conversation, role_of
 from abkit.inputs.options import Option, named_values
-from abkit.inputs.tables import read_text
-from abkit.inputs.tools import checked_tools
-from abkit.inputs.variants import SETTINGS
+from abkit.inputs.tables import MAX_FILE_BYTES, read_text, read_toml
+from abkit.inputs.templates import conversation, role_of
+from abkit.inputs.variants import SETTINGS, checked_tools
 from abkit.jsondata import Json, parse_json
 from abkit.redact import holds_a_key
-from abkit.text import nearest, plain_name
+from abkit.text import nearest, one_line, plain_name
 
 # The settings that are flags too.
 MODEL_FLAGS = {
@@ -42,6 +44,9 @@ KEYLESS = ("model", "api_key_header", "params", "command", "version", "json_key"
 FILE_NAME = re.compile(r"\S+\.[a-zA-Z]\w{0,7}|\S*[/\\]\S+|(\S+ ){1,2}\S+\.(txt|md|toml|json|j2)")
 FRONT_MATTER = re.compile(r"(?s)\s*(---|\+\+\+)\n\s*(#[^\n]*\n\s*)*[\w-]+ *[:=].*?\n\1(\n|$)")
 BROKEN_MESSAGES = re.compile(r"""\s*(\[\s*\{\s*["']role\b|- role:|\{\\rtf)""")
+
+GIT = re.compile(r"git:(?P<revision>[^:\n]*):(?P<path>[^\n]*)")
+FILE_SETTINGS = ("template", "system", "schema", "tools")
 
 
 def checked_settings(given: Mapping[str, Any], where: str = "", folder: Path = Path()) -> Json:
@@ -202,3 +207,83 @@ READERS: dict[str, Callable[[Any, str, Path], object]] = {
     "command": read_command,
     "version": lambda value, name, folder: str(value),
 }
+
+
+@dataclass(frozen=True)
+class Committed:
+    """`path` starts at `folder`, as a working file's would, or else at the repository's top."""
+
+    revision: str
+    path: str
+    folder: Path = Path()
+
+    def __str__(self) -> str:
+        return f"git:{self.revision}:{self.path}"
+
+    def git(self, mode: str, name: str) -> bytes:
+        """Ask about one object. Its name goes on stdin, so that it cannot pass for an option."""
+        command = ["git", "-C", str(self.folder), "cat-file", mode, "--follow-symlinks"]
+        try:
+            ran = subprocess.run(command, input=f"{name}\n".encode(), capture_output=True)
+        except OSError:
+            raise InputError(f"{self}: cannot run git; install it, or give a file") from None
+        if ran.returncode:
+            said = one_line(ran.stderr.decode(errors="replace"), 120)
+            raise InputError(f"{self}: git says {said!r}; check the folder and the path")
+        return ran.stdout
+
+    def content_of(self, name: str) -> bytes | None:
+        found = re.fullmatch(
+            rb"[0-9a-f]+ (?:blob|commit) (\d+)\s*", self.git("--batch-check", name)
+        )
+        if found and int(found[1]) > MAX_FILE_BYTES:
+            limit = MAX_FILE_BYTES // 2**20
+            raise InputError(f"git:{name} is over the limit of {limit} MB; check the path")
+        return self.git("--batch", name).partition(b"\n")[2][:-1] if found else None
+
+    def warnings(self) -> Iterator[str]:
+        """Say which file was taken, if it is not the one that the path means in this folder."""
+        if self.content_of(f"{self.revision}:./{self.path}".replace("\\", "/")) is None:
+            why = "that revision has no such file in this folder"
+            yield f"{self} is the file at the top of the repository, since {why}."
+
+    def unpacked(self, into: Path) -> Path | Json:
+        """The file, written there. A TOML file's settings, with the files that they name too."""
+        if not self.revision or self.content_of(f"{self.revision}^{{commit}}") is None:
+            fix = "check its name, and in CI fetch the history (fetch-depth: 0)"
+            raise InputError(f"{self}: git has no revision {self.revision!r}; {fix}")
+        typed = self.path.replace("\\", "/")
+        for path in (f"./{typed}", typed):
+            if file := self.copy(path, into / "prompt"):
+                return (
+                    self.settings_in(file, path, into) if file.suffix.lower() == ".toml" else file
+                )
+        raise InputError(f"{self}: that revision has no file {self.path!r}; check the path")
+
+    def copy(self, path: str, folder: Path) -> Path | None:
+        content = self.content_of(f"{self.revision}:{path}")
+        if content is None:
+            return None
+        folder.mkdir()
+        file = folder / posixpath.basename(path)
+        file.write_bytes(content)
+        return file
+
+    def settings_in(self, file: Path, path: str, into: Path) -> Json:
+        settings: Json = {plain_name(key): value for key, value in read_toml(file).items()}
+        if "function" in settings or "command" in settings:
+            raise InputError(f"{self}: code cannot be run from a commit; use git worktree add")
+        for name in FILE_SETTINGS:
+            value = settings.get(name)
+            if isinstance(value, str) and re.fullmatch(r"[^\n\0]{1,200}", value):
+                if os.path.isabs(value):
+                    self.refuse_file(name, value)
+                    continue
+                beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), value))
+                start = "./" if path.startswith("./") else ""
+                settings[name] = self.copy(start + beside, into / name) or value
+        return settings
+
+    def refuse_file(self, name: str, path: str) -> None:
+        if os.path.exists(path):
+            raise InputError(f"{self}: {name} is a file outside the commit; make its path relative")

@@ -1,5 +1,6 @@
-"""A user's file, as people save it: to text, to settings, or from CSV, TSV or JSON to rows."""
+"""Read a user's file as people really save it: as text, as TOML settings, or as rows."""
 
+import ast
 import csv
 import io
 import json
@@ -12,8 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from abkit.errors import InputError, Problems
-from abkit.jsondata import UNAMBIGUOUS, Json, everything_in, json_at
+from abkit.jsondata import UNAMBIGUOUS, Json, everything_in, json_at, parse_json, unpacked
 from abkit.text import listing, one_line, plain_name
+
+LITERAL = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{LITERAL})\s*)+\]")  # It has no commas.
 
 File = str | Path
 MAX_FILE_BYTES = 256 * 2**20
@@ -25,6 +29,28 @@ HEADER_WITHIN = 30  # Lines. Titles and export details may stand above the heade
 UNMEANT_ESCAPE = re.compile(r"[\b\f]\w*|\r\w+|\t(?:imes|heta|ext\w*\{)")  # As in "\boxed".
 NOT_SPACE = re.compile(r"\S")
 QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+
+
+def cell_value(cell: Any) -> Any:
+    """The list or the object that a cell holds. Any other cell stays as it is.
+
+    >>> cell_value("['red', 'blue']")
+    ['red', 'blue']
+    """
+    value = unpacked(cell)
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    text = value.strip()
+    if NUMPY_LIST.fullmatch(text):
+        text = "[" + ", ".join(re.findall(LITERAL, text)) + "]"
+    text = re.sub(r"\}\r?\n \{", "}, {", text)  # NumPy puts none between objects either.
+    if "'" not in text and not re.search("True|False|None", text):
+        return cell
+    try:
+        # Through JSON, which refuses what a table cannot hold, such as a set.
+        return parse_json(json.dumps(ast.literal_eval(text)))
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        return cell
 
 
 def read_text(path: File, encoding: str | None = None) -> str:

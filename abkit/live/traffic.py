@@ -1,16 +1,31 @@
-"""Live logs, joined on disk so that a million records fit in a small server's memory."""
+"""Write the log of a live experiment, and join such logs on disk so that they fit in memory."""
 
+import os
 import sqlite3
+import time
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
+from abkit.console import note
 from abkit.errors import InputError, Problems
-from abkit.inputs.result_tables import SETTINGS_COLUMN, figure_in, score_in, unguarded_rows
+from abkit.inputs.cases import SETTINGS_COLUMN, figure_in, score_in, unguarded_rows
 from abkit.inputs.variants import Variant
 from abkit.jsondata import Json, amount, children, dig, read_record, unpacked
-from abkit.running.logfile import decode, log_kind
+from abkit.models.reply import Reply
+from abkit.running.logfile import (
+    decode,
+    encode,
+    lock,
+    log_kind,
+    new_header,
+    open_for_append,
+    reply_record,
+    unlock,
+    write_all,
+)
 from abkit.text import is_blank
 
 TEXTS = ("id", "experiment", "setup", "variant", "user", "kind")
@@ -26,6 +41,46 @@ CREATE VIEW joined AS SELECT request.*, score FROM request LEFT JOIN outcome USI
 ADD_REQUEST = f"INSERT OR IGNORE INTO request VALUES ({', '.join('?' * len(REQUEST))})"
 ADD_OUTCOME = """INSERT INTO outcome VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
 SET score = excluded.score, time = excluded.time WHERE excluded.time >= time"""
+
+
+class LiveLog:
+    """Opened and locked for each record, so threads, forks and log rotation are all safe."""
+
+    def __init__(self, path: Path, header: Json) -> None:
+        self.path = path
+        self.header = header
+        self.size: int | None = None  # Of the log, when this process last wrote to it.
+
+    def append_request(self, request: Json, reply: Reply) -> None:
+        """It never raises: the user still gets the reply that was paid for."""
+        try:
+            self.append(request | reply_record(reply))
+        except (OSError, InputError) as error:
+            note(f"prompt-ab could not log a request to {self.path}: {error}")
+
+    def append(self, record: Json | None) -> None:
+        """With no record, it only makes sure that the log has this process's header."""
+        stamp = {"experiment": self.header["experiment"], "time": round(time.time(), 6)}
+        data = encode(record | stamp) if record else b""
+        with open_for_append(self.path, "live") as file:
+            lock(file, wait=True)
+            try:
+                self.write(file, data)
+            finally:
+                unlock(file)
+
+    def write(self, file: IO[bytes], data: bytes) -> None:
+        size = file.seek(0, os.SEEK_END)
+        # A log that has shrunk was rotated, and may not know this process's settings.
+        if not size or self.size is None or size < self.size:
+            data = encode(new_header("live", self.header)) + data
+        if size and file.seek(size - 1) >= 0 and file.read(1) != b"\n":
+            if log_kind(self.path) == "empty":
+                size = file.truncate(0)
+            else:
+                data = b"\n" + data  # A crash tore the last line; do not join it.
+        write_all(file, data)
+        self.size = size
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,142 @@
-"""The user's own code as what answers: a function of the prompt or the case, or a command."""
+"""Load, call and fingerprint the user's own code, which is a function or a command."""
 
+import ast
 import asyncio
+import atexit
 import copy
+import hashlib
+import inspect
+import json
+import marshal
+import os
+import re
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import threading
 import time
-from collections.abc import Callable, Collection, Coroutine
-from typing import Any
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
+from contextlib import chdir, suppress
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from functools import partial
+from pathlib import Path, PurePath
+from tempfile import TemporaryFile
+from types import CodeType, FunctionType
+from typing import IO, Any
 
-from abkit.console import note
+from abkit.console import HOME, note
 from abkit.errors import InputError
 from abkit.inputs.cases import Case
-from abkit.inputs.conversations import holds_media
+from abkit.inputs.templates import holds_media
 from abkit.inputs.variants import Variant, messages_for
 from abkit.jsondata import Json, amount, children, dig, unpacked
-from abkit.models.loading import Function, describe_error
-from abkit.models.model import Model
-from abkit.models.process import output_of, program_of
-from abkit.models.reply import CallError, Reply, tool_calls
-from abkit.text import as_text, digest, find_name
+from abkit.models.reply import MAX_REPLY_BYTES, CallError, Reply, tool_calls
+from abkit.models.server import Model
+from abkit.redact import environment_secrets, redact
+from abkit.text import as_text, digest, find_name, listing, one_line
+
+FUNCTION = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+SETTINGS_OF_CODE = {"template", "command", "version", "price", "json_key"}
+ADDED: list[str] = []  # To sys.path, the latest first.
+Function = Callable[..., object]
 
 SAMPLING = ("temperature", "max_tokens", "reasoning_effort", "schema", "params", "tools")
 REPORT_KEYS = {"text", "tool_calls", "input_tokens", "output_tokens", "cost"}
+
+RUNNING: set[subprocess.Popen[bytes]] = set()
+STARTING = threading.Lock()  # Held for good at exit, so that no worker starts one more.
+
+LARGEST_SOURCE = 2**23  # Bytes. A larger file is data, whose line ends are left alone.
+DEEPEST = 12  # Of the values that a function holds.
+UNSURE = "?"  # It starts the fingerprint of a function that holds what cannot be described.
+PLAIN = (str, bytes, int, float, type(None), PurePath, Enum, Decimal, date, range)
+
+
+def code_variant(variant: Variant, function: object, where: str, folder: Path) -> Variant:
+    """A variant that is a function, FILE.py:FUNCTION or a command."""
+    unused = set(variant.settings()) - SETTINGS_OF_CODE
+    if unused:
+        raise InputError(f"{where}your own code makes its own calls; remove {listing(unused)}")
+    if callable(function):
+        return replace(variant, template="", code=of_function(function), function=function)
+    words, loaded = variant.command or [], None
+    if function:
+        named = FUNCTION.fullmatch(str(function))
+        if not named:
+            raise InputError(f"{where}function must be FILE.py:FUNCTION")
+        words, loaded = named.groups(), load_function(str(folder / str(function)), "case")
+    code = of_words(words, folder)
+    return replace(variant, template="", code=code, function=loaded, folder=folder.absolute())
+
+
+def load_function(file_and_name: str, arguments: str) -> Function:
+    """FILE.py:FUNCTION. `arguments` are those that it will be called with."""
+    path, _, name = file_and_name.rpartition(":")
+    function, folder = run_file(Path(path), name)
+    if not callable(function):
+        raise InputError(f"{path} has no function {name!r}; add def {name}({arguments})")
+    try:
+        inspect.signature(function).bind(*arguments.split(","))
+    except TypeError:
+        raise InputError(f"{path}: write the function as def {name}({arguments})") from None
+    except ValueError:
+        pass  # A built-in function may not tell its arguments.
+
+    def in_its_folder(*given: object) -> object:
+        os.chdir(folder)
+        return function(*given)
+
+    return function if folder == os.getcwd() else in_its_folder
+
+
+def run_file(path: Path, name: str) -> tuple[object, str]:
+    """What the file calls by this name, and the folder that the file leaves as the current one."""
+    roots = import_roots(path)
+    import_from(roots)
+    beside, above_package, _ = roots
+    module = ".".join([*beside.relative_to(above_package).parts, "<run_path>"])
+    try:
+        with chdir(os.curdir):  # Our own paths must keep their meaning.
+            return runpy.run_path(os.path.abspath(path), run_name=module).get(name), os.getcwd()
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        raise InputError(f"cannot load {path}: {describe_error(error)}") from None
+
+
+def import_from(roots: list[Path]) -> None:
+    """As under `python -m`, a file imports its own package and neighbours.
+
+    v1/app.py and v2/app.py may each have a helper.py, so the other's is forgotten first.
+    """
+    others = [folder for folder in sys.path if folder not in ADDED]
+    ours = [str(root) for root in roots if str(root) not in others]
+    ADDED[:] = dict.fromkeys([*ours, *ADDED])
+    sys.path[:] = [*others, *ADDED]
+    for name, module in list(sys.modules.items()):
+        if is_anothers(name, str(getattr(module, "__file__", "")), roots):
+            del sys.modules[name]
+
+
+def is_anothers(name: str, file: str, roots: list[Path]) -> bool:
+    """Whether a loaded module of the user's has a namesake under these roots."""
+    if not file.startswith(tuple(ADDED)) or not is_users(Path(file)):
+        return False
+    top = name.partition(".")[0]
+    places = [root / f"{top}{ending}" for root in roots for ending in (".py", "")]
+    own = next(filter(Path.exists, places), None)
+    return own is not None and not Path(file).is_relative_to(own)
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception of the user's code, on one line and with no key in it."""
+    return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)
 
 
 class FunctionModel(Model):
@@ -114,3 +231,238 @@ def outcome_of(call: Callable[[], object]) -> object:
     except BaseException as error:  # Also SystemExit, and asyncio's CancelledError.
         is_ours = isinstance(error, CallError) and error.kind == "failed"
         raise CallError("failed", str(error) if is_ours else describe_error(error)) from None
+
+
+def program_of(variant: Variant) -> str | None:
+    """Its whole path: Windows finds npx.cmd for npx only when it is looked up."""
+    word = (variant.command or [""])[0]
+    if os.path.dirname(word):
+        word = os.path.join(variant.folder or "", word)
+    return shutil.which(word)
+
+
+def output_of(variant: Variant, fields: Json, timeout: float, secrets: Collection[str]) -> str:
+    """What the command prints when it is given a case as JSON. Raises CallError."""
+    command = [program_of(variant) or "", *(variant.command or [])[1:]]
+    # Files, not pipes: a child that the program leaves behind could hold a pipe open.
+    with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
+        given.write(json.dumps(fields, default=str).encode() + b"\n")
+        given.seek(0)
+        with STARTING:
+            process = subprocess.Popen(
+                command,
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                cwd=variant.folder,
+                start_new_session=True,
+            )
+            RUNNING.add(process)
+        wait_for(process, [out, err], timeout)
+        result = err if process.returncode else out
+        result.seek(0)
+        data = result.read()
+    if process.returncode:
+        said = one_line(redact(data.decode(errors="replace"), secrets))[-200:]
+        raise CallError("failed", f"the command exited with {process.returncode}: {said}")
+    try:
+        return data.replace(b"\0", b"\xff").decode("utf-8-sig")  # UTF-16 would else pass.
+    except UnicodeDecodeError:
+        raise CallError("failed", "the command's output is not UTF-8", "make it so") from None
+
+
+def wait_for(process: subprocess.Popen[bytes], outputs: list[IO[bytes]], timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    try:
+        while process.returncode is None:
+            if time.monotonic() > deadline:
+                raise CallError("failed", f"no reply in {timeout:g} s", "raise --timeout")
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.02)
+            if any(os.fstat(output.fileno()).st_size > MAX_REPLY_BYTES for output in outputs):
+                raise CallError("failed", "the command's output is over the limit of 8 MB")
+    finally:
+        end(process)
+
+
+def end(process: subprocess.Popen[bytes]) -> None:
+    """With all that it started, where the system has process groups."""
+    with suppress(OSError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    RUNNING.discard(process)
+
+
+@atexit.register
+def end_all() -> None:
+    STARTING.acquire(timeout=5)
+    for process in RUNNING.copy():
+        end(process)
+
+
+def of_words(words: Sequence[str], folder: Path) -> str:
+    """A command, or FILE.py and FUNCTION. A file counts by its content, wherever it is."""
+    parts: list[Any] = []
+    for word in words:
+        is_file = os.path.isfile(folder / word)
+        parts.append(contents(with_imports([folder / word])) if is_file else word)
+    return digest(parts)
+
+
+def of_function(function: object) -> str:
+    """Fingerprint the user's files behind a function, whole, and the values that it holds."""
+    found = Description()
+    fingerprint = digest([found.of(function, DEEPEST), contents(with_imports(found.files))])
+    return fingerprint if found.is_whole else UNSURE + fingerprint
+
+
+def version_for(fingerprint: str) -> str:
+    """Return a version under which replies are reused only if all of the code was described."""
+    return os.urandom(10).hex() if fingerprint.startswith(UNSURE) else fingerprint
+
+
+class Description:
+    """Turns a value into plain data, and notes the files of the user's code that are in it."""
+
+    def __init__(self) -> None:
+        self.files: list[Path] = []
+        self.seen: list[object] = []
+        self.is_whole = True
+
+    def of(self, value: object, depth: int) -> object:
+        if isinstance(value, PLAIN):
+            return repr(value)
+        parts = self.parts_of(value) if depth else None
+        if parts is None:
+            self.is_whole = False
+        return [type(value).__qualname__, *(self.of(part, depth - 1) for part in parts or ())]
+
+    def parts_of(self, value: object) -> Sequence[object] | None:
+        """Return all that a value consists of, or None if that cannot be known."""
+        if isinstance(value, list | tuple):
+            return value
+        if isinstance(value, set | frozenset):
+            return sorted(value, key=repr)
+        if isinstance(value, dict):
+            return list(value.items())
+        if isinstance(value, re.Pattern):
+            return [value.pattern, value.flags]
+        if isinstance(value, partial):
+            return [value.func, value.args, value.keywords]
+        if inspect.ismodule(value):
+            self.files.append(Path(getattr(value, "__file__", None) or ""))
+            return [value.__name__]
+        if inspect.ismethod(value) or inspect.isbuiltin(value):
+            return [getattr(value, "__func__", value.__name__), value.__self__]
+        for number, earlier in enumerate(self.seen):  # Functions and objects can name each other.
+            if earlier is value:
+                return [number]
+        self.seen.append(value)
+        if isinstance(value, FunctionType):
+            return self.parts_of_function(value)
+        if wrapped := inspect.getattr_static(value, "__wrapped__", None):  # As under @cache.
+            return [wrapped]
+        kind = value if isinstance(value, type) else type(value)
+        methods = [one for one in vars(kind).values() if isinstance(one, FunctionType)]
+        own = [self.place_of(m.__code__) for m in methods if not is_library(m.__code__.co_filename)]
+        if kind is value or inspect.ismethoddescriptor(value):
+            settings = [
+                one for one in vars(kind).values() if own and isinstance(one, str | int | float)
+            ]
+            return [getattr(value, "__qualname__", ""), own, settings]
+        # A library's object, such as a client or a connection, can keep its state anywhere.
+        return [kind, vars(value)] if own and hasattr(value, "__dict__") else None
+
+    def parts_of_function(self, function: FunctionType) -> list[object]:
+        """Return its defaults, what it encloses, and the globals that it names."""
+        code = function.__code__
+        parts = [self.place_of(code), function.__defaults__, function.__kwdefaults__]
+        if is_library(code.co_filename):
+            return [parts[0], vars(function).get("__wrapped__")]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # A name that is not set yet.
+                parts.append(cell.cell_contents)
+        nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+        names = [name for part in (code, *nested) for name in part.co_names]
+        return [*parts, *map(function.__globals__.get, names)]
+
+    def place_of(self, code: CodeType) -> object:
+        """Say where code stands in its file. Code in a notebook has none, so it counts whole."""
+        if not os.path.isfile(code.co_filename) and not is_library(code.co_filename):
+            return marshal.dumps(code.replace(co_filename=""), 2)
+        self.files.append(Path(code.co_filename))
+        # Two lambdas on one line differ only by their columns.
+        return [code.co_qualname, code.co_firstlineno, max(p[2] or 0 for p in code.co_positions())]
+
+
+def contents(paths: list[Path]) -> list[str]:
+    hashes = []
+    for path in paths:
+        with open(path, "rb") as file:
+            if path.stat().st_size > LARGEST_SOURCE:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+            else:
+                hashes.append(hashlib.sha256(file.read().replace(b"\r\n", b"\n")).hexdigest())
+    return sorted(hashes)
+
+
+def with_imports(files: list[Path]) -> list[Path]:
+    """The user's files among these, and all of theirs that those import, early or late."""
+    found = list(dict.fromkeys(file.resolve() for file in files if is_users(file)))
+    roots = [root for file in found for root in import_roots(file)]
+    roots += [Path(folder) for folder in sys.path if not is_library(folder)]
+    for file in found:  # The list grows as it is read.
+        for module in imported_by(file, list(dict.fromkeys(roots))):
+            if module not in found:
+                found.append(module)
+    return found
+
+
+def import_roots(path: Path) -> list[Path]:
+    """Where a file's imports are found: beside it, above its package, and in the current folder."""
+    folders = path.absolute().parents
+    above_package = next(folder for folder in folders if not (folder / "__init__.py").exists())
+    return [folders[0], above_package, Path.cwd()]
+
+
+def imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes()))) if file.suffix == ".py" else []
+    except (OSError, SyntaxError, ValueError):
+        return
+    for node in nodes:
+        level = getattr(node, "level", 0)  # The dots of a relative import.
+        for name in module_names(node):
+            for root in file.parents[level - 1 : level] if level else roots:
+                yield from files_of_module(root, name)
+
+
+def module_names(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        return [f"{node.module or ''}.{alias.name}".strip(".") for alias in node.names]
+    if isinstance(node, ast.Call) and "import" in ast.unparse(node.func):  # import_module("x")
+        return [str(arg.value) for arg in node.args if isinstance(arg, ast.Constant)]
+    return []
+
+
+def files_of_module(folder: Path, name: str) -> Iterator[Path]:
+    for part in ["", *name.split(".")]:
+        folder /= part
+        for file in (Path(f"{folder}.py"), folder / "__init__.py"):
+            if is_users(file):
+                yield file.resolve()
+
+
+def is_users(path: Path) -> bool:
+    """Whether it is a file of the user's own, and no part of Python, a library or this kit."""
+    return os.path.isfile(path) and not is_library(str(path.resolve()))
+
+
+def is_library(path: str) -> bool:
+    places = [sysconfig.get_path("stdlib"), "site-packages", "dist-packages", "<frozen "]
+    return any(place in path for place in [*places, str(HOME / "abkit")])

@@ -1,38 +1,52 @@
-"""From a job to its calls: forecast them, replay a recording, or make them."""
+"""Start a job: look at earlier runs, then forecast its calls, replay them or make them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from abkit.analysis.difference import Pairings, Rate, rate_of
+from abkit.blame.edits import Edits
+from abkit.blame.effects import Mixer
+from abkit.blame.report import Keeper
 from abkit.console import note, shell_words
 from abkit.errors import InputError
+from abkit.holds.decision import Result, result_of
+from abkit.holds.hold import REGRESSION_GATES
 from abkit.inputs.experiment import Experiment
-from abkit.inputs.rules import CallOptions
+from abkit.inputs.options import CallOptions
 from abkit.inputs.variants import Variant, messages_for
+from abkit.jsondata import children, dig
+from abkit.judge.asking import Judge
+from abkit.models.client import Models, load_variants
 from abkit.models.request import request_body
-from abkit.pipeline.job import Job
-from abkit.pipeline.options import Options
-from abkit.pipeline.past import with_past
-from abkit.plan import forecast
-from abkit.reports.plan import forecast_text, outlook
-from abkit.running.calls import Round
-from abkit.running.dispatch import Dispatcher
+from abkit.models.server import Model
+from abkit.pipeline.load import Job
+from abkit.pipeline.request import KEEP, Options, Request
+from abkit.pipeline.reread import BLAME
+from abkit.plan import forecast, forecast_text, outlook
+from abkit.running.dispatch import Call, Dispatcher, Round, Run
 from abkit.running.earlier import (
     RecentLog,
     Reusable,
     best_to_reuse,
     changes_since,
+    earlier_runs,
+    own_keys,
     recent_logs,
+    related_logs,
+    tries_in,
     with_older_keys,
 )
 from abkit.running.log import RunLog
-from abkit.running.run import Run
-from abkit.running.store import InMemory
-from abkit.scoring.pipeline import Scorer
-from abkit.stats import mean
-from abkit.text import as_text, count
+from abkit.running.store import Ending, InMemory
+from abkit.scoring.table import Scorer, ScoreTable
+from abkit.stats import known_mean, mean
+from abkit.text import as_text, count, listing
+
+SAMPLE = 200  # Cases that are enough to tell a rate.
 
 
 class DryRun(Exception):
@@ -172,3 +186,114 @@ def likely_cost(variant: Variant, experiment: Experiment) -> float | None:
         return None
     sent = mean([len(as_text(request_body(variant, case))) / 4 for case in experiment.cases[:200]])
     return (sent * variant.price[0] + (variant.max_tokens or 200) * variant.price[1]) / 1e6
+
+
+def with_past(experiment: Experiment, log: RunLog, recent: list[RecentLog]) -> Experiment:
+    """With the tries so far, and whether its cases were picked."""
+    experiment = experiment.warning(*unseen_edits(experiment, log), *changed_size(experiment, log))
+    if not experiment.pairs:
+        return experiment
+    tried: set[str] = set()
+    picked = False
+    logs = chain([log], log.lenders, related_logs(recent, experiment))
+    for source, other in earlier_runs(logs, experiment):
+        tried |= tries_in(source, other, experiment)
+        picked = picked or was_picked(experiment, source, other)
+    return replace(experiment, past=replace(experiment.past, tried=sorted(tried), picked=picked))
+
+
+def was_picked(ours: Experiment, log: RunLog, other: Experiment) -> bool:
+    """Whether these cases are mostly the baseline's failures in a larger run."""
+    keys = own_keys(ours, ours.baseline)
+    for name in other.names:
+        inside = [n for n, some in enumerate(other.keys[name]) if not keys.isdisjoint(some)]
+        if len(inside) < 0.8 * len(ours.cases):
+            continue
+        outside = sorted(set(range(len(other.cases))).difference(inside))
+        if other.past.picked or not outside:
+            return other.past.picked
+        scorer = Job(other).scorer(log)
+        here, elsewhere = rate_on(scorer, name, inside), rate_on(scorer, name, outside)
+        return here.mean < 0.5 and here.high < elsewhere.low
+    return False
+
+
+def rate_on(scorer: Scorer, name: str, positions: list[int]) -> Rate:
+    names, means = [scorer.reader.experiment.baseline, name], []
+    for position in positions[:SAMPLE]:
+        attempts = scorer.reader.side_by_side(names, position)[name]
+        means.append(known_mean(scorer.score(attempt).value for attempt in attempts))
+    return rate_of([mean for mean in means if mean is not None], alpha=0.05)
+
+
+def changed_size(experiment: Experiment, log: RunLog) -> Iterator[str]:
+    then, now = log.runs.latest.get("cases"), len(experiment.cases)
+    if dig(log.runs.latest, "rules", "stop_early") and then != now:
+        fact = f"This log began with --stop-early on {then} cases and now has {now}."
+        yield f"{fact} Changing that number after a look makes a false verdict more likely."
+
+
+def unseen_edits(experiment: Experiment, log: RunLog) -> Iterator[str]:
+    """A warning if a command's logged replies are reused, since what it loads cannot be seen."""
+    headers = [header for one in (log, *log.lenders) for header in one.runs.headers]
+    logged = [dig(one, "code") for header in headers for one in children(header.get("variants"))]
+    commands = [variant for variant in experiment.variants if variant.command]
+    reused = listing(v.name for v in commands if v.code in logged and not v.version)
+    if reused:
+        fact = f"The logged replies of {reused} are reused, and the kit cannot see all that"
+        fix = "If any of it has changed, raise version in the prompt's or experiment's file."
+        yield f"{fact} they depend on. {fix}"
+
+
+def passes_unasked(job: Job) -> Result | None:
+    """A result with no scores, or None if the calls are needed."""
+    rules = job.experiment.rules
+    needs_scores = rules.min_score is not None or rules.saves
+    if rules.fail_if not in REGRESSION_GATES or needs_scores or not job.asks_the_same():
+        return None
+    table = ScoreTable(job.scorer(InMemory({})))
+    rates = dict.fromkeys(table.columns, Rate())
+    result = result_of(Pairings(table), rates, [], Ending(), floor=None)
+    return replace(result, incomplete=False, is_unchanged=True)
+
+
+def keeper_for(request: Request, options: Options) -> Keeper | None:
+    """Of --keep, checked before any call."""
+    if not options.named.get("keep"):
+        return None
+    KEEP.check("--keep", options.named["keep"])
+    path = Path(options.named["keep"]).absolute()
+    keeper = Keeper(path, load_variants(request.prompts), "template" in options.named)
+    others = {name: value for name, value in options.named.items() if name != "keep"}
+    keeper.check([request.inputs, request.cases, request.prompts, request.output, others])
+    return keeper
+
+
+def with_mixes(job: Job, edits: Edits, models: Models) -> Job:
+    """Each case that changed is then put to mixes, and any judge scores those too."""
+
+    def connect(variant: Variant) -> Model:
+        model = models.connect(variant)
+        model.check()
+        return model
+
+    def further(scorer: Scorer) -> list[Round]:
+        mixer = Mixer(edits, scorer)
+        mixing = mixer.round(connect)
+        return [mixing, judging_round(mixer, job.judge, mixing)] if job.judge else [mixing]
+
+    return replace(job, experiment=replace(job.experiment, tool=BLAME), further=further)
+
+
+def judging_round(mixer: Mixer, model: Model, mixing: Round) -> Round:
+    judge = Judge(mixer.reader)
+
+    def calls(position: int, names: Sequence[str]) -> Iterator[Call]:
+        for repeat, attempt in mixer.wanted(position):
+            yield from judge.calls_on(attempt, model, mixer.edits.new.name, repeat)
+
+    def most(position: int, names: Sequence[str]) -> int:
+        return mixer.calls_a_case * len(judge.uses)
+
+    likely = (mixing.likely or 0) * len(judge.uses)
+    return Round([], calls, most, "a judge's call for each of those", likely)

@@ -1,37 +1,200 @@
-"""A request to a job. Everything that can be wrong with the input is found before a paid call."""
+"""Turn a request into a job. Whatever is wrong with the input is found before a paid call."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import cycle, product
 from pathlib import Path
+from typing import Any
 
 from abkit.errors import InputError
 from abkit.inputs.cases import Case, CaseSource, Check, check_unit, load_cases, root_of
-from abkit.inputs.experiment import Experiment
-from abkit.inputs.git import GIT, Committed
-from abkit.inputs.marking import VALID_LABEL, Marking
-from abkit.inputs.options import comma_list
-from abkit.inputs.prompt_checks import check_fills, confounds, prompt_slips
-from abkit.inputs.related import case_warnings, half_of, with_default_unit
-from abkit.inputs.rules import Rules, Sweep, check_floor
-from abkit.inputs.sweep import Condition, conditions_of
+from abkit.inputs.experiment import Experiment, case_warnings, half_of, with_default_unit
+from abkit.inputs.options import (
+    OF_FORM,
+    OPINIONS,
+    RELATIVE,
+    VALID_LABEL,
+    WITH_ANSWERS,
+    CheckSpec,
+    Marking,
+    Rules,
+    ScoreOptions,
+    Sweep,
+    check_floor,
+    comma_list,
+    named_values,
+)
+from abkit.inputs.settings import GIT, Committed
 from abkit.inputs.templates import looks_like_field
-from abkit.inputs.variants import Variant, slots_of, with_own_answer
-from abkit.judge.setup import with_opinions
-from abkit.models.client import Models
-from abkit.models.prompts import load_variants, located, with_template
-from abkit.pipeline.choose_scorers import marking_for
-from abkit.pipeline.job import Job
-from abkit.pipeline.options import Options
-from abkit.pipeline.request import Request
-from abkit.running.calls import call_keys
+from abkit.inputs.variants import (
+    Variant,
+    check_fills,
+    confounds,
+    prompt_slips,
+    slots_of,
+    with_own_answer,
+)
+from abkit.jsondata import read_record
+from abkit.judge.asking import Judge, with_opinions
+from abkit.models.client import Models, load_variants, located, with_template
+from abkit.models.own_code import FUNCTION, Function, load_function
+from abkit.models.request import request_body
+from abkit.models.server import Model
+from abkit.pipeline.request import Options, Request
+from abkit.running.dispatch import Round, answering_round, call_keys
+from abkit.running.log import with_plan
 from abkit.running.logfile import first_header, now
-from abkit.running.records import with_plan
+from abkit.running.store import Store
+from abkit.scoring.compare import AnswerKey
 from abkit.scoring.expected import answer_checks, answer_warnings, with_labels
-from abkit.scoring.scorers import form_test
-from abkit.tester.sweep import choose_labels, listed_labels, with_json_keys
-from abkit.text import fold, nearest
+from abkit.scoring.find import pattern_fault
+from abkit.scoring.scorers import INTERNAL, built_in, form_test
+from abkit.scoring.table import Reader, Scorer
+from abkit.tester.sweep import (
+    Condition,
+    choose_labels,
+    conditions_of,
+    listed_labels,
+    with_json_keys,
+)
+from abkit.text import as_text, fold, nearest, plain_name
+
+Functions = dict[str, Function]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A log can hold the experiment, and none of the rest."""
+
+    experiment: Experiment
+    functions: Mapping[str, Function] = field(default_factory=dict)  # The user's own scorers.
+    judge: Model | None = None
+    models: Mapping[str, Model] = field(default_factory=dict)  # By variant.
+    remark: str = ""  # For the line before the run.
+    further: Callable[[Scorer], list[Round]] | None = None  # Calls that depend on the scores.
+
+    def rounds(self, store: Store) -> list[Round]:
+        """The variants answer, and then any judge weighs their replies."""
+        rounds = [answering_round(self.experiment, self.models)] if self.models else []
+        if self.judge:
+            rounds.append(Judge(Reader(self.experiment, store)).round(self.judge))
+        return rounds
+
+    def later_rounds(self, store: Store) -> list[Round]:
+        """Return the calls that depend on the scores so far. It may run the user's own scorer."""
+        return self.further(self.scorer(store)) if self.further else []
+
+    def asks_the_same(self) -> bool:
+        """Whether the variants make identical requests, and have their replies read alike."""
+        variants = self.experiment.variants
+        if len(variants) < 2 or any(variant.code for variant in variants):
+            return False  # The kit cannot see all that the user's own code depends on.
+        return all(len({sent(v, case) for v in variants}) == 1 for case in self.experiment.cases)
+
+    def scorer(self, store: Store) -> Scorer:
+        reader = Reader(self.experiment, store)
+        return Scorer(reader, self.functions, Judge(reader).mark)
+
+
+def sent(variant: Variant, case: Case) -> str:
+    """The request as it is written, with every setting that is not wording."""
+    others = replace(variant, template="", system=None, price=None)
+    return as_text([request_body(variant, case), others.settings()])
+
+
+NAMES = [*WITH_ANSWERS, *OPINIONS, *OF_FORM]
+
+
+def marking_for(options: ScoreOptions, logged: Marking | None = None) -> tuple[Marking, Functions]:
+    """And the user's own scorers. Only those that the user has named in person are loaded."""
+    marking = logged or Marking([(1.0, "exact")])
+    chooser = Chooser(marking.name)
+    if options.score is not None:
+        blend = [(share, chooser.name_of(one, "--score")) for share, one in blend_in(options.score)]
+        marking = replace(marking, blend=blend, chosen=True)
+    asked = {} if options.check is None else options.check
+    given = named_values("--check", asked, "NAME=HOW, as in short=max-words:50")
+    marking = replace(
+        marking,
+        checks=marking.checks | {name: chooser.check(name, how) for name, how in given.items()},
+        extract=marking.extract if options.extract is None else options.extract,
+        expected=options.expected or marking.expected,
+        lists=options.lists or marking.lists,
+    )
+    check_marking(marking)
+    return marking, chooser.functions
+
+
+def check_marking(marking: Marking) -> None:
+    for pattern in (marking.extract, *(check.extract for check in marking.checks.values())):
+        if pattern and (fault := pattern_fault(pattern)):
+            raise InputError(f"--extract {pattern!r} {fault}; correct it")
+    is_mixed = marking.uses(*RELATIVE) and (marking.name not in RELATIVE or marking.uses("judge"))
+    if is_mixed or any(check.score in RELATIVE for check in marking.checks.values()):
+        raise InputError("prefer and people weigh two replies: use one as the whole --score")
+
+
+def blend_in(score: object) -> list[tuple[float, object]]:
+    """`f1`, a function, `0.7*judge+0.3*f1` or a dict of weights, as shares that sum to 1."""
+    terms = terms_of(score)
+    try:
+        weights = [float(weight) for weight, _ in terms]
+    except (TypeError, ValueError):
+        weights = []
+    if not weights or not all(0 < weight < math.inf for weight in weights):
+        raise InputError("a blend needs positive weights, as in --score '0.7*judge+0.3*f1'")
+    return [(weight / sum(weights), one) for weight, (_, one) in zip(weights, terms, strict=True)]
+
+
+def terms_of(score: object) -> list[tuple[Any, object]]:
+    if isinstance(score, Mapping):
+        return [(weight, scorer) for scorer, weight in score.items()]
+    if isinstance(score, str) and "*" in score and not score.startswith(("matches:", "lacks:")):
+        return [term.strip().partition("*")[::2] for term in score.split("+")]
+    return [(1, score)]
+
+
+class Chooser:
+    """Gives each scorer its name, and loads those that are the user's own."""
+
+    def __init__(self, logged: str) -> None:
+        self.logged = logged
+        self.functions: Functions = {}
+
+    def name_of(self, scorer: object, flag: str) -> str:
+        if callable(scorer):
+            name = f"python:{getattr(scorer, '__name__', 'scorer')}"
+            name += "+" * sum(known.startswith(name) for known in self.functions)
+            self.functions[name] = scorer
+            return name
+        name = str(scorer).strip() if flag == "--score" else str(scorer)
+        if name.lower() in NAMES:
+            name = name.lower()
+        if FUNCTION.fullmatch(name):
+            self.functions[name] = load_function(name, "reply, case")
+        elif name not in (*OPINIONS, self.logged) and (
+            name in INTERNAL or not built_in(name, AnswerKey())
+        ):
+            choices = f"{', '.join(NAMES)}, or FILE.py:FUNCTION"
+            raise InputError(f"unknown {flag} {name!r} ({nearest(name, NAMES)}); use {choices}")
+        return name
+
+    def check(self, name: str, given: object) -> CheckSpec:
+        written = given if isinstance(given, Mapping) else {"score": given}
+        table = {plain_name(key): value for key, value in written.items()}
+        keys = [field.name for field in fields(CheckSpec)]
+        unknown = [key for key in table if key not in keys]
+        if unknown:
+            raise InputError(
+                f"check {name}: unknown key {unknown[0]!r}; {nearest(unknown[0], keys)}"
+            )
+        try:
+            scorer = self.name_of(table.get("score", "exact"), "--check")
+            return read_record(CheckSpec, table | {"score": scorer})
+        except ValueError as error:
+            raise InputError(f"check {name}: {error}") from None
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,23 @@
-"""The JSON of both scripts, key by key. Programs rely on these names; the manual lists them."""
+"""The JSON of a comparison, key by key. Programs rely on these names; the manual lists them."""
 
 import math
 from dataclasses import is_dataclass
 
-from abkit.analysis.decision import Decision, Gate
 from abkit.analysis.difference import Difference
-from abkit.analysis.examples import (
+from abkit.analysis.failures import (
     EXAMPLES,
     CaseView,
-    case_input,
+    Failures,
     example,
     failed_examples,
 )
-from abkit.analysis.failures import Failures
-from abkit.analysis.opinion import Opinion
-from abkit.analysis.sensitivity import Sensitivity, Wording
+from abkit.analysis.preference import Opinion
 from abkit.analysis.summary import VariantSummary, judge_use
-from abkit.holds.decision import Result
-from abkit.inputs.options import flags_of
-from abkit.inputs.rules import Rules
+from abkit.holds.decision import Decision, Gate, Result
+from abkit.inputs.options import Rules, flags_of
 from abkit.jsondata import Json
-from abkit.reports.frame import gate_name, models_of
-from abkit.reports.notes import warnings_of
+from abkit.reports.comparison import gate_name, models_of
+from abkit.reports.verdicts import warnings_of
 
 
 def as_json(record: object) -> Json:
@@ -200,61 +196,4 @@ def case_json(view: CaseView) -> Json:
         "scores": view.scores,
         "best": view.best,
         "replies": {name: list(map(as_json, some)) for name, some in view.replies.items()},
-    }
-
-
-def sensitivity_json(found: Sensitivity) -> Json:
-    """The tester's report."""
-    result, marking = found.result, found.result.table.marking
-    return {
-        "rows": [row_json(row, result) for row in found.rows],
-        "comparisons": [held_json(decision) for decision in result.decisions],
-        "accuracy_comparisons": [difference_json(one) for one in found.accuracy],
-        "spread": json_or_null(found.spread),
-        "accuracy_spread": json_or_null(found.accuracy_spread),
-        **run_json(result),
-        "labels": marking.labels or [],
-        "labels_given": found.labels_given,
-    }
-
-
-def row_json(row: Wording, result: Result) -> Json:
-    one, column = row.summary, result.table.marking.expected
-    invalid = []
-    for miss in row.commonest_invalid:
-        asked = case_input(miss.case, column)[:200]
-        invalid.append(
-            {
-                "reply": miss.reply,
-                "count": miss.count,
-                "example": asked,
-                "near_miss": miss.near_miss,
-            }
-        )
-    return {
-        "variant": row.condition.prompt,
-        "name": one.name,
-        "edit": row.condition.edit,
-        "temperature": row.temperature,
-        "json_key": row.condition.variant.json_key or None,
-        "replies": one.scored,
-        "valid": row.valid,
-        "invalid_labels": one.kinds["invalid_label"],
-        "json_errors": one.kinds["json_error"],
-        "errors": one.errors,
-        "correct": row.correct,
-        "json_rate": json_or_null(row.json_rate),
-        "accuracy": json_or_null(row.accuracy),
-        "label_counts": row.label_counts,
-        "labels": row.labels,
-        "commonest_invalid": invalid,
-        "failures": failures_json(result.failures[one.name]),
-        "near_misses": dict(row.near_misses),
-        "valid_rate": as_json(one.rate),
-        "refusals": one.refusals,
-        "cut_off": one.cut_off,
-        "settings": one.settings.as_json(),
-        "served": one.usage.served,
-        "tokens": one.usage.tokens,
-        "cost": one.usage.cost,
     }

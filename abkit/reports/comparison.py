@@ -1,22 +1,61 @@
-"""A comparison in words and tables for people."""
+"""Lay out the report of a run. Both scripts use this one layout."""
 
-from abkit.analysis.claim import Claim
-from abkit.holds.decision import Result
-from abkit.reports.body import moved_cases, odd_replies, own_rates, parts_table, rate_table
-from abkit.reports.details import change_table, label_table
-from abkit.reports.document import Appendix, Blocks, Lines, Table, Text
-from abkit.reports.failures import (
-    answers_table,
-    answers_to_check,
-    commonest_failures,
-    failure_tables,
+from collections.abc import Iterable, Mapping, Sequence
+
+from abkit.analysis.difference import Difference
+from abkit.analysis.failures import (
+    WRONG,
+    CaseView,
+    FailureCount,
+    answer_read,
+    case_input,
+    example,
+    failed_examples,
 )
-from abkit.reports.frame import difference_bars, footer, report_opening
-from abkit.reports.notes import warnings_of
-from abkit.reports.phrases import SHOWN, percent, rate_span
-from abkit.reports.preference import opinion_blocks
-from abkit.reports.verdicts import headlines
-from abkit.text import count
+from abkit.analysis.summary import Confusion, judge_use, label_changes
+from abkit.holds.decision import Decision, Gate, Result
+from abkit.holds.hold import Claim
+from abkit.inputs.options import Rules
+from abkit.reports.document import (
+    SHOWN,
+    Appendix,
+    Bar,
+    Block,
+    Blocks,
+    Examples,
+    Intervals,
+    Lines,
+    Table,
+    Text,
+    confidence,
+    percent,
+    point_span,
+    points,
+    rate_span,
+)
+from abkit.reports.verdicts import EXPECTED, headlines, opinion_blocks, told_apart, warnings_of
+from abkit.scoring.find import readable
+from abkit.scoring.table import on_check
+from abkit.stats import known_mean
+from abkit.text import as_text, count, is_blank, listing, one_line
+
+MOST_ROWS = 40
+NO_SCORE = {
+    "judge_error": "without a usable verdict from the judge",
+    "scorer_error": "on which the scorer failed",
+    "not_called": "still to come",
+}
+
+MOST_LABEL_ROWS = 12
+# Each figure's title, its scale and its format.
+CHANGE_UNITS = {
+    "cost": ("cost of 1,000 calls", 1000, "+.4f"),
+    "tokens": ("tokens a call", 1, "+.1f"),
+    "latency": ("seconds a call", 1, "+.3f"),
+}
+
+MOST_KINDS = 6  # For each variant, in the full report.
+MOST_ANSWERS = 40
 
 
 def report_blocks(
@@ -96,3 +135,296 @@ def tally(claim: Claim, full: bool) -> str:
             if change.low * change.high > 0 and abs(change.relative) >= 0.05:
                 parts.append(f"{name} {change.relative:+.0%}")
     return "; ".join(parts) + "."
+
+
+def report_opening(result: Result, headlines: Iterable[Block]) -> Blocks:
+    """Give the gates and the verdicts, what weakens the run, and what a stop saved."""
+    run = result.run
+    if recorded := result.experiment.past.recorded:
+        model = ", ".join(models_of(result)) or "a real model"
+        yield Text(f"Replaying a recording of {model}, made on {recorded[:10]}.", "aside")
+    yield from gate_texts(result, result.incomplete)
+    yield from headlines
+    if run.stopped:
+        yield Text(f"The run stopped: {run.stopped}.", "warning")
+    for error in run.errors[:SHOWN]:
+        where = f"first at {error.case.title}, {error.variant}"
+        yield Text(f"{count(error.count, 'error')} ({where}): {error.message}", "warning")
+    for warning in warnings_of(result):
+        yield Text(warning, "warning")
+    if result.best:
+        yield from race(result, result.best)
+    if result.rules.adaptive:
+        how = "The race" if result.rules.pick_best else "Stopping early"
+        saved = "would have saved" if run.calls.saved_in_replay else "saved"
+        yield Text(f"{how} {saved} {run.calls.saved:,} of {count(run.calls.planned, 'call')}.")
+
+
+def models_of(result: Result) -> list[str]:
+    """Those that were asked for."""
+    return sorted({variant.model for variant in result.experiment.variants if variant.model})
+
+
+def gate_name(gate: Gate, rules: Rules) -> str:
+    """The gate, or the floor and what it is on."""
+    if gate.floor is None:
+        return gate.name
+    return f"{gate.floor:g}% {'valid' if rules.min_score is None else 'score'}"
+
+
+def gate_texts(result: Result, incomplete: bool) -> Blocks:
+    """Write a line for each gate, with the loss that the cases could not rule out."""
+    rules = result.rules
+    loss = -100 * min((one.difference.worst_low for one in result.decisions), default=0)
+    for gate in result.gates:
+        name = f"Gate ({gate_name(gate, rules)})"
+        if incomplete:
+            yield Text(f"{name} not passed: the run is incomplete.", "undecided")
+        elif gate.failing:
+            text = f"{name} failed for {', '.join(gate.failing)}."
+            if gate.name == "unproven" and loss >= rules.margin:
+                text += f" These cases rule out only a loss of over {loss:.1f} points,"
+                text += f" and --margin is {rules.margin:g}."
+            yield Text(text, "bad")
+        elif gate.name == "worse" and loss > 0:
+            missed = f"A drop of up to {loss:.1f} points could have been missed."
+            yield Text(f"{name} passed. {missed}", "good")
+        else:
+            yield Text(f"{name} passed.", "good")
+
+
+def race(result: Result, best: str) -> Blocks:
+    """Rank the variants of a race, by how far each came and by its score."""
+    measure = on_check(result.rules.race_on)
+    scores = {name: result.table.means(name, measure) for name in result.table.columns}
+    endings = {decision.variant: decision.difference.stopped for decision in result.decisions}
+    fates = {"dropped": "dropped", "futility": "gave up", "verdict": "decided", None: "finished"}
+    rows = []
+    for name in sorted(scores, key=lambda n: (n != best, -len(scores[n]), -sum(scores[n]))):
+        score = percent(known_mean(scores[name]))
+        rows.append([name, fates[endings.get(name)], f"{len(scores[name]):,}", score])
+    yield Text("The race", "heading")
+    header = ["", "ended", f"{result.rules.unit_noun}s", result.rules.race_on or "score"]
+    yield Table(header, rows, words=2)
+    lead = f"{best} led at the end. That does not show that it beats the runner-up"
+    yield Text(f"{lead}, and a winner's own score runs a little high.", "aside")
+
+
+def footer(result: Result, full: bool, facts: Sequence[str] = ()) -> Text:
+    """Write the last line, which says what was run and where its log is."""
+    experiment, run, path = result.experiment, result.run, result.table.store.path
+    parts = [count(len(experiment.cases), "case")]
+    if full:
+        parts = [f"{parts[0]} from {experiment.source}" if experiment.source else parts[0], *facts]
+        parts.append(count(experiment.repeats, "repeat"))
+    if full and experiment.date:  # Another tool's results have no calls to speak of.
+        parts += [*models_of(result), experiment.date[:10], f"seed {experiment.seed}"]
+    if run.reused_dates and not experiment.past.recorded:
+        dates = " to ".join(dict.fromkeys([run.reused_dates[0], run.reused_dates[-1]]))
+        parts.append(
+            f"{count(run.calls.made, 'call')} made, {run.calls.reused:,} reused from {dates}"
+        )
+    text = "; ".join(parts) + ("." if full else ". Add --details for the full report.")
+    return Text(f"{text} Log: {path}" if path else text, "aside")
+
+
+def difference_bars(result: Result) -> Intervals:
+    """Of each comparison that has a verdict."""
+    bars = []
+    for decision in result.decisions:
+        one = decision.difference
+        if one.verdict != "incomplete" and not one.dropped:
+            tone = "held" if decision.holds else one.verdict
+            bars.append(Bar(one.variant, one.estimate, one.low, one.high, tone))
+    return Intervals(bars, result.rules.margin / 100)
+
+
+def rate_table(result: Result) -> Table:
+    """Each variant by itself."""
+    is_graded = any(variant.passed is None for variant in result.variants)
+    header = ["", "scored", "mean"] if is_graded else ["", "passed", "rate"]
+    header += [f"{confidence(result.rules.alpha)} Wilson", "errors", "refusals", "cut off"]
+    rows = []
+    for one in result.variants:
+        scored = str(one.scored) if is_graded else f"{one.passed}/{one.scored}"
+        faults = map(str, (one.errors, one.refusals, one.cut_off))
+        rows.append([one.name, scored, percent(one.rate.mean), rate_span(one.rate), *faults])
+    return Table(header, rows)
+
+
+def odd_replies(result: Result) -> Blocks:
+    """Those that have no score, or a score that varies."""
+    for one in result.variants:
+        kinds = [
+            f"{count(one.kinds[kind], 'reply')} {words}"
+            for kind, words in NO_SCORE.items()
+            if one.kinds[kind]
+        ]
+        if one.unstable:
+            some = listing((case.title for case in one.unstable), SHOWN)
+            kinds.append(f"{count(len(one.unstable), 'case')} unstable across repeats ({some})")
+        if kinds:
+            yield Text(f"{one.name}: {'; '.join(kinds)}.")
+    judge = judge_use(result.table)
+    if judge and judge.errors:
+        yield Text(f"The judge failed on {judge.errors} of {count(judge.calls, 'call')}.")
+
+
+def own_rates(result: Result, examples: int | None) -> Blocks:
+    """Of a prompt that ran alone."""
+    if result.decisions:
+        return
+    variant = result.variants[0]
+    for title, rates in (("check", variant.checks), (result.rules.by or "", variant.groups)):
+        rows = [[name, percent(rate)] for name, rate in rates.items()]
+        if rows:
+            yield Table([title, variant.name], rows[:MOST_ROWS], leads_to_cases=True)
+    yield example_cases("Some that failed", failed_examples(result.table)[:examples])
+
+
+def parts_table(title: str, parts: Mapping[str, Difference], among: int) -> Blocks:
+    """The comparison on some checks or groups, of `among` in all."""
+    names = sorted(parts, key=lambda name: parts[name].verdict != "worse")[:MOST_ROWS]
+    if not names:
+        return
+    rows = []
+    for name in names:
+        one = parts[name]
+        rates = [str(one.pairs), percent(one.baseline_mean), percent(one.variant_mean)]
+        rows.append(
+            [name, one.verdict, *rates, points(one.estimate), point_span(one.low, one.high)]
+        )
+    header = [title, "verdict", "pairs", one.baseline, one.variant, "points", "interval"]
+    yield Table(header, rows, words=2, leads_to_cases=True)
+    if among > 1:
+        some = f" Shown: {len(rows)}, any that are worse first." if among > len(rows) else ""
+        yield Text(f"These intervals are widened for {among} comparisons.{some}", "aside")
+
+
+def moved_cases(decision: Decision, sign: int, most: int) -> Examples:
+    """Some that the variant fixed (+1) or broke (-1)."""
+    positions, table = decision.moved(sign), decision.claim.table
+    loser, winner = decision.claim.names[::sign]
+    some = [example(table, position, loser, winner) for position in positions[:most]]
+    verb = "Fixed" if sign > 0 else "Broken"
+    return example_cases(f"{verb} by {decision.variant} ({len(some)} of {len(positions):,})", some)
+
+
+def label_table(result: Result) -> Blocks:
+    baseline = result.summary(result.experiment.baseline)
+    # One that a race dropped has seen too few of each label to stand beside the others.
+    whole = [
+        one for one in result.variants if result.table.reached(one.name) == result.table.length
+    ]
+    labels = label_changes(baseline, [one for one in whole if one is not baseline])
+    if not labels:
+        return
+    confusions = {one.name: one.confusion for one in whole if one.confusion}
+    part = f" ({MOST_LABEL_ROWS} of {len(labels)})" if len(labels) > MOST_LABEL_ROWS else ""
+    yield Text(f"Right answers for each label, the worst first{part}", "heading")
+    rows = []
+    for change in labels[:MOST_LABEL_ROWS]:
+        shares = [share_right(confusion, change.label) for confusion in confusions.values()]
+        rows.append([change.label, f"{change.replies:,}", *shares])
+    yield Table(["expected", "replies", *confusions], rows, leads_to_cases=True)
+
+
+def share_right(confusion: Confusion, label: str) -> str:
+    given = confusion.get(label)
+    return percent(given.get(label, 0) / sum(given.values()) if given else None)
+
+
+def change_table(decision: Decision) -> Blocks:
+    rows = []
+    for name, (title, scale, form) in CHANGE_UNITS.items():
+        if change := decision.claim.changes[name]:
+            ends = [format(e * scale, form) for e in (change.low, change.high) if e is not None]
+            relative = "-" if change.relative is None else f"{change.relative:+.0%}"
+            difference = format(change.difference * scale, form)
+            rows.append([title, difference, " to ".join(ends) or "-", relative])
+    if rows:
+        interval = f"{confidence(decision.claim.rules.alpha)} t interval"
+        yield Table(["", "change", interval, "relative"], rows)
+
+
+def commonest_failures(result: Result) -> list[str]:
+    """Write a line for each variant that has a kind of failure worth naming."""
+    lines = []
+    dropped = [decision.variant for decision in result.decisions if decision.difference.dropped]
+    for name, failures in result.failures.items():
+        for first in failures.counts[:1]:
+            if first.kind != WRONG and name not in dropped and not result.table.relative:
+                share = f"{first.count:,} of {count(len(failures.failed), 'failure')}"
+                lines.append(f"Why {name} fails most ({share}): {first.kind}.")
+    return lines
+
+
+def failure_tables(result: Result) -> Blocks:
+    """For the full report."""
+    if result.table.relative:
+        return
+    for name, failures in result.failures.items():
+        if kinds := failures.counts:
+            rows = [failure_row(result, name, kind) for kind in kinds[:MOST_KINDS]]
+            some = (
+                f" (the commonest {len(rows)} of {len(kinds)} kinds)" if kinds[MOST_KINDS:] else ""
+            )
+            yield Text(f"Why {name} fails{some}", "heading")
+            yield Table(["failure", "example", "replies"], rows, words=2, leads_to_cases=True)
+
+
+def failure_row(result: Result, name: str, kind: FailureCount) -> list[str]:
+    attempt, score = result.table.attempts(name, kind.position)[kind.repeat]
+    said = readable(attempt.reply)
+    if read := answer_read(attempt, score):
+        said = read_and_expected(read, attempt.expected)
+    return [kind.kind, f"[{attempt.case.title}] {one_line(said, 60)}", f"{kind.count:,}"]
+
+
+def answers_to_check(result: Result) -> str:
+    """One sentence, or none."""
+    if not result.suspect_answers:
+        return ""
+    cases = count(len(result.suspect_answers), "case")
+    fact = f"All the prompts give the same wrong answer on {cases}"
+    return f"{fact}: your answer key may be wrong there, or the model."
+
+
+def answers_table(result: Result) -> Blocks:
+    """For the full report."""
+    if not result.suspect_answers:
+        return
+    rows = []
+    for one in result.suspect_answers[:MOST_ANSWERS]:
+        texts = [
+            case_input(one.case, result.table.marking.expected),
+            as_text(one.expected),
+            one.given,
+        ]
+        rows.append([one.case.title, *(one_line(text, 80) for text in texts)])
+    more = f" These are the first {len(rows)}; --format json has all."
+    yield Text("Answers to check", "heading")
+    yield Text(answers_to_check(result) + (more if result.suspect_answers[MOST_ANSWERS:] else ""))
+    yield Table(["case", "input", "expected", "all gave"], rows, words=4, leads_to_cases=True)
+
+
+def example_cases(heading: str, examples: Iterable[CaseView]) -> Examples:
+    """Each with its answer, and one reply of each variant."""
+    items = []
+    for view in examples:
+        texts = {} if is_blank(view.expected) else {EXPECTED: as_text(view.expected)}
+        texts |= {name: replies[0].text for name, replies in view.replies.items()}
+        shown = []
+        for name, text in told_apart(texts).items():
+            score = view.replies[name][0].score if name in view.replies else None
+            is_plain = score in (0, 1, None) and text
+            shown.append((name.strip(), text if is_plain else f"({score or 0:.2f}) {text}"))
+            if score == 0 and (read := view.replies[name][0].read):
+                shown.append(("", read_and_expected(read, view.expected)))
+        items.append((f"[{view.case.title}] {view.input}", shown))
+    return Examples(heading, items)
+
+
+def read_and_expected(read: str, expected: object) -> str:
+    found = f"read {one_line(read, 24)}"
+    return found if is_blank(expected) else f"{found}, expected {one_line(as_text(expected), 24)}"

@@ -1,20 +1,26 @@
-"""A run as a table, with a row for each reply, that `report` can read back."""
+"""Write a run as CSV that `report` can read back, in which no text can run as a formula."""
 
-from collections.abc import Iterator
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from abkit.analysis.spending import timed_apart
+from abkit.analysis.summary import timed_apart
+from abkit.console import visible
 from abkit.holds.decision import Result
+from abkit.inputs.cases import CHECK_COLUMN, COLUMNS, SETTINGS_COLUMN, SHEET_FORMULA
 from abkit.inputs.experiment import TIMING, CarriedHold
-from abkit.inputs.result_tables import CHECK_COLUMN, COLUMNS, SETTINGS_COLUMN
 from abkit.inputs.variants import Variant, slots_of
 from abkit.jsondata import Json
-from abkit.models.cost import price_ends
-from abkit.running.exported import Exported, exported_record
-from abkit.scoring.score import Score
+from abkit.models.reply import price_ends
+from abkit.running.log import Exported, exported_record
+from abkit.scoring.find import calls_as_text
+from abkit.scoring.scorers import Score
 from abkit.scoring.table import ScoreTable, on_check
-from abkit.scoring.thinking import calls_as_text
-from abkit.text import find_name, plain_name
+from abkit.text import as_text, find_name, plain_name
+
+LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
 
 
 def exported_rows(result: Result) -> Iterator[Json]:
@@ -114,3 +120,24 @@ def baselines_holds(table: ScoreTable) -> Iterator[CarriedHold]:
         yield CarriedHold("leak", f"{baseline} is shown the answer: take it out")
     if table.store.ratings.better:
         yield CarriedHold("ratings", "an export leaves out the ratings: report on its source")
+
+
+def as_csv(rows: Iterable[Json]) -> Iterator[str]:
+    """The first row names the columns."""
+    for number, row in enumerate(rows):
+        if number == 0:
+            yield "\ufeff" + csv_line(row)  # Without the mark, Excel misreads UTF-8.
+        yield csv_line(row.values())
+
+
+def csv_line(values: Iterable[object]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer).writerow(map(cell, values))
+    return buffer.getvalue()
+
+
+def cell(value: object) -> object:
+    if value is None or type(value) in (int, float):
+        return value
+    text = visible(as_text(value))[:LONGEST_CELL]
+    return "'" + text if re.match(SHEET_FORMULA, text) else text

@@ -1,24 +1,38 @@
-"""A finished result, which can be printed in any format."""
+"""Print a finished result in any format, or write it to a file without harming an input."""
 
 import json
 import os
+import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TextIO
 
-from abkit.analysis.holds.hold import Hold
 from abkit.console import visible, write_safely
 from abkit.errors import InputError
 from abkit.holds.decision import Result
-from abkit.inputs.rules import FORMATS
-from abkit.jsondata import Json
+from abkit.holds.hold import Hold
+from abkit.inputs.options import FORMATS
+from abkit.inputs.settings import GIT
+from abkit.inputs.tables import read_toml
+from abkit.jsondata import Json, dig
 from abkit.reports.document import Blocks, Text
-from abkit.reports.export import exported_rows
-from abkit.reports.markdown import as_markdown
+from abkit.reports.export import as_csv, exported_rows
 from abkit.reports.page import as_html
-from abkit.reports.spreadsheet import as_csv
-from abkit.reports.terminal import as_terminal
+from abkit.reports.terminal import as_markdown, as_terminal
+from abkit.running.logfile import first_header, log_kind
+from abkit.text import plain_name
+
+EXTENSIONS = {
+    ".html": "html",
+    ".htm": "html",
+    ".md": "markdown",
+    ".json": "json",
+    ".csv": "csv",
+    ".txt": "text",
+}
 
 
 class Report(ABC):
@@ -100,3 +114,83 @@ class RunReport(Report):
         if run.stopped:
             return f"Stopped: {run.stopped}."
         return f"Scores missing: {run.calls.missing:,}." if run.calls.missing else ""
+
+
+def files_in(given: object, folder: Path = Path(), depth: int = 2) -> Iterator[Path]:
+    """Whatever in some arguments could be a file, and whatever those files name."""
+    if isinstance(given, Mapping):
+        given = list(given.values())
+    if isinstance(given, list | tuple):
+        for item in given:
+            yield from files_in(item, folder, depth)
+    elif isinstance(given, str | Path) and "\0" not in str(given):
+        for path in places_of(str(given), folder):
+            yield path
+            yield from files_behind(path, depth)
+
+
+def places_of(text: str, folder: Path) -> list[Path]:
+    """The working copy of git:REV:PATH is an input too: it may hold work that is not committed."""
+    if named := GIT.fullmatch(text):
+        return [top / named["path"] for top in (folder, *folder.absolute().parents)]
+    programs = re.findall(r"([^*+=]+\.py):\w", text[:1000])  # As in 0.5*my.py:score.
+    return [folder / name.strip() for name in (text, *programs)]
+
+
+def files_behind(path: Path, depth: int) -> Iterator[Path]:
+    if depth and path.suffix.lower() == ".toml" and os.path.isfile(path):
+        named = [value for key, value in read_toml(path).items() if plain_name(key) != "output"]
+        yield from files_in(named, path.parent, depth - 1)
+    elif depth == 2 and path.name and os.path.isdir(path):  # Another tool's results.
+        yield from path.rglob("*.csv")
+        yield from path.rglob("*.json")
+    elif os.path.isfile(path) and (source := dig(first_header(path), "source")):
+        yield Path(str(source))
+
+
+def check_target(target: str | Path, kinds: Iterable[str], inputs: object) -> None:
+    """A file that we are to write. It is checked before the run, so that no work is lost."""
+    path = Path(target)
+    if path.suffix.lower() not in kinds:
+        raise InputError(f"{path}: the extension sets the format; use {', '.join(kinds)}")
+    for file in files_in(inputs):
+        both = os.path.exists(file) and path.exists()
+        if path.samefile(file) if both else os.path.abspath(file) == os.path.abspath(path):
+            raise InputError(f"{path} is an input of this command; name another file to write")
+    writable = os.access(path if path.exists() else path.parent, os.W_OK)
+    if path.is_dir() or not writable or not path.parent.is_dir():
+        raise InputError(f"cannot write {path}; name a file in a folder that exists")
+    if path.exists() and log_kind(path) in ("run", "live"):
+        raise InputError(f"{path} is a log; name another file to write")
+
+
+@contextmanager
+def replacing(target: str | Path) -> Iterator[Path]:
+    """A path to write to. Only once that is whole does it take the target's place."""
+    path = Path(os.path.realpath(target))
+    if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK):
+        yield path  # A pipe or a device, or a file beside which nothing can be made.
+        return
+    draft = path.with_name(f".{os.urandom(6).hex()}.part")
+    try:
+        yield draft
+        with suppress(OSError):
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_report(report: Report, target: Path | None) -> None:
+    """In the format that the file's extension names."""
+    if target:
+        with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
+            report.print_report(EXTENSIONS[target.suffix.lower()], file, details=True)
+
+
+def target_of(output: str | Path | None, inputs: object) -> Path | None:
+    """The checked file for a report. Its path is made whole, since users' code may chdir."""
+    if not output:
+        return None
+    check_target(output, EXTENSIONS, inputs)
+    return Path(output).absolute()

@@ -1,25 +1,177 @@
-"""Many calls at once, within a pace and a budget. It knows nothing of what they are for."""
+"""Make the calls that a log lacks, many at once, within a pace and a budget."""
 
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
-from abkit.console import Progress
+from abkit.console import Progress, note
 from abkit.errors import InputError
-from abkit.inputs.experiment import Experiment
-from abkit.inputs.rules import CallOptions
+from abkit.inputs.cases import Case
+from abkit.inputs.experiment import Experiment, Keys
+from abkit.inputs.options import CallOptions
 from abkit.models.client import ask_with_retries
-from abkit.models.model import Adaptation
 from abkit.models.reply import CallError, Kind, Reply
-from abkit.running.calls import Call, Round
-from abkit.running.limits import Pacer, Patience
-from abkit.running.log import RunLog
+from abkit.models.server import Adaptation, Host, Model
+from abkit.running.log import RunLog, note_record
 from abkit.running.logfile import reply_record
-from abkit.running.records import note_record
-from abkit.text import digest
+from abkit.running.store import Ending, Store
+from abkit.text import digest, duration
+
+GIVE_UP_AFTER = 8  # Failed calls in a row at one endpoint.
+REJECTIONS = 3  # Of a variant that has never had a reply: its settings are wrong, not a case.
 
 MINUTE = 60
+
+REPORT = "this report"  # The origin of the replies that a report adds to a log.
+
+
+@dataclass(frozen=True)
+class Call:
+    """One request to make, and where it belongs in the log."""
+
+    key: str
+    model: Model
+    case: Case
+    variant: str
+    repeat: int
+    role: str = "reply"
+    validate: Callable[[Reply], None] | None = None  # Raises CallError for a reply of no use.
+
+
+@dataclass(frozen=True)
+class Round:
+    """Some calls for each case. They start when that case's round before has ended.
+
+    Both functions take the case's position, and the variants that are still running.
+    """
+
+    models: Sequence[Model]
+    calls: Callable[[int, Sequence[str]], Iterable[Call]]
+    most: Callable[[int, Sequence[str]], int]
+    about: str = ""  # For the line before a run.
+    likely: int | None = None  # The calls still to make, where that is far less than the most.
+
+
+def call_keys(
+    cases: list[Case], models: Mapping[str, Model], repeats: int, with_order: bool = True
+) -> dict[str, list[Keys]]:
+    """A log knows its calls by these, so they must not change."""
+    asked: Counter[str] = Counter()  # Twin variants and duplicate cases get calls of their own.
+    keys: dict[str, list[Keys]] = {name: [] for name in models}
+    for case in cases:
+        for name, model in models.items():
+            request = model.identity(case, with_order)
+            asked[request] += 1
+            keys[name].append(tuple(digest([request, asked[request], n]) for n in range(repeats)))
+    return keys
+
+
+def answering_round(experiment: Experiment, models: Mapping[str, Model]) -> Round:
+    """Every variant answers the case, so that a hard case is hard for them all."""
+
+    def calls(position: int, names: Sequence[str]) -> Iterator[Call]:
+        for name in names:
+            for repeat, key in enumerate(experiment.keys[name][position]):
+                yield Call(key, models[name], experiment.cases[position], name, repeat)
+
+    def most(position: int, names: Sequence[str]) -> int:
+        return len(names) * experiment.repeats
+
+    return Round(list(models.values()), calls, most)
+
+
+class Pacer:
+    """Hands out evenly spaced turns, first come first served, and holds one shared pause."""
+
+    def __init__(self, rpm: float | None, halted: threading.Event) -> None:
+        self.gap = 60 / rpm if rpm else 0.0
+        self.halted = halted
+        self.next_turn = 0.0
+        self.paused_until = 0.0
+        self.quiet_until = 0.0
+        self.lock = threading.Lock()
+
+    def wait_turn(self) -> bool:
+        """False if the run stops first."""
+        while True:
+            with self.lock:
+                now = time.monotonic()
+                turn = max(now, self.next_turn, self.paused_until)
+                self.next_turn = turn + self.gap
+            if self.halted.wait(turn - now):
+                return False
+            if self.paused_until <= turn:  # No further pause began while it waited.
+                return True
+
+    def back_off(self, error: CallError, seconds: float) -> bool:
+        """Wait before a retry. False if the run stops first."""
+        is_shared = error.status == 429 or error.wait is not None
+        with self.lock:
+            now = time.monotonic()
+            if is_shared:  # The limit is on all of us, and refused calls often count against it.
+                self.paused_until = max(self.paused_until, now + seconds)
+            if seconds >= 0.75 and (
+                now >= self.quiet_until or now + seconds > self.quiet_until + 30
+            ):
+                self.quiet_until = now + max(seconds, 5)
+                hint = " To stay under a limit, add --rpm." if error.status == 429 else ""
+                note(f"Waiting {duration(seconds)} to retry: {error.cause}{hint}")
+        if not is_shared:
+            self.halted.wait(seconds)
+        return self.wait_turn()
+
+
+class Patience:
+    """One failure is a missing score. A run of them means that going on wastes calls."""
+
+    def __init__(self, concurrency: int, experiment: Experiment, log: RunLog) -> None:
+        self.most = max(GIVE_UP_AFTER, 2 * concurrency)
+        self.experiment = experiment
+        self.log = log
+        self.proven: set[str] = set()  # Variants that have had a reply.
+        self.in_a_row: Counter[Host | str] = Counter()
+        self.rejections: Counter[str] = Counter()
+
+    def is_proven(self, name: str) -> bool:
+        if name not in self.proven and name in self.experiment.keys:
+            if any(map(self.log.is_done, self.experiment.keys_of(name))):
+                self.proven.add(name)
+        return name in self.proven
+
+    def fatal(self, model: Model, error: CallError | None, hopeless: bool) -> CallError | None:
+        """Count the end of one call. Gives the reason to stop, if there now is one."""
+        name = model.variant.name
+        # Too long is the prompt's fault for some cases, and a setting's if for all.
+        if error is None or (error.kind == "too_long" and self.is_proven(name)):
+            self.proven.add(name)
+            self.in_a_row[model.host] = self.in_a_row[name] = 0
+            return None
+        if error.kind in ("settings", "quota"):
+            return error
+        if hopeless:
+            return None
+        if error.kind in ("rejected", "too_long") and not self.is_proven(name):
+            return self.after_rejection(name, error)
+        return self.after_failure(model, error)
+
+    def after_rejection(self, name: str, error: CallError) -> CallError | None:
+        self.rejections[name] += 1
+        if self.rejections[name] < min(REJECTIONS, len(self.experiment.cases)):
+            return None
+        return CallError("settings", error.cause, error.fix)
+
+    def after_failure(self, model: Model, error: CallError) -> CallError | None:
+        """A judge's unusable replies count against the judge, and it gets four times as many."""
+        is_unusable = error.kind == "unusable"
+        whose: Host | str = model.variant.name if is_unusable else model.host
+        self.in_a_row[whose] += 1
+        times = self.in_a_row[whose]
+        if times < self.most * (4 if is_unusable else 1):
+            return None
+        return CallError("outage", f"{times} calls in a row failed ({error.cause})", error.fix)
 
 
 @dataclass(frozen=True)
@@ -228,3 +380,68 @@ class Dispatcher:
             reply, failure = replace(reply, kind=Kind.ERROR, error=str(error)), error
             wasted = time.monotonic() - started
         return replace(reply, wasted=round(wasted, 4) or None), failure
+
+
+class Run:
+    """With a dispatcher it is being made; without, it is being read."""
+
+    def __init__(
+        self, experiment: Experiment, store: Store, dispatcher: Dispatcher | None = None
+    ) -> None:
+        self.experiment = experiment
+        self.store = store
+        self.dispatcher = dispatcher
+        self.active = list(experiment.names)
+
+    def in_shuffled_order(self) -> Iterator[list[int]]:
+        """The positions of each unit's cases, once their replies are in.
+
+        Never in order of finishing, or quick cases would decide an early stop.
+        """
+        cases, has_units = self.experiment.cases, self.experiment.rules.unit
+        for _, group in groupby(range(len(cases)), lambda n: cases[n].unit if has_units else n):
+            if len(self.active) == 1 < len(self.experiment.names):  # Every question is closed.
+                return
+            unit = list(group)
+            if self.dispatcher:
+                for position in unit:
+                    self.dispatcher.wait_for(position)
+            yield unit
+
+    def drop(self, names: Iterable[str]) -> None:
+        """Call these variants no more. The others go on without them."""
+        for name in names:
+            self.active = [other for other in self.active if other != name]
+            if self.dispatcher:
+                self.dispatcher.active = self.active
+                self.log_the_stop(name, self.dispatcher)
+
+    def log_the_stop(self, name: str, dispatcher: Dispatcher) -> None:
+        """So that calls which a rule spared can be told from those of an unfinished run."""
+        log, plan, after = dispatcher.log, self.experiment.plan, dispatcher.awaited + 1
+        if log.origin != REPORT and log.stops.get((plan, name)) != after:
+            log.append({"type": "stop", "plan": plan, "variant": name, "after": after})
+
+    def continue_with(self, rounds: Callable[[], list[Round]]) -> None:
+        """Finish these calls, and then make others that depend on their scores."""
+        for _ in self.in_shuffled_order():
+            pass
+        first = self.dispatcher
+        if first and not self.finish().stopped:
+            self.dispatcher = Dispatcher(self.experiment, first.log, rounds(), first.options)
+            self.dispatcher.made, self.dispatcher.reserved = first.made, first.reserved
+            self.dispatcher.progress.total = first.progress.total
+
+    def close(self) -> None:
+        if self.dispatcher:
+            self.dispatcher.close()
+
+    def finish(self) -> Ending:
+        """Waits for the calls in flight, which are paid for, and raises any fatal error."""
+        if not self.dispatcher:
+            return Ending()
+        self.dispatcher.close(wait=True)
+        stop = self.dispatcher.stop
+        if stop and (not isinstance(stop, CallError) or stop.kind == "settings"):
+            raise stop
+        return Ending(self.dispatcher.made, str(stop) if stop else None)

@@ -13,13 +13,11 @@ from abkit.errors import InputError
 from abkit.inputs.experiment import Experiment, Keys
 from abkit.inputs.variants import SETTINGS
 from abkit.jsondata import Json, children, dig
-from abkit.models.endpoint import public
-from abkit.models.model import Model
 from abkit.models.request import order_in, request_body
-from abkit.running.calls import call_keys
-from abkit.running.log import RunLog
+from abkit.models.server import Model, public
+from abkit.running.dispatch import call_keys
+from abkit.running.log import RunLog, identity_of, past_in, with_plan
 from abkit.running.logfile import decode
-from abkit.running.records import identity_of, past_in, with_plan
 from abkit.running.store import own_key
 from abkit.text import digest
 

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from abkit.inputs.marking import Marking
-from abkit.models.model import Adaptation
+from abkit.inputs.options import Marking
 from abkit.models.reply import NOT_CALLED, Reply
+from abkit.models.server import Adaptation
 
 
 @dataclass(frozen=True)

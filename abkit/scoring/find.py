@@ -1,18 +1,52 @@
-"""The first step of scoring: find the answer in a reply. compare.py has the second."""
+"""The first step of scoring: take the thinking out of a reply, and find its answer."""
 
+import json
 import re
+import signal
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from abkit.jsondata import STRICT, children, json_at, json_field, parse_json
-from abkit.models.reply import Reply
-from abkit.scoring.patterns import last_match
-from abkit.scoring.thinking import SCORABLE, readable
+from abkit.errors import InputError
+from abkit.jsondata import STRICT, children, json_at, json_field, parse_json, unpacked
+from abkit.models.reply import Kind, Reply
 from abkit.scoring.vocabulary import in_any_language
 from abkit.scoring.words import any_phrase
 from abkit.text import as_text
+
+# What opens and what closes a model's reasoning, as patterns. A new model's markers go here.
+TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning|scratchpad)(?::\w+)?"
+MARKERS = {
+    rf"<{TAG}>": rf"</{TAG}>",
+    r"\[THINK\]": r"\[/THINK\]",
+    r"\u25c1think\u25b7": r"\u25c1/think\u25b7",
+    r"<\|think\|>": r"<\|/think\|>",
+    r"<\|channel>thought": r"<channel\|>",
+    r"<\|begin_of_thought\|>": r"<\|end_of_thought\|>",
+    r"<\|start_thinking\|>": r"<\|end_thinking\|>",
+    r"<\|inner_prefix\|>": r"<\|inner_suffix\|>",
+    r"<unused94>": r"<unused95>",
+}
+WRAPPED = re.compile(r"(?is)<\|(?:start_response|begin_of_solution)\|>(.*?)(?:<\|end_\w+\|>)?")
+OPENS = re.compile(r"(?i)[\s\ufeff]*(?:" + "|".join(f"({start})" for start in MARKERS) + ")")
+CLOSINGS = [re.compile(closing, re.IGNORECASE) for closing in MARKERS.values()]
+ANY_MARKER = re.compile(f"(?i)(?P<closing>{'|'.join(MARKERS.values())})|{'|'.join(MARKERS)}")
+# Channels, with their special tokens or with those stripped out.
+CHANNELS = re.compile(r"\s*(?:(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z]))")
+FINAL = re.compile(r"<\|channel\|>final(?:\s*<\|constrain\|>\w*)?<\|message\|>|assistantfinal")
+REFUSAL = re.compile(
+    r"\W*((i['’]m|i am) (sorry|afraid)|sorry|i apologi[sz]e|unfortunately|as an ai[^,]{0,30})?"
+    r"[ ,.]*(but )?i ?((can|won)['’]t|cannot|will not|refuse|(['’]m|am) (not able|unable))( to)? "
+    r"(help(?! but)|assist|answer|comply|provide|fulfil|do that|engage|discuss|generate|create)",
+    re.IGNORECASE,
+)
+SCORABLE = (Kind.OK, Kind.CUT_OFF, Kind.SCORED)  # The others score 0 whatever their text.
+
+MOST_SECONDS = 3  # Of the processor's time, for one reply.
 
 MOST_FALSE_STARTS = 100  # Brackets that open no JSON. Each costs a pass over the reply.
 MOST_MARKS = 10  # A reply that loops can have thousands.
@@ -48,6 +82,99 @@ ANSWER_FIELD = re.compile(rf'(?i)"(?:(?:final|correct)[ _-]?answer|{HEADING})" ?
 JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"', re.DOTALL)
 JSON_ESCAPE = re.compile(r'\\(?:["\\/]|u[0-9a-fA-F]{4}|[nt](?![a-z]))')  # But not \nu or \theta.
 BOLD = re.compile(r"\*\*([^*\n]{1,100})\*\*")
+
+
+def without_thinking(text: str) -> str:
+    """Leading reasoning is not the answer, whether its block is whole, cut off, or only closed."""
+    text = final_channel(text)
+    text = text[end_of_thinking(text) :].strip()
+    wrapped = WRAPPED.fullmatch(text)
+    return wrapped[1].strip() if wrapped else text
+
+
+def final_channel(text: str) -> str:
+    """A model that writes in channels has no answer unless it reached the final one."""
+    if not (CHANNELS.match(text) or "assistantfinal" in text or "<|channel|>final" in text):
+        return text
+    _, *finals = FINAL.split(text)
+    return re.split(r"<\|(?:return|end)\|>", finals[-1])[0] if finals else ""
+
+
+def end_of_thinking(text: str) -> int:
+    if not any(mark in text for mark in "<[\u25c1"):  # Every marker starts with one of these.
+        return 0
+    end = 0
+    while opening := OPENS.match(text, end):
+        closing = CLOSINGS[(opening.lastindex or 1) - 1].search(text, opening.end())
+        end = closing.end() if closing else len(text)
+    first = None if end else ANY_MARKER.search(text)
+    if first and first["closing"]:  # The server's template opened the block.
+        return first.end()
+    return end
+
+
+def calls_as_text(reply: Reply) -> str:
+    """A reply's tool calls as JSON, or nothing if it has none."""
+    calls = [{"name": c.name, "arguments": unpacked(c.arguments)} for c in reply.tool_calls or ()]
+    return json.dumps(calls, ensure_ascii=False) if calls else ""
+
+
+def readable(reply: Reply) -> str:
+    """What the reply says, or if it only calls tools, those calls as JSON."""
+    return without_thinking(reply.text) or calls_as_text(reply)
+
+
+class SlowPattern(InputError):
+    """A pattern ran out of time. Whoever knows the case adds it to the message."""
+
+
+def pattern_fault(pattern: str) -> str | None:
+    """Why this is no regular expression, if it is none."""
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"is not a regular expression ({error})"
+    return None
+
+
+def is_found(pattern: str, text: str) -> bool:
+    """Whether the pattern matches anywhere in the text."""
+    with time_limit(pattern):
+        return re.search(pattern, text) is not None
+
+
+def last_match(pattern: str, text: str) -> str | None:
+    """Of the last match, the first group that matched, or all of it if the pattern has none."""
+    last = None
+    with time_limit(pattern):
+        for match in re.finditer(pattern, text):
+            if match[0]:  # (.*) also matches the empty end of the text, which nobody means.
+                last = match
+    if last is None:
+        return None
+    if not last.groups():
+        return last[0]
+    return next((group for group in last.groups() if group is not None), None)
+
+
+@contextmanager
+def time_limit(pattern: str) -> Iterator[None]:
+    """Only a signal can stop a search. Windows has no timer, and only the main thread hears one."""
+
+    def give_up(*_: object) -> None:
+        problem = f"the pattern {pattern!r} took over {MOST_SECONDS} seconds on one reply"
+        raise SlowPattern(f"{problem}; rewrite it with no repeat inside another, as (a+)+ has")
+
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+    else:
+        previous = signal.signal(signal.SIGVTALRM, give_up)
+        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, previous)
 
 
 @dataclass(frozen=True)

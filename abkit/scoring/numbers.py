@@ -1,23 +1,91 @@
-"""A number with its unit: the one that a reply gives, and the one that an answer is."""
+"""Read a number with its unit, or a date, in the many ways that people write them."""
 
 import re
+import unicodedata
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Context, Decimal
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from abkit.scoring.find import Final, final_answer, first_clause
-from abkit.scoring.mentions import is_denied
-from abkit.scoring.numerals import CURRENCY, CURRENCY_SIGNS, plainly, values_of
 from abkit.scoring.vocabulary import (
     CALCULATIONS,
+    LANGUAGES,
     SOMETIMES_OR,
     SYMBOLS,
     UNITS,
     entries,
     in_any_language,
 )
-from abkit.scoring.words import any_phrase
+from abkit.scoring.words import any_phrase, is_denied, stands_alone
+from abkit.text import fold, normalized
+
+CURRENCY_SIGNS = "".join(c for c in map(chr, range(0x2100)) if unicodedata.category(c) == "Sc")
+CURRENCY = f"[{CURRENCY_SIGNS}]"
+# Accounts in Japan write a loss with a triangle.
+TRIANGLES = "\u25b2\u25b3\u25bc\u25bd"
+ARABIC_MARKS = {"\u066b": ".", "\u066c": ","}
+HAN_DIGITS = "零〇一二三四五六七八九"
+LONGEST = 200  # Characters. Nothing longer is one number.
+
+POWERS = {
+    normalized("NFKC", word): power
+    for language in LANGUAGES.values()
+    for power, words in language.scales.items()
+    for word in entries(words)
+}
+MONEY_POWERS = {"k": 3, "m": 6, "b": 9}  # Beside a currency, $5m has no metres.
+# The 千 of 千克, a kilogram, is no scale.
+UNITS_WITH_A_SCALE = [u for us in UNITS.values() for u in entries(us) if u[0] in POWERS]
+SCALE = f"(?!{any_phrase(UNITS_WITH_A_SCALE)}){any_phrase(sorted(POWERS, key=len, reverse=True))}"
+DIGITS = r"\d(?:[\d.,]{0,30}\d)?"
+SCALED = re.compile(rf"(?i)(?<![\d.,])(?:{DIGITS}(?:[ -]?{SCALE}){{1,4}}(?: (?=\d))?){{1,8}}\d*")
+SCALED_PART = re.compile(rf"(?i){DIGITS}|{SCALE}")
+MINUS = any_phrase(in_any_language(lambda language: language.minus))
+BRACKETED = r"\((?P<amount> ?[\d.,]{1,30}(?: ?[a-zA-Z]{1,10})? ?)\)"
+
+# Each pattern and what it becomes, in order.
+SPELLINGS = [
+    # LaTeX.
+    (r"(?<=[\d,}])\\!", ""),
+    (r"\\(?:text|textbf|mathrm|mathbf|mbox)\{ ?([^{}]{0,40})\}", r" \1"),
+    (r"\\([$%])", r"\1"),
+    (r"\^?\{?\\circ\}? ?", "°"),
+    (r"(?<=\d)\\[dt]?frac", r" \\frac"),
+    (r"\\[dt]?frac *(?:\{ *(-?[\d.,]+) *\}|(\d)) *(?:\{ *(-?[\d.,]+) *\}|(\d))", r"\1\2/\3\4"),
+    (r"(?<=\d)\{,\}", ","),
+    # Groups of three digits.
+    (r"(?<=\d)(?:\\[, ]|['\u2019_])(?=\d{3}(?!\d))", ""),
+    (r"\\[, ]", " "),
+    # A date is no more one number than a time is.
+    (r"(?<!\d)(\d+)-(\d+)-(\d+)", r"\1:\2:\3"),
+    (r"(?<=\d) ?[/\u2044] ?(?=\d)", "/"),
+    (r"(?<=\d) out of \d+", ""),
+    # Powers. The 2 of cm^2 belongs to the unit.
+    (r"\^ ?[{(] ?(-?\d+) ?[})]", r"^\1"),
+    (r"(?<=\d) ?(?:[x*\u00d7\u00b7]|\\times|\\cdot) ?10\^([-+]?\d+)", r"e\1"),
+    (r"(?<=[a-zA-Z}])\^-?\d+", ""),
+    # Signs. Accounts put a loss in brackets, but a bare (58) is 58.
+    (rf"(?i)(?<![\d)] ){MINUS} ?(?={CURRENCY}?\d)", "-"),
+    (rf"[{TRIANGLES}] ?(?={CURRENCY}?\d)", " -"),
+    (rf"(?P<sign>{CURRENCY}) ?{BRACKETED}", r" -\g<sign>\g<amount>"),
+    (rf"{BRACKETED} ?(?P<sign>{CURRENCY})", r" -\g<sign>\g<amount>"),
+    (rf"(^|[:=*] ?|\b(?:is|was|of) )\(({CURRENCY} ?[\d.,]{{1,30}}[ a-zA-Z]{{0,10}})\)", r"\1 -\2"),
+    (rf"(^|[:=*] ?|\b(?:is|was|of) )\(([\d.,]{{1,30}} ?{CURRENCY})\)", r"\1 -\2"),
+    (rf"-({CURRENCY}) (?=\d)", r"-\1"),
+    (r"百分之([\d.]{1,30})", r"\1%"),
+]
+SPACED_GROUPS = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3}){1,20}(?![\d/])")
+MONEY_SCALE = re.compile(rf"(?i)({CURRENCY} ?)({DIGITS})([kmb])\b")
+
+POINT_DECIMAL = re.compile(r"(?:[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+")
+COMMA_DECIMAL = re.compile(r"(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?")
+WHOLE = re.compile(
+    r"(?:(?P<whole>\d+) )?(?P<digits>[\d.,]+)(?:[eE](?P<tens>[-+]?\d{1,3}))?"
+    r"(?:/(?P<divisor>-?[\d.,]+)|\^(?P<power>-?\d{1,2}))?"
+)
 
 UnitNames = frozenset[str]  # The units that a word can mean: a pound is money or a weight.
 PERCENT = frozenset("%")
@@ -40,6 +108,132 @@ OPERATOR = re.compile(rf" ?(?:[-+*x×÷/]|\\times|\\cdot|\\div) ?\(?{CURRENCY}?\
 DECIMAL_COMMA = re.compile(
     "(?i)" + any_phrase(in_any_language(lambda language: language.decimal_comma_signs))
 )
+UNIT_BEFORE = re.compile(rf"({CURRENCY}|%|\b[A-Z]{{3}}|\bR[ps]\.?) ?$")
+MONEY = frozenset([*CURRENCY_SIGNS, "BRL", "IDR", "PLN", "CHF"])
+
+# What may stand beside the number in an expected answer: nothing that changes its value.
+DECORATION = re.compile(r"\\[()\[\]]|[*_`~≈.,:;()\[\]'\"。]")
+WORD = re.compile(r"[^\s\d+\-<>=≤≥±×÷√^|\\/!{}]+")
+CALCULATION = re.compile(
+    "(?i)" + any_phrase([*CALCULATIONS.split(), *in_any_language(lambda words: words.or_words)])
+)
+UNKNOWN_SCALE = re.compile(r"(?i)(?:mil+|bil+|tril+)[ijy]")
+
+DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|o|\.)?"
+MONTH_NAME = r"(?P<month>[^\s\d.,*()]{2,15})\.?"
+YEAR = r"(?P<year>\d{4})"
+FORMS = [
+    rf"{YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+    rf"{YEAR} ?[年년] ?(?P<month>\d\d?) ?[月월] ?(?P<day>\d\d?)",
+    rf"{DAY}[ -](?:of |de )?{MONTH_NAME},?[ -](?:del? )?{YEAR}",
+    rf"(?<!\w){MONTH_NAME} (?:the )?{DAY},? {YEAR}",
+    rf"(?P<day>\d\d?) tháng (?P<month>\d\d?),? (?:năm )?{YEAR}",
+]
+DATES = [re.compile(rf"(?i)(?<!\d){form}(?!\d)") for form in FORMS]
+# 03/04/2025 is in March or in April, depending on the country, so it equals only itself.
+AMBIGUOUS = re.compile(r"(?<![\d./-])\d\d?([-/.])\d\d?\1\d{4}(?!\d)")
+
+
+def plainly(text: str) -> str:
+    """The text with each number in ASCII digits, and its sign and scale worked in.
+
+    >>> plainly("▲７万円, or $(1.5M)")
+    ' -70000円, or  -$1500000'
+    """
+    if not text.isascii():
+        text = with_ascii_digits(text)
+    for pattern, spelling in SPELLINGS:
+        text = re.sub(pattern, spelling, text)
+    text = SPACED_GROUPS.sub(lambda found: found[0].replace(" ", ""), text)
+    text = MONEY_SCALE.sub(money_in_digits, text)
+    return SCALED.sub(scaled_in_digits, text)
+
+
+def with_ascii_digits(text: str) -> str:
+    text = re.sub("[⁰¹²³⁴-⁹⁻]+", r"^\g<0>", text)
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)  # 1½ is not 11/2.
+    text = re.sub(r"\uff0c(?!\d{3}(?!\d))", ", ", text)  # This comma is never a decimal mark.
+    text = "".join(map(plain_character, normalized("NFKC", text)))
+    if re.search(r"\d", text):
+        return text
+    # 一 is also in many words, so Chinese numerals count only where there are no digits.
+    return re.sub(f"[{HAN_DIGITS}两十][{HAN_DIGITS}两十百千万萬亿億]*", han_in_digits, text)
+
+
+@cache
+def plain_character(character: str) -> str:
+    if character.isdecimal():
+        return str(unicodedata.decimal(character))
+    name = unicodedata.name(character, "")
+    if name.endswith(("MINUS SIGN", "HYPHEN", "EN DASH", "FIGURE DASH")) and "PLUS" not in name:
+        return "-"
+    return ARABIC_MARKS.get(character, character)
+
+
+def han_in_digits(found: re.Match[str]) -> str:
+    numeral = found[0].replace("两", "二")
+    if numeral == "一" and found.start() > 0:
+        return numeral
+    digits = (f"{unicodedata.numeric(c):.0f}" if c in HAN_DIGITS else c for c in numeral)
+    return re.sub(r"(?<!\d)十", "1十", "".join(digits))
+
+
+def money_in_digits(found: re.Match[str]) -> str:
+    sign, digits, letter = found.groups()
+    values = decimals_in(digits)
+    if not values:
+        return found[0]
+    return f"{sign}{values[0].scaleb(MONEY_POWERS[letter.lower()], Context(LONGEST)):f}"
+
+
+def scaled_in_digits(found: re.Match[str]) -> str:
+    """A scale multiplies all the smaller parts before it, as in 3千5百万 and 2 mil millones."""
+    text, rest = found[0], ""
+    if tail := re.search(r" \d+$", text):  # Another number, as in "2 million 3 years ago".
+        text, rest = text[: tail.start()], tail[0]
+    parts: list[tuple[Decimal, int]] = []  # Each with the power of its largest scale.
+    for part in SCALED_PART.findall(text):
+        power = POWERS.get(part.lower())
+        if power is None:
+            values = decimals_in(part)
+            if not values:
+                return found[0]
+            parts.append((values[0], 0))
+            continue
+        smaller = parts.pop()[0]
+        while parts and parts[-1][1] < power:
+            smaller += parts.pop()[0]
+        parts.append((smaller * 10**power, power))
+    total = sum((value for value, _ in parts), Decimal(0)).normalize()
+    gap = "" if stands_alone(text[-1]) or text[-1].isdigit() else " "
+    return f"{total:f}{rest or gap}"
+
+
+def decimals_in(digits: str) -> list[Decimal]:
+    """What digits and their marks can mean, the English way first. 1.250 can mean two things."""
+    values = []
+    if POINT_DECIMAL.fullmatch(digits):
+        values.append(Decimal(digits.replace(",", "")))
+    if COMMA_DECIMAL.fullmatch(digits):
+        values.append(Decimal(digits.replace(".", "").replace(",", ".")))
+    return list(dict.fromkeys(values))
+
+
+def values_of(numeral: str) -> list[Fraction]:
+    """What an unsigned numeral such as 1,250.5, 1 1/2 or 2^10 can mean. 3:45 means no number."""
+    parts = WHOLE.fullmatch(numeral) if len(numeral) <= LONGEST else None
+    if not parts:
+        return []
+    divisor = parts["divisor"] or "1"
+    divisors = decimals_in(divisor.removeprefix("-"))
+    if not divisors or not divisors[0]:
+        return []
+    below = Fraction(divisors[0]) * (-1 if divisor.startswith("-") else 1)
+    tens, power = Fraction(10) ** int(parts["tens"] or 0), int(parts["power"] or 1)
+    above = [Fraction(value) * tens for value in decimals_in(parts["digits"])]
+    if power < 0 and 0 in above:
+        return []
+    return [int(parts["whole"] or 0) + value**power / below for value in above]
 
 
 def unit_spellings() -> dict[str, UnitNames]:
@@ -53,8 +247,6 @@ def unit_spellings() -> dict[str, UnitNames]:
 UNIT_SPELLINGS = unit_spellings()
 ANY_UNIT = any_phrase(sorted(UNIT_SPELLINGS, key=len, reverse=True))
 UNIT_AFTER = re.compile(rf"(?i)[ *]{{0,3}}({ANY_UNIT})(?:(?: ?/ ?| per )({ANY_UNIT}))?")
-UNIT_BEFORE = re.compile(rf"({CURRENCY}|%|\b[A-Z]{{3}}|\bR[ps]\.?) ?$")
-MONEY = frozenset([*CURRENCY_SIGNS, "BRL", "IDR", "PLN", "CHF"])
 
 
 @dataclass(frozen=True)
@@ -192,15 +384,6 @@ def same_value(given: Fraction, wanted: Fraction) -> bool:
     return abs(given - wanted) * 10**14 <= abs(wanted)
 
 
-# What may stand beside the number in an expected answer: nothing that changes its value.
-DECORATION = re.compile(r"\\[()\[\]]|[*_`~≈.,:;()\[\]'\"。]")
-WORD = re.compile(r"[^\s\d+\-<>=≤≥±×÷√^|\\/!{}]+")
-CALCULATION = re.compile(
-    "(?i)" + any_phrase([*CALCULATIONS.split(), *in_any_language(lambda words: words.or_words)])
-)
-UNKNOWN_SCALE = re.compile(r"(?i)(?:mil+|bil+|tril+)[ijy]")
-
-
 @lru_cache(maxsize=1024)
 def quantity_expected(answer: str) -> Quantity | None:
     """An expected answer as one number, if all of it can be read so. Working may come first."""
@@ -250,3 +433,42 @@ def only_words(text: str) -> bool:
         if is_variable or has_numeral or UNKNOWN_SCALE.match(word) or not WORD.fullmatch(word):
             return False
     return True
+
+
+@lru_cache(maxsize=1024)
+def month_named(name: str) -> int | None:
+    """The month that a name, or the start of one, means in every language that has it."""
+    name = fold(name)
+    months = set()
+    for language in LANGUAGES.values():
+        for number, month in enumerate(entries(language.months), 1):
+            if name == fold(month) or (len(name) >= 3 and fold(month).startswith(name)):
+                months.add(number)
+    return months.pop() if len(months) == 1 else None
+
+
+def found_dates(text: str) -> Iterator[tuple[re.Match[str], str]]:
+    for pattern in DATES:
+        for found in pattern.finditer(text):
+            name = found["month"]
+            month = int(name) if name.isdecimal() else month_named(name)
+            if month and month <= 12 and 1 <= int(found["day"]) <= 31:
+                yield found, f"{int(found['year'])}-{month:02}-{int(found['day']):02}"
+    for found in AMBIGUOUS.finditer(text):
+        yield found, found[0]
+
+
+def dates_in(text: str) -> list[str]:
+    """The days that a text names, in its order.
+
+    >>> dates_in("From 3. April 2025 to May 1st, 2025")
+    ['2025-04-03', '2025-05-01']
+    """
+    found = sorted(found_dates(normalized("NFKC", text)), key=lambda item: item[0].start())
+    return [date for _, date in found]
+
+
+def date_expected(answer: str) -> str | None:
+    """The day, if an expected answer is a date and nothing else."""
+    text = normalized("NFKC", answer).strip().rstrip(".日일")
+    return next((date for found, date in found_dates(text) if found[0] == text), None)

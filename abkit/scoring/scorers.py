@@ -1,34 +1,161 @@
-"""A scorer's name to the function that marks a reply. To add a scorer, start here."""
+"""Every scorer, and what it is given and says. To add one, start at `built_in`."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 from abkit.errors import InputError
-from abkit.inputs.cells import cell_value
-from abkit.inputs.marking import GIVEN, PREFERENCE, VALID_LABEL
-from abkit.inputs.tools import tools_for
-from abkit.inputs.variants import Variant
-from abkit.jsondata import Json, json_field, parse_json, unpacked
-from abkit.models.reply import Kind, Reply
-from abkit.schema import fits
-from abkit.scoring.answer import AnswerKey, Readout, compare_label, read_reply
-from abkit.scoring.compare import ANY_JSON, COMPARERS, json_value, same_but_for_case, same_json
-from abkit.scoring.expected import answers_of
-from abkit.scoring.find import final_answer
-from abkit.scoring.lists import all_items, alternatives, label_checks, listed_items, needed_items
+from abkit.inputs.cases import Case
+from abkit.inputs.options import GIVEN, PREFERENCE, VALID_LABEL
+from abkit.inputs.tables import cell_value
+from abkit.inputs.variants import Variant, tools_for
+from abkit.jsondata import Json, fits, json_field, parse_json, unpacked
+from abkit.models.own_code import Function, describe_error
+from abkit.models.reply import Kind, Reply, Spent
+from abkit.running.store import Store, own_key
+from abkit.scoring.compare import (
+    ANY_JSON,
+    COMPARERS,
+    AnswerKey,
+    Readout,
+    compare_label,
+    json_value,
+    read_reply,
+    same_but_for_case,
+    same_json,
+)
+from abkit.scoring.expected import (
+    FunctionCall,
+    all_items,
+    alternatives,
+    answers_of,
+    label_checks,
+    listed_items,
+    needed_items,
+    wanted_calls,
+)
+from abkit.scoring.find import (
+    SCORABLE,
+    final_answer,
+    is_found,
+    pattern_fault,
+    readable,
+    without_thinking,
+)
 from abkit.scoring.numbers import quantity_given
-from abkit.scoring.patterns import is_found, pattern_fault
-from abkit.scoring.score import FAIL, NO_ANSWER, PASS, Attempt, Mark, Marker
-from abkit.scoring.thinking import SCORABLE, readable, without_thinking
-from abkit.scoring.tool_calls import calls_made, mark_calls, wanted_calls
 from abkit.scoring.words import bare, word_count
-from abkit.text import as_text, fold
+from abkit.text import as_text, digest, fold, plain_name
+
+OTHERS = "*"  # As the name of a check: the value of all that are not named.
+UNRATED = "unrated"  # A problem: the score is missing, and no call can supply it.
+BY_ANSWER, ALL_ITEMS, ANY_ITEM = "--score answer", "--lists all", "--lists any"
+LONGEST_READ = 200  # Characters that are kept of what was read.
+
+Checks = Mapping[str, float | None]
 
 INTERNAL = (VALID_LABEL, GIVEN, PREFERENCE)  # Only a log or a table can have these.
 Path = tuple[str, ...]  # The keys that lead to a leaf of JSON.
+
+Labels = Mapping[str, str]  # Each by its folded form.
+
+CALL_AS_TEXT = re.compile(r'<tool_call>|\[TOOL_CALLS\]|<function=|"(?:arguments|parameters)"\s*:')
+
+NOT_LOGGED = "the log has no score from"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One reply to be scored."""
+
+    key: str
+    reply: Reply
+    case: Case
+    variant: Variant
+    answer: str | None  # The part of the reply that is scored, if it has one.
+    expected: object
+    rival: "Attempt | None" = None  # The baseline's, where replies are scored in pairs.
+    is_json_number: bool = False  # The answer is a field that holds a number.
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What one scorer says of one reply. No value means that the scorer failed."""
+
+    value: float | None
+    problem: str | None = None  # Why it scored 0, or has no value.
+    error: str | None = None
+    checks: Checks | None = None
+    label: str | None = None  # Where the answers are a few labels: the one that it gave.
+    read: str | None = None  # What it took for the answer, if that is not the whole reply.
+    swing: float = 0.0  # If it is unsure: how the value would change, read the other way.
+    calls: Sequence["Score"] = ()  # Those that the scorer made, with what each said as its value.
+
+
+Marker = Callable[[Attempt], Mark]
+PASS, FAIL, NO_ANSWER = Mark(1.0), Mark(0.0), Mark(0.0, "no_answer")
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """One call and its marks. The reply's text stays in the log."""
+
+    value: float | None
+    kind: Kind = Kind.OK
+    problem: str | None = None
+    error: str | None = None
+    checks: Checks | None = None
+    label: str | None = None
+    read: str | None = None
+    swing: float = 0.0
+    calls: Sequence["Score"] = ()
+    other_marks: Mapping[str, Mark] | None = None  # Under other flags, where those matter.
+    length: int = 0
+    start: str = ""  # Its first few words.
+    said: int = 0  # The same for replies that say the same, within one process.
+    spent: Spent = Spent()
+    model: str | None = None  # As the server named it.
+    fingerprint: str | None = None
+    origin: str | None = None
+
+    @property
+    def status(self) -> str:
+        return self.problem or self.kind.value
+
+    @property
+    def missing(self) -> bool:
+        return self.value is None and self.problem != UNRATED
+
+    @property
+    def is_right_in_another_form(self) -> bool:
+        return self.value == 0 and self.under(BY_ANSWER).value == 1
+
+    def under(self, flag: str) -> "Score | Mark":
+        """Return what the reply would get with this flag."""
+        return (self.other_marks or {}).get(flag, self)
+
+
+def score_of(reply: Reply, mark: Mark) -> Score:
+    """A mark with the facts of its call."""
+    return Score(
+        value=mark.value,
+        kind=reply.kind,
+        problem=mark.problem,
+        error=mark.error or (reply.error if reply.kind == Kind.ERROR else None),
+        checks=mark.checks,
+        label=mark.label,
+        read=mark.read and mark.read[:LONGEST_READ],
+        swing=mark.swing,
+        calls=mark.calls,
+        spent=Spent.on(reply),
+        # Nearly every reply of a run has the same three, so they are kept once.
+        model=reply.model and sys.intern(reply.model),
+        fingerprint=reply.fingerprint and sys.intern(reply.fingerprint),
+        origin=reply.origin and sys.intern(reply.origin),
+    )
 
 
 def built_in(name: str, key: AnswerKey, lists: str | None = None) -> Marker | None:
@@ -204,9 +331,6 @@ def form_test(name: str) -> Callable[[str], bool] | None:
     return lambda text: is_found(argument, text) == (kind == "matches")
 
 
-Labels = Mapping[str, str]  # Each by its folded form.
-
-
 def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
     """The label that a parser would find, or else what stops it. Nothing is repaired."""
     text = without_thinking(reply.text)
@@ -262,3 +386,115 @@ def validity(labels: Labels, attempt: Attempt, label: str | None, problem: str |
         checks=checks,
         label=label and labels.get(label, label[:100]),
     )
+
+
+def calls_made(reply: Reply) -> list[FunctionCall] | None:
+    """None if some call's arguments are not a JSON object."""
+    calls = [FunctionCall(call.name, unpacked(call.arguments)) for call in reply.tool_calls or ()]
+    all_parse = all(isinstance(call.arguments, dict) for call in calls)
+    return calls if all_parse and reply.kind != Kind.FAILED_JSON else None
+
+
+def mark_calls(attempt: Attempt) -> Mark:
+    """The scorer `tools`."""
+    wanted, made = wanted_calls(attempt.expected) or [], calls_made(attempt.reply)
+    if made is None:
+        return Mark(0.0, "unparsed_arguments")
+    if attempt.reply.kind not in SCORABLE:
+        return FAIL
+    if not made:
+        return Mark(0.0, "no_call") if wanted else mark_no_call(attempt)
+    if Counter(call.name for call in made) != Counter(call.name for call in wanted):
+        return Mark(0.0, "wrong_tool")
+    return PASS if all_match(wanted, made) else Mark(0.0, "wrong_arguments")
+
+
+def mark_no_call(attempt: Attempt) -> Mark:
+    """A reply that was cut off, says nothing or writes a call out has not chosen to make none."""
+    text = attempt.answer or ""
+    chose = attempt.reply.kind == Kind.OK and text and not CALL_AS_TEXT.search(text)
+    return PASS if chose else FAIL
+
+
+def all_match(wanted: list[FunctionCall], made: list[FunctionCall]) -> bool:
+    """Each call answers for a different wanted one, in any order."""
+    taken: dict[int, FunctionCall] = {}
+
+    def place(one: FunctionCall, tried: set[int]) -> bool:
+        """Find it a call, if need be by moving the one that has taken that call."""
+        for position, call in enumerate(made):
+            if position not in tried and matches(call, one):
+                tried.add(position)
+                if position not in taken or place(taken[position], tried):
+                    taken[position] = one
+                    return True
+        return False
+
+    return all(place(one, set()) for one in wanted)
+
+
+def matches(call: FunctionCall, wanted: FunctionCall) -> bool:
+    if call.name != wanted.name:
+        return False
+    if wanted.has_choices:
+        return is_accepted(call.arguments, wanted.arguments)
+    return same_json(call.arguments, wanted.arguments, same_but_for_case)
+
+
+def is_accepted(given: object, accepted: object) -> bool:
+    if isinstance(accepted, dict) and isinstance(given, dict):
+        is_known = given.keys() <= accepted.keys()
+        return is_known and all(has_a_choice(given, key, accepted[key]) for key in accepted)
+    if isinstance(accepted, list) and isinstance(given, list):
+        return len(given) == len(accepted) and all(map(is_accepted, given, accepted))
+    return same_json(given, accepted, same_but_for_case)
+
+
+def has_a_choice(given: Json, key: str, accepted: object) -> bool:
+    choices = accepted if isinstance(accepted, list) else [accepted]
+    if key not in given:
+        return "" in choices
+    return any(is_accepted(given[key], choice) for choice in choices)
+
+
+@dataclass(frozen=True)
+class OwnScorer:
+    """There is no `function` unless the user has named it in person. A log never runs code."""
+
+    name: str
+    function: Function | None
+    store: Store
+
+    def __call__(self, attempt: Attempt) -> Mark:
+        if attempt.answer is None:
+            return Mark(0.0, "no_answer", checks={OTHERS: 0.0})
+        key = digest([self.name, own_key(attempt.key), attempt.case.fields, attempt.answer])
+        result = logged = replace(self.store.reply(key), origin=None)
+        if self.function:
+            result = run_scorer(self.function, attempt)
+            if result != logged:
+                self.store.keep_score(key, result)
+        if result.score is None:
+            unnamed = f"{NOT_LOGGED} {self.name}; name it again, as in the run"
+            return Mark(None, "scorer_error", result.error or unnamed, {OTHERS: None})
+        return Mark(result.score, checks=result.checks)
+
+
+def run_scorer(function: Function, attempt: Attempt) -> Reply:
+    # Columns also go by their plain names, so that `Expected` is found as case["expected"].
+    case = {plain_name(name): value for name, value in attempt.case.fields.items()}
+    try:
+        checks = as_checks(function(attempt.answer or "", case | attempt.case.fields))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return Reply(error=describe_error(error))
+    return Reply(score=next(iter(checks.values())), checks=None if OTHERS in checks else checks)
+
+
+def as_checks(result: Any) -> dict[str, float]:
+    scores = dict(result) if isinstance(result, Mapping) and result else {OTHERS: result}
+    for score in scores.values():
+        if isinstance(score, str | None) or not 0 <= score <= 1:
+            raise ValueError(f"the scorer returned {result!r}, not a bool or a number from 0 to 1")
+    return {str(name): float(score) for name, score in scores.items()}

@@ -1,19 +1,37 @@
-"""The sensitivity tester's result on one screen."""
+"""Count the valid replies to each of the tester's wordings, and report on them."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from abkit.analysis.difference import Rate
-from abkit.analysis.examples import case_input
-from abkit.analysis.sensitivity import FEW_CASES, Sensitivity, Wording
-from abkit.analysis.spread import Spread
+from abkit.analysis.difference import Difference, Rate, rate_of
+from abkit.analysis.failures import case_input
+from abkit.analysis.summary import VariantSummary
+from abkit.holds.decision import Decision, Result
+from abkit.holds.fair_chance import SUSPECTS
+from abkit.holds.guessing import by_chance
+from abkit.holds.hold import Claim, doubts_from, recount
+from abkit.inputs.cases import Case
+from abkit.jsondata import Json
 from abkit.models.reply import Kind
+from abkit.reports.as_json import (
+    as_json,
+    difference_json,
+    failures_json,
+    held_json,
+    json_or_null,
+    run_json,
+)
 from abkit.reports.comparison import report_blocks
-from abkit.reports.document import Blocks, Examples, Lines, Table, Text
-from abkit.reports.phrases import (
+from abkit.reports.document import (
     SHOWN,
     TONES,
+    Blocks,
+    Examples,
+    Lines,
+    Table,
+    Text,
     confidence,
     estimate_text,
     how_to_finish,
@@ -21,7 +39,14 @@ from abkit.reports.phrases import (
     percent,
     rate_span,
 )
-from abkit.text import count, listing, one_line
+from abkit.scoring.find import readable
+from abkit.scoring.table import ScoreTable, on_check
+from abkit.stats import TIE, chi2_sf, known_mean, mean, normal_sf
+from abkit.tester.sweep import Condition, near_miss
+from abkit.text import count, fold, listing, one_line
+
+FEW_CASES = 10
+ACCURACY = "accuracy"  # The check that a valid reply is also right.
 
 FAILURES = {"json_error": "JSON that does not parse", "invalid_label": "invalid labels"}
 CURES = {
@@ -37,6 +62,182 @@ CURES = {
     "other_label": "with a label that is not allowed (name the allowed ones, or allow it)",
     "cut_off": "cut off (raise --max-tokens, or ask for less)",
 }
+
+FEW_LABELS = 6
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Of some rewordings' rates."""
+
+    observed: float
+    noise: float
+    p: float
+    wording_sd: float
+    best: str
+    worst: str
+    cases: int
+
+
+def wording_spread(rows: Sequence[Sequence[float]], names: Sequence[str]) -> Spread:
+    """Each row is a case and each column a wording. On pass/fail the test is Cochran's Q."""
+    n, m = len(rows), len(rows[0])
+    means = [mean(column) for column in zip(*rows, strict=True)]
+    between = n * sum((one - mean(means)) ** 2 for one in means)
+    within = sum((score - mean(row)) ** 2 for row in rows for score in row)
+    noise = max(0.0, within - between) / (n * (n - 1) * (m - 1))
+    return Spread(
+        observed=max(means) - min(means),
+        noise=expected_range(m) * math.sqrt(noise),
+        p=chi2_sf(n * (m - 1) * between / within, m - 1) if within > TIE else 1.0,
+        wording_sd=math.sqrt(max(0.0, between / (n * (m - 1)) - noise)),
+        best=names[means.index(max(means))],
+        worst=names[means.index(min(means))],
+        cases=n,
+    )
+
+
+def expected_range(draws: int) -> float:
+    """The mean of largest minus smallest among standard normal draws."""
+    points = (i / 20 for i in range(-200, 201))
+    return sum(1 - normal_sf(x) ** draws - normal_sf(-x) ** draws for x in points) / 20
+
+
+def spread_of(table: ScoreTable, check: str | None) -> Spread | None:
+    """Of the valid rate or a check, on the units that every wording answered."""
+    names, measure = table.experiment.names, on_check(check)
+    rows = []
+    for unit in table.units(*names):
+        row = []
+        for name in names:
+            row.append(known_mean(v for n in unit for v in measure(table.columns[name][n])))
+        if None not in row:
+            rows.append([value or 0.0 for value in row])
+    return wording_spread(rows, names) if len(rows) > 1 else None
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """One invalid reply, and how often it came."""
+
+    reply: str
+    count: int
+    case: Case
+    near_miss: str | None
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A condition's replies, counted."""
+
+    condition: Condition
+    summary: VariantSummary
+    correct: int | None
+    json_rate: Rate | None
+    accuracy: Rate | None
+    label_counts: dict[str, int]
+    labels: list[str] | None  # Each case's, if there are few.
+    commonest_invalid: list[Invalid]
+    near_misses: Counter[str]  # Among all the invalid replies.
+
+    @property
+    def temperature(self) -> float:
+        return self.condition.variant.temperature or 0.0
+
+    @property
+    def valid(self) -> int:
+        return self.summary.passed or 0
+
+    @property
+    def invalid(self) -> int:
+        return self.summary.scored - self.valid
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The result's decisions are on the valid rate, each against the first wording."""
+
+    result: Result
+    rows: list[Wording]
+    accuracy: list[Difference]
+    spread: Spread | None  # Of rewordings, if there are any.
+    accuracy_spread: Spread | None
+    labels_given: bool
+
+
+def sensitivity_of(result: Result, conditions: list[Condition], labels_given: bool) -> Sensitivity:
+    """Where the cases have answers, each wording is compared on accuracy too."""
+    table = result.table
+    has_answers = ACCURACY in table.check_names(*table.columns)
+    decisions, accuracy = [], []
+    for decision in result.decisions:
+        pairing = decision.claim.pairing.over(on_check(ACCURACY))
+        claim = Claim(pairing, pairing.difference(), check=ACCURACY)
+        decisions.append(with_testers_holds(decision, claim))
+        if has_answers:
+            accuracy.append(claim.difference)
+    incomplete = result.incomplete or not all(variant.scored for variant in result.variants)
+    both = zip(conditions, result.variants, strict=True)
+    is_reworded = any(condition.edit for condition in conditions)
+    return Sensitivity(
+        result=replace(result, decisions=decisions, incomplete=incomplete),
+        rows=[row_for(table, condition, summary, has_answers) for condition, summary in both],
+        accuracy=accuracy,
+        spread=spread_of(table, None) if is_reworded else None,
+        accuracy_spread=spread_of(table, ACCURACY) if is_reworded else None,
+        labels_given=labels_given,
+    )
+
+
+def with_testers_holds(decision: Decision, on_accuracy: Claim) -> Decision:
+    """Whether a gain is enough to ship is the harness's question. A gain in accuracy is doubted."""
+    rules = decision.claim.rules
+    holds = [hold for hold in decision.holds if hold.doubts_scores or rules.fail_if in hold.gates]
+    holds += decision.doubts.accepted
+    holds += recount(on_accuracy, SUSPECTS)
+    holds += [replace(hold, gates=()) for hold in by_chance(on_accuracy)]
+    return replace(decision, doubts=doubts_from(holds, rules, decision.difference))
+
+
+def row_for(
+    table: ScoreTable, condition: Condition, summary: VariantSummary, has_answers: bool
+) -> Wording:
+    name, alpha = summary.name, table.rules.alpha
+    given = Counter(score.label for score in table.all(name) if score.value)
+    is_json = condition.variant.json_key or condition.variant.tools
+    invalid, near_misses = invalid_replies(table, name)
+    return Wording(
+        condition=condition,
+        summary=summary,
+        correct=on_check(ACCURACY)(list(table.all(name))).count(1) if has_answers else None,
+        json_rate=rate_of(table.means(name, on_check("json")), alpha) if is_json else None,
+        accuracy=rate_of(table.means(name, on_check(ACCURACY)), alpha) if has_answers else None,
+        label_counts={label: given[label] for label in table.marking.labels or ()},
+        labels=first_labels(table, name) if table.length <= FEW_CASES else None,
+        commonest_invalid=invalid[:5],
+        near_misses=near_misses,
+    )
+
+
+def first_labels(table: ScoreTable, name: str) -> list[str]:
+    firsts = [scores[0] for scores in table.columns[name]]
+    return [fold(score.label or f"({score.status})") for score in firsts]
+
+
+def invalid_replies(table: ScoreTable, name: str) -> tuple[list[Invalid], Counter[str]]:
+    """Each different one, the commonest first, and how many just missed in each way."""
+    labels = tuple(table.marking.labels or ())
+    found: dict[str, Invalid] = {}
+    near_misses: Counter[str] = Counter()
+    for _, attempt in table.replies_where(lambda score: score.value == 0, [name]):
+        kind = Kind.EMPTY if attempt.reply.kind == Kind.OK else attempt.reply.kind
+        text = readable(attempt.reply)[:200] or f"({kind})"
+        miss = near_miss(attempt.reply, attempt.variant, labels)
+        before = found.get(text, Invalid(text, 0, attempt.case, miss))
+        found[text] = replace(before, count=before.count + 1)
+        if miss:
+            near_misses[miss] += 1
+    return sorted(found.values(), key=lambda one: -one.count), near_misses
 
 
 def valid_table(found: Sensitivity) -> Table:
@@ -165,9 +366,6 @@ def wording_details(found: Sensitivity, full: bool) -> Blocks:
         yield Examples(f"The commonest invalid replies of {row.summary.name}", items)
 
 
-FEW_LABELS = 6
-
-
 def counts_of(row: Wording) -> list[int]:
     one = row.summary
     return [one.scored, row.valid, one.kinds["invalid_label"], one.kinds["json_error"], one.errors]
@@ -184,3 +382,60 @@ def label_counts(found: Sensitivity) -> Blocks:
     elif len(labels) <= FEW_LABELS:
         rows = [[row.summary.name, *map(str, row.label_counts.values())] for row in found.rows]
         yield Table(["label given", *labels], rows)
+
+
+def sensitivity_json(found: Sensitivity) -> Json:
+    """The tester's report."""
+    result, marking = found.result, found.result.table.marking
+    return {
+        "rows": [row_json(row, result) for row in found.rows],
+        "comparisons": [held_json(decision) for decision in result.decisions],
+        "accuracy_comparisons": [difference_json(one) for one in found.accuracy],
+        "spread": json_or_null(found.spread),
+        "accuracy_spread": json_or_null(found.accuracy_spread),
+        **run_json(result),
+        "labels": marking.labels or [],
+        "labels_given": found.labels_given,
+    }
+
+
+def row_json(row: Wording, result: Result) -> Json:
+    one, column = row.summary, result.table.marking.expected
+    invalid = []
+    for miss in row.commonest_invalid:
+        asked = case_input(miss.case, column)[:200]
+        invalid.append(
+            {
+                "reply": miss.reply,
+                "count": miss.count,
+                "example": asked,
+                "near_miss": miss.near_miss,
+            }
+        )
+    return {
+        "variant": row.condition.prompt,
+        "name": one.name,
+        "edit": row.condition.edit,
+        "temperature": row.temperature,
+        "json_key": row.condition.variant.json_key or None,
+        "replies": one.scored,
+        "valid": row.valid,
+        "invalid_labels": one.kinds["invalid_label"],
+        "json_errors": one.kinds["json_error"],
+        "errors": one.errors,
+        "correct": row.correct,
+        "json_rate": json_or_null(row.json_rate),
+        "accuracy": json_or_null(row.accuracy),
+        "label_counts": row.label_counts,
+        "labels": row.labels,
+        "commonest_invalid": invalid,
+        "failures": failures_json(result.failures[one.name]),
+        "near_misses": dict(row.near_misses),
+        "valid_rate": as_json(one.rate),
+        "refusals": one.refusals,
+        "cut_off": one.cut_off,
+        "settings": one.settings.as_json(),
+        "served": one.usage.served,
+        "tokens": one.usage.tokens,
+        "cost": one.usage.cost,
+    }
