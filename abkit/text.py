@@ -21,7 +21,7 @@ def digest(value: Any) -> str:
 
 def normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
     """Unicode's normal form. A long run of accents is broken up, since sorting it is slow."""
-    if text.isascii():
+    if unicodedata.is_normalized(form, text):
         return text
     return unicodedata.normalize(form, re.sub(r"[^\w\0-\x7f]{100}", "\\g<0>\u034f", text))
 

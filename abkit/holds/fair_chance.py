@@ -115,10 +115,14 @@ def never_read_whole(claim: Claim) -> Holds:
 def stock_text(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
     """Mark the cases on which either prompt got such a reply. The sample is that very reply."""
     failing = {score.said for score in table.all(*names) if score.value != 1}
+    labels = {
+        label for label in table.scorer.key.labels if bare(label) in table.scorer.key.bare_answers
+    }
 
     def could_be_one(score: Score) -> bool:
         is_text = 3 < score.length < LONGEST_NOTICE and score.kind != Kind.TOOL_CALL
-        return is_text and (table.relative or score.said in failing)
+        is_a_label = score.label in labels and score.length == len(score.label or "")
+        return is_text and not is_a_label and (table.relative or score.said in failing)
 
     wanted = set(positions)
     for name in names:

@@ -37,8 +37,10 @@ def cell_value(cell: Any) -> Any:
     >>> cell_value("['red', 'blue']")
     ['red', 'blue']
     """
+    if not isinstance(cell, str) or not cell.lstrip().startswith(("[", "{")):
+        return cell
     value = unpacked(cell)
-    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+    if not isinstance(value, str):
         return value
     text = value.strip()
     if NUMPY_LIST.fullmatch(text):

@@ -1,7 +1,6 @@
 """Load, call and fingerprint the user's own code, which is a function or a command."""
 
 import ast
-import asyncio
 import atexit
 import copy
 import hashlib
@@ -225,7 +224,11 @@ def timed_reply(call: Callable[[], object]) -> Reply:
 def outcome_of(call: Callable[[], object]) -> object:
     try:
         result = call()
-        return asyncio.run(result) if isinstance(result, Coroutine) else result
+        if isinstance(result, Coroutine):
+            import asyncio  # It is slow to load, and few runs need it.
+
+            return asyncio.run(result)
+        return result
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # Also SystemExit, and asyncio's CancelledError.

@@ -66,7 +66,7 @@ def open_results(paths: Sequence[Path], options: Options) -> Results:
         raise InputError("to compare several logs give pair=True; else report on one at a time")
     if options.calls.log:
         raise InputError("a judge's replies are kept in the log that they judge; drop --log")
-    log = RunLog(paths[0], write=False)
+    log = RunLog(paths[0], write=False, stay_open=True)
     experiment = log.experiment()
     if options.named.get("seed", experiment.seed) != experiment.seed:
         raise InputError("a log keeps the order in which it ran; --seed shuffles tables only")
@@ -152,6 +152,8 @@ def reread(
     results = open_results(paths, options)
     kept = Path(options.calls.log or results.store.path or own_log_for(paths))
     with ExitStack() as stack:
+        for log in results.logs:
+            stack.callback(log.close)
         if kept != results.store.path and kept.exists():
             results = keeping(results, kept, stack)
         job = with_judge(results, to_rate)

@@ -245,10 +245,11 @@ class Runs:
 class RunLog(Store):
     """Replies stay on disk and only their places in memory, so a long run fits a small server.
 
-    A log that is only read holds no file open. With no path it is a temporary file.
+    A log that is only read holds no file open, unless it is told to. With no path it is a
+    temporary file.
     """
 
-    def __init__(self, path: Path | None, write: bool = True) -> None:
+    def __init__(self, path: Path | None, write: bool = True, stay_open: bool = False) -> None:
         super().__init__(path)
         self.lines = LogLines(path, write)
         self.runs = Runs()
@@ -262,7 +263,7 @@ class RunLog(Store):
             except (KeyError, ValueError):
                 self.damaged += 1
         self.found_end = self.lines.end  # What lies beyond it, this process has written.
-        if not write:
+        if not write and not stay_open:
             self.close()
 
     def close(self) -> None:

@@ -59,6 +59,9 @@ else:
         fcntl.flock(file, fcntl.LOCK_UN)
 
 
+KINDS = list(Kind)
+
+
 def now() -> str:
     """The date and time, as a log keeps them."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -78,7 +81,7 @@ def encode(record: Json) -> bytes:
 def decode(line: bytes) -> Json | None:
     """The record on a line, or None if a crash tore it."""
     try:
-        record = json.loads(line.decode("utf-8-sig"))
+        record = json.loads(line)
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) and "type" in record else None
@@ -101,7 +104,7 @@ def reply_record(reply: Reply) -> Json:
 def logged_reply(record: Json, origin: str | None) -> Reply:
     """A record that was edited out of shape is an error, never a wrong answer."""
     text, kind = record.get("text", ""), record.get("kind", "ok")
-    if not isinstance(text, str) or kind not in list(Kind):
+    if not isinstance(text, str) or kind not in KINDS:
         return Reply(kind=Kind.ERROR, error="its record in the log is damaged")
     checks = {name: share_in(score) for name, score in as_object(record.get("checks")).items()}
     return Reply(

@@ -271,6 +271,7 @@ class AnswerKey:
     answers: Sequence[str] = ()
     labels: tuple[str, ...] = ()  # The answers, if they are a few labels.
     has_tags: bool = False  # A cell such as "api, bug" is a list.
+    has_lists: bool = False
 
     @cached_property
     def bare_answers(self) -> set[str]:
@@ -292,6 +293,22 @@ def read_reply(reply: str, accepted: Sequence[Any], key: AnswerKey) -> Readout:
     return max(
         readings, key=lambda reading: (reading.is_right, reading.is_right == reading.is_sure)
     )
+
+
+def may_give(reply: str, answers: list[str]) -> bool:
+    """Say whether a reply is worth reading. Most wrong ones have no word of any answer."""
+    plain = without_accents(reply)
+    has_escapes = "\\" in plain  # JSON and LaTeX can hide a word.
+    return has_escapes or any(stem in plain for answer in answers for stem in stems_of(answer))
+
+
+@lru_cache(maxsize=1024)
+def stems_of(answer: str) -> list[str]:
+    """Return the starts of an answer's words. A number or a formula has too many spellings."""
+    words = words_of(without_accents(answer))
+    if kind_of(answer) in (AnswerKind.LABEL, AnswerKind.TEXT) and "".join(words).isalpha():
+        return [word.removesuffix("s") for word in words]
+    return [""]  # Every reply has this in it.
 
 
 def gives_a_list(reply: str) -> bool:

@@ -71,7 +71,7 @@ MARKS = [
     rf"{LONG_HEADING}{EMPHASIS}{COLON}",
     rf"{SENTENCE_START}{HEADING}{EMPHASIS}(?:{COLON}|\r?\n)",
 ]
-MARK = re.compile("|".join(MARKS), re.IGNORECASE | re.MULTILINE)
+MARK = "(?im)" + "|".join(MARKS)
 SECOND_THOUGHT = re.compile(
     SENTENCE_START + any_phrase(in_any_language(lambda language: language.second_thoughts)),
     re.IGNORECASE | re.MULTILINE,
@@ -222,10 +222,10 @@ def final_answer(reply: str) -> Final:
 def marked_answers(reply: str) -> list[Final]:
     """Return the answers that the reply marks, in order. With no mark it is the whole reply."""
     answers = []
-    for mark in deque(MARK.finditer(reply), maxlen=MOST_MARKS):
+    for mark in deque(re.finditer(MARK, reply), maxlen=MOST_MARKS):
         enclosed = mark["boxed"] or mark["tagged"] or mark["hashed"]
         text = without_latex(enclosed or reply[mark.end() :]).lstrip("*_ \t\r\n").rstrip()
-        if mark["tagged"] and MARK.search(text):  # As in <answer>The answer is 5</answer>.
+        if mark["tagged"] and re.search(MARK, text):  # As in <answer>The answer is 5</answer>.
             answers.append(final_answer(text))
         elif text:
             is_taken_back = not enclosed and SECOND_THOUGHT.search(text, 1)

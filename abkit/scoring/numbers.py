@@ -1,4 +1,7 @@
-"""Read a number with its unit, or a date, in the many ways that people write them."""
+"""Read a number with its unit, or a date, in the many ways that people write them.
+
+The patterns that list words are left as text. They are slow to compile, and most runs need none.
+"""
 
 import re
 import unicodedata
@@ -41,8 +44,8 @@ MONEY_POWERS = {"k": 3, "m": 6, "b": 9}  # Beside a currency, $5m has no metres.
 UNITS_WITH_A_SCALE = [u for us in UNITS.values() for u in entries(us) if u[0] in POWERS]
 SCALE = f"(?!{any_phrase(UNITS_WITH_A_SCALE)}){any_phrase(sorted(POWERS, key=len, reverse=True))}"
 DIGITS = r"\d(?:[\d.,]{0,30}\d)?"
-SCALED = re.compile(rf"(?i)(?<![\d.,])(?:{DIGITS}(?:[ -]?{SCALE}){{1,4}}(?: (?=\d))?){{1,8}}\d*")
-SCALED_PART = re.compile(rf"(?i){DIGITS}|{SCALE}")
+SCALED = rf"(?i)(?<![\d.,])(?:{DIGITS}(?:[ -]?{SCALE}){{1,4}}(?: (?=\d))?){{1,8}}\d*"
+SCALED_PART = rf"(?i){DIGITS}|{SCALE}"
 MINUS = any_phrase(in_any_language(lambda language: language.minus))
 BRACKETED = r"\((?P<amount> ?[\d.,]{1,30}(?: ?[a-zA-Z]{1,10})? ?)\)"
 
@@ -102,20 +105,18 @@ NUMERAL = re.compile(
 )
 LETTER_SCALES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
 OR_WORD = any_phrase([*in_any_language(lambda language: language.or_words), *SOMETIMES_OR])
-OR_ANOTHER = re.compile(rf"(?i)[^\d.!?\n]{{0,12}}?{OR_WORD}[ ,]*(?:{OR_WORD} )?-?{CURRENCY}?\d")
-ANOTHER_OR = re.compile(rf"(?i)\d[^\d.!?\n]{{0,12}}?{OR_WORD}[ ,]*(?:{OR_WORD} )?{CURRENCY}?$")
+OR_ANOTHER = rf"(?i)[^\d.!?\n]{{0,12}}?{OR_WORD}[ ,]*(?:{OR_WORD} )?-?{CURRENCY}?\d"
+ANOTHER_OR = rf"(?i)\d[^\d.!?\n]{{0,12}}?{OR_WORD}[ ,]*(?:{OR_WORD} )?{CURRENCY}?$"
 OPERATOR = re.compile(rf" ?(?:[-+*x×÷/]|\\times|\\cdot|\\div) ?\(?{CURRENCY}?\d|[^\d.]{{0,12}}=")
-DECIMAL_COMMA = re.compile(
-    "(?i)" + any_phrase(in_any_language(lambda language: language.decimal_comma_signs))
-)
+DECIMAL_COMMA = "(?i)" + any_phrase(in_any_language(lambda language: language.decimal_comma_signs))
 UNIT_BEFORE = re.compile(rf"({CURRENCY}|%|\b[A-Z]{{3}}|\bR[ps]\.?) ?$")
 MONEY = frozenset([*CURRENCY_SIGNS, "BRL", "IDR", "PLN", "CHF"])
 
 # What may stand beside the number in an expected answer: nothing that changes its value.
 DECORATION = re.compile(r"\\[()\[\]]|[*_`~≈.,:;()\[\]'\"。]")
 WORD = re.compile(r"[^\s\d+\-<>=≤≥±×÷√^|\\/!{}]+")
-CALCULATION = re.compile(
-    "(?i)" + any_phrase([*CALCULATIONS.split(), *in_any_language(lambda words: words.or_words)])
+CALCULATION = "(?i)" + any_phrase(
+    [*CALCULATIONS.split(), *in_any_language(lambda words: words.or_words)]
 )
 UNKNOWN_SCALE = re.compile(r"(?i)(?:mil+|bil+|tril+)[ijy]")
 
@@ -146,7 +147,7 @@ def plainly(text: str) -> str:
         text = re.sub(pattern, spelling, text)
     text = SPACED_GROUPS.sub(lambda found: found[0].replace(" ", ""), text)
     text = MONEY_SCALE.sub(money_in_digits, text)
-    return SCALED.sub(scaled_in_digits, text)
+    return re.sub(SCALED, scaled_in_digits, text)
 
 
 def with_ascii_digits(text: str) -> str:
@@ -192,7 +193,7 @@ def scaled_in_digits(found: re.Match[str]) -> str:
     if tail := re.search(r" \d+$", text):  # Another number, as in "2 million 3 years ago".
         text, rest = text[: tail.start()], tail[0]
     parts: list[tuple[Decimal, int]] = []  # Each with the power of its largest scale.
-    for part in SCALED_PART.findall(text):
+    for part in re.findall(SCALED_PART, text):
         power = POWERS.get(part.lower())
         if power is None:
             values = decimals_in(part)
@@ -246,7 +247,7 @@ def unit_spellings() -> dict[str, UnitNames]:
 
 UNIT_SPELLINGS = unit_spellings()
 ANY_UNIT = any_phrase(sorted(UNIT_SPELLINGS, key=len, reverse=True))
-UNIT_AFTER = re.compile(rf"(?i)[ *]{{0,3}}({ANY_UNIT})(?:(?: ?/ ?| per )({ANY_UNIT}))?")
+UNIT_AFTER = rf"(?i)[ *]{{0,3}}({ANY_UNIT})(?:(?: ?/ ?| per )({ANY_UNIT}))?"
 
 
 @dataclass(frozen=True)
@@ -266,7 +267,7 @@ class Quantity:
     @property
     def is_one_of_several(self) -> bool:
         """As in "17 or 18"."""
-        return bool(OR_ANOTHER.match(self.after) or ANOTHER_OR.search(self.before))
+        return bool(re.match(OR_ANOTHER, self.after) or re.search(ANOTHER_OR, self.before))
 
 
 def quantity_given(final: Final) -> Quantity | None:
@@ -320,7 +321,7 @@ def likely_values(
     if units and units[0] & MONEY:
         # Money seldom has three decimals, though in dollars petrol and shares do.
         return values if "$" in units[0] and english != grouped and not is_round else [grouped]
-    if DECIMAL_COMMA.search(around):
+    if re.search(DECIMAL_COMMA, around):
         return values
     return values if is_round and english != grouped else [english]
 
@@ -329,7 +330,7 @@ def units_around(before: str, after: str) -> tuple[UnitNames, ...]:
     spellings = []
     if (found := UNIT_BEFORE.search(before)) and unit_named(found[1].rstrip(".")):
         spellings = [found[1].rstrip(".")]
-    elif found := UNIT_AFTER.match(after):
+    elif found := re.match(UNIT_AFTER, after):
         spellings = [spelling for spelling in found.groups() if spelling]
     units: list[UnitNames] = []
     for unit in filter(None, map(unit_named, spellings)):
@@ -395,7 +396,7 @@ def quantity_expected(answer: str) -> Quantity | None:
     if not quantity.values or re.match(r"[KMB]\b", quantity.after):  # 5M: metres, or millions?
         return None
     after = re.sub(r"^k\b", "", quantity.after)
-    if unit := UNIT_AFTER.match(after):
+    if unit := re.match(UNIT_AFTER, after):
         after = after[unit.end() :]
     elif re.match(r"[a-z]\b|[abcxyz]{2,3}\b", after):  # 2x, or 2ab.
         return None
@@ -425,7 +426,7 @@ def has_variable(text: str) -> bool:
 
 
 def only_words(text: str) -> bool:
-    if CALCULATION.search(text):
+    if re.search(CALCULATION, text):
         return False
     for word in DECORATION.sub(" ", text).split():
         is_variable = re.fullmatch("[a-z\u03b1-\u03c9]", word)

@@ -15,7 +15,7 @@ from abkit.inputs.tables import cell_value
 from abkit.inputs.variants import Variant, tools_for
 from abkit.jsondata import Json, fits, json_field, parse_json, unpacked
 from abkit.models.own_code import Function, describe_error
-from abkit.models.reply import Kind, Reply, Spent
+from abkit.models.reply import NO_REPLY, Kind, Reply, Spent
 from abkit.running.store import Store, own_key
 from abkit.scoring.compare import (
     ANY_JSON,
@@ -40,6 +40,7 @@ from abkit.scoring.expected import (
 )
 from abkit.scoring.find import (
     SCORABLE,
+    calls_as_text,
     final_answer,
     is_found,
     pattern_fault,
@@ -138,11 +139,17 @@ class Score:
         return (self.other_marks or {}).get(flag, self)
 
 
-def score_of(reply: Reply, mark: Mark) -> Score:
-    """A mark with the facts of its call."""
+def score_of(
+    reply: Reply,
+    mark: Mark,
+    text: str = "",
+    kind: Kind | None = None,
+    other_marks: Mapping[str, Mark] | None = None,
+) -> Score:
+    """Join a mark to the facts of its call. `text` is the reply without its thinking."""
     return Score(
         value=mark.value,
-        kind=reply.kind,
+        kind=kind or reply.kind,
         problem=mark.problem,
         error=mark.error or (reply.error if reply.kind == Kind.ERROR else None),
         checks=mark.checks,
@@ -150,6 +157,10 @@ def score_of(reply: Reply, mark: Mark) -> Score:
         read=mark.read and mark.read[:LONGEST_READ],
         swing=mark.swing,
         calls=mark.calls,
+        other_marks=other_marks,
+        length=len(text),
+        start=sys.intern(text[:30]),  # Many replies share theirs.
+        said=0 if reply.kind in NO_REPLY else hash((text, reply.kind, calls_as_text(reply))),
         spent=Spent.on(reply),
         # Nearly every reply of a run has the same three, so they are kept once.
         model=reply.model and sys.intern(reply.model),

@@ -5,10 +5,8 @@ A reply is also scored against other cases' answers. That is its chance, and the
 
 import json
 import random
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import cycle, groupby
 
@@ -19,9 +17,9 @@ from abkit.inputs.options import GIVEN, OPINIONS, RELATIVE, CheckSpec
 from abkit.inputs.variants import Variant
 from abkit.jsondata import fits, unpacked
 from abkit.models.own_code import Function
-from abkit.models.reply import NO_REPLY, Kind
+from abkit.models.reply import NO_REPLY, Kind, Reply
 from abkit.running.store import Store
-from abkit.scoring.compare import ANY_JSON, COMPARERS, AnswerKey
+from abkit.scoring.compare import ANY_JSON, COMPARERS, AnswerKey, may_give
 from abkit.scoring.expected import (
     answers_of,
     are_tags,
@@ -34,7 +32,6 @@ from abkit.scoring.find import (
     REFUSAL,
     SCORABLE,
     SlowPattern,
-    calls_as_text,
     part_to_score,
     readable,
 )
@@ -87,7 +84,7 @@ class Reader:
         return [self.attempt(key, case, variant) for key in keys]
 
     def attempt(self, key: str, case: Case, variant: Variant) -> Attempt:
-        return self.seen_by(None, Attempt(key, self.store.reply(key), case, variant, None, None))
+        return self.narrowed(None, key, self.store.reply(key), case, variant)
 
     def side_by_side(self, names: Sequence[str], position: int) -> dict[str, list[Attempt]]:
         """Several variants' replies to one case. Scored in pairs, each gets its rival."""
@@ -99,30 +96,38 @@ class Reader:
                 made[name] = [replace(attempt, rival=rival) for attempt, rival in pairs]
         return made
 
-    def seen_by(self, check: CheckSpec | None, attempt: Attempt) -> Attempt:
-        """With the part of its reply, and the answer, that a check or else the score reads."""
-        pattern, key = self.marking.narrowing(check, attempt.variant)
+    def seen_by(self, check: CheckSpec, attempt: Attempt) -> Attempt:
+        """Return an attempt as a check reads it."""
+        seen = self.narrowed(check, attempt.key, attempt.reply, attempt.case, attempt.variant)
+        return replace(seen, rival=attempt.rival)
+
+    def narrowed(
+        self, check: CheckSpec | None, key: str, reply: Reply, case: Case, variant: Variant
+    ) -> Attempt:
+        """Pick out the part of a reply, and the answer, that a check or else the score compares."""
+        pattern, field = self.marking.narrowing(check, variant)
         scorer = check.score if check else self.marking.name
         column = (check.expected if check else None) or self.marking.expected
-        with self.naming(attempt.case):
-            part = part_to_score(attempt.reply, pattern, key, scorer)
+        try:
+            part = part_to_score(reply, pattern, field, scorer)
+        except SlowPattern as error:
+            raise self.too_slow(error, case) from None
         value = part.value if part else None
-        text = json.dumps(value) if key and scorer == "json" else as_text(value)
-        return replace(
-            attempt,
+        text = json.dumps(value) if field and scorer == "json" else as_text(value)
+        return Attempt(
+            key=key,
+            reply=reply,
+            case=case,
+            variant=variant,
             answer=text if part else None,
-            expected=expected_in(attempt.case, column, key, scorer),
+            expected=expected_in(case, column, field, scorer),
             is_json_number=type(value) in (int, float),
         )
 
-    @contextmanager
-    def naming(self, case: Case) -> Iterator[None]:
-        """A pattern that takes too long is reported with its case."""
-        try:
-            yield
-        except SlowPattern as error:
-            kept = f", and give it to report with {self.store.path}" if self.store.path else ""
-            raise InputError(f"{case.place}: {error}{kept}") from None
+    def too_slow(self, error: SlowPattern, case: Case) -> InputError:
+        """Name the case on which a pattern took too long, and the log that keeps the replies."""
+        kept = f", and give it to report with {self.store.path}" if self.store.path else ""
+        return InputError(f"{case.place}: {error}{kept}")
 
 
 class Scorer:
@@ -151,7 +156,8 @@ class Scorer:
         self.by_answer = AnswerScorer("answer", self.key, marking.lists)
         # Until --lists says what a list of answers means, each meaning is scored too.
         self.meanings = {}
-        if marking.lists is None and set(marking.scorers) & {*COMPARERS, "answer"}:
+        may_be_lists = self.key.has_tags or self.key.has_lists
+        if marking.lists is None and may_be_lists and set(marking.scorers) & {*COMPARERS, "answer"}:
             self.meanings[ALL_ITEMS] = self.markers(
                 marking.scorers, self.key_for(None, "all"), "all"
             )
@@ -178,6 +184,7 @@ class Scorer:
             answers=[answer for cell in cells for answer in answers_of(cell)],
             labels=tuple(few_labels(cases, column, field, lists) or ()),
             has_tags=are_tags(cells),
+            has_lists=any(map(listed_items, cells)),
         )
 
     def other_marks(self, attempt: Attempt, mark: Mark) -> dict[str, Mark]:
@@ -185,7 +192,9 @@ class Scorer:
         if not attempt.answer or mark.value is None or attempt.expected is ANY_JSON:
             return {}
         others = {}
-        if mark.value == 0 and self.marking.name in ("exact", "loose", "json"):
+        is_strict = self.marking.name in ("exact", "loose", "json")
+        answers = answers_of(attempt.expected) if mark.value == 0 and is_strict else []
+        if answers and may_give(attempt.answer, answers):
             other = self.by_answer(attempt)
             if other.value or other.swing:
                 others[BY_ANSWER] = other
@@ -201,20 +210,15 @@ class Scorer:
         reply = attempt.reply
         if reply.kind in NO_REPLY:
             return score_of(reply, UNSCORED)
-        with self.reader.naming(attempt.case):
+        try:
             mark = self.with_checks(self.blended(attempt), attempt)
             others = self.other_marks(attempt, mark)
+        except SlowPattern as error:
+            raise self.reader.too_slow(error, attempt.case) from None
         if mark.problem == "no_answer" and reply.kind not in SCORABLE:  # Its kind says more.
             mark = replace(mark, problem=None)
         text = readable(reply)
-        return replace(
-            score_of(reply, mark),
-            kind=kind_of_reply(attempt, text),
-            other_marks=others or None,
-            length=len(text),
-            start=sys.intern(text[:30]),  # Many replies share theirs.
-            said=hash((text, reply.kind, calls_as_text(reply))),
-        )
+        return score_of(reply, mark, text, kind_of_reply(attempt, text), others or None)
 
     def blended(self, attempt: Attempt, parts: Sequence[Marker] = ()) -> Mark:
         """Return the primary mark. The parts of a blend are checks too."""

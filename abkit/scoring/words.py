@@ -79,6 +79,7 @@ def has_word(text: str) -> bool:
     return any(map(str.isalnum, text))
 
 
+@lru_cache(maxsize=256)
 def bare(text: str) -> str:
     """The text without what a reader passes over: case, width, quotes and sentence marks.
 
