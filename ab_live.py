@@ -33,7 +33,7 @@ from abkit.jsondata import Json
 from abkit.live.traffic import LiveLog
 from abkit.live.verdict import LiveReport
 from abkit.models.client import Models, Prompts, ask_with_retries, load_variants
-from abkit.models.reply import CallError, Kind, Reply, Spent
+from abkit.models.reply import CallError, Kind, Reply, Usage
 from abkit.models.server import Model, public
 from abkit.scoring.find import without_thinking
 from abkit.text import digest, find_name
@@ -121,7 +121,7 @@ class PromptExperiment:
         except CallError as error:
             self._log.append_request(request, Reply(kind=Kind.ERROR, error=str(error)))
             raise
-        cost = Spent.on(reply).cost(variant.price)
+        cost = Usage.on(reply).cost(variant.price)
         self._log.append_request(request, replace(reply, cost=cost))
         usage = (reply.latency, reply.input_tokens, reply.output_tokens)
         return LiveReply(request_id, name, without_thinking(reply.text), reply.kind.value, *usage)

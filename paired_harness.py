@@ -38,10 +38,11 @@ from abkit.console import kit_command
 from abkit.holds.decision import Result, decide, find_holds, result_of
 from abkit.holds.hold import Hold, claim_of
 from abkit.inputs.cases import CaseSource, shuffled
+from abkit.inputs.options import Sweep
 from abkit.inputs.variants import Variant
 from abkit.jsondata import Json
 from abkit.models.client import Prompt, Prompts
-from abkit.pipeline.launch import keeper_for, launch, passes_unasked, with_mixes
+from abkit.pipeline.launch import keeper_for, launch, result_without_calls, with_mixes
 from abkit.pipeline.load import load_comparison, paired
 from abkit.pipeline.request import (
     BLAME_FLAGS,
@@ -92,7 +93,7 @@ def compare(
     job = paired(draft, order)
 
     # 4. Call. The calls go on in other threads, and each reply goes to the log.
-    result = passes_unasked(job)
+    result = result_without_calls(job)
     if result is None:
         with launch(job, chosen) as (run, scorer):
             result = weigh(run, scorer)
@@ -101,11 +102,12 @@ def compare(
     return comparison
 
 
-def weigh(run: Run, scorer: Scorer) -> Result:
+def weigh(run: Run, scorer: Scorer, sweep: Sweep | None = None) -> Result:
     """From replies to a decision. It is the same whether they are being made or read from a log."""
     table = ScoreTable(scorer)
     pairings = Pairings(table)
-    alpha, floor = table.rules.alpha, table.rules.min_score
+    alpha = table.rules.alpha
+    floor = sweep.min_valid if sweep else table.rules.min_score  # Only the tester has a sweep.
 
     # 5. Score each case as its replies come in, and add its difference to the sums.
     for unit in run.in_shuffled_order():
@@ -132,7 +134,7 @@ def weigh(run: Run, scorer: Scorer) -> Result:
         # 8. Decide. A variant ships if its interval lies above zero, and no doubt holds it.
         claim = claim_of(pairing, difference, floor)
         decisions.append(decide(claim, find_holds(claim)))
-    return result_of(pairings, rates, decisions, ending, floor)
+    return result_of(pairings, rates, decisions, ending, floor, on_every_prompt=bool(sweep))
 
 
 def blame(

@@ -19,11 +19,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from abkit.analysis.difference import Pairings, Rate, difference_from
 from abkit.cli.command import Command, Parser
 from abkit.cli.subcommands import example_file
-from abkit.holds.decision import Result, decide, find_holds, result_of
-from abkit.holds.hold import claim_of
 from abkit.inputs.cases import CaseSource, shuffled
 from abkit.inputs.options import Sweep, flags_of, record_from
 from abkit.jsondata import Json
@@ -33,10 +30,8 @@ from abkit.pipeline.load import load_sweep, paired
 from abkit.pipeline.request import TESTER_FLAGS, read_options, request_for
 from abkit.reports.document import Blocks
 from abkit.reports.report import Report, RunReport, write_report
-from abkit.running.dispatch import Run
-from abkit.scoring.table import Scorer, ScoreTable
-from abkit.stats import mean, paired_interval, paired_t, wilson
 from abkit.tester.report import Sensitivity, sensitivity_json, sensitivity_of, wording_blocks
+from paired_harness import weigh
 
 __all__ = ["main", "measure"]
 
@@ -64,41 +59,13 @@ def measure(
     )
     job = paired(draft, order)
 
-    # 3. Call. The calls go on in other threads, and each reply goes to the log.
+    # 3. Call, score each reply as strictly as a program would read it, and weigh each wording
+    # against the first, in the same steps as the harness.
     with launch(job, chosen) as (run, scorer):
-        result = weigh(run, scorer, sweep.min_valid)
+        result = weigh(run, scorer, sweep)
     report = Measurement(sensitivity_of(result, conditions, labels_given=sweep.labels is not None))
     write_report(report, request.output)
     return report
-
-
-def weigh(run: Run, scorer: Scorer, floor: float | None) -> Result:
-    """From replies to each condition's valid rate, and its change from the first wording's."""
-    table = ScoreTable(scorer)
-    pairings = Pairings(table)
-    alpha = table.rules.alpha
-
-    # 4. Score each reply as strictly as a program would read it.
-    for unit in run.in_shuffled_order():
-        table.add(unit, run.active)
-        pairings.add(unit)
-        run.drop(pairings.variants_to_stop())
-    ending = run.finish()
-
-    # 5. Each condition's valid rate, with Wilson's interval.
-    rates = {}
-    for name in table.columns:
-        valid = table.means(name)
-        rates[name] = Rate(mean(valid), *wilson(sum(valid), len(valid), alpha)) if valid else Rate()
-
-    # 6. Each wording against the first. The verdict is read from this interval.
-    decisions = []
-    for pairing in pairings.all:
-        interval = paired_interval(pairing.whole, pairing.level)
-        difference = difference_from(pairing, interval, paired_t(pairing.whole))
-        claim = claim_of(pairing, difference, floor)
-        decisions.append(decide(claim, find_holds(claim)))
-    return result_of(pairings, rates, decisions, ending, floor, on_every_prompt=True)
 
 
 class Measurement(RunReport):

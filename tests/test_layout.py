@@ -102,6 +102,6 @@ class TheScriptDecides(KitTest):
 
     def test_so_it_does_in_the_tester(self):
         command = (self.cases(), "old {q}", "new {q}", "--labels", "yes", *self.endpoint)
-        with mock.patch("prompt_ab.paired_interval", return_value=(-0.9, -0.8)):
+        with mock.patch("paired_harness.paired_interval", return_value=(-0.9, -0.8)):
             ran = self.cli("prompt_ab", *command, "--format", "json")
         self.assertEqual(ran.comparison["verdict"], "worse")

@@ -29,16 +29,16 @@ print("".join(live.assign_variant(n) for n in range(40)))
 FORKER = """
 import os, signal
 from ab_live import PromptExperiment
-from abkit.running import logfile
-live, write = PromptExperiment("test", {"a": "{x}", "b": "b {x}"}, log="log"), logfile.write_all
+from abkit.live import traffic
+live, write = PromptExperiment("test", {"a": "{x}", "b": "b {x}"}, log="log"), traffic.write_all
 def fork_with_the_lock_held(file, data):
-    logfile.write_all = write
+    traffic.write_all = write
     if not os.fork():
         signal.alarm(20)
         live.record("child", 1)
         os._exit(0)
     write(file, data)
-logfile.write_all = fork_with_the_lock_held
+traffic.write_all = fork_with_the_lock_held
 live.record("parent", 1)
 assert os.wait()[1] == 0
 """

@@ -48,12 +48,12 @@ class Verdicts(KitTest):
         self.assertIn("4 of 4 replies of A were cut off", ran.json["warnings"][0])
         self.assertIn("a higher --max-tokens", ran.comparison["holds"][0])
 
-    def test_prompts_that_lose_to_a_constant_answer_or_contain_the_answer(self):
+    def test_prompts_that_give_a_constant_answer_or_contain_the_answer(self):
         rows = [["q", "expected"], *([n, "yes" if n < 3 else "no"] for n in range(10))]
         self.server.respond = lambda request: "yes"
         ran = self.harness(cases=self.table(rows), prompts=["{q}", "{q} {Expected}"])
         self.assertIn("Prompt B contains {expected}", ran.err)
-        self.assertIn("worse than always answering 'no'", ran.json["warnings"][-1])
+        self.assertIn("nearly always gives one label: 'yes'", ran.json["warnings"][-1])
 
     def test_a_win_below_the_threshold_is_held(self):
         ran = self.harness("--ship-at", 50, form="text")

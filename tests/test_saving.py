@@ -48,9 +48,8 @@ class Race(KitTest):
         prose = self.report("log", form="text").prose
         self.assertRegex(
             prose,
-            r"^best is better.*best finished 1 120.*poor dropped after 1\d.*runner-up.*race saved",
+            r"^best is better.*best finished 120.*poor dropped 1\d.*runner-up.*race saved",
         )
-        self.assertIn("The course of the race", self.report("log", form="html").out)
 
     def test_with_an_early_stop_and_with_units(self):
         ran = self.race("--stop-early")

@@ -86,7 +86,7 @@ class OneScreen(KitTest):
         text = self.harness(
             "--score", "json", cases=self.rows([{"q": 1, "expected": order(2)}]), form="text"
         ).prose
-        self.assertIn("A: items[0].qty = 2 B: items[0].qty = 3", text)
+        self.assertRegex(text, r'A: \.\.\..{0,20}"qty": 2.* B: \.\.\..{0,20}"qty": 3')
 
     def test_the_label_that_fell_is_named_and_listed_first(self):
         rows = [[n, v, f"l{n % 77}", f"l{n % 77}"] for n in range(77 * 8) for v in "ab"]

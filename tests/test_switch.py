@@ -32,7 +32,6 @@ class Switch(SetUpTest):
         headline = "small is no more than 2.5 points worse, and costs 94% less. Ship it."
         self.assertIn(headline, self.report(ran.json["log"], form="text").prose)
         plain = self.switch(right, right, *PRICES, form="text").prose
-        self.assertIn("--goal cost", plain)
         self.assertNotIn("Ship it", plain)
 
     def test_of_several_the_one_that_saves_most_is_named(self):
@@ -66,18 +65,6 @@ class Switch(SetUpTest):
             lambda r: error(500, "x") if r.number % 5 == 0 else right(r), worse, *flags
         )
         self.assertFalse(down.comparison["ship"])
-
-    def test_no_goal_is_suggested_that_would_be_held(self):
-        def big(r):
-            return chat("The", "length") if r.number % 2 else right(r)
-
-        text = self.switch(
-            big, lambda r: wrong(r) if r.number % 2 else right(r), *PRICES, n=100, form="text"
-        ).prose
-        self.assertNotIn("--goal", text)
-        self.assertIn("--goal cost", self.switch(right, right, *PRICES, form="text").prose)
-        limited = self.switch(right, right, *PRICES, "--max-tokens-increase", -10, form="text")
-        self.assertNotIn("--goal", limited.prose)
 
     def test_an_unknown_or_misspelt_price(self):
         self.assertEqual(
@@ -126,20 +113,6 @@ class Switch(SetUpTest):
             [(r["name"], bool(r["cost"])) for r in ran.json["rows"]], [("x", 0), ("y", 1)]
         )
         self.assertIn("--models", self.harness("--model", "other", n=1).err)
-
-    def test_time_lost_in_retries_can_suggest_a_goal(self):
-        failed = set()
-
-        def flaky(r):
-            if r.number not in failed:
-                failed.add(r.number)
-                return error(500, "busy", {"Retry-After-Ms": "30"})
-            return right(r)
-
-        self.switch(flaky, right, "--log", "log", "--concurrency", 1, n=100)
-        records = self.records("log")
-        timed = [r | {"latency": 0.01, "wasted": r.get("wasted") and 0.5} for r in records]
-        self.assertIn("--goal latency", self.report(self.rows(timed), form="text").prose)
 
 
 class Split(SetUpTest):

@@ -210,9 +210,8 @@ class Histories(KitTest):
         ):
             self.assert_refused(self.run_with([turn, self.ASK], "responses"), "line 1")
 
-    def test_a_dotted_name_is_warned_of_and_null_parameters_are_none(self):
-        ran = self.harness("--tools", '[{"name": "math.sum", "parameters": null}]', n=1)
-        self.assertIn("OpenAI refuses a tool named math.sum", ran.err.splitlines()[0])
+    def test_a_dotted_name_is_sent_and_null_parameters_are_none(self):
+        self.harness("--tools", '[{"name": "math.sum", "parameters": null}]', n=1)
         self.assertEqual(self.requests[0].body["tools"][0]["function"], {"name": "math.sum"})
 
     def test_a_result_in_the_other_apis_parts_is_converted_for_chat(self):

@@ -76,8 +76,7 @@ class Wording(KitTest):
         ]:
             self.assertEqual(self.measure("a {q}", labels=labels, n=2).json["labels"], expected)
         self.assertIn(
-            "distinct expected answers",
-            self.measure("a {q}", "--details", labels=(), form="text").prose,
+            "1 label: yes", self.measure("a {q}", "--details", labels=(), form="text").prose
         )
 
     def test_a_sweep_says_which_failure_comes_first(self):

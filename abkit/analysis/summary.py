@@ -12,7 +12,7 @@ from abkit.inputs.cases import Case
 from abkit.inputs.experiment import Names
 from abkit.inputs.options import Rules
 from abkit.inputs.variants import Price, Variant
-from abkit.models.reply import NO_REPLY, PROMPT_FAULTS, Kind, Spent, price_ends
+from abkit.models.reply import NO_REPLY, PROMPT_FAULTS, Kind, Usage, price_ends
 from abkit.models.server import public
 from abkit.running.store import Ending
 from abkit.scoring.expected import LABEL_SCORERS
@@ -25,7 +25,7 @@ REFUSALS = (Kind.REFUSAL, Kind.REFUSAL_IN_TEXT, Kind.FILTERED)
 NO_LABEL = "(other)"
 Confusion = dict[str, dict[str, int]]  # For each expected label, how often each label was given.
 
-Figure = Callable[[Spent, Price], float | None]
+Figure = Callable[[Usage, Price], float | None]
 FEW = 0.05  # So small a share of the replies or pairs says nothing.
 
 
@@ -259,21 +259,21 @@ def judge_use(table: ScoreTable) -> JudgeUse | None:
     return JudgeUse(judge.model, len(made), errors, usage_of(made, judge.price))
 
 
-def tokens_used(spent: Spent, price: Price) -> float | None:
+def tokens_used(spent: Usage, price: Price) -> float | None:
     return spent.tokens
 
 
-def latency(spent: Spent, price: Price) -> float | None:
+def latency(spent: Usage, price: Price) -> float | None:
     return spent.latency
 
 
-def time_taken(spent: Spent, price: Price) -> float | None:
+def time_taken(spent: Usage, price: Price) -> float | None:
     """Tries that failed take time too, or a variant that often fails would look fast."""
     return (spent.latency or 0) + spent.wasted if spent.wasted else spent.latency
 
 
-GUARDED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens_used, "latency": latency}
-SAVED: dict[str, Figure] = {"cost": Spent.cost, "tokens": tokens_used, "latency": time_taken}
+GUARDED: dict[str, Figure] = {"cost": Usage.cost, "tokens": tokens_used, "latency": latency}
+SAVED: dict[str, Figure] = {"cost": Usage.cost, "tokens": tokens_used, "latency": time_taken}
 
 
 def total(values: Iterable[float | None]) -> float | None:
@@ -301,7 +301,7 @@ def usage_of(scores: Iterable[Score], price: Price) -> Totals:
 
 @dataclass(frozen=True)
 class Change:
-    """The paired change for each call in cost, tokens_used or latency, with its t interval."""
+    """The paired change for each call in cost, tokens or latency, with its t interval."""
 
     baseline: float
     difference: float
@@ -344,7 +344,7 @@ def changes_in(pairing: Pairing, figure: Figure) -> list[Change]:
     is_cached = any(
         s.spent.cached_tokens or s.spent.cache_write_tokens for s in table.all(*pairing.names)
     )
-    if figure is not Spent.cost or not is_cached:
+    if figure is not Usage.cost or not is_cached:
         prices = prices[:1]
     changes = [change_at(pairing, figure, *pair) for pair in prices]
     return [change for change in changes if change]

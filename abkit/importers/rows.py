@@ -242,7 +242,7 @@ def with_usage(
         reply,
         cached_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
-        cost=usage.cost,
+        cost=usage.billed,
         latency=amount(seconds),
     )
 

@@ -157,7 +157,7 @@ def promptfoo_reply(row: object) -> Reply:
     error = failed and (dig(row, "error") or dig(response, "error") or "the call failed")
     ending = "refusal" if dig(response, "isRefusal") else dig(response, "finishReason")
     reply = reply_with(dig(response, "output"), error, ending)
-    usage = replace(read_usage(dig(response, "tokenUsage")), cost=amount(dig(row, "cost")))
+    usage = replace(read_usage(dig(response, "tokenUsage")), billed=amount(dig(row, "cost")))
     milliseconds = amount(dig(row, "latencyMs"))
     seconds, is_cached = milliseconds and milliseconds / 1000, dig(response, "cached") is True
     return with_usage(reply, usage, seconds, dig(row, "prompt", "raw"), is_cached)

@@ -265,7 +265,6 @@ def prompt_slips(variant: Variant, cases: list[Case], expected: str) -> Iterator
         if column := find_name(cases[0].fields, stray[1] or stray[2]):
             yield f"{prompt} sends {stray[0]} as it is; to fill it, write {{{column}}}."
     yield from system_slips(variant, cases)
-    yield from tool_slips(variant, cases)
     parts = [frozenset(slots_in(part)) for part in re.split(r"(?m)^---$", variant.template)]
     if len(parts) > 1 and len(set(parts)) == 1:  # As some tools keep several in one file.
         yield f"{prompt} looks like several joined by ---, and is sent as one."
@@ -282,12 +281,3 @@ def system_slips(variant: Variant, cases: list[Case]) -> Iterator[str]:
         if any(conversation(cases[0].get(name)) for name in slots):
             fix = 'if it should, set system = "{system}"'
             yield f"Prompt {variant.name} does not send the column system; {fix}."
-
-
-def tool_slips(variant: Variant, cases: list[Case]) -> Iterator[str]:
-    names = names_offered([variant], cases) if variant.tools else []
-    odd = [name for name in names if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name)]
-    if odd:
-        rule = "it takes up to 64 letters, digits, _ and -"
-        fix = "If your server does too, rename it before paying for the other calls."
-        yield f"OpenAI refuses a tool named {listing(odd, 3)}: {rule}. {fix}"

@@ -12,7 +12,7 @@ from abkit.text import as_text
 MAX_REPLY_BYTES = 8 * 2**20
 TOO_LARGE = "the reply is over the limit of 8 MB"
 
-# Where each usage_figure can stand. The first that is there counts.
+# Where each figure can stand in a server's account of usage. The first that is there counts.
 PLACES = {
     "input": ["prompt_tokens", "input_tokens", "prompt"],
     "output": ["completion_tokens", "output_tokens", "completion"],
@@ -156,60 +156,9 @@ def tool_calls(calls: Iterable[object]) -> list[ToolCall] | None:
     return made or None
 
 
-@dataclass(frozen=True)
-class Usage:
-    """What one call used. `cost` is what was billed."""
-
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
-    cost: float | None = None
-    cache_write_tokens: int | None = None
-
-
-def read_usage(usage: Any) -> Usage:
-    """What the total counts and the two parts do not is input if it can be, and else thinking."""
-    sent, received = usage_figure(usage, "input"), usage_figure(usage, "output")
-    cached = usage_figure(usage, "cached") or 0
-    written = usage_figure(usage, "written to the cache") or 0
-    in_cache = cached + written
-    total = usage_figure(usage, "total")
-    if sent is not None and total is not None:
-        sent += input_apart(
-            sent, total - sent - (received or 0), [in_cache, usage_figure(usage, "audio") or 0]
-        )
-        received = max(received or 0, total - sent)
-    elif sent is not None and "input_tokens" in usage and any(key in usage for key in CACHE_APART):
-        sent += in_cache
-    return Usage(sent, received, cached or None, billed(usage), written or None)
-
-
-def input_apart(sent: int, rest: int, parts: list[int]) -> int:
-    """The first of these parts of the input that the count of what was sent leaves out."""
-    return next((part for part in parts if rest == part or sent < part <= rest), 0)
-
-
-def usage_figure(usage: Any, name: str) -> Any:
-    """The first that is more than zero, since some servers send every spelling."""
-    found = [amount(dig(usage, *place.split("."))) for place in PLACES[name]]
-    known = [value for value in found if value is not None]
-    return next(filter(None, known), known[0] if known else None)
-
-
-def billed(usage: Any) -> float | None:
-    cost = cast(float | None, usage_figure(usage, "cost"))
-    ticks = dig(usage, "cost_in_usd_ticks")
-    if cost is None and type(ticks) is int:
-        return cast(float | None, amount(min(ticks, 10**30) / TICKS_IN_A_DOLLAR))
-    if dig(usage, "is_byok") is True:  # A gateway bills its fee, and the user's own key the rest.
-        upstream = amount(dig(usage, "cost_details", "upstream_inference_cost"))
-        return None if upstream is None else (cost or 0) + upstream
-    return cost
-
-
 @dataclass(frozen=True, slots=True)
-class Spent:
-    """None is unknown, and never zero."""
+class Usage:
+    """What one call used and cost. A figure that is unknown is None, and never zero."""
 
     latency: float | None = None
     wasted: float | None = None  # Seconds in tries that failed, and in the waits after them.
@@ -221,7 +170,7 @@ class Spent:
     input_characters: int | None = None
 
     @classmethod
-    def on(cls, reply: Reply) -> "Spent":
+    def on(cls, reply: Reply) -> "Usage":
         sent, cached = reply.input_tokens, reply.cached_tokens or 0
         if sent is not None and cached > sent:  # The server counted them apart.
             sent += cached
@@ -251,6 +200,52 @@ class Spent:
         surcharge = price[3] if len(price) > 3 else price[0] * WRITE_SURCHARGE
         plain = (sent - cached) * price[0] + cached * cached_price + received * price[1]
         return (plain + (self.cache_write_tokens or 0) * surcharge) / 1e6
+
+
+def read_usage(usage: Any) -> Usage:
+    """What the total counts and the two parts do not is input if it can be, and else thinking."""
+    sent, received = usage_figure(usage, "input"), usage_figure(usage, "output")
+    cached = usage_figure(usage, "cached") or 0
+    written = usage_figure(usage, "written to the cache") or 0
+    in_cache = cached + written
+    total = usage_figure(usage, "total")
+    if sent is not None and total is not None:
+        sent += input_apart(
+            sent, total - sent - (received or 0), [in_cache, usage_figure(usage, "audio") or 0]
+        )
+        received = max(received or 0, total - sent)
+    elif sent is not None and "input_tokens" in usage and any(key in usage for key in CACHE_APART):
+        sent += in_cache
+    return Usage(
+        input_tokens=sent,
+        output_tokens=received,
+        cached_tokens=cached or None,
+        cache_write_tokens=written or None,
+        billed=billed(usage),
+    )
+
+
+def input_apart(sent: int, rest: int, parts: list[int]) -> int:
+    """The first of these parts of the input that the count of what was sent leaves out."""
+    return next((part for part in parts if rest == part or sent < part <= rest), 0)
+
+
+def usage_figure(usage: Any, name: str) -> Any:
+    """The first that is more than zero, since some servers send every spelling."""
+    found = [amount(dig(usage, *place.split("."))) for place in PLACES[name]]
+    known = [value for value in found if value is not None]
+    return next(filter(None, known), known[0] if known else None)
+
+
+def billed(usage: Any) -> float | None:
+    cost = cast(float | None, usage_figure(usage, "cost"))
+    ticks = dig(usage, "cost_in_usd_ticks")
+    if cost is None and type(ticks) is int:
+        return cast(float | None, amount(min(ticks, 10**30) / TICKS_IN_A_DOLLAR))
+    if dig(usage, "is_byok") is True:  # A gateway bills its fee, and the user's own key the rest.
+        upstream = amount(dig(usage, "cost_details", "upstream_inference_cost"))
+        return None if upstream is None else (cost or 0) + upstream
+    return cost
 
 
 def price_ends(price: Price) -> list[Price]:

@@ -150,7 +150,7 @@ def reply_from(said: Said, data: Any, max_tokens: int | None, latency: float | N
         output_tokens=usage.output_tokens,
         cached_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
-        cost=usage.cost,
+        cost=usage.billed,
         model=text_of_parts([data], "model") or None,
         fingerprint=text_of_parts([data], "system_fingerprint") or None,
         tool_calls=tool_calls(said.calls),

@@ -245,7 +245,7 @@ def unseen_edits(experiment: Experiment, log: RunLog) -> Iterator[str]:
         yield f"{fact} they depend on. {fix}"
 
 
-def passes_unasked(job: Job) -> Result | None:
+def result_without_calls(job: Job) -> Result | None:
     """A result with no scores, or None if the calls are needed."""
     rules = job.experiment.rules
     needs_scores = rules.min_score is not None or rules.saves

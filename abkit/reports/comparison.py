@@ -59,10 +59,22 @@ MOST_ANSWERS = 40
 
 
 def report_blocks(
-    result: Result, full: bool, headlines: Blocks, rates: Table, more: Blocks, facts: list[str]
+    result: Result, full: bool, headlines: Blocks, body: Iterable[Block], facts: list[str]
 ) -> Blocks:
     """Lay out the report of either script. The short one leaves out what is zero or unknown."""
     yield from report_opening(result, headlines)
+    yield from body
+    if full:
+        yield from failure_tables(result)
+        yield from answers_table(result)
+        prompts = [variant.settings for variant in result.variants]
+        prompts.sort(key=lambda prompt: prompt.name != result.experiment.baseline)
+        yield Appendix(prompts, result.table)
+    yield footer(result, full, facts)
+
+
+def main_figures(result: Result, rates: Table, full: bool) -> Blocks:
+    """Show each difference, each variant's own rate, and how many cases moved."""
     yield difference_bars(result)
     if len(result.decisions) > 1:
         fact = f"Intervals and p-values are corrected for {len(result.decisions)} variants."
@@ -71,18 +83,10 @@ def report_blocks(
         yield rates if full else rates.without_blanks()
     yield from odd_replies(result)
     lines = [tally(one.claim, full) for one in result.decisions if one.difference.win_share]
-    lines += [] if full else commonest_failures(result)
-    yield Lines(lines if full or len(result.decisions) <= SHOWN else [])
-    yield from more
     if full:
-        yield from failure_tables(result)
-        yield from answers_table(result)
-        prompts = [variant.settings for variant in result.variants]
-        prompts.sort(key=lambda prompt: prompt.name != result.experiment.baseline)
-        yield Appendix(prompts, result.table)
-    elif result.suspect_answers:
-        yield Text(answers_to_check(result))
-    yield footer(result, full, facts)
+        yield Lines(lines)
+    elif len(result.decisions) <= SHOWN:
+        yield Lines(lines + commonest_failures(result))
 
 
 def comparison_blocks(result: Result, full: bool) -> Blocks:
@@ -91,12 +95,13 @@ def comparison_blocks(result: Result, full: bool) -> Blocks:
         yield Text(f"Gate ({result.rules.fail_if}) passed. {warnings_of(result)[0]}", "good")
         return
     facts = [f"scorer {result.table.marking.name}"]
-    more = comparison_details(result, full)
-    yield from report_blocks(result, full, headlines(result), rate_table(result), more, facts)
+    body = comparison_details(result, full)
+    yield from report_blocks(result, full, headlines(result), body, facts)
 
 
 def comparison_details(result: Result, full: bool) -> Blocks:
     experiment = result.experiment
+    yield from main_figures(result, rate_table(result), full)
     if not experiment.date and result.decisions and not result.rules.baseline:
         text = f"The baseline is {experiment.baseline}, which came first; see --baseline."
         yield Text(text, "aside")
@@ -225,6 +230,8 @@ def footer(result: Result, full: bool, facts: Sequence[str] = ()) -> Text:
             f"{count(run.calls.made, 'call')} made, {run.calls.reused:,} reused from {dates}"
         )
     text = "; ".join(parts) + ("." if full else ". Add --details for the full report.")
+    if not full:
+        text = f"{answers_to_check(result)} {text}".strip()
     return Text(f"{text} Log: {path}" if path else text, "aside")
 
 

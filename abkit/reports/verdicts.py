@@ -437,6 +437,7 @@ def warnings_of(result: Result) -> list[str]:
     for variant in result.variants:
         warnings += about_a_variant(result, variant)
     warnings += about_labels(result)
+    warnings += about_checks(result)
     warnings += about_units(table)
     return list(dict.fromkeys(warnings))
 
@@ -518,6 +519,13 @@ def about_labels(result: Result) -> Iterator[str]:
         share = f"{first.times} of {replies}, where {first.due} should have it"
         text = f"{first.variant.name} nearly always gives one label: {first.label!r} in {share}."
         yield f"{text} The same goes for {others}." if others else text
+
+
+def about_checks(result: Result) -> Iterator[str]:
+    """A check that no reply passes cannot get worse, so a typo in it would let anything ship."""
+    for name in result.table.marking.checks:
+        if all(variant.checks.get(name) == 0 for variant in result.variants):
+            yield f"No reply passed the check {name!r}, so it guards nothing. Is it a typo?"
 
 
 def about_units(table: ScoreTable) -> Iterator[str]:

@@ -15,7 +15,7 @@ from abkit.inputs.tables import cell_value
 from abkit.inputs.variants import Variant, tools_for
 from abkit.jsondata import Json, fits, json_field, parse_json, unpacked
 from abkit.models.own_code import Function, describe_error
-from abkit.models.reply import NO_REPLY, Kind, Reply, Spent
+from abkit.models.reply import NO_REPLY, Kind, Reply, Usage
 from abkit.running.store import Store, own_key
 from abkit.scoring.compare import (
     ANY_JSON,
@@ -117,7 +117,7 @@ class Score:
     length: int = 0
     start: str = ""  # Its first few words.
     said: int = 0  # The same for replies that say the same, within one process.
-    spent: Spent = Spent()
+    spent: Usage = Usage()
     model: str | None = None  # As the server named it.
     fingerprint: str | None = None
     origin: str | None = None
@@ -161,7 +161,7 @@ def score_of(
         length=len(text),
         start=sys.intern(text[:30]),  # Many replies share theirs.
         said=0 if reply.kind in NO_REPLY else hash((text, reply.kind, calls_as_text(reply))),
-        spent=Spent.on(reply),
+        spent=Usage.on(reply),
         # Nearly every reply of a run has the same three, so they are kept once.
         model=reply.model and sys.intern(reply.model),
         fingerprint=reply.fingerprint and sys.intern(reply.fingerprint),

@@ -159,7 +159,7 @@ JOINED = re.compile(f" {JOINT}*")
 
 @dataclass(frozen=True)
 class Mention:
-    """One label, or several that are spaced_out as in "A, B or C", between two tokens."""
+    """One label, or several that are joined as in "A, B or C", between two tokens."""
 
     labels: frozenset[str]
     start: int

@@ -23,7 +23,7 @@ from abkit.reports.as_json import (
     json_or_null,
     run_json,
 )
-from abkit.reports.comparison import report_blocks
+from abkit.reports.comparison import main_figures, report_blocks
 from abkit.reports.document import (
     SHOWN,
     TONES,
@@ -345,11 +345,16 @@ def wording_blocks(found: Sensitivity, full: bool) -> Blocks:
     result = found.result
     labels = result.table.marking.labels or []
     facts = [f"{count(len(labels), 'label')}: {listing(labels, FEW_LABELS)}"]
-    opening, more = wording_headlines(found), wording_details(found, full)
-    return report_blocks(result, full, opening, valid_table(found), more, facts)
+    return report_blocks(
+        result, full, wording_headlines(found), wording_details(found, full), facts
+    )
 
 
 def wording_details(found: Sensitivity, full: bool) -> Blocks:
+    if full:
+        yield from main_figures(found.result, valid_table(found), full)
+    else:  # Its headlines have given the differences.
+        yield valid_table(found).without_blanks()
     yield from first_failures(found.rows)
     if full:
         header = ["", "replies", "valid", "invalid label", "bad JSON", "call errors"]
