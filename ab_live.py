@@ -43,7 +43,7 @@ __all__ = ["LiveReply", "PromptExperiment", "main"]
 
 @dataclass(frozen=True)
 class LiveReply:
-    """What `run` returns."""
+    """A reply to one user, with the variant that gave it."""
 
     request_id: str
     variant: str
@@ -85,7 +85,9 @@ class PromptExperiment:
         self._log = LiveLog(self.log, {"experiment": name, "setup": self._setup, **design})
 
     def assign_variant(self, user_id: object = None) -> str:
-        """The same variant for a user in every process and release; a random one without an id."""
+        """Return the same variant for a user in every process and release; a random one without
+        an id.
+        """
         if user_id is None or user_id == "":
             point = random.SystemRandom().random()  # Forked workers may share a seeded one.
         else:
@@ -135,7 +137,7 @@ class PromptExperiment:
         self._log.append({"type": "outcome", "id": request_id, "score": float(score)})
 
     def get_stats(self, alpha: float = 0.05, margin: float = 5, ship_at: float = 5) -> Json:
-        """What `python ab_live.py LOG --format json` prints."""
+        """Return what `python ab_live.py LOG --format json` prints."""
         if not self.log.exists():
             self._log.append(None)
         rules = Rules(alpha, margin, ship_at)
@@ -164,7 +166,9 @@ def filled_fields(variant: Variant, text: object, fields: Json) -> Json:
 def shares_of(
     names: list[str], weights: Mapping[str, float] | Sequence[float] | None
 ) -> dict[str, float]:
-    """Each variant's share of users, by sorted name: the order of a dict must not move users."""
+    """Return each variant's share of users, by sorted name: the order of a dict must not move
+    users.
+    """
     if len(names) < 2:
         raise InputError("an experiment needs at least two variants")
     if not isinstance(weights, Mapping):
@@ -196,7 +200,7 @@ def report_command(command: Command) -> LiveReport:
 
 
 def main(argv: list[str] | None = None) -> int:
-    """The command. Returns its exit status."""
+    """Run the command, and return its exit status."""
     return Command("ab_live.py", argv).run(report_command)
 
 

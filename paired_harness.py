@@ -103,7 +103,7 @@ def compare(
 
 
 def weigh(run: Run, scorer: Scorer, sweep: Sweep | None = None) -> Result:
-    """From replies to a decision. It is the same whether they are being made or read from a log."""
+    """Go from replies to a decision, whether they are being made or read from a log."""
     table = ScoreTable(scorer)
     pairings = Pairings(table)
     alpha = table.rules.alpha
@@ -181,7 +181,7 @@ def report(file: str | Path | Sequence[str | Path], **options: object) -> "Compa
 
 
 class Comparison(RunReport):
-    """What `compare` and `report` return."""
+    """The report that `compare` and `report` return."""
 
     # These are as the user would type them. Only the command line knows that.
     _next_command = _report_command = ""
@@ -194,7 +194,8 @@ class Comparison(RunReport):
         return ["report", str(log), *gates] if log else []
 
     def winner(self) -> str | None:
-        """The variant shown to gain most, or the baseline if all others are shown to be worse.
+        """Return the variant shown to gain most, or the baseline if all others are shown to be
+        worse.
 
         With a goal it is the one that ships and saves most. A result that is in doubt has no
         winner. Whether to ship is `ship`, in `to_dict()`.
@@ -202,21 +203,21 @@ class Comparison(RunReport):
         return self._result.winner()
 
     def winning_variant(self) -> Variant | None:
-        """The winner, with its prompt and its settings."""
+        """Return the winner, with its prompt and its settings."""
         name = self.winner()
         return self._result.experiment.variant(name) if name else None
 
     def all_scores(self) -> dict[str, float | None]:
-        """Each variant's mean score."""
+        """Return each variant's mean score."""
         return {variant.name: as_json(variant.rate)["mean"] for variant in self._result.variants}
 
     def cases(self) -> list[Json]:
-        """Each case with its scores, its replies and its best variant."""
+        """Return each case with its scores, its replies and its best variant."""
         table = self._result.table
         return [case_json(case_view(table, position)) for position in range(table.length)]
 
     def to_dict(self) -> Json:
-        """What --format json prints."""
+        """Return what --format json prints."""
         return comparison_json(self._result)
 
     def _blocks(self, full: bool) -> Blocks:
@@ -232,7 +233,7 @@ class Comparison(RunReport):
 
 
 class Blame(Comparison):
-    """What `blame` returns."""
+    """The report that `blame` returns."""
 
     _next_step = "To compare it, run"
 
@@ -247,7 +248,7 @@ class Blame(Comparison):
         return 3 if self._found.is_incomplete else super().exit_status()
 
     def to_dict(self) -> Json:
-        """What --format json prints."""
+        """Return what --format json prints."""
         incomplete = self._result.incomplete or self._found.is_incomplete
         return super().to_dict() | {"edits": edits_json(self._found), "incomplete": incomplete}
 
@@ -329,7 +330,7 @@ def any_command(command: Command) -> Report | None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    """The command. Returns its exit status."""
+    """Run the command, and return its exit status."""
     return Command("paired_harness.py", argv).run(any_command)
 
 

@@ -69,14 +69,14 @@ def measure(
 
 
 class Measurement(RunReport):
-    """What `measure` returns."""
+    """The report that `measure` returns."""
 
     def __init__(self, found: Sensitivity) -> None:
         super().__init__(found.result)
         self._found = found
 
     def to_dict(self) -> Json:
-        """What --format json prints."""
+        """Return what --format json prints."""
         return sensitivity_json(self._found)
 
     def _blocks(self, full: bool) -> Blocks:
@@ -101,7 +101,7 @@ def measure_command(command: Command) -> Report:
 
 
 def main(argv: list[str] | None = None) -> int:
-    """The command. Returns its exit status."""
+    """Run the command, and return its exit status."""
     return Command("prompt_ab.py", argv).run(measure_command)
 
 

@@ -22,7 +22,7 @@ def visible(text: str) -> str:
 
 
 def shell_words(words: list[str]) -> str:
-    """A command that can be pasted into the user's shell."""
+    """Return a command that can be pasted into the user's shell."""
     if not sys.platform.startswith("win"):
         return shlex.join(words)
     # cmd knows only double quotes. In them, double each quote and the backslashes before it.
@@ -32,7 +32,7 @@ def shell_words(words: list[str]) -> str:
 
 
 def write_safely(text: str, file: TextIO) -> None:
-    """What a narrow console cannot show becomes a question mark, not a crash."""
+    """Write text. What a narrow console cannot show becomes a question mark."""
     encoding = getattr(file, "encoding", None) or "utf-8"
     file.write(text.encode(encoding, "replace").decode(encoding))
 

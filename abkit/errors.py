@@ -50,7 +50,7 @@ class Problems:
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
-        """A mistake ends the block, and is kept for later."""
+        """Catch a mistake in the block, and keep it for later."""
         self.last = None
         try:
             yield

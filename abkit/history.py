@@ -146,7 +146,7 @@ class Entry:
         return self.difference.verdict
 
     def leads(self) -> dict[str, float]:
-        """The variant's score less the baseline's, on each case."""
+        """Return the variant's score less the baseline's, on each case."""
         old, new = (self.night.scores[variant.name] for variant in self.variants)
         return {case: new[case] - old[case] for case in old if case in new}
 
@@ -165,7 +165,7 @@ def night_of(result: Result) -> Night:
 
 
 def entries_in(result: Result) -> list[Entry]:
-    """They keep nothing of the run's table, so a year of runs fits in memory."""
+    """Sum up a run's comparisons. The table is not kept, so a year of runs fits in memory."""
     night, entries = night_of(result), []
     for decision in result.decisions:
         variants = [result.summary(name) for name in decision.claim.names]
@@ -175,7 +175,7 @@ def entries_in(result: Result) -> list[Entry]:
 
 
 def is_same_prompt(a: VariantSummary, b: VariantSummary) -> bool:
-    """It may have been renamed or edited, but not both. A letter is only a position."""
+    """Say whether two variants are one prompt, which may be renamed or edited but not both."""
     texts = [(text_of(v.settings), v.settings.code, v.settings.model) for v in (a, b)]
     is_edited = a.name == b.name and (len(a.name) > 1 or texts[0][:2] == texts[1][:2])
     return is_edited or texts[0] == texts[1]
@@ -191,7 +191,7 @@ def continues(earlier: Entry, entry: Entry) -> bool:
 
 
 def linked(entries: list[Entry], nights: int) -> list[Entry]:
-    """Each with the number of the experiment that it continues."""
+    """Give each entry the number of the experiment that it continues."""
     done: list[Entry] = []
     latest: list[Entry] = []  # Of each experiment, the latest that had a result.
     for entry in entries:
@@ -207,7 +207,7 @@ def linked(entries: list[Entry], nights: int) -> list[Entry]:
 
 
 def after(earlier: Entry, entry: Entry, nights: int) -> Entry:
-    """An outage is no flip. Nor is every flip news: a verdict near the line flips by chance."""
+    """Note how a verdict changed since an earlier run, unless an outage or chance explains it."""
     entry = replace(entry, experiment=earlier.experiment)
     if "incomplete" in (earlier.verdict, entry.verdict) or earlier.verdict == entry.verdict:
         return entry
@@ -286,7 +286,7 @@ def entry_json(entry: Entry) -> Json:
 
 
 def alarms_of(entries: list[Entry]) -> list[Alarm]:
-    """What changed by more than chance explains over so many nights, the latest first."""
+    """List what changed by more than chance explains, the latest first."""
     alarms = {
         text.text: (entry, text) for entry, text in [*fall_alarms(entries), *flip_alarms(entries)]
     }
@@ -294,7 +294,7 @@ def alarms_of(entries: list[Entry]) -> list[Alarm]:
 
 
 def when(entry: Entry) -> str:
-    """Several runs can have one day."""
+    """Return an entry's date, and what tells it from other runs of that day."""
     return f"{entry.night.date[:10]}, in {entry.night.log}"
 
 

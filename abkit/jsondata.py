@@ -42,7 +42,7 @@ UNAMBIGUOUS = json.JSONDecoder(parse_constant=lambda name: None, object_pairs_ho
 
 
 def json_at(text: str, start: int, decoder: json.JSONDecoder) -> tuple[Any, int]:
-    """The JSON value that starts here, and where it ends. Every failure is a ValueError."""
+    """Return the JSON value that starts here, and where it ends. Every failure is a ValueError."""
     too_deep = f"JSON is nested more than {MAX_NESTING} levels deep"
     try:
         value, end = decoder.raw_decode(text, start)
@@ -63,7 +63,7 @@ def depth_of(value: Any) -> int:
 
 
 def parse_json(text: str, decoder: json.JSONDecoder = STRICT) -> Any:
-    """A whole text as one JSON value. Every failure is a ValueError."""
+    """Parse a whole text as one JSON value. Every failure is a ValueError."""
     text = text.strip()
     value, end = json_at(text, 0, decoder)
     if end < len(text):
@@ -72,7 +72,7 @@ def parse_json(text: str, decoder: json.JSONDecoder = STRICT) -> Any:
 
 
 def children(value: Any) -> Iterator[Any]:
-    """The items of a list, or the values of an object. Anything else has none."""
+    """Yield the items of a list, or the values of an object. Anything else has none."""
     if isinstance(value, dict):
         yield from value.values()
     elif isinstance(value, list):
@@ -80,7 +80,7 @@ def children(value: Any) -> Iterator[Any]:
 
 
 def unpacked(text: Any) -> Any:
-    """The list or the object that a text holds as JSON. Anything else stays as it is."""
+    """Return the list or the object that a text holds as JSON. Anything else stays as it is."""
     if not isinstance(text, str) or not text.lstrip().startswith(("[", "{")):
         return text
     try:
@@ -90,7 +90,7 @@ def unpacked(text: Any) -> Any:
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    """The value at this path, or None. Any part of a reply may be absent or oddly typed."""
+    """Return the value at this path, or None. Any part of a reply may be absent or oddly typed."""
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
@@ -102,12 +102,12 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 def as_object(value: Any) -> Json:
-    """The value if it is an object, and else an empty one."""
+    """Return the value if it is an object, and else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def json_field(value: Any, key: str) -> Any:
-    """The field that a key names, or a path such as a.b, a.0 or a[0].b. Raises KeyError."""
+    """Return the field that a key names, or a path such as a.b, a.0 or a[0].b. Raises KeyError."""
     if isinstance(value, dict) and key in value:
         return value[key]
     path = re.sub(r"\[(\w+)\]", r".\1", key).removeprefix(".") if "[" in key else key
@@ -121,12 +121,12 @@ def json_field(value: Any, key: str) -> Any:
 
 
 def amount(value: Any) -> Any:
-    """A count, time or cost as someone else reports it, or None if it cannot be one."""
+    """Return a count, time or cost as someone else reports it, or None if it cannot be one."""
     return value if type(value) in (int, float) and 0 <= value < 1e12 else None
 
 
 def read_record(kind: type[T], value: Any) -> T:
-    """An object as a dataclass, or a ValueError. Keys that it does not have are left out."""
+    """Read an object as a dataclass, or raise ValueError. Unknown keys are left out."""
     if not is_dataclass(kind) or not isinstance(value, dict):
         raise ValueError(f"{value!r:.40} is out of place")
     given = [field for field in fields(kind) if field.compare and field.name in value]
@@ -137,7 +137,7 @@ def read_record(kind: type[T], value: Any) -> T:
 
 
 def checked(kind: Any, value: Any) -> Any:
-    """The value as the type that an annotation names, or a ValueError."""
+    """Return the value as the type that an annotation names, or a ValueError."""
     if get_origin(kind) is UnionType:
         for choice in get_args(kind):
             with suppress(ValueError):
@@ -173,7 +173,7 @@ def everything_in(value: Any) -> Iterator[Any]:
 
 
 def parts(schema: Any) -> Iterator[Any]:
-    """The schema and every schema inside it."""
+    """Yield the schema and every schema inside it."""
     yield schema
     inner = [child for key in HOLDERS for child in children(dig(schema, key))]
     for child in inner + [schema["items"]] if isinstance(dig(schema, "items"), dict) else inner:
@@ -200,7 +200,7 @@ def schema_fault(schema: Any) -> str | None:
 
 
 def is_strict(schema: Json) -> bool:
-    """Whether servers take it as strict: each object is closed, and requires all its keys."""
+    """Say whether servers take it as strict: each object is closed, and requires all its keys."""
     return not schema_fault(schema) and all(
         part.get("additionalProperties") is False
         and all(key in part.get("required", []) for key in part.get("properties", {}))
@@ -210,7 +210,7 @@ def is_strict(schema: Json) -> bool:
 
 
 def fits(value: object, schema: object, root: object = None, depth: int = 0) -> bool:
-    """Keywords other than those that are read here are not checked."""
+    """Say whether a value fits a schema. Only the keywords that are read here are checked."""
     if not isinstance(schema, dict) or depth > 100:
         return schema is not False
     root = root or schema
@@ -235,7 +235,7 @@ def has_type(value: object, schema: Json) -> bool:
 
 
 def is_allowed(value: object, schema: Json) -> bool:
-    """In Python, True equals 1. In JSON it does not."""
+    """Say whether a value is in the schema's enum. In JSON, true does not equal 1."""
     allowed = list(children(schema.get("enum"))) or [schema.get("const", value)]
     return value in [one for one in allowed if isinstance(one, bool) == isinstance(value, bool)]
 
@@ -246,7 +246,7 @@ def lacks_a_key(value: object, schema: Json) -> bool:
 
 
 def members(value: object, schema: Json) -> list[tuple[object, object]]:
-    """Each item of a list or an object, with its own schema."""
+    """Return each item of a list or an object, with its own schema."""
     if isinstance(value, list):
         return [(item, schema.get("items")) for item in value]
     known, others = as_object(schema.get("properties")), schema.get("additionalProperties")

@@ -39,7 +39,7 @@ class Forecast:
 def forecast(
     calls: int, cost: float | None, prompts: int, rules: Rules, quota: int | None
 ) -> Forecast:
-    """What is likely to be used, once early stops and a race have saved their share."""
+    """Return what is likely to be used, once early stops and a race have saved their share."""
     share = RUN_IF_STOPPING if rules.stop_early else 1.0
     if rules.pick_best:
         share *= (2 + RUN_IF_RACING * (prompts - 2)) / prompts
@@ -78,7 +78,7 @@ class Pilot:
 
 
 def pilot_from(result: Result) -> Pilot:
-    """Raises InputError if it has no whole pair."""
+    """Take the rates and costs from a pilot run, which needs at least one whole pair."""
     compared = [d.difference for d in result.decisions if d.difference.pairs]
     if not compared:
         raise InputError("the pilot has no whole pair; finish it first")
@@ -99,7 +99,7 @@ def pilot_from(result: Result) -> Pilot:
 
 
 def for_each_reply(variants: list[Totals], judge: Totals | None) -> list[float | None]:
-    """The cost, the seconds and the requests, with those of its judging."""
+    """Return the cost, the seconds and the requests, with those of its judging."""
     replies = sum(usage.served for usage in variants)
     usages = [*variants, judge] if judge else variants
     wholes = map(total, zip(*((one.cost, one.seconds, one.served) for one in usages), strict=True))
@@ -108,7 +108,7 @@ def for_each_reply(variants: list[Totals], judge: Totals | None) -> list[float |
 
 @dataclass(frozen=True)
 class Plan:
-    """With a pilot that had a unit, `cases` counts units."""
+    """The cases and calls that a question takes. With a pilot's unit, `cases` counts units."""
 
     cases: int
     effect: float | None
@@ -122,7 +122,7 @@ class Plan:
 
 
 def plan_for(question: PlanOptions, rules: Rules, pace: CallOptions, pilot: Pilot) -> Plan:
-    """The cases for an effect, or the effect for some cases."""
+    """Return the cases for an effect, or the effect for some cases."""
     margin = rules.margin / 100 if rules.prove else 0.0
     effect = (question.effect or 0) / 100
     check_question(question, effect + margin, pilot)
@@ -161,7 +161,7 @@ def check_question(question: PlanOptions, distance: float, pilot: Pilot) -> None
 
 
 def seconds_for(calls: int, pace: CallOptions, pilot: Pilot) -> float | None:
-    """Whichever is slower: the model, or the limit on requests."""
+    """Estimate the time, by the model or by the limit on requests, whichever is slower."""
     times = []
     if pilot.seconds_a_reply:
         times.append(pilot.seconds_a_reply * calls / pace.concurrency)
@@ -171,7 +171,7 @@ def seconds_for(calls: int, pace: CallOptions, pilot: Pilot) -> float | None:
 
 
 class PlanReport(Report):
-    """What `plan` prints."""
+    """The report that `plan` prints."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -230,7 +230,7 @@ def assumptions(plan: Plan) -> str:
 
 
 def forecast_text(forecast: Forecast, pricing: str) -> str:
-    """`pricing` names the flags that would give the cost."""
+    """Describe a forecast. `pricing` names the flags that would give the cost."""
     calls = count(forecast.expected_calls, "call")
     if forecast.expected_calls < forecast.calls:
         calls = f"about {calls} (at most {forecast.calls:,})"
@@ -244,7 +244,7 @@ def forecast_text(forecast: Forecast, pricing: str) -> str:
 
 
 def outlook(experiment: Experiment) -> str:
-    """What so many cases can show, for the line before a run."""
+    """Return what so many cases can show, for the line before a run."""
     rules = experiment.rules
     size = count(experiment.units, "unit" if rules.unit else "case")
     if not experiment.pairs:

@@ -21,7 +21,7 @@ def variable(name: str | None) -> str | None:
 
 
 def environment_secrets() -> list[str]:
-    """For text from the user's own code, whose key we can only guess at."""
+    """List the keys in the environment, any of which the user's own code may use."""
     # SORT_KEY=order_id is a setting, and hiding it would spoil right answers.
     setting = re.compile(r"(?!.*API)\w*KEY=[a-z]+(_[a-z\d]+)*")
     named = (name for name in os.environ if re.search("(KEY|TOKEN|SECRET|PASSWORD)$", name))
@@ -31,7 +31,7 @@ def environment_secrets() -> list[str]:
 
 @lru_cache(maxsize=64)
 def any_spelling(secret: str) -> re.Pattern[str]:
-    """The secret as it is, or with its marks escaped for a URL, for JSON or for HTML."""
+    """Return the secret as it is, or with its marks escaped for a URL, for JSON or for HTML."""
 
     def spelt(character: str) -> str:
         if character.isalnum():
@@ -59,7 +59,7 @@ def public_url(url: str) -> str:
 
 
 def holds_a_key(value: object, name: str = "") -> bool:
-    """Whether a setting has a key in it, by its look, by its name or by the environment's."""
+    """Say whether a setting has a key in it, by its look, by its name or by the environment's."""
     if isinstance(value, Mapping):
         return any(holds_a_key(inner, str(key)) for key, inner in value.items())
     if isinstance(value, list | tuple):

@@ -16,23 +16,23 @@ ASSUMED_DISAGREEMENT = 0.2  # Before a run, guess that two prompts differ on thi
 
 
 def mean(values: Sequence[float]) -> float:
-    """There has to be at least one value."""
+    """Return the mean of one or more values."""
     return sum(values) / len(values)
 
 
 def known_mean(values: Iterable[float | None]) -> float | None:
-    """The mean of the values that are not missing, if there are any."""
+    """Return the mean of the values that are not missing, if there are any."""
     known = [value for value in values if value is not None]
     return mean(known) if known else None
 
 
 def is_known(value: float | None) -> bool:
-    """Whether a figure is neither missing nor UNKNOWN."""
+    """Say whether a figure is neither missing nor UNKNOWN."""
     return value is not None and not math.isnan(value)
 
 
 def boundary(holds: Callable[[float], bool], inside: float, outside: float) -> float:
-    """The point where a condition stops holding, by bisection."""
+    """Return the point where a condition stops holding, by bisection."""
     for _ in range(80):
         if (middle := (inside + outside) / 2) in (inside, outside):
             break
@@ -49,12 +49,12 @@ def normal_sf(z: float) -> float:
 
 @cache
 def normal_isf(tail: float) -> float:
-    """The z with this upper tail."""
+    """Return the z with this upper tail."""
     return -NormalDist().inv_cdf(tail)
 
 
 def incomplete_beta(a: float, b: float, x: float) -> float:
-    """The regularised I_x(a, b), from the continued fraction in DLMF 8.17.22."""
+    """Return the regularised I_x(a, b), from the continued fraction in DLMF 8.17.22."""
     if x <= 0:
         return 0.0
     if x > (a + 1) / (a + b + 2):  # The fraction converges fast on one side only.
@@ -75,12 +75,15 @@ def t_sf(t: float, df: float) -> float:
 
 @cache
 def t_isf(tail: float, df: float) -> float:
-    """Student's t with this upper tail, for tails below a half."""
+    """Return Student's t with this upper tail, for tails below a half."""
     return math.exp(boundary(lambda log_t: t_sf(math.exp(log_t), df) > tail, -40, 40))
 
 
 def chi2_sf(x: float, df: int) -> float:
-    """For whole degrees of freedom the upper tail is a finite sum of Poisson-like terms."""
+    """Return the upper tail of the chi-squared distribution.
+
+    For whole degrees of freedom the upper tail is a finite sum of Poisson-like terms.
+    """
     if x <= 0:
         return 1.0
     half, odd = x / 2, df % 2
@@ -90,7 +93,7 @@ def chi2_sf(x: float, df: int) -> float:
 
 
 def wilson(successes: float, n: int, alpha: float = 0.05) -> tuple[float, float]:
-    """Wilson's interval for a rate. It stays honest at 0% and 100%.
+    """Return Wilson's interval for a rate. It stays honest at 0% and 100%.
 
     >>> [round(end, 3) for end in wilson(0, 10)]
     [0.0, 0.278]
@@ -136,24 +139,26 @@ class Sums:
 
     @property
     def spread(self) -> float:
-        """The sum of the squared deviations from the mean."""
+        """Return the sum of the squared deviations from the mean."""
         return max(0.0, self.squares - self.n * self.mean**2)
 
     @property
     def step(self) -> float:
-        """The typical size of a disagreement; 1 for pass/fail, and where small gains are few."""
+        """Return the typical size of a disagreement; 1 for pass/fail, and where small gains are
+        few.
+        """
         moved = self.gained + self.lost
         return min(1.0, (self.squares + UNSEEN) / moved) if moved else 1.0
 
     @property
     def graded(self) -> bool:
-        """Whether some difference is less than a whole pass or fail."""
+        """Say whether some difference is less than a whole pass or fail."""
         return self.gained + self.lost - self.squares > 1e-9
 
 
 @dataclass(frozen=True)
 class Level:
-    """How much evidence a verdict takes."""
+    """The amount of evidence that a verdict takes."""
 
     alpha: float = 0.05
     comparisons: int = 1  # Bonferroni's correction.
@@ -172,7 +177,7 @@ class Level:
 
 
 def null_variance(wins: float, losses: float, x: float) -> float:
-    """Tango's variance of one difference, from win and loss shares, if the truth is x."""
+    """Return Tango's variance of one difference, from win and loss shares, if the truth is x."""
     if x < 0:
         return null_variance(losses, wins, -x)
     k = (2 - wins + losses) * x - wins - losses
@@ -180,7 +185,10 @@ def null_variance(wins: float, losses: float, x: float) -> float:
 
 
 def paired_z(sums: Sums, truth: float = 0.0) -> float:
-    """The evidence against a true difference of `truth`. At zero, on pass/fail, McNemar's z."""
+    """Return the evidence against a true difference of `truth`.
+
+    At zero, on pass/fail, McNemar's z.
+    """
     step = sums.step
     return tango_z(sums.gained / (sums.n * step), sums.lost / (sums.n * step), truth / step, sums.n)
 
@@ -194,13 +202,13 @@ def tango_z(wins: float, losses: float, x: float, n: float) -> float:
 
 
 def paired_side(sums: Sums, level: Level) -> int:
-    """+1 or -1 if the data show a difference in that direction, else 0."""
+    """Return +1 or -1 if the data show a difference in that direction, else 0."""
     z = paired_z(sums)
     return int(math.copysign(1, z)) if level.p(z, sums.n) < level.alpha else 0
 
 
 def paired_interval(sums: Sums, level: Level) -> tuple[float, float]:
-    """Every true difference that the test does not reject. On pass/fail, Tango's interval.
+    """Return every true difference that the test does not reject. On pass/fail, Tango's interval.
 
     >>> [round(end, 3) for end in paired_interval(Sums.of([0] * 25), Level())]
     [-0.133, 0.133]
@@ -222,7 +230,7 @@ def paired_interval(sums: Sums, level: Level) -> tuple[float, float]:
 
 
 def futile(sums: Sums, level: Level) -> bool:
-    """Whether a verdict by the last planned case has become very unlikely."""
+    """Say whether a verdict by the last planned case has become very unlikely."""
     if level.planned is None or sums.n >= level.planned:
         return False
     done = sums.n / level.planned
@@ -258,7 +266,7 @@ def cases_needed(
     graded: bool = False,
     margin: float = 0.0,
 ) -> int:
-    """Cases that find `effect`, or with a margin, that show the variant is not worse by it.
+    """Count the cases that find `effect`, or with a margin, that show no loss of that size.
 
     `mean_square` is the mean squared difference; on pass/fail, the share of cases that disagree.
 
@@ -277,14 +285,16 @@ def cases_needed(
 
 
 def smallest_effect(needed: Callable[[float], int], cases: int) -> float | None:
-    """The smallest effect that this many cases find, or None if they can find none."""
+    """Return the smallest effect that this many cases find, or None if they can find none."""
     if needed(1.0) > cases:
         return None
     return boundary(lambda effect: needed(effect) > cases, 1e-6, 1.0)
 
 
 def anytime(z: float, users: int, planned: int, alpha: float) -> tuple[float, float]:
-    """The multiple of the standard error, and the p-value, that allow any number of looks."""
+    """Return the multiple of the standard error, and the p-value, that allow any number of
+    looks.
+    """
     r = users / planned * (-2 * math.log(alpha) + math.log(1 - 2 * math.log(alpha)))
     multiplier = math.sqrt((1 + 1 / r) * math.log((1 + r) / alpha**2))
     return multiplier, min(1.0, math.sqrt(1 + r) * math.exp(-z * z * r / (2 + 2 * r)))

@@ -15,19 +15,22 @@ CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
 
 def digest(value: Any) -> str:
-    """A fingerprint that is the same in every process and release. Logs depend on it."""
+    """Return a fingerprint that is the same in every process and release. Logs depend on it."""
     return hashlib.sha256(CANONICAL.encode(value).encode()).hexdigest()[:20]
 
 
 def normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
-    """Unicode's normal form. A long run of accents is broken up, since sorting it is slow."""
+    """Return Unicode's normal form.
+
+    A long run of accents is broken up, since sorting it is slow.
+    """
     if unicodedata.is_normalized(form, text):
         return text
     return unicodedata.normalize(form, re.sub(r"[^\w\0-\x7f]{100}", "\\g<0>\u034f", text))
 
 
 def fold(text: str) -> str:
-    """The form in which answers are compared: trimmed, in one letter case and one line end.
+    """Return the form in which answers are compared: trimmed, in one letter case and one line end.
 
     Turkish pairs I with ı and İ with i, so those four are one letter here.
     """
@@ -36,13 +39,13 @@ def fold(text: str) -> str:
 
 
 def caseless(text: str) -> str:
-    """The form in which names and cases are compared. Logs and --split depend on it."""
+    """Return the form in which names and cases are compared. Logs and --split depend on it."""
     return unicodedata.normalize("NFC", text.strip().casefold())
 
 
 @lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
-    """`Best Answer`, `best-answer` and `best_answer` are one name."""
+    """Spell a name plainly, so that `Best Answer`, `best-answer` and `best_answer` are one."""
     return re.sub(r"[\s_-]+", "_", caseless(unicodedata.normalize("NFKC", name)))
 
 
@@ -53,7 +56,7 @@ def find_name(names: Iterable[str], wanted: str) -> str | None:
 
 
 def nearest(wrong: str, names: Iterable[str]) -> str:
-    """A guess at what a mistyped name was meant to be."""
+    """Return a guess at what a mistyped name was meant to be."""
     return f"did you mean {difflib.get_close_matches(wrong, list(names), 1, cutoff=0)[0]!r}?"
 
 

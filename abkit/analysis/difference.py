@@ -60,13 +60,19 @@ def case_lead(old: Values, new: Values) -> Lead:
 
 
 def share_lead(won: Values) -> Lead:
-    """Where a score is the share of its pair that the variant won, the baseline has the rest."""
+    """Turn the share of its pairs that the variant won into a lead.
+
+    Where a score is the share of its pair that the variant won, the baseline has the rest.
+    """
     least, most = filled_mean(won, 0), filled_mean(won, 1)
     return Lead(least - (1 - least), most - (1 - most), whole=None not in won, baseline=1 - most)
 
 
 def lead_on(table: ScoreTable, names: Names, unit: Unit, measure: Measure = primary) -> Lead | None:
-    """Repeats are averaged within a case, and cases within a unit."""
+    """Return the variant's lead on one unit.
+
+    Repeats are averaged within a case, and cases within a unit.
+    """
     leads = []
     for position in unit:
         old, new = (measure(table.columns[name][position]) for name in names)
@@ -84,13 +90,13 @@ def lead_on(table: ScoreTable, names: Names, unit: Unit, measure: Measure = prim
 
 
 def leads_of(table: ScoreTable, names: Names, measure: Measure = primary) -> Leads:
-    """Case by case, so that some can be left out."""
+    """Return the variant's lead on each case, or None where a score is missing."""
     leads = (lead_on(table, names, [n], measure) for n in range(table.reached(*names)))
     return [round(lead.worst, 11) if lead and lead.whole else None for lead in leads]
 
 
 def sums_of(table: ScoreTable, leads: Leads, without: Container[int] = ()) -> Sums:
-    """The paired test's sums, with related cases averaged."""
+    """Return the paired test's sums, with related cases averaged."""
     kept = {n: lead for n, lead in enumerate(leads) if lead is not None and n not in without}
     units = table.units(table.experiment.baseline, among=kept)
     return Sums.of(mean([kept[position] for position in unit]) for unit in units)
@@ -106,7 +112,7 @@ class Rate:
 
 
 def rate_of(units: list[float], alpha: float) -> Rate:
-    """It is unknown if there are no units."""
+    """Return the mean of the units' scores with Wilson's interval, or an unknown rate."""
     return Rate(mean(units), *wilson(sum(units), len(units), alpha)) if units else Rate()
 
 
@@ -143,7 +149,7 @@ class Difference:
         return self.stopped == "dropped"
 
     def fails(self, gate: str, rules: Rules) -> bool:
-        """Of the gates `worse` and `unproven`."""
+        """Say whether this difference fails the gate `worse` or `unproven`."""
         if gate == "unproven":
             return not self.worst_low > -rules.margin / 100
         # A race drops a loser before its loss is proven.
@@ -153,12 +159,12 @@ class Difference:
         return self.verdict != "incomplete" and not self.fails("unproven", rules)
 
     def passes(self, rules: Rules) -> bool:
-        """Whether the scores are good enough to ship on: a gain, or for a saving no harm."""
+        """Say whether the scores are good enough to ship on: a gain, or for a saving no harm."""
         return self.is_safe(rules) if rules.saves else self.verdict == "better"
 
 
 def classify(low: float, high: float, margin: float) -> str:
-    """The verdict that an interval gives."""
+    """Return the verdict that an interval gives."""
     if low > 0:
         return "better"
     if high < 0:
@@ -167,7 +173,9 @@ def classify(low: float, high: float, margin: float) -> str:
 
 
 def agreed(intervals: Iterable[Interval], margin: float) -> str:
-    """The verdict, if it is the same on what is known and on the worst and best of what is not."""
+    """Return the verdict, if it is the same on what is known and on the worst and best of what
+    is not.
+    """
     verdicts = {classify(low, high, margin) for low, high in intervals}
     return verdicts.pop() if len(verdicts) == 1 else "incomplete"
 
@@ -204,11 +212,13 @@ class Pairing:
                 self.baseline_total += lead.baseline
 
     def emptied(self) -> "Pairing":
-        """The same two variants, with no pairs yet."""
+        """Return the same two variants, with no pairs yet."""
         return replace(self, whole=Sums(), worst=Sums(), best=Sums(), baseline_total=0.0)
 
     def over(self, measure: Measure = primary, among: Among = None, of: int = 1) -> "Pairing":
-        """The same comparison on other scores or on some of the cases, as one `of` several such."""
+        """Return the same comparison on other scores or on some of the cases, as one `of`
+        several such.
+        """
         other = self.emptied()
         for unit in self.table.units(*self.names, among=among):
             other.add(lead_on(self.table, self.names, unit, measure))
@@ -219,11 +229,11 @@ class Pairing:
         return other
 
     def on_checks(self, names: list[str]) -> dict[str, "Pairing"]:
-        """They share α."""
+        """Compare on each check. Alpha is divided, so that more checks add no false alarms."""
         return {name: self.over(on_check(name), of=len(names)) for name in names}
 
     def side(self) -> int:
-        """+1 or -1 if the whole pairs show a difference in that direction, else 0."""
+        """Return +1 or -1 if the whole pairs show a difference in that direction, else 0."""
         return stats.paired_side(self.whole, self.level) if self.whole.n else 0
 
     def difference(self) -> Difference:
@@ -232,7 +242,10 @@ class Pairing:
 
 
 def difference_from(pairing: Pairing, interval: Interval, t_test: TTest) -> Difference:
-    """The verdict is read from this interval, and stands if no missing score could change it."""
+    """Put the figures of a comparison together.
+
+    The verdict is read from this interval, and stands if no missing score could change it.
+    """
     sums, level, margin = pairing.whole, pairing.level, pairing.rules.margin / 100
     ties = sums.n - sums.wins - sums.losses
     counted = Difference(
@@ -275,7 +288,7 @@ def difference_from(pairing: Pairing, interval: Interval, t_test: TTest) -> Diff
 
 
 def cases_to_settle(sums: Sums, level: Level, margin: float) -> int | None:
-    """If the difference stays as it is: the cases that would show it, or show it to be small."""
+    """Estimate how many cases would give a verdict, if the difference stays as it is."""
     size, spread = abs(sums.mean), sums.squares / sums.n
     critical = level.critical(level.planned or 1)
     needs = []
@@ -301,14 +314,14 @@ class Pairings:
         return [pairing for pairing in self.all if not pairing.stopped]
 
     def add(self, unit: Unit) -> None:
-        """On one case, whatever makes it hard cancels out of the difference."""
+        """Add one unit's differences. Whatever makes a case hard cancels out of them."""
         for pairing in self.running:
             pairing.add(lead_on(self.table, pairing.names, unit))
         if self.table.rules.pick_best:
             self.race.add(unit, [pairing.variant for pairing in self.running])
 
     def variants_to_stop(self) -> list[str]:
-        """Those whose comparison ends here. Each is marked with the reason."""
+        """Return the variants whose comparison ends here, and mark each with the reason."""
         running = self.running
         reasons = self.race.endings(running) if self.table.rules.pick_best else decided(running)
         for pairing in running:
@@ -320,7 +333,7 @@ class Pairings:
 
 
 def decided(running: list[Pairing]) -> dict[str, str]:
-    """The variants that --stop-early ends now, and why."""
+    """Return the variants that --stop-early ends now, and why."""
     reasons = {}
     for pairing in running:
         reason = reason_to_stop(pairing, len(pairing.table.experiment.past.tried))
@@ -343,7 +356,7 @@ def reason_to_stop(pairing: Pairing, earlier_tries: int) -> str | None:
 
 
 def is_final(pairing: Pairing, earlier_tries: int) -> bool:
-    """Whether a verdict that is shown leaves nothing more to wait for."""
+    """Say whether a verdict that is shown leaves nothing more to wait for."""
     level, rules = pairing.level, pairing.rules
     # A win that only just crosses the line would be held for the tries before it.
     stricter = replace(level, comparisons=level.comparisons + earlier_tries)
@@ -356,7 +369,7 @@ def is_final(pairing: Pairing, earlier_tries: int) -> bool:
 
 
 def checks_may_fall(pairing: Pairing) -> bool:
-    """A quick win must not end the run before a loss on some check has had time to show."""
+    """Say whether some check could still get worse. A quick win has to wait for it."""
     if pairing.side() < 0:
         return False
     marking = pairing.table.marking
@@ -389,7 +402,7 @@ class Race:
         self.leader = max(names, key=lambda name: self.totals[name])
 
     def endings(self, running: list[Pairing]) -> dict[str, str]:
-        """The variants that end now, and why."""
+        """Return the variants that end now, and why."""
         endings = {p.variant: "dropped" for p in running if self.is_beaten(p.variant)}
         left = [pairing for pairing in running if pairing.variant not in endings]
         reasons = decided(left)
@@ -403,7 +416,7 @@ class Race:
         return endings
 
     def is_beaten(self, name: str) -> bool:
-        """Missing scores count for the one behind, so that an outage drops nobody."""
+        """Say whether a variant is clearly behind. Its missing scores count as passes."""
         done, planned = len(self.units), self.table.experiment.units
         if self.leader is None or done % HEAT or not FIRST_HEAT <= done < planned:
             return False

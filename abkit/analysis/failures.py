@@ -114,7 +114,7 @@ class Failures:
 
     @cached_property
     def counts(self) -> list[FailureCount]:
-        """Each kind of failure, the commonest first."""
+        """Return each kind of failure, the commonest first."""
         times: Counter[str] = Counter()
         first: dict[str, tuple[int, int]] = {}
         for position, scores in enumerate(self.table.columns[self.name]):
@@ -217,7 +217,7 @@ class CaseView:
 
     @property
     def best(self) -> str | None:
-        """The variant that scored most, unless there is a tie or a score is missing."""
+        """Return the variant that scored most, unless there is a tie or a score is missing."""
         scores = self.scores
         if None in scores.values():
             return None
@@ -233,13 +233,13 @@ def answer_read(attempt: Attempt, score: Score) -> str | None:
 
 
 def case_input(case: Case, column: str) -> str:
-    """All but its id and its answer, on one line."""
+    """Return a case on one line, without its id and its answer."""
     values = case.without(["id", column]).values()
     return " | ".join(as_text(value) for value in values if not is_blank(value))
 
 
 def case_view(table: ScoreTable, position: int, only: Sequence[str] = ()) -> CaseView:
-    """With the replies of these variants, or else of all that reached it."""
+    """Gather a case's replies from the variants named, or else from all that reached it."""
     case, column = table.cases[position], table.marking.expected
     replies = {}
     for name, scores in table.columns.items():
@@ -259,7 +259,10 @@ def reply_view(attempt: Attempt, score: Score) -> ReplyView:
 
 
 def example(table: ScoreTable, position: int, loser: str, winner: str) -> CaseView:
-    """One reply of each, without its thinking. With repeats, the two that differ most."""
+    """Pick one reply of each variant, without its thinking.
+
+    Of repeats, take those that differ most.
+    """
     view = case_view(table, position, [loser, winner])
     replies = {}
     for name, some in view.replies.items():
@@ -270,7 +273,7 @@ def example(table: ScoreTable, position: int, loser: str, winner: str) -> CaseVi
 
 
 def failed_examples(table: ScoreTable) -> list[CaseView]:
-    """The first few that a prompt which ran alone got wrong."""
+    """Return the first few cases that a prompt which ran alone got wrong."""
     name = table.experiment.baseline
     failed = [n for n, scores in enumerate(table.columns[name]) if set(primary(scores)) - {None, 1}]
     return [example(table, position, name, name) for position in failed[:EXAMPLES]]

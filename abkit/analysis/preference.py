@@ -44,7 +44,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Disagreements:
-    """Two variants side by side."""
+    """The pairs of replies of two variants, and those of them that differ."""
 
     differing: list[Pair]  # Those that do not tie by themselves, in the order to rate them in.
     pairs: dict[int, int]  # Each unit that has all its replies, and its number of pairs.
@@ -63,7 +63,7 @@ class Share:
 
 
 def gist(attempt: Attempt) -> str:
-    """What `exact` would read, with any calls. Where nothing can be extracted, the whole reply."""
+    """Return the part of a reply that is compared with its rival's, with any tool calls."""
     reply = attempt.reply
     text = fold(attempt.answer) if attempt.answer is not None else f"({reply.kind}) {reply.text}"
     calls = calls_as_text(reply)
@@ -71,7 +71,10 @@ def gist(attempt: Attempt) -> str:
 
 
 def disagreements_of(table: ScoreTable, names: Names) -> Disagreements:
-    """One pair of every unit comes before a second of any, and the units in a random order."""
+    """Pair up two variants' replies, in the order in which people are to rate them.
+
+    One pair of every unit comes before a second of any, and the units in a random order.
+    """
     differing: list[tuple[int, Pair]] = []
     pairs: dict[int, int] = {}
     moves: Counter[tuple[str, str]] = Counter()
@@ -107,12 +110,12 @@ def differing_in(replies: list[tuple[int, Attempt, Attempt]], unit: Unit) -> lis
 
 
 def rating_order(table: ScoreTable, position: int) -> str:
-    """A case's place in the random order of rating. Logged ratings depend on it."""
+    """Return a case's place in the random order of rating. Logged ratings depend on it."""
     return digest([table.experiment.seed, "rate", table.cases[position].id])
 
 
 def share_differing(table: ScoreTable, names: Names, found: Disagreements) -> Share | None:
-    """None for results that have scores and no text."""
+    """Return the share of pairs that differ, or None for results that have no text."""
     has_text = all(score.kind != Kind.SCORED for score in table.all(names[0]))
     if not has_text or not found.pairs:
         return None
@@ -121,7 +124,7 @@ def share_differing(table: ScoreTable, names: Names, found: Disagreements) -> Sh
 
 
 def varies_by_itself(table: ScoreTable, name: str) -> list[bool]:
-    """For each case with two repeats or more, whether they differ."""
+    """Say, for each case with two repeats or more, whether its replies differ."""
     varied = []
     for position in range(table.length):
         attempts = table.reader.attempts(name, position)
@@ -146,7 +149,10 @@ class Corrected:
 def corrected(
     rated: Rated, unrated: Sequence[float], alpha: float, first_look: int | None, share: float = 1.0
 ) -> Corrected:
-    """The judge's other values are `unrated`. All are this `share` of the cases; the rest tie."""
+    """Correct the judge's mean by how far people differ from it on the rated units.
+
+    The judge's other values are `unrated`. All are this `share` of the cases; the rest tie.
+    """
     n = len(rated)
     judge, people = zip(*rated, strict=True)
     judge_mean, people_mean = mean(judge), mean(people)
@@ -184,7 +190,7 @@ class Tally:
 
 
 def tally_of(pairing: Pairing, found: Disagreements, has_judge: bool) -> Tally:
-    """`in_order` has the ratings in the order in which they count."""
+    """Gather the judge's values and people's ratings, in the order in which they count."""
     ratings, plan = pairing.table.store.ratings, pairing.table.experiment.plan
     units = {unit[0]: unit for unit in pairing.table.units(*pairing.names)}
     size = next((sample.size for sample in ratings.samples if sample.plan == plan), 0)
@@ -253,7 +259,7 @@ def beside_the_judge(
 
 
 def filled_in(tally: Tally, pairing: Pairing, known: list[float], unknown: int) -> Pairing:
-    """The plain paired test, in which whatever is not known could go either way."""
+    """Return the plain paired test, in which whatever is not known could go either way."""
     fresh = pairing.emptied()
     for value in [*known, *[0.0] * tally.agreeing]:
         fresh.add(Lead(value, value, baseline=(1 - value) / 2))
@@ -263,7 +269,10 @@ def filled_in(tally: Tally, pairing: Pairing, known: list[float], unknown: int) 
 
 
 def unrated_difference(tally: Tally, pairing: Pairing) -> Difference:
-    """Before the ratings: if so few differ that none could matter, that is a verdict."""
+    """Compare before any rating.
+
+    If so few pairs differ that none could matter, that is a verdict.
+    """
     differing = len(tally.rated) + len(tally.unrated)
     bounds = filled_in(tally, pairing, [], differing)
     low, _ = paired_interval(bounds.worst, bounds.level)
@@ -278,7 +287,7 @@ def unrated_difference(tally: Tally, pairing: Pairing) -> Difference:
 
 
 def rated_difference(tally: Tally, pairing: Pairing) -> tuple[Difference, float]:
-    """And the number of ratings that would be as good, without a judge."""
+    """Return people's verdict, and how many ratings it would take without a judge."""
     people, level = [vote for _, vote in tally.rated], pairing.level
     if tally.census:
         return filled_in(tally, pairing, people, 0).difference(), len(people)
@@ -311,7 +320,7 @@ def rated_difference(tally: Tally, pairing: Pairing) -> tuple[Difference, float]
 
 
 def ratings_to_settle(tally: Tally, pairing: Pairing) -> int:
-    """If further ratings go as these did, about how many give a verdict. 0 if all would not."""
+    """Estimate how many ratings would give a verdict, or return 0 if all of them would not."""
     more = 0
     while more < len(tally.unrated):
         more = min(len(tally.unrated), max(10, math.ceil(more * 0.15) * 10))
@@ -360,7 +369,10 @@ class Opinion:
 
 
 def opinion_on(pairing: Pairing, scored: Difference) -> Opinion:
-    """`scored` is the difference that the scores give, which may be a judge's."""
+    """Gather what a judge and people think of two variants.
+
+    `scored` is the difference that the scores give, which may be a judge's.
+    """
     table = pairing.table
     found = disagreements_of(table, pairing.names)
     has_judge = table.relative and table.marking.name != "people" and scored.pairs > 0
@@ -417,7 +429,10 @@ def sign(value: float) -> int:
 
 
 def peoples_leads(table: ScoreTable, found: Disagreements, unrated: float | None) -> Leads:
-    """If only some differences count, so does that share of the ties, or they would be too many."""
+    """Return people's preference on each case.
+
+    If only some differences count, so does that share of the ties, or they would be too many.
+    """
     votes: dict[int, list[float | None]] = {}
     for pair in found.differing:
         vote = table.store.ratings.vote(*pair.keys)

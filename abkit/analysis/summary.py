@@ -45,7 +45,7 @@ class Totals:
 
 @dataclass(frozen=True)
 class VariantSummary:
-    """One variant by itself."""
+    """The scores, errors and costs of one variant, with no comparison."""
 
     name: str
     rate: Rate
@@ -71,7 +71,7 @@ class VariantSummary:
 
 
 def summary_of(table: ScoreTable, variant: Variant, rate: Rate) -> VariantSummary:
-    """`rate` is the one that the script worked out."""
+    """Sum up one variant's replies, beside the rate that the script worked out."""
     name = variant.name
     values = [score.value for score in table.all(name) if score.value is not None]
     kinds = Counter(score.kind.value for score in table.all(name))
@@ -117,7 +117,7 @@ def group_means(table: ScoreTable, name: str) -> dict[str, float | None]:
 
 
 def groups_of(table: ScoreTable, name: str) -> dict[str, list[int]]:
-    """Of the cases that a variant ran, the positions of those with each value of --by."""
+    """Return the positions of the cases that a variant ran, under each value of --by."""
     if not table.rules.by:
         return {}
     groups: dict[str, list[int]] = {}
@@ -143,7 +143,10 @@ def confusion_of(table: ScoreTable, variant: Variant) -> Confusion | None:
 
 
 def due(score: Score, answer: str, spellings: dict[str, str]) -> str:
-    """A reply that passed with another accepted label counts under that one."""
+    """Return the label that a reply should have given.
+
+    A reply that passed with another accepted label counts under that one.
+    """
     return (score.label if score.value else spellings.get(fold(answer))) or answer
 
 
@@ -177,7 +180,7 @@ class Error:
 
 @dataclass(frozen=True)
 class RunSummary:
-    """The calls as a whole."""
+    """The counts and the errors of all the calls of a run."""
 
     calls: Calls
     reused_dates: list[str]
@@ -186,7 +189,7 @@ class RunSummary:
 
 
 def run_summary(table: ScoreTable, ending: Ending) -> RunSummary:
-    """The judge's calls count too."""
+    """Count a run's calls and errors, including the judge's."""
     origins: Counter[str | None] = Counter()
     not_made = 0
     for call in all_calls(table):
@@ -240,7 +243,7 @@ def errors_of(table: ScoreTable) -> list[Error]:
 
 @dataclass(frozen=True)
 class JudgeUse:
-    """What a judge took."""
+    """The calls that a judge made, and what they cost."""
 
     model: str | None
     calls: int
@@ -249,7 +252,7 @@ class JudgeUse:
 
 
 def judge_use(table: ScoreTable) -> JudgeUse | None:
-    """None if no model judged."""
+    """Count the judge's calls, or return None if no model judged."""
     judge = table.marking.judging.judge_variant
     if not judge or not table.marking.uses("judge", "prefer"):
         return None
@@ -268,7 +271,7 @@ def latency(spent: Usage, price: Price) -> float | None:
 
 
 def time_taken(spent: Usage, price: Price) -> float | None:
-    """Tries that failed take time too, or a variant that often fails would look fast."""
+    """Return a call's time with its failed tries, or a variant that often fails would look fast."""
     return (spent.latency or 0) + spent.wasted if spent.wasted else spent.latency
 
 
@@ -277,13 +280,13 @@ SAVED: dict[str, Figure] = {"cost": Usage.cost, "tokens": tokens_used, "latency"
 
 
 def total(values: Iterable[float | None]) -> float | None:
-    """None if there are no values, or any is unknown."""
+    """Add the values up, or return None if there are none or any is unknown."""
     parts = list(values)
     return None if not parts or None in parts else sum(filter(None, parts))
 
 
 def usage_of(scores: Iterable[Score], price: Price) -> Totals:
-    """A request that the server turned down has no usage to report, and is not billed."""
+    """Add up the tokens, time and cost. A request that the server turned down has none."""
     turned_down = (*NO_REPLY, *PROMPT_FAULTS)
     served = [s.spent for s in scores if s.spent.input_tokens or s.kind not in turned_down]
     times = sorted(spent.latency for spent in served if spent.latency is not None)
@@ -312,20 +315,23 @@ class Change:
 
     @property
     def rise(self) -> float:
-        """As a share of the baseline's figure, even if that is zero."""
+        """Return the change as a share of the baseline's figure, even if that is zero."""
         if self.relative is None:
             return math.inf if self.difference > 0 else 0.0
         return self.relative
 
 
 def timed_apart(table: ScoreTable, *names: str) -> int:
-    """The pairs whose replies come from different runs, unless they are very few."""
+    """Count the pairs whose replies come from different runs, unless they are very few."""
     apart = [a.origin != b.origin for a, b in zip(*map(table.all, names), strict=False)]
     return sum(apart) if sum(apart) > FEW * len(apart) else 0
 
 
 def guarded_changes(pairing: Pairing) -> dict[str, Change | None]:
-    """The least favourable change in each figure. Latency is compared only within one run."""
+    """Return the least favourable change in each figure.
+
+    Latency is compared only within one run.
+    """
     changes = {}
     for name, figure in GUARDED.items():
         changes[name] = max(changes_in(pairing, figure), key=lambda c: c.rise, default=None)
@@ -335,7 +341,7 @@ def guarded_changes(pairing: Pairing) -> dict[str, Change | None]:
 
 
 def changes_in(pairing: Pairing, figure: Figure) -> list[Change]:
-    """The change at each end of what is unknown of the prices."""
+    """Return the change at each end of what is unknown of the prices."""
     table = pairing.table
     old, new = map(table.experiment.variant, pairing.names)
     prices = list(zip(price_ends(old.price), price_ends(new.price), strict=True))
@@ -384,7 +390,7 @@ class Saving:
 
 
 def savings_of(pairing: Pairing, goal: str) -> list[Saving]:
-    """At each end of what is unknown of the prices, the one that can be counted on first.
+    """Return the saving at each end of what is unknown of the prices, the surest first.
 
     There is none unless the figure is known for nearly every pair, from one run if it is time.
     """
@@ -421,14 +427,14 @@ class LabelChange:
 
 
 def answer_counts(table: ScoreTable) -> Counter[str]:
-    """How many of the cases so far have each answer."""
+    """Count how many of the cases so far have each answer."""
     keys = [variant.json_key for variant in table.experiment.variants if variant.json_key]
     answers = (table.answers(n, keys[0] if keys else None) for n in range(table.length))
     return Counter(fold(some[0]) for some in answers if some)
 
 
 def stuck_on_one_label(table: ScoreTable, variants: list[VariantSummary]) -> list[Stuck]:
-    """Valid is not right: a wording can push a model to one label whatever the input."""
+    """Find the variants that give one label whatever the input."""
     answers = answer_counts(table)
     stuck = []
     for variant in variants:
@@ -442,7 +448,7 @@ def stuck_on_one_label(table: ScoreTable, variants: list[VariantSummary]) -> lis
 
 
 def label_changes(first: VariantSummary, others: list[VariantSummary]) -> list[LabelChange]:
-    """The label that lost most comes first."""
+    """Compare the rate of each label, and put the label that lost most first."""
 
     def rate(counts: dict[str, int], label: str) -> float:
         return counts.get(label, 0) / sum(counts.values())
@@ -457,7 +463,7 @@ def label_changes(first: VariantSummary, others: list[VariantSummary]) -> list[L
 
 
 def models_served(table: ScoreTable) -> list[Counter[str]]:
-    """For each model that was asked for, the replies under each name that the server reported."""
+    """Count the replies under each name that the server gave for a model."""
     served: dict[tuple[str | None, str | None], Counter[str]] = {}
     for variant in table.experiment.variants:
         names = served.setdefault((variant.base_url, variant.model), Counter())
@@ -466,19 +472,19 @@ def models_served(table: ScoreTable) -> list[Counter[str]]:
 
 
 def judge_says(table: ScoreTable, *names: str) -> list[float]:
-    """Each verdict of a judge on these variants' replies."""
+    """Return each verdict of a judge on these variants' replies."""
     calls = (call for score in table.all(*names) for call in score.calls)
     return [call.value for call in calls if call.value is not None]
 
 
 def judge_is_constant(table: ScoreTable, *names: str) -> bool:
-    """Between two replies, only always saying "tie" is no opinion."""
+    """Say whether the judge always said the same. Of pairs, only always "tie" counts."""
     said = set(judge_says(table, *names))
     return len(said) == 1 and (said == {0.5} or not table.relative)
 
 
 def longer_wins(table: ScoreTable, names: Names) -> tuple[int, int]:
-    """Judges are known to favour long replies: how often the longer won, of how many pairs."""
+    """Return how often the longer reply won, and of how many pairs. Judges favour length."""
     won = []
     for position, lead in enumerate(leads_of(table, names)):
         old, new = (sum(score.length for score in table.columns[n][position]) for n in names)
@@ -488,5 +494,5 @@ def longer_wins(table: ScoreTable, names: Names) -> tuple[int, int]:
 
 
 def favours_length(wins: int, pairs: int) -> bool:
-    """Whether the longer reply won often, and more than chance explains."""
+    """Say whether the longer reply won often, and more than chance explains."""
     return pairs > 0 and wins >= 0.7 * pairs and wilson(wins, pairs)[0] > 0.5

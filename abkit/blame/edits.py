@@ -50,7 +50,7 @@ class Piece:
 
 
 def pieces_of(setting: str, old: str, new: str) -> list[Piece]:
-    """Their old sides join to `old`, and their new sides to `new`."""
+    """Split two texts into pieces, whose old sides join to `old` and new sides to `new`."""
     ours, theirs = units_of(old), units_of(new)
     # In a very long prompt, to match on the lines that keep recurring would take minutes.
     runs = SequenceMatcher(None, ours, theirs, autojunk=len(theirs) > MOST_UNITS).get_opcodes()
@@ -72,7 +72,7 @@ def units_of(text: str) -> list[str]:
 
 
 def aligned(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
-    """A changed stretch, unit by unit. The two that are most alike are paired first."""
+    """Pair up the units of a changed stretch, the two that are most alike first."""
     if any(unit.startswith(TURN) for unit in old + new):  # A turn comes or goes whole.
         yield "".join(old), "".join(new)
         return
@@ -88,19 +88,19 @@ def aligned(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def words_in(text: str) -> list[str]:
-    """In a script that has no spaces, each letter is one."""
+    """Split a text into words. In a script that has no spaces, each letter is one."""
     return re.findall(r"[a-z0-9']+|\w", text.lower())
 
 
 @lru_cache(maxsize=MOST_COMPARED)
 def likeness(old: str, new: str) -> float:
-    """The share of their words that two texts have in common."""
+    """Return the share of their words that two texts have in common."""
     before, after = Counter(words_in(old)), Counter(words_in(new))
     return 2 * (before & after).total() / max(1, before.total() + after.total())
 
 
 def with_spacing_joined(changes: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """A change of spacing alone goes with the change beside it."""
+    """Join a change of spacing alone to the change beside it."""
     joined: list[tuple[str, str]] = []
     for old, new in changes:
         if joined and (
@@ -113,7 +113,7 @@ def with_spacing_joined(changes: list[tuple[str, str]]) -> list[tuple[str, str]]
 
 
 def flattened(text: str) -> str:
-    """Every line starts with a newline, and a chat's turns are lines too."""
+    """Write a prompt as lines that each start with a newline. A chat's turns are lines too."""
     turns = conversation(text)
     if not turns:
         return f"\n{text}" if text else ""
@@ -127,7 +127,7 @@ def flattened(text: str) -> str:
 
 
 def restored(flat: str) -> str:
-    """The reverse of `flattened`."""
+    """Undo `flattened`."""
     if TURN not in flat:
         return flat.removeprefix("\n")
     turns: list[Json] = []
@@ -161,7 +161,7 @@ def changed_at(place: int, piece: Piece) -> Changed:
 
 
 def grouped(pieces: list[Piece]) -> PieceGroups:
-    """In the prompt's order."""
+    """Group the changed pieces that belong together into edits, in the prompt's order."""
     changed = [changed_at(n, piece) for n, piece in enumerate(pieces) if piece.old != piece.new]
     movable = [piece for piece in changed if piece.fields or len(changed) <= MOST_FOLLOWED]
     links = [(a.place, b.place) for a, b in combinations(movable, 2) if is_a_move(a, b)]
@@ -183,7 +183,7 @@ def linked(places: list[int], links: list[tuple[int, int]]) -> PieceGroups:
 
 
 def is_a_move(one: Changed, other: Changed) -> bool:
-    """Of some words, or of a field: without both ends of that, a mix would ask nothing."""
+    """Say whether words or a field moved from one piece to the other. A mix needs both ends."""
     if one.fields & other.fields:
         return True
     return are_the_same(one.lost, other.gained) or are_the_same(one.gained, other.lost)
@@ -195,7 +195,7 @@ def are_the_same(lost: Counter[str], gained: Counter[str]) -> bool:
 
 
 def is_rewrapped(one: Changed, other: Changed) -> bool:
-    """Words have crossed from one line to the next."""
+    """Say whether words have only crossed from one line to the next."""
     if other.place != one.place + 1:
         return False
     pairs = ((one.lost, other.gained), (other.lost, one.gained))
@@ -203,7 +203,7 @@ def is_rewrapped(one: Changed, other: Changed) -> bool:
 
 
 def is_one_example(one: Changed, other: Changed, pieces: list[Piece]) -> bool:
-    """An input and its answer, or the lines of some JSON. A blank line ends it."""
+    """Say whether two pieces are lines of one example, which ends at a blank line."""
     between = "".join(piece.old for piece in pieces[one.place + 1 : other.place])
     if between:
         return BEFORE_AN_ANSWER.fullmatch(between) is not None
@@ -260,11 +260,11 @@ class Edits:
         return pieces_of(setting, old, new)
 
     def mirror(self, mix: Mix) -> Mix:
-        """It has just the other edits."""
+        """Return the mix that has just the edits which this one lacks."""
         return frozenset(range(len(self))) - mix
 
     def taken(self, mix: Mix) -> Json:
-        """The settings in which a mix differs from the old prompt."""
+        """Return the settings in which a mix differs from the old prompt."""
         places = {place for number in mix for place in self.all[number].places}
         taken: Json = {}
         for setting in EDITED_TEXTS:
@@ -279,12 +279,12 @@ class Edits:
         return taken
 
     def variant(self, mix: Mix) -> Variant:
-        """No edits give the old prompt, and all of them the new one."""
+        """Build the prompt of a mix. No edits give the old prompt, and all of them the new one."""
         return replace(self.old, name="a mix", **self.taken(mix))
 
 
 def changed_settings(old: Variant, new: Variant) -> list[Edit]:
-    """As a log shows them, so that a report finds the same edits. The order of keys counts."""
+    """List the settings that differ, as a log shows them, so that a report finds the same."""
     before, after = public(old).settings(), public(new).settings()
     names = [name for name in SETTINGS if name not in (*EDITED_TEXTS, "price")]
     changed = [name for name in names if as_text([before.get(name)]) != as_text([after.get(name)])]
@@ -302,7 +302,7 @@ def may_have_several_edits(old: Variant, new: Variant) -> bool:
 
 
 def fault_with(experiment: Experiment) -> str | None:
-    """Why blame cannot be put on these prompts' edits, if it cannot."""
+    """Say why blame cannot be put on these prompts' edits, if it cannot."""
     if len(experiment.variants) != 2:
         return "blame takes the cases and two prompts, the old one and then the new one"
     old, new = experiment.variants
@@ -323,7 +323,7 @@ def fault_with(experiment: Experiment) -> str | None:
 
 
 def edits_in(experiment: Experiment) -> Edits:
-    """Raises InputError if there are none to blame."""
+    """Find the edits between the two prompts, or raise InputError if there are none to blame."""
     if fault := fault_with(experiment):
         raise InputError(fault)
     edits = Edits(*experiment.variants)

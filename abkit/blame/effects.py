@@ -23,13 +23,13 @@ EFFECTS = {"better": "helps", "worse": "harms"}
 
 
 def whole_mean(scores: Sequence[Score]) -> float | None:
-    """None if any is missing."""
+    """Return the mean score, or None if any score is missing."""
     values = [score.value for score in scores if score.value is not None]
     return mean(values) if values and len(values) == len(scores) else None
 
 
 class Mixer:
-    """It reads from the scorer's store. Only its `round` makes calls."""
+    """Chooses the mixes for each changed case, and reads their scores. Only `round` makes calls."""
 
     def __init__(self, edits: Edits, scorer: Scorer) -> None:
         self.edits = edits
@@ -39,7 +39,10 @@ class Mixer:
         self.variants: dict[Mix, Variant] = {}
 
     def drawn(self, position: int, lead: float | None) -> list[Mix]:
-        """One of each pair. Old and new are no such pair, since they chose the case."""
+        """Draw one mix of each mirrored pair.
+
+        Old and new are left out, since they chose the case.
+        """
         edits = len(self.edits)
         if edits == 2:
             return [frozenset([0])]
@@ -57,7 +60,7 @@ class Mixer:
         return [frozenset(n for n in range(edits) if number >> n & 1) for number in numbers]
 
     def attempts(self, mix: Mix, position: int) -> list[Attempt]:
-        """A mix's calls are known by the two prompts' own, and by what it takes from each."""
+        """Look up a mix's replies, whose keys are made from the two prompts' own."""
         if mix not in self.variants:
             self.variants[mix] = self.edits.variant(mix)
         variant, case = self.variants[mix], self.experiment.cases[position]
@@ -74,7 +77,10 @@ class Mixer:
 
     @cached_property
     def leads(self) -> list[float | None]:
-        """The new prompt's lead on each case. `round` works it out, so that no worker scores."""
+        """Return the new prompt's lead on each case.
+
+        `round` works it out, so that no worker scores.
+        """
         leads = []
         for position in range(len(self.experiment.cases)):
             both = self.reader.side_by_side(self.experiment.names, position).values()
@@ -83,7 +89,7 @@ class Mixer:
         return leads
 
     def wanted(self, position: int) -> Iterator[tuple[int, Attempt]]:
-        """Each reply that a case calls for, after its repeat."""
+        """Yield each reply that a case calls for, with the number of its repeat."""
         for mix in self.drawn(position, self.leads[position]):
             yield from enumerate(self.attempts(mix, position))
             yield from enumerate(self.attempts(self.edits.mirror(mix), position))
@@ -93,7 +99,7 @@ class Mixer:
         return 2 * len(self.drawn(0, lead=1)) * self.experiment.repeats
 
     def likely_calls(self) -> int:
-        """Those still to be made. Where a case has no replies yet, that is a guess."""
+        """Estimate the calls still to be made. Where a case has no replies yet, it is a guess."""
         calls = 0.0
         for position in range(len(self.experiment.cases)):
             if self.leads[position] is None and len(self.edits) > 2:
@@ -103,7 +109,7 @@ class Mixer:
         return round(calls)
 
     def round(self, connect: Callable[[Variant], Model]) -> Round:
-        """It follows a case's old and new replies, and their scores."""
+        """Return the round of calls to mixes, which follows a case's old and new replies."""
         likely = self.likely_calls()
         about = f"about {count(likely, 'call')} on mixes of {count(len(self.edits), 'edit')}"
         return Round([], partial(self.calls, connect), self.most, about, likely)
@@ -146,7 +152,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Blamed:
-    """All that blame concludes."""
+    """The effect of each edit, and how many of the calls to mixes failed."""
 
     edits: Edits
     effects: list[Effect]
@@ -162,7 +168,7 @@ class Blamed:
 
     @property
     def too_many_failed(self) -> bool:
-        """If the mixes that fail have some edits in common, the others are out of balance."""
+        """Say whether so many mixes failed that the others may be out of balance."""
         return self.failed > self.answered / 20
 
     @property
@@ -171,12 +177,12 @@ class Blamed:
 
     @property
     def harmless(self) -> Mix:
-        """The edits that are not shown to harm."""
+        """Return the edits that are not shown to harm."""
         return frozenset(n for n, effect in enumerate(self.effects) if effect.verdict != "harms")
 
 
 def blamed(result: Result, edits: Edits) -> Blamed:
-    """A failed call drops its pair, so it is never harm."""
+    """Work out each edit's effect. A failed call drops its pair, so it never counts as harm."""
     table, mixer = result.table, Mixer(edits, result.table.scorer)
     leads = [lead_at(table, position) for position in range(table.reached(*table.columns))]
     scores: list[Score] = []
@@ -214,7 +220,7 @@ def is_unmade(score: Score) -> bool:
 def outcomes_on(
     mixer: Mixer, position: int, lead: float | None, seen: list[Score]
 ) -> list[Outcome]:
-    """The pairs that are whole. Every score is added to `seen`."""
+    """Return a case's pairs of mixes that have both scores, and add every score to `seen`."""
     outcomes = []
     for mix in mixer.drawn(position, lead):
         both = [mixer.scores(one, position) for one in (mix, mixer.edits.mirror(mix))]
@@ -226,7 +232,7 @@ def outcomes_on(
 
 
 def gain_on(number: int, edits: Edits, lead: float | None, outcomes: list[Outcome]) -> float:
-    """On one case: the mean score with this edit, less that without it."""
+    """Return the mean score on one case with this edit, less the mean without it."""
     gains = {}
     for one in outcomes:
         gain = one.score - one.mirrors_score
@@ -247,7 +253,10 @@ def effect_of(
     outcomes: list[list[Outcome]],
     result: Result,
 ) -> Effect:
-    """An edit that does nothing has gains that are symmetric about zero, so this z is valid."""
+    """Estimate and test the effect of one edit.
+
+    An edit that does nothing has gains that are symmetric about zero, so this z is valid.
+    """
     table = result.table
     gains = [gain_on(number, edits, *case) for case in zip(leads, outcomes, strict=True)]
     by_unit = [mean([gains[position] for position in unit]) for unit in table.units(*table.columns)]
@@ -271,7 +280,7 @@ def effect_of(
 
 
 def only_effect(result: Result) -> Effect:
-    """With one edit, it is the ordinary comparison."""
+    """Return the effect of a lone edit, which is the ordinary comparison."""
     decision = result.decisions[0]
     one, verdict = decision.difference, EFFECTS.get(decision.difference.verdict, "unclear")
     if not is_known(one.p):

@@ -54,7 +54,7 @@ class Keeper:
         return [name for name in dict.fromkeys(names) if name != "template"]
 
     def check(self, inputs: object) -> None:
-        """Before any call."""
+        """Refuse, before any call, a file that --keep cannot or must not write."""
         suffix = self.path.suffix.lower()
         check_target(self.path, [suffix], inputs)
         if self.own_settings and suffix != ".toml":
@@ -72,7 +72,7 @@ class Keeper:
             draft.write_text(text + "\n", encoding="utf-8", newline="")
 
     def text_of(self, kept: Variant) -> str:
-        """Without what --template added."""
+        """Return the prompt to keep, without what --template added."""
         new = self.written[1]
         if not self.under_template or not has_no_field(new):
             return kept.template
@@ -81,7 +81,7 @@ class Keeper:
         return kept.system or ""
 
     def settings_of(self, kept: Variant, taken: Container[str]) -> Json:
-        """Only what the user wrote. What came from the environment may hold a key."""
+        """Return only the settings that the user wrote. The environment's may hold a key."""
         old, new = self.written
         settings = {
             name: getattr(new if name in taken else old, name) for name in self.own_settings
@@ -92,7 +92,10 @@ class Keeper:
 
 
 def toml_value(name: str, value: object) -> str:
-    """TOML has no null, so a schema, tools and parameters are written as JSON text."""
+    """Write a setting for a TOML file.
+
+    TOML has no null, so a schema, tools and parameters are written as JSON text.
+    """
     if isinstance(value, dict) and name == "header":
         return "{ " + ", ".join(f'"{key}" = "{one}"' for key, one in value.items()) + " }"
     if name in ("schema", "params", "tools"):
@@ -104,7 +107,7 @@ def toml_value(name: str, value: object) -> str:
 
 
 def sides(edits: Edits, edit: Edit) -> tuple[str, str]:
-    """What it takes out, and what it puts in."""
+    """Return what an edit takes out, and what it puts in."""
     if edit.settings:
         old, new = (public(one).settings() for one in (edits.old, edits.new))
         return settings_text(old, edit), settings_text(new, edit)
@@ -138,7 +141,7 @@ def changed_words(old: str, new: str) -> str:
 
 
 def edits_json(found: Blamed) -> list[Json]:
-    """In the prompt's order."""
+    """Return the edits as JSON, in the prompt's order."""
     edits = []
     for edit, effect in zip(found.edits.all, found.effects, strict=True):
         old, new = sides(found.edits, edit)
@@ -148,7 +151,7 @@ def edits_json(found: Blamed) -> list[Json]:
 
 
 def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
-    """The ordinary comparison and the answer, and then a row for each edit."""
+    """Write blame's report: the answer, the ordinary comparison, and a row for each edit."""
     yield from report_opening(result, [*comparison(result), *answer(result, found)])
     rows = []
     for number, (edit, effect) in enumerate(zip(found.edits.all, found.effects, strict=True), 1):
@@ -163,7 +166,7 @@ def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
 
 
 def comparison(result: Result) -> Iterator[Block]:
-    """Its verdict and its holds. Whether to ship is for `run` to say."""
+    """Give the verdict and its holds. Whether to ship is for `run` to say."""
     verdict, *others = headlines(result)
     if isinstance(verdict, Text) and result.decisions[0].ship:
         verdict = replace(verdict, advice="")
@@ -236,7 +239,7 @@ def marked_changes(found: Blamed) -> Iterator[Change]:
 
 
 def what_was_kept(found: Blamed, keeper: Keeper | None, step: str, command: str) -> Lines:
-    """It never says to ship: that prompt was chosen on these cases, and has not been run."""
+    """Say what --keep wrote. That prompt has not been run, so this never says to ship it."""
     if not found.has_harm:
         return Lines(["No edit is to be taken back, so --keep wrote nothing."] if keeper else [])
     if keeper is None:

@@ -60,7 +60,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--version", action="version", version=f"prompt-ab {VERSION}")
 
     def help_page(self, in_full: bool) -> str:
-        """The flags that most people need, on one screen, or all of them by group."""
+        """Return the flags that most people need, on one screen, or all of them by group."""
         lines = [self.format_usage().rstrip(), "", (self.description or "").rstrip(), ""]
         if not in_full:
             lines += [
@@ -76,7 +76,7 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}; see --help")
 
     def options(self, argv: list[str]) -> tuple[list[str], Json]:
-        """The files and the flags."""
+        """Split the arguments into files and flags."""
         if {"-h", "--help", "--help-all"}.intersection(argv):
             print(self.help_page(in_full="--help-all" in argv))
             self.exit()
@@ -97,7 +97,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def last_of(name: str, values: Sequence[object]) -> object:
-    """Of a flag that takes one value."""
+    """Return the last value of a flag that takes one, and warn if it was given several."""
     if len(set(values)) > 1 and name != "base_url":  # A URL may hold a key.
         more = " To compare models, use --models A,B." if name == "model" else ""
         if name in ("score", "json_key", "extract", "expected"):
@@ -163,7 +163,7 @@ class Command:
         self.interrupted = self.ending = False
 
     def parse(self, parser: Parser, skip: int = 0, globs: bool = False) -> tuple[list[str], Json]:
-        """The files and the flags, after the first `skip` words."""
+        """Return the files and the flags, after the first `skip` words."""
         with redirect_stdout(self.stdout):
             files, flags = parser.options(self.argv[skip:])
         if globs:  # Windows leaves runs/*.jsonl to us.
@@ -178,7 +178,9 @@ class Command:
         return rest
 
     def request(self, parser: Parser, files: list[str], flags: Json, tool: str) -> Request:
-        """The cases, prompts and options of a run, from its arguments or its experiment file."""
+        """Return the cases, prompts and options of a run, from its arguments or its experiment
+        file.
+        """
         request = Request(files[0], files[1:], flags)
         if files[0].lower().endswith(".toml"):
             if files[1:]:
@@ -212,7 +214,7 @@ class Command:
         return self.spell(words if names_a_log else [*words, "--log", self.log or ""])
 
     def run(self, action: Callable[["Command"], Report | None]) -> int:
-        """Returns the exit status."""
+        """Run the action, show its report, and return the exit status."""
         # One that is ignored, as under nohup, stays so. Only the main thread may listen.
         heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
         heard = heard if threading.current_thread() is threading.main_thread() else []
@@ -230,7 +232,7 @@ class Command:
                 signal.signal(number, handler)
 
     def interrupt(self, *_: object) -> None:
-        """It can land inside a lock's own code and come out as another error, so it is noted."""
+        """Note a signal, since inside a lock's own code it can come out as another error."""
         self.interrupted = True
         if not self.ending:
             raise KeyboardInterrupt

@@ -111,7 +111,7 @@ def weighed(file: str, flags: Json, weigh: Weigh) -> Result:
 
 
 def report_command(command: Command, report: Callable[..., Report], weigh: Weigh) -> Report:
-    """`report`. Several logs give a history, unless they are to be paired."""
+    """Run `report`. Several logs give a history, unless they are to be paired."""
     common = "output baseline score check pair"
     parser = Parser("report FILE... [flags]", ABOUT_REPORT, REPORT_FLAGS, common)
     files, flags = command.parse(parser, skip=1, globs=True)
@@ -121,7 +121,6 @@ def report_command(command: Command, report: Callable[..., Report], weigh: Weigh
 
 
 def plan_command(command: Command, weigh: Weigh) -> Report:
-    """`plan`."""
     common = "effect cases power variants pilot max_calls stop_early"
     parser = Parser("plan [flags]", ABOUT_PLAN, PLAN_FLAGS, common)
     files, flags = command.parse(parser, skip=1)
@@ -140,7 +139,6 @@ def plan_command(command: Command, weigh: Weigh) -> Report:
 
 
 def rate_command(command: Command, weigh: Weigh) -> None:
-    """`rate`."""
     pairs = only(RULES, "baseline", "unit") | only(CALLS, "encoding")
     parser = Parser("rate LOG [flags]", ABOUT_RATE, {"rating": RATING, "the pairs": pairs})
     files, flags = command.parse(parser, skip=1)
@@ -164,7 +162,6 @@ def rate_command(command: Command, weigh: Weigh) -> None:
 
 
 def bundle_command(command: Command) -> None:
-    """`bundle`."""
     parser = Parser("bundle", ABOUT_BUNDLE, {})
     files, _ = command.parse(parser, skip=1)
     if files or HOME.is_file():
@@ -183,7 +180,7 @@ def bundle_command(command: Command) -> None:
 
 
 def example_file(name: str) -> Path:
-    """One of the built-in examples, wherever this copy of the kit has them."""
+    """Find one of the built-in examples, wherever this copy of the kit has them."""
     if HOME.is_file():
         return unpacked_fixtures() / name
     # An install renames the folder, so that nothing generic lands in site-packages.
@@ -194,7 +191,7 @@ def example_file(name: str) -> Path:
 
 
 def unpacked_fixtures() -> Path:
-    """The built-in examples are read as files, so they come out of the bundle for this run."""
+    """Take the built-in examples out of the bundle, since they are read as files."""
     folder = tempfile.mkdtemp(prefix="prompt-ab-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     with zipfile.ZipFile(HOME) as archive:

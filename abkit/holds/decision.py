@@ -95,12 +95,12 @@ class Decision:
 
     @property
     def ship_proven(self) -> bool:
-        """Whether the whole interval, and not just the estimate, reaches --ship-at."""
+        """Say whether the whole interval, and not just the estimate, reaches --ship-at."""
         low = self.saving.low if self.saving else self.difference.worst_low
         return self.ship and low > self.claim.rules.ship_at / 100
 
     def moved(self, sign: int) -> list[int]:
-        """The positions of the cases that it fixed (+1) or broke (-1), the most first."""
+        """Return the positions of the cases that it fixed (+1) or broke (-1), the most first."""
         leads = {n: lead for n, lead in enumerate(self.claim.scored_leads) if lead}
         return sorted((n for n in leads if leads[n] * sign > 0), key=lambda n: -abs(leads[n]))
 
@@ -118,7 +118,7 @@ def saves_enough(claim: Claim) -> bool:
 
 
 def chosen_among(decisions: Sequence[Decision], best: str | None) -> Decision | None:
-    """Of those that may ship: the race's leader, else the one that saves most, or gains most."""
+    """Pick the variant to ship: the race's leader, else the one that saves or gains most."""
 
     def merit(decision: Decision) -> tuple[bool, float]:
         size = decision.saving.relative if decision.saving else decision.difference.estimate
@@ -129,7 +129,7 @@ def chosen_among(decisions: Sequence[Decision], best: str | None) -> Decision | 
 
 @dataclass(frozen=True)
 class Gate:
-    """It is passed if no variant is failing, and the run is complete."""
+    """A condition for CI. It is passed if no variant is failing, and the run is complete."""
 
     name: str  # worse, unproven, no-ship or FLOOR
     failing: list[str]
@@ -138,7 +138,7 @@ class Gate:
 
 
 def fail_if(gate: str, decisions: Sequence[Decision]) -> Gate:
-    """A hold fails each gate whose outcome it could change."""
+    """Apply the gate of --fail-if. A hold fails each gate whose outcome it could change."""
     if gate == "no-ship":
         failing = [] if any(decision.ship for decision in decisions) else list(decisions)
     else:
@@ -148,7 +148,7 @@ def fail_if(gate: str, decisions: Sequence[Decision]) -> Gate:
 
 
 def floor_gate(table: ScoreTable, doubts: Mapping[str, Doubts], percent: float) -> Gate:
-    """Missing scores could be anything: the gate needs the same answer either way."""
+    """Apply a floor, which has to be reached whatever the missing scores are."""
 
     def is_below(name: str, fill: int) -> bool:
         score = known_mean(table.filled(name, unit, fill) for unit in table.units(name))
@@ -161,7 +161,7 @@ def floor_gate(table: ScoreTable, doubts: Mapping[str, Doubts], percent: float) 
 
 @dataclass(frozen=True)
 class Result:
-    """With one prompt there are no decisions."""
+    """All that a run concludes. With one prompt there are no decisions."""
 
     table: ScoreTable
     variants: list[VariantSummary]
@@ -197,7 +197,9 @@ class Result:
         return self.variants[self.experiment.names.index(name)]
 
     def winner(self) -> str | None:
-        """The variant shown to gain most, or the baseline if all others are shown to be worse."""
+        """Return the variant shown to gain most, or the baseline if all others are shown to be
+        worse.
+        """
         if self.rules.saves:
             chosen = chosen_among(self.decisions, None)
             return chosen.variant if chosen else None
@@ -225,7 +227,7 @@ def result_of(
     floor: float | None,
     on_every_prompt: bool = False,
 ) -> Result:
-    """The decisions, with the gates and the counts that go with them.
+    """Return the decisions, with the gates and the counts that go with them.
 
     --min-score leaves out the baseline of a comparison. The tester's floor is `on_every_prompt`.
     """
@@ -255,7 +257,10 @@ def result_of(
 
 
 def is_incomplete(decisions: list[Decision], gates: list[Gate], run: RunSummary) -> bool:
-    """A verdict can outlast missing scores, but no gate passes while calls remain unmade."""
+    """Say whether the run lacks scores that matter.
+
+    A verdict can outlast missing scores, but no gate passes while calls remain unmade.
+    """
     differences = [decision.difference for decision in decisions]
     if any(one.verdict == "incomplete" and not one.dropped for one in differences):
         return True

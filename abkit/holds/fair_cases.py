@@ -46,7 +46,7 @@ def last_said(value: object) -> str:
 
 
 def is_example(text: str, old: str, new: str, all_texts: list[str]) -> bool:
-    """An example may have lost a greeting, so most of a case will do if no other case has it."""
+    """Say whether a prompt quotes a case. Most of the case will do if no other case has it."""
     if not could_be_in(text, old + new):
         return False
     words = words_of(text)
@@ -59,7 +59,7 @@ def is_example(text: str, old: str, new: str, all_texts: list[str]) -> bool:
 
 
 def could_be_in(text: str, prompts: str) -> bool:
-    """To split a text is slow, and most cases have few of their words in a prompt."""
+    """Rule out quickly the cases that have few of their words in any prompt."""
     if len(text) >= 2 * len(prompts):
         return False
     rough = re.findall(r"[a-z]+|\d+", text.lower())
@@ -136,7 +136,7 @@ SUSPECTS = [
 
 
 def tuned_here(claim: Claim) -> Holds:
-    """A win on the half that it was tuned on waits for the other half."""
+    """Hold a win on the half of the cases that the prompt was tuned on."""
     if claim.passes and claim.rules.split == "dev":
         yield Hold(
             "dev",
@@ -148,7 +148,7 @@ def tuned_here(claim: Claim) -> Holds:
 
 
 def too_many_tries(claim: Claim) -> Holds:
-    """The p-value already pays for the variants of this run. Each earlier try is one more."""
+    """Hold a win that is too weak for the number of earlier tries on these cases."""
     rules, level = claim.rules, claim.pairing.level
     earlier = len(claim.table.experiment.past.all_tried)
     waits_for_the_test = rules.split == "dev" and "dev" not in rules.accept

@@ -41,7 +41,7 @@ def cut_off(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
 
 
 def empty(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """A refusal is one prompt's fault. If both were turned away, the pair says nothing."""
+    """Mark the cases with an empty reply, and those where both prompts were turned away."""
     for position in positions:
         scores = [score for name in names for score in table.columns[name][position]]
         kinds = {score.kind for score in scores}
@@ -65,7 +65,7 @@ def served_apart(table: ScoreTable, names: Names, positions: list[int]) -> Marke
 def one_sided(
     servers: list[tuple[str | None, str | None]], names: Names, positions: list[int]
 ) -> Marked:
-    """A server that spreads both sides over the same machines favours neither."""
+    """Say whether the two variants were served by different machines."""
     times = Counter(servers)
     for position in positions:
         old, new = servers[position]
@@ -103,7 +103,7 @@ def cut_prompts(table: ScoreTable, names: Names, positions: list[int]) -> Marked
 
 
 def never_read_whole(claim: Claim) -> Holds:
-    """A loss or a tie says nothing of a prompt that the model often saw only a part of."""
+    """Hold a loss or a tie of a prompt that the model often saw only a part of."""
     if claim.wins or claim.by_people or not claim.is_complete:
         return
     reached = claim.table.reached(*claim.names)

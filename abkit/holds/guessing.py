@@ -39,7 +39,7 @@ STRICTER = Answer("If not, use a stricter --score, such as exact.")
 
 
 def by_chance(claim: Claim) -> Holds:
-    """This one rule finds a constant answer, a rare label given up, and a list of every answer."""
+    """Hold a gain that comes from guessing, as with a constant answer or a list of all answers."""
     table = claim.table
     is_asked = claim.says_something and not claim.by_people
     skills = skills_of(table, claim.names, claim.check) if is_asked else None
@@ -84,7 +84,10 @@ def guessing_alone(table: ScoreTable, name: str) -> Holds:
 
 
 def baseline_has_no_skill(claim: Claim) -> Holds:
-    """On cases that neither prompt can do, or under a wrong scorer, any two are equal."""
+    """Hold a tie with a baseline that does no better than chance.
+
+    On cases that neither prompt can do, or under a wrong scorer, any two are equal.
+    """
     table, (baseline, variant) = claim.table, claim.names
     if not claim.rules.saves or table.relative or not claim.pairing.whole.n:
         return
@@ -137,7 +140,7 @@ def echoes(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
 
 
 def is_echo(attempt: Attempt, asked: str) -> bool:
-    """A sentence that is quoted from a passage is a small part of it, and working adds words."""
+    """Say whether a reply mostly repeats its input. A quoted sentence, or working, does not."""
     said, answers = words_of(attempt.answer or ""), answers_of(attempt.expected)
     if len(said) < 6 + max((len(words_of(answer)) for answer in answers), default=0):
         return False
@@ -166,7 +169,7 @@ def hedges(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
 
 
 def is_hedge(attempt: Attempt, all_answers: set[str]) -> bool:
-    """The right answer stands next to another: after "or", or in a list of the cases' answers."""
+    """Say whether the right answer stands beside another, after "or" or in a list."""
     right = [bare(answer) for answer in answers_of(attempt.expected)]
     text = bare(attempt.answer or "")
     if text in right:
@@ -192,7 +195,7 @@ def stands_by_or(before: str, after: str, other: str, or_words: str) -> bool:
 
 
 def neighbours(before: str, after: str) -> set[str]:
-    """The one to five words on each side, past any slash or dash."""
+    """Return the one to five words on each side, past any slash or dash."""
     gap = rf"(?:(?:[/|-]|{MAYBE_OR}) )*"
     left, right = re.sub(rf" {gap}$", "", before).split(), re.sub(rf"^{gap}", "", after).split()
     return {" ".join(words) for size in range(1, 6) for words in (left[-size:], right[:size])}

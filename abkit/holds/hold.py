@@ -57,7 +57,7 @@ class Claim:
 
     @property
     def by_people(self) -> bool:
-        """Whether ratings decide, and the scores do not."""
+        """Say whether ratings decide, and the scores do not."""
         return self.opinion is not None and self.opinion.leads is not None
 
     @property
@@ -70,12 +70,15 @@ class Claim:
 
     @property
     def passes(self) -> bool:
-        """Whether the scores are good enough to ship on."""
+        """Say whether the scores are good enough to ship on."""
         return self.difference.passes(self.rules)
 
     @cached_property
     def gates(self) -> list[str]:
-        """The regression gates that it passes. To call a change safe is to pass `unproven`."""
+        """Return the regression gates that it passes.
+
+        To call a change safe is to pass `unproven`.
+        """
         asked = {self.rules.fail_if} if self.check is None else set()
         if self.rules.saves or (self.by_people and self.difference.verdict == "equivalent"):
             asked.add("unproven")
@@ -88,7 +91,7 @@ class Claim:
 
     @property
     def says_something(self) -> bool:
-        """Whether it wins, or passes a gate."""
+        """Say whether it wins, or passes a gate."""
         return self.is_complete and (self.wins or self.is_gated)
 
     @cached_property
@@ -97,7 +100,9 @@ class Claim:
 
     @property
     def leads(self) -> Leads:
-        """Those that decide."""
+        """Return the differences that the verdict uses: people's ratings if any, else the
+        scores.
+        """
         if self.opinion and self.opinion.leads is not None:
             return self.opinion.leads
         return self.scored_leads
@@ -108,7 +113,7 @@ class Claim:
 
     @cached_property
     def groups(self) -> dict[str, Difference]:
-        """Within each value of --by, the worst first."""
+        """Compare within each value of --by, and put the worst group first."""
         groups = groups_of(self.table, self.pairing.variant)
         within = {}
         for name, among in groups.items():
@@ -124,12 +129,12 @@ class Claim:
 
     @cached_property
     def savings(self) -> list[Saving]:
-        """Under --goal. The one that can be counted on comes first."""
+        """Return the savings under --goal, with the one that can be counted on first."""
         return savings_of(self.pairing, self.rules.goal) if self.rules.saves else []
 
 
 def claim_of(pairing: Pairing, difference: Difference, floor: float | None) -> Claim:
-    """Where a judge or people compare replies, their preference stands in for the scores."""
+    """Build the claim of a comparison. A judge's or people's preference replaces the scores."""
     if pairing.table.has_preferences:
         opinion = opinion_on(pairing, difference)
         return Claim(pairing, opinion.difference, opinion, floor)
@@ -190,7 +195,7 @@ class Doubts:
 
     @property
     def in_doubt(self) -> bool:
-        """Whether a hold questions the result itself, and not just whether that is enough."""
+        """Say whether a hold questions the result itself, and not just whether that is enough."""
         return any(hold.doubts_scores or hold.gates for hold in self.holds)
 
     def fail(self, gate: str) -> bool:
@@ -306,7 +311,7 @@ def hold_with_recount(claim: Claim, suspect: Suspect, found: dict[int, str]) -> 
 
 
 def lifted_alone(table: ScoreTable, name: str, floor: float, suspects: Sequence[Suspect]) -> Holds:
-    """A prompt that runs alone must not reach its floor by the set-up."""
+    """Hold a prompt that runs alone, if it reaches its floor only by a fault in the set-up."""
     positions = list(range(table.reached(name)))
     if is_below(table, name, positions, floor):
         return
@@ -343,7 +348,7 @@ def overturned(claim: Claim, whole: Sums, rest: Sums) -> list[str]:
 
 
 def is_noise(claim: Claim, found: dict[int, str]) -> bool:
-    """Accidents that fall on both sides about evenly are noise, which the test allows for."""
+    """Say whether accidents fell on both sides about evenly. The test allows for those."""
     hit = Sums.of(claim.leads[position] or 0 for position in found)
     return not claim.is_gated and hit.losses > 0 and paired_z(hit) < ONE_SIDED
 

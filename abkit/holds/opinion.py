@@ -44,7 +44,7 @@ def constant_judge(table: ScoreTable, *names: str) -> Holds:
 
 
 def same_for_every_case(claim: Claim) -> Holds:
-    """Prompts that say one thing whatever the case agree for no good reason."""
+    """Hold an agreement between prompts that each say one thing whatever the case."""
     if not claim.opinion or not claim.opinion.differ:
         return
     moves = claim.opinion.disagreements.moves

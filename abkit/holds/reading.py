@@ -254,7 +254,7 @@ def why_unread(table: ScoreTable, name: str, scores: list[Score], share: str) ->
 
 
 def reading_of_replies(claim: Claim) -> Holds:
-    """Where `answer` finds right replies, that says more than that they all scored 0."""
+    """Yield the holds on how replies were read. Right replies that `answer` finds come first."""
     about_form = list(form_of_replies(claim))
     if not claim.by_people and (not about_form or "reading" in claim.rules.accept):
         yield from nothing_scored(claim.table, *claim.names)

@@ -46,7 +46,7 @@ class Paired(Store):
 
 
 def first_origins(log: RunLog) -> list[str | None]:
-    """They tell a log from another that had the same name. Logged keys depend on them."""
+    """Return the runs with which a log began, which tell it from another of the same name."""
     return [None, log.runs.origin_at(log.runs.places[0])]
 
 
@@ -59,7 +59,7 @@ class Column:
 
 
 def same_replies(store: Paired, a: Column, b: Column) -> bool:
-    """Whether the two are one variant that was resumed, extended or reused."""
+    """Say whether the two are one variant that was resumed, extended or reused."""
 
     def differ(one: str, other: str) -> bool:
         done = store.is_done(one) and store.is_done(other)
@@ -72,7 +72,7 @@ def same_replies(store: Paired, a: Column, b: Column) -> bool:
 
 
 def add_column(store: Paired, columns: dict[str, Column], new: Column) -> str:
-    """Returns the name that it has among the others."""
+    """Add a variant's calls, and return the name that it has among the others."""
     for old in columns.values():
         if same_replies(store, old, new):
             for case, keys in new.keys.items():
@@ -88,7 +88,7 @@ def add_column(store: Paired, columns: dict[str, Column], new: Column) -> str:
 
 
 def contents_of(experiment: Experiment, columns: list[str]) -> list[str]:
-    """A case is known by its content here, since an id may have gone to another question."""
+    """Identify each case by its content, since an id may have gone to another question."""
     seen, contents = Counter[str](), []
     for case in experiment.cases:
         content = digest([case.get(column) for column in columns])
@@ -111,7 +111,7 @@ def shared_columns(experiments: list[Experiment]) -> list[str]:
 
 
 def reach_of(log: RunLog, experiment: Experiment) -> dict[str, int]:
-    """The cases that each variant was due. What a stop spared is not missing."""
+    """Return the cases that each variant was due. What a stop spared is not missing."""
     stops, whole = log.stops if experiment.rules.adaptive else {}, len(experiment.cases)
     reach = {
         n: stops.get((experiment.plan, n), whole)
@@ -122,7 +122,7 @@ def reach_of(log: RunLog, experiment: Experiment) -> dict[str, int]:
 
 
 def in_order(cases: dict[str, Case], seed: int) -> dict[str, Case]:
-    """Shuffled, and each with an id of its own."""
+    """Shuffle the cases, and give each an id of its own."""
     renamed: dict[str, tuple[str, Case]] = {}
     for content, case in cases.items():
         while case.id in renamed:
@@ -165,7 +165,10 @@ class Merger:
 
 
 def joint_rules(last: Rules, runs: list[Experiment]) -> Rules:
-    """Where the data chose the end of a run, the interval must be one that holds at any moment."""
+    """Return the rules for comparing several logs.
+
+    Where the data chose the end of a run, the interval must be one that holds at any moment.
+    """
     return replace(
         last,
         baseline=None,
@@ -176,7 +179,7 @@ def joint_rules(last: Rules, runs: list[Experiment]) -> Rules:
 
 
 def paired_logs(paths: Sequence[Path]) -> tuple[Experiment, Paired]:
-    """The scorer and the rules are those of the last log."""
+    """Join several logs into one experiment, with the scorer and the rules of the last."""
     logs = [RunLog(path, write=False) for path in dict.fromkeys(paths)]
     last = [log.experiment() for log in logs][-1]
     store = Paired(logs)

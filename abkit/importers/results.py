@@ -59,7 +59,7 @@ class Imported:
 
 
 def peer_rows(path: Path, encoding: str | None) -> list[Row] | None:
-    """None if no tool that we know wrote the file."""
+    """Read another tool's file, or return None if no tool that we know wrote it."""
     if path.suffix.lower() in BINARY_TABLES:  # The reader of tables says how to convert these.
         return None
     if zipfile.is_zipfile(path):
@@ -94,7 +94,7 @@ def rows_in_json(path: Path, values: Iterator[object]) -> list[Row] | None:
 
 
 def in_folder(folder: Path, encoding: str | None) -> Files:
-    """Another tool's runs, the oldest first, without its other files. Else every table."""
+    """List another tool's runs in a folder, the oldest first, or else every table in it."""
     paths = [p for p in sorted(folder.rglob("*")) if p.suffix.lower() in READABLE and p.is_file()]
     if any(log_kind(path) == "run" for path in paths):
         raise InputError(f"{folder} holds run logs; name them, as in {folder / '*.jsonl'}")
@@ -152,7 +152,7 @@ def files_among(paths: Sequence[Path], encoding: str | None) -> Files:
 
 
 def read_results(paths: Sequence[Path], wanted: Wanted) -> Imported:
-    """Raises InputError for anything that is not results."""
+    """Read other tools' results or tables of scores. Anything else raises InputError."""
     files = files_among(paths, wanted.encoding)
     own = [name for _, rows in files for name in score_names(rows or [])]
     chosen = str(wanted.score) if wanted.score in own else None
@@ -174,7 +174,7 @@ def read_results(paths: Sequence[Path], wanted: Wanted) -> Imported:
 
 
 def exported_in(table: list[Case]) -> Exported | None:
-    """None unless it is our own export."""
+    """Return the settings that our own export carries, or None for any other table."""
     if not find_name(table[0].fields, SETTINGS_COLUMN):
         return None
     row = next((row for row in table if not is_blank(row.get(SETTINGS_COLUMN))), None)
@@ -219,7 +219,7 @@ def kind_in(row: Case, output: object, error: str | None) -> Kind:
 
 
 def score_rows(file_name: str, scored: bool, expected: str, row: Case) -> list[Row]:
-    """In a table with no variant column, the file is the variant."""
+    """Read one row of a table of scores. With no variant column, the file is the variant."""
     name = row.fields.get(find_name(row.fields, "variant") or "", file_name)
     if is_blank(name):
         raise InputError(f"{row.place}: the variant is empty; fill it in or remove the row")
@@ -231,7 +231,7 @@ def score_rows(file_name: str, scored: bool, expected: str, row: Case) -> list[R
 
 
 def scores_of(row: Case, reply: Reply) -> dict[str, float | None]:
-    """An empty check does not apply to the case, unless something failed."""
+    """Read a row's scores. An empty check does not apply to the case, unless something failed."""
     scores = {"score": score_in(row)}
     for column in row.fields:
         if column.startswith(CHECK_COLUMN) and (reply.error or not is_blank(row.get(column))):

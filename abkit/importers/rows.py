@@ -53,7 +53,7 @@ def names_of(variants: list[Traits]) -> dict[Traits, str]:
 
 
 def trait(traits: Traits, kind: str) -> str:
-    """Without a label, a prompt goes by its whole template, so that is shortened."""
+    """Return one trait of a variant, shortened if it is a whole template."""
     value = dict(traits).get(kind, "")
     return value if kind == "variant" else one_line(value, 40)
 
@@ -64,12 +64,12 @@ def numbered(names: list[str]) -> Iterator[str]:
 
 
 def score_names(rows: list[Row]) -> list[str]:
-    """Those that any row has."""
+    """List the names of the scores that any row has."""
     return list(dict.fromkeys(name for row in rows for name in row.scores))
 
 
 def usable_scores(rows: list[Row], where: str, chosen: str | None) -> list[str]:
-    """The scores from 0 to 1, the primary first. No other ever stands in for that one."""
+    """Return the scores from 0 to 1, the primary first. No other ever stands in for that one."""
     names = score_names(rows)
     usable = [name for name in names if all(0 <= (row.scores.get(name) or 0) <= 1 for row in rows)]
     primary = chosen or next(iter(names), "")
@@ -100,7 +100,7 @@ def warnings_about(rows: list[Row], scores: list[str], variants: list[str]) -> I
 
 
 def reply_of(row: Row, scores: list[str], relative: bool) -> Reply:
-    """A row without a result is an error, never a wrong answer."""
+    """Turn a row into a reply. A row without a result is an error, never a wrong answer."""
     reply, score = row.reply, row.scores.get(scores[0]) if scores else None
     if reply.kind in NO_REPLY:
         return reply
@@ -114,7 +114,7 @@ def reply_of(row: Row, scores: list[str], relative: bool) -> Reply:
 
 
 def first_rows(rows: list[Row]) -> dict[str, Row]:
-    """Each case's, by its id. Its other rows have to agree with that one."""
+    """Return the first row of each case, by its id. Its other rows have to agree with that one."""
     firsts: dict[str, Row] = {}
     for row in rows:
         first = firsts.setdefault(row.case.id, row)
@@ -126,7 +126,7 @@ def first_rows(rows: list[Row]) -> dict[str, Row]:
 
 
 def ordered_cases(firsts: dict[str, Row], seed: int, exported: Exported, where: str) -> list[Case]:
-    """Our own export keeps the order in which it ran."""
+    """Shuffle the cases, unless they are our own export, which keeps its order."""
     cases = shuffled([row.case for row in firsts.values()], seed)
     if exported.cases > MOST_SPARED:
         raise InputError(f"{where}: its last column was edited; empty that column")
@@ -136,7 +136,7 @@ def ordered_cases(firsts: dict[str, Row], seed: int, exported: Exported, where: 
 
 
 def spared(cases: list[Case], exported: Exported) -> Iterator[Case]:
-    """Stand-ins for the cases that a stop spared: its intervals depend on their number."""
+    """Make stand-ins for the cases that a stop spared, since intervals depend on their number."""
     column = find_name(cases[0].fields, exported.rules.unit or "")
     seen = len(list(in_units(cases, column))) if column else len(cases)
     units = max(1, exported.units - seen)
@@ -180,7 +180,7 @@ def common_doubts(rows: list[Row]) -> list[CarriedHold]:
 def build(
     rows: list[Row], where: str, marking: Marking, seed: int, exported: Exported, chosen: str | None
 ) -> tuple[Experiment, InMemory]:
-    """`chosen` is the one of the rows' own scores that is to decide."""
+    """Build an experiment from rows. `chosen` names the score that is to decide."""
     names = names_of(list(dict.fromkeys(row.traits for row in rows)))
     if len(names) < (1 if exported.cases else 2):
         fix = "give a file for each variant, or a table with a variant column"
@@ -209,7 +209,7 @@ def build(
 
 
 def scores_in(named: object, prefix: str = "") -> dict[str, float | None]:
-    """Scores by name. One that is a table of scores gives each of them."""
+    """Collect scores by name. One that is a table of scores gives each of them."""
     scores: dict[str, float | None] = {}
     for name, value in as_object(named).items():
         if isinstance(value, dict):
@@ -221,7 +221,7 @@ def scores_in(named: object, prefix: str = "") -> dict[str, float | None]:
 
 
 def reply_with(text: object, error: object = None, ending: object = None) -> Reply:
-    """Of the kind that the same call would have in our own run."""
+    """Build a reply of the kind that the same call would have in our own run."""
     said = "" if text is None else as_text(text)
     if error:
         return Reply(said, prompt_fault_in(as_text(error)) or Kind.ERROR, as_text(error))
@@ -232,7 +232,7 @@ def reply_with(text: object, error: object = None, ending: object = None) -> Rep
 def with_usage(
     reply: Reply, usage: Usage, seconds: object, prompt: object, is_cached: bool
 ) -> Reply:
-    """A reply from another tool's cache has no known cost or time."""
+    """Add usage to a reply. One from another tool's cache has no known cost or time."""
     reply = replace(reply, input_characters=text_length(prompt) or None)
     if usage.input_tokens or not is_cached:
         reply = replace(reply, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
@@ -253,5 +253,5 @@ def against_the_prompt(reply: Reply, scores: Scores) -> Scores:
 
 
 def as_traits(traits: Json) -> Traits:
-    """What is known of a variant."""
+    """Return what is known of a variant."""
     return tuple((kind, "" if value is None else str(value)) for kind, value in traits.items())

@@ -48,7 +48,7 @@ SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The tas
 
 
 def promptfoo_rows(path: Path, records: list[object]) -> Iterator[Row]:
-    """One for each of its results."""
+    """Read a row from each of promptfoo's results."""
     # An assertion of the user's own may score on any scale. Then take whether the test passed.
     in_range = all(0 <= (number_in(dig(result, "score")) or 0) <= 1 for result in records)
     primary = "score" if in_range else "success"
@@ -82,7 +82,7 @@ def variables_of(result: object) -> Json:
 
 
 class Tests:
-    """Each test as a case. The same test again is a repeat, whatever its number."""
+    """Turns promptfoo's tests into cases. The same test again is a repeat, whatever its number."""
 
     def __init__(self, path: Path, records: list[object]) -> None:
         self.place = f"{path}, result"
@@ -164,7 +164,10 @@ def promptfoo_reply(row: object) -> Reply:
 
 
 def without_shown_thinking(row: Row, assertions: list[object]) -> Row:
-    """promptfoo puts a model's thinking in front of its reply, and scores the two together."""
+    """Take the thinking out of a reply of promptfoo's.
+
+    promptfoo puts a model's thinking in front of its reply, and scores the two together.
+    """
     text = row.reply.text
     if not text.startswith(THINKING):
         return row
@@ -188,7 +191,7 @@ def grader_failed(result: object) -> bool:
 
 
 def unzipped(path: Path) -> Json:
-    """Inspect's .eval as its JSON log."""
+    """Read Inspect's .eval file as its JSON log."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 4 * MAX_FILE_BYTES:
@@ -248,7 +251,7 @@ def reducer_doubt(about: Json) -> CarriedHold | None:
 
 
 def inspect_rows(path: Path, log: object) -> list[Row]:
-    """One for each sample and epoch."""
+    """Read a row from each sample and epoch of Inspect's log."""
     about, samples = as_object(dig(log, "eval")), list(children(dig(log, "samples")))
     if not samples:
         raise InputError(f"{path} holds no samples; run Inspect without --no-log-samples")
@@ -267,7 +270,7 @@ def inspect_rows(path: Path, log: object) -> list[Row]:
 
 
 def never_reached(log: object, rows: list[Row]) -> list[Row]:
-    """Those of a cancelled run are missing: they may be the slow, hard ones."""
+    """Add missing rows for the samples of a cancelled run. They may be the slow, hard ones."""
     if dig(log, "status") == "success":
         return []
     planned = set(map(as_text, children(dig(log, "eval", "dataset", "sample_ids"))))
@@ -278,7 +281,10 @@ def never_reached(log: object, rows: list[Row]) -> list[Row]:
 
 
 def lm_eval_metrics(line: Json) -> list[str]:
-    """Older files do not list their metrics, which are all the numbers but the document's own."""
+    """Name the metrics of a line.
+
+    Older files do not list their metrics, which are all the numbers but the document's own.
+    """
     if "metrics" in line:
         return list(map(str, children(line["metrics"])))
     numbers = (key for key, value in line.items() if isinstance(value, int | float))
@@ -297,7 +303,7 @@ def higher_is_better(folder: Path, task: str) -> Json:
 
 
 def lm_eval_rows(path: Path, records: list[object]) -> Iterator[Row]:
-    """A case has a line for each filter. Those are further scorings, not repeats."""
+    """Read lm-evaluation-harness's lines. A case's several filters are scorings, not repeats."""
     named = SAMPLES.fullmatch(path.stem.replace("\n", " "))
     task, time = named.groups("") if named else ("", "")
     traits = as_traits({"task": task, "model": path.parent.name, "time": time, "path": path})

@@ -60,13 +60,16 @@ class Case:
 
     @property
     def title(self) -> str:
-        """What a report calls it. A digest of its content would tell a reader nothing."""
+        """Return the case's name in a report: its id, or its row if the id is only a digest."""
         if not re.fullmatch(r"c[0-9a-f]{12}(#\d+)?", self.id):
             return self.id
         return f"row {self.row}" if self.row else "no id"
 
     def find(self, name: str) -> Any:
-        """A column's value, or what a path such as user.name reaches in it. Raises KeyError."""
+        """Return a column's value, or what a path such as user.name reaches in it.
+
+        Raises KeyError.
+        """
         if column := find_name(self.fields, name):
             return self.fields[column]
         root = root_of(name)
@@ -93,7 +96,7 @@ class Case:
 def load_cases(
     source: CaseSource, wanted: list[str], encoding: str | None, checks: list[Check], finish: Step
 ) -> list[Case]:
-    """Cases from a file or from dicts, each known by its id or else by its content."""
+    """Load cases from a file or from dicts. Each is known by its id, or else by its content."""
     problems, checks = Problems(), list(checks)
     if isinstance(source, str | Path):
         name = str(source)
@@ -139,7 +142,7 @@ def with_own_id(
 
 
 def check_each(cases: Iterable[Case], check: Callable[[Case], object], problems: Problems) -> None:
-    """A column that is missing is said once."""
+    """Run a check on every case, and report a missing column only once."""
     for case in cases:
         with problems.gathering():
             check(case)
@@ -166,13 +169,13 @@ def check_unit(case: Case, column: str) -> None:
 
 
 def unit_of(case: Case, column: str) -> str:
-    """What related cases share. A case with nothing there stands alone."""
+    """Return what related cases share. A case with nothing there stands alone."""
     value = case.get(column)
     return f"\0{case.id}" if is_blank(value) else caseless(as_text(value))
 
 
 def in_units(cases: Iterable[Case], column: str) -> Iterable[list[Case]]:
-    """Related cases together, in order of first appearance."""
+    """Group related cases together, in order of first appearance."""
     units: dict[str, list[Case]] = {}
     for case in cases:
         unit = unit_of(case, column)
@@ -181,7 +184,7 @@ def in_units(cases: Iterable[Case], column: str) -> Iterable[list[Case]]:
 
 
 def shuffled(cases: Cases, seed: int, unit: str | None = None, limit: int | None = None) -> Cases:
-    """A random order of whole units, which does not depend on the order of the rows."""
+    """Shuffle whole units, in an order that does not depend on the order of the rows."""
     ordered = sorted(cases, key=lambda case: digest([seed, case.id]))
     if not unit:
         return ordered[:limit]
@@ -192,7 +195,9 @@ def shuffled(cases: Cases, seed: int, unit: str | None = None, limit: int | None
 def unguarded_rows(
     path: Path, wanted: list[str], encoding: str | None, problems: Problems
 ) -> Iterator[Case]:
-    """The rows of a table, without the apostrophes that kept text from running as formulas."""
+    """Yield the rows of a table, without the apostrophes that kept text from running as
+    formulas.
+    """
     for place, number, row in read_rows(path, wanted, encoding, problems, NEEDS):
         fields = {str(unguarded(name)): unguarded(cell) for name, cell in row.items()}
         yield Case("", fields, place, number)
@@ -203,13 +208,13 @@ def unguarded(cell: object) -> object:
 
 
 def number_in(value: object) -> float | None:
-    """With a decimal comma or a true minus sign, as sheets write them."""
+    """Read a number, also with a decimal comma or a true minus sign, as sheets write them."""
     text = as_text(value).strip().replace(",", ".").replace("\u2212", "-")
     return float(text) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", text) else None
 
 
 def figure_in(row: Case, column: str) -> float | None:
-    """A count, a time or a cost, if the cell has one."""
+    """Return a count, a time or a cost, if the cell has one."""
     text = as_text(row.get(column)).strip()
     if column.endswith("tokens") and re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
         text = re.sub(r"\D", "", text)
@@ -218,7 +223,7 @@ def figure_in(row: Case, column: str) -> float | None:
 
 
 def score_in(row: Case, column: str = "score", low: int = 0) -> float | None:
-    """None for an empty cell. Anything else has to lie from `low` to 1."""
+    """Read a score from `low` to 1, or None from an empty cell."""
     value = row.need(column, NEEDS)
     if is_blank(value):
         return None

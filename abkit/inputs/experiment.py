@@ -43,7 +43,7 @@ class Past:
 
     @property
     def all_tried(self) -> list[str]:
-        """A run stops by the tries that it knew of. It ships by all that are known now."""
+        """Return all the tries that are known now. A run stops by those that it knew of."""
         return sorted({*self.tried, *self.tried_since})
 
 
@@ -77,7 +77,7 @@ class Experiment:
 
     @cached_property
     def pairs(self) -> list[Names]:
-        """Who is compared with whom: unless others were chosen, the baseline with each variant."""
+        """Return the pairs to compare, which by default are the baseline with each variant."""
         if self.chosen_pairs is not None:
             return self.chosen_pairs
         return [(self.baseline, name) for name in self.names if name != self.baseline]
@@ -98,11 +98,11 @@ class Experiment:
             yield from self.keys_of(name)
 
     def warning(self, *warnings: str) -> "Experiment":
-        """The same, with these warnings too."""
+        """Return the experiment with these warnings added."""
         return replace(self, warnings=[*self.warnings, *warnings])
 
     def under(self, rules: Rules) -> "Experiment":
-        """The same calls, weighed by other rules. Related cases move together."""
+        """Return the same calls under other rules. Related cases move together."""
         rules.baseline_among(self.names)
         if not rules.unit:
             return replace(self, rules=rules)
@@ -115,7 +115,7 @@ class Experiment:
 
 
 def input_columns(experiment: Experiment) -> list[str]:
-    """What the variants were asked. A table of results may hold no more than a category."""
+    """Return what the variants were asked. A table of results may hold no more than a category."""
     case, rules = experiment.cases[0], experiment.rules
     if has_prompts(experiment):
         return filled_columns(experiment.variants, case)
@@ -126,12 +126,12 @@ def input_columns(experiment: Experiment) -> list[str]:
 
 
 def has_prompts(experiment: Experiment) -> bool:
-    """The user's own code and other tools' results have no template to tell what they read."""
+    """Say whether the variants have templates. Own code and other tools' results have none."""
     return all(variant.template for variant in experiment.variants)
 
 
 def filled_columns(variants: list[Variant], case: Case) -> list[str]:
-    """A path such as user.name counts in place of its whole column."""
+    """List the columns that are filled in. A path such as user.name stands for its column."""
     slots = [slot for variant in variants for slot in slots_of(variant)]
     paths = [slot for slot in slots if root_of(slot) != slot and case.get(slot) is not None]
     roots = set(map(root_of, paths))
@@ -141,7 +141,7 @@ def filled_columns(variants: list[Variant], case: Case) -> list[str]:
 
 
 def originals_of(cases: list[Case], columns: Sequence[str]) -> list[Case]:
-    """For each case, the first that asks the same, bar letter case, spacing and closing marks."""
+    """Find for each case the first that asks the same, apart from case, spacing and end marks."""
     if not columns:
         return cases
     first: dict[str, Case] = {}
@@ -158,7 +158,7 @@ def gist_of(value: object) -> str:
 
 
 def case_warnings(experiment: Experiment) -> Iterator[str]:
-    """What weakens the evidence: cases that ask the same thing, or nothing."""
+    """Warn of cases that ask the same thing, or nothing, since they weaken the evidence."""
     cases = experiment.cases
     originals = zip(cases, originals_of(cases, input_columns(experiment)), strict=True)
     copies = [(case, first) for case, first in originals if first is not case]
@@ -173,7 +173,7 @@ def case_warnings(experiment: Experiment) -> Iterator[str]:
 
 
 def shared_passages(experiment: Experiment) -> dict[str, int]:
-    """Each long field that cases share, and how many different values it has."""
+    """Return each long field that cases share, and how many different values it has."""
     columns, cases = input_columns(experiment), experiment.cases
     long_columns = [column for column in columns if is_long(cases, column)]
     if long_columns and has_prompts(experiment):  # Whole copies are another matter.
@@ -206,7 +206,7 @@ def with_default_unit(experiment: Experiment) -> Experiment:
 
 
 def half_of(experiment: Experiment) -> list[Case]:
-    """The dev or the test cases. Users rely on these halves, so they must not change."""
+    """Return the dev or the test cases. Users rely on these halves, so they must not change."""
     cases, half = experiment.cases, experiment.rules.split
     hashes = {case.id: split_hash(case, experiment) for case in cases}
     follows: dict[str, str] = {}

@@ -87,52 +87,52 @@ def option(
     default: object = None,
     many: bool = False,
 ) -> Any:
-    """A field of a dataclass that is also an option."""
+    """Declare a field of a dataclass that is also an option."""
     declared = Option(takes, help, low, high, default, many)
     return field(default=default, metadata={"option": declared})
 
 
 def flags_of(record: type) -> dict[str, Option]:
-    """The options that a dataclass declares, by name."""
+    """Return the options that a dataclass declares, by name."""
     declared = [one for one in fields(record) if one.metadata]
     return {f.name: replace(f.metadata["option"], text=f.type in TEXT_TYPES) for f in declared}
 
 
 def only(flags: Flags, *names: str) -> dict[str, Option]:
-    """Some of the flags, in this order."""
+    """Return some of the flags, in this order."""
     return {name: flags[name] for name in names}
 
 
 def without(flags: Flags, *names: str) -> dict[str, Option]:
-    """All of the flags but these."""
+    """Return all of the flags but these."""
     return {name: declared for name, declared in flags.items() if name not in names}
 
 
 def flag(name: str) -> str:
-    """An option's name as it is typed."""
+    """Return an option's name as it is typed."""
     return "--" + name.replace("_", "-")
 
 
 def check_options(record: object) -> None:
-    """Raises InputError for the first option that has a value which it does not take."""
+    """Raise InputError for the first option that has a value which it does not take."""
     for name, declared in flags_of(type(record)).items():
         declared.check(flag(name), getattr(record, name))
 
 
 def given_for(record: type, given: Mapping[str, object]) -> Json:
-    """Those of the given options that this dataclass declares."""
+    """Pick out the given options that this dataclass declares."""
     return {name: given[name] for name in flags_of(record) if name in given}
 
 
 def record_from(record: type[T], given: Mapping[str, object]) -> T:
-    """A checked record of the options that it declares."""
+    """Return a checked record of the options that it declares."""
     made = record(**given_for(record, given))
     check_options(made)
     return made
 
 
 def check_number(name: str, value: object, low: float, high: float = math.inf) -> None:
-    """A whole `low` asks for a whole number."""
+    """Refuse a number that is out of range. A whole `low` asks for a whole number."""
     is_whole = isinstance(low, int)
     if value is None:
         return
@@ -146,7 +146,7 @@ def check_number(name: str, value: object, low: float, high: float = math.inf) -
 
 
 def comma_list(given: object) -> list[str]:
-    """What a list gives, or a text with commas that says the same."""
+    """Return what a list gives, or a text with commas that says the same."""
     if isinstance(given, Iterable) and not isinstance(given, str):
         items = [str(item).strip() for item in given]
     else:
@@ -155,7 +155,7 @@ def comma_list(given: object) -> list[str]:
 
 
 def named_values(name: str, given: object, form: str) -> Json:
-    """What a repeated NAME=VALUE flag gives, or a table that says the same."""
+    """Return what a repeated NAME=VALUE flag gives, or a table that says the same."""
     if isinstance(given, Mapping):
         return dict(given)
     named: Json = {}
@@ -168,14 +168,14 @@ def named_values(name: str, given: object, form: str) -> Json:
 
 
 def check_floor(name: str, percent: float | None) -> None:
-    """A floor under 1 was meant as a share, and would pass anything."""
+    """Refuse a floor under 1, which was meant as a share and would pass anything."""
     if percent and percent < 1:
         raise InputError(f"{name} is in percent; write {percent * 100:g}")
 
 
 @dataclass(frozen=True)
 class CallOptions:
-    """How the calls are made."""
+    """The options that say how the calls are made."""
 
     models: str | Sequence[str] | None = option("A,B", "run each prompt on each")
     concurrency: int = option("N", "calls in flight", 1, 512, default=4)
@@ -246,12 +246,12 @@ class Rules:
 
     @property
     def adaptive(self) -> bool:
-        """Whether the scores so far decide which calls are made."""
+        """Say whether the scores so far decide which calls are made."""
         return self.stop_early or self.pick_best
 
     @property
     def saves(self) -> bool:
-        """Whether a variant ships for what it saves, and not for what it gains."""
+        """Say whether a variant ships for what it saves, and not for what it gains."""
         return self.goal != "quality"
 
     @property
@@ -260,7 +260,7 @@ class Rules:
 
     @property
     def limits(self) -> dict[str, float | None]:
-        """The guardrails, by the figure that each is on."""
+        """Return the guardrails, by the figure that each is on."""
         return {
             "cost": self.max_cost_increase,
             "tokens": self.max_tokens_increase,
@@ -289,7 +289,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Output:
-    """Where the report goes."""
+    """The options that say where the report goes."""
 
     output: str | Path | None = option("FILE", "also write the report: .html, .md, .json or .csv")
     format: str = option(FORMATS, "what to print", default="text")
@@ -335,7 +335,7 @@ class JudgeOptions:
 
 @dataclass(frozen=True)
 class CheckSpec:
-    """A secondary check."""
+    """A secondary check, as the user gave it."""
 
     score: str
     expected: str | None = None
@@ -375,7 +375,7 @@ class Marking:
 
     @property
     def scorers(self) -> list[str]:
-        """Those of the primary score."""
+        """Return the names of the scorers that make up the primary score."""
         return [name for _, name in self.blend]
 
     @property
@@ -393,12 +393,12 @@ class Marking:
         return self.uses(*OPINIONS)
 
     def uses(self, *scorers: str) -> bool:
-        """Whether the score or a check is one of these."""
+        """Say whether the score or a check is one of these."""
         used = [*self.scorers, *(check.score for check in self.checks.values())]
         return any(name in scorers for name in used)
 
     def narrowing(self, check: CheckSpec | None, variant: Variant) -> tuple[str | None, str | None]:
-        """The pattern and the field by which a check, or else the score, reads a reply.
+        """Return the pattern and the field by which a check, or else the score, reads a reply.
 
         A check that compares with the answer, and sets nothing, reads what the score reads.
         """

@@ -50,7 +50,7 @@ FILE_SETTINGS = ("template", "system", "schema", "tools")
 
 
 def checked_settings(given: Mapping[str, Any], where: str = "", folder: Path = Path()) -> Json:
-    """Settings with every mistake caught before a call. The files that they name are read."""
+    """Check a prompt's settings before any call, and read the files that they name."""
     settings: Json = {}
     problems = Problems()
     for name, value in given.items():
@@ -77,7 +77,7 @@ def check_setting(key: str, value: object, where: str) -> None:
 
 
 def read_wording(value: str | Path, name: str, folder: Path) -> str:
-    """A system message or a template: the text itself, or the name of a file that holds it."""
+    """Read a system message or a template, given as text or as the name of a file."""
     if isinstance(value, str) and not os.path.isfile(folder / value):
         if looks_like_a_file(value):
             raise InputError(f"{name} names {value!r}, and there is no such file; check the path")
@@ -93,12 +93,14 @@ def read_system(value: str | Path, name: str, folder: Path) -> str:
 
 
 def looks_like_a_file(text: str) -> bool:
-    """Whether this is more likely a mistyped path than a prompt."""
+    """Say whether this is more likely a mistyped path than a prompt."""
     return len(text) < 300 and "{" not in text and FILE_NAME.fullmatch(text.strip()) is not None
 
 
 def wording_in(path: Path) -> str:
-    """The text of a file, unless it is something else that would be sent as text by mistake."""
+    """Return the text of a file, unless it is something else that would be sent as text by
+    mistake.
+    """
     if path.suffix.lower() == ".py":
         raise InputError(f"{path} is a program; name its function, as in {path}:answer")
     text, suffix = checked_wording(read_text(path), str(path)), path.suffix.lower()
@@ -122,7 +124,7 @@ def wording_in(path: Path) -> str:
 
 
 def checked_wording(text: str, where: str) -> str:
-    """An editor's line ends, and its newline at the end of the file, are not wording."""
+    """Drop an editor's line ends and its final newline, which are not wording."""
     text = re.sub(r"\r\n?", "\n", text).rstrip("\n")
     if not text.strip():
         raise InputError(f"{where} is empty; write the prompt in it, and save it")
@@ -139,7 +141,7 @@ def checked_wording(text: str, where: str) -> str:
 
 
 def read_price(value: Any, name: str, folder: Path) -> list[float]:
-    """IN,OUT or IN,OUT,CACHED, as text or as a list."""
+    """Read IN,OUT or IN,OUT,CACHED, given as text or as a list."""
     parts = value.split(",") if isinstance(value, str) else value
     try:
         price = [float(part) for part in parts]
@@ -151,7 +153,7 @@ def read_price(value: Any, name: str, folder: Path) -> list[float]:
 
 
 def read_json(value: object, name: str, folder: Path) -> Any:
-    """JSON that is given as it is, as text, or as the name of a file."""
+    """Read JSON that is given as it is, as text, or as the name of a file."""
     if not isinstance(value, str | Path):
         return value
     is_inline = str(value).lstrip().startswith(("{", "["))
@@ -172,7 +174,7 @@ def read_table(value: object, name: str, folder: Path) -> Json:
 
 
 def read_tools(value: object, name: str, folder: Path) -> str | list[Json]:
-    """The tools, or the name of the column that holds each case's."""
+    """Return the tools, or the name of the column that holds each case's."""
     if isinstance(value, str) and not os.path.isfile(folder / value):
         is_json = re.search(r"^\s*[\[{]|\.json$", value, re.IGNORECASE)
         if not is_json:
@@ -248,7 +250,7 @@ class Committed:
             yield f"{self} is the file at the top of the repository, since {why}."
 
     def unpacked(self, into: Path) -> Path | Json:
-        """The file, written there. A TOML file's settings, with the files that they name too."""
+        """Write the file into a folder, with any files that a TOML file's settings name."""
         if not self.revision or self.content_of(f"{self.revision}^{{commit}}") is None:
             fix = "check its name, and in CI fetch the history (fetch-depth: 0)"
             raise InputError(f"{self}: git has no revision {self.revision!r}; {fix}")

@@ -32,7 +32,7 @@ QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 
 
 def cell_value(cell: Any) -> Any:
-    """The list or the object that a cell holds. Any other cell stays as it is.
+    """Return the list or the object that a cell holds. Any other cell stays as it is.
 
     >>> cell_value("['red', 'blue']")
     ['red', 'blue']
@@ -83,7 +83,7 @@ def not_text(path: File, line: int, encoding: str | None) -> InputError:
 
 
 def read_toml(path: Path) -> dict[str, object]:
-    """A file of settings. A mistake in it is named with its line."""
+    """Read a file of settings. A mistake in it is named with its line."""
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     try:
         settings = tomllib.loads(text)
@@ -108,7 +108,10 @@ def read_toml(path: Path) -> dict[str, object]:
 
 
 def read_rows(path: File, wanted: list[str], encoding: str | None, bad: Problems, fix: str) -> Rows:
-    """The rows of a file. The `wanted` column names tell the header from what surrounds it."""
+    """Return the rows of a file.
+
+    The `wanted` column names tell the header from what surrounds it.
+    """
     suffix, names = Path(path).suffix.lower(), set(map(plain_name, wanted))
     if suffix in (*BINARY_TABLES, ".yaml", ".yml"):
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV (UTF-8) or JSON")
@@ -121,7 +124,7 @@ def read_rows(path: File, wanted: list[str], encoding: str | None, bad: Problems
 
 
 def json_values(path: File, text: str, bad: Problems) -> Iterator[tuple[int, Any]]:
-    """One rule reads JSON and JSON Lines: a run of values. Each comes with its line."""
+    """Read JSON or JSON Lines as a run of values, each with its line."""
     counted, end, line = 0, 0, 1
     while found := NOT_SPACE.search(text, end):
         line += text.count("\n", counted, found.start())
@@ -183,7 +186,7 @@ def lists_in(wrapper: Json) -> Iterator[tuple[str, list[Any]]]:
 
 
 def is_by_column(value: Json) -> bool:
-    """Columns are all as long, and have the same keys if they have any."""
+    """Say whether an object holds a table by column. Columns are all equally long."""
     shapes: list[object] = []
     for column in value.values():
         if not column or not isinstance(column, list | dict):
@@ -193,7 +196,7 @@ def is_by_column(value: Json) -> bool:
 
 
 def find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, bool]:
-    """The line and separator that give the most wanted names, and whether they give any."""
+    """Return the line and separator that give the most wanted names, and whether they give any."""
 
     def merit(choice: tuple[int, str]) -> tuple[int, int]:
         number, separator = choice
@@ -209,7 +212,7 @@ def find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, bool]:
 
 
 def split_lines(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
-    """Each row's cells, after how many lines."""
+    """Split lines into rows of cells, each with the number of lines before it."""
     tabs = {line.count("\t") for line in lines if line.strip()}
     if separator == "\t" and len(tabs) == 1:  # Many programs write quotes in a TSV as they are.
         for number, line in enumerate(lines):

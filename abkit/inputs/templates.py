@@ -42,7 +42,10 @@ SLOT = re.compile(
 
 
 def conversation(value: Any) -> Messages:
-    """The chat messages that a value holds, as a list or as its text in a cell. Else none."""
+    """Return the chat messages that a value holds, as a list or as its text in a cell.
+
+    Else none.
+    """
     value = cell_value(value)
     while isinstance(value, dict | list) and len(value) == 1 and not is_turn(dig(value, 0)):
         if isinstance(value, dict) and min(value) not in WRAPPERS:
@@ -65,12 +68,12 @@ def is_turn(value: Any) -> bool:
 
 
 def role_of(turn: Json) -> str:
-    """In lower case, and empty for an item of the Responses API."""
+    """Return a turn's role in lower case. An item of the Responses API has none."""
     return str(turn.get("role", "")).lower()
 
 
 def as_turn(turn: Any) -> Any:
-    """ShareGPT's, Gemini's or LangChain's turn as a chat message. Anything else stays as it is."""
+    """Convert ShareGPT's, Gemini's or LangChain's turn to a chat message."""
     match turn:
         case [speaker, str(text)]:
             turn = {"speaker": speaker, "text": text}
@@ -91,7 +94,7 @@ def as_turn(turn: Any) -> Any:
 
 
 def joined(parts: object) -> object:
-    """Gemini's parts as one text, if they are all text."""
+    """Join Gemini's parts into one text, if they are all text."""
     texts = [dig(part, "text") for part in children(parts)]
     return "".join(texts) if all(isinstance(text, str) for text in texts) else parts
 
@@ -143,7 +146,7 @@ def hides_a_conversation(value: Any) -> bool:
 
 
 def content_parts(value: Any) -> list[Json]:
-    """The parts that a field holds, if an image or a file is among them. Else none."""
+    """Return the parts that a field holds, if an image or a file is among them. Else none."""
     if isinstance(value, str) and IMAGE_URL.fullmatch(value):
         return [{"type": "image_url", "image_url": {"url": value}}]
     value = cell_value(value)
@@ -154,13 +157,13 @@ def content_parts(value: Any) -> list[Json]:
 
 
 def is_media(part: Any) -> bool:
-    """A record that merely has "type": "file" is data. A part has its content under a known key."""
+    """Say whether a part holds an image or a file. A record with "type": "file" alone is data."""
     keys = {*MEDIA_PARTS, "image", "source", "file_id", "file_data"}
     return dig(part, "type") not in ("text", "input_text") and not keys.isdisjoint(part)
 
 
 def holds_media(value: Any) -> bool:
-    """Whether there is an image or a file in it, which would be nonsense as text."""
+    """Say whether there is an image or a file in it, which would be nonsense as text."""
     for inner in everything_in(cell_value(value)):
         if isinstance(inner, str) and ENCODED_FILE.match(inner):
             return True
@@ -170,7 +173,7 @@ def holds_media(value: Any) -> bool:
 
 
 def turn_fault(turn: Json) -> str | None:
-    """Why a server would not get all of this turn, if it would not."""
+    """Say why a server would not get all of this turn, if it would not."""
     form = '{"type": "image_url", "image_url": {"url": "data:..."}}'
     if "role" not in turn and "from" in turn:
         return f"has a turn from {as_text(turn['from'])!r:.30}; write it as a chat message"
@@ -183,7 +186,7 @@ def turn_fault(turn: Json) -> str | None:
 
 
 def text_length(value: Any) -> int:
-    """The characters of text in a prompt. A run of one mark, such as spaces, counts once."""
+    """Return the characters of text in a prompt. A run of one mark, such as spaces, counts once."""
     turns = conversation(value) or [{"content": value}]
     texts = []
     for content in (turn.get("content") for turn in turns):
@@ -192,25 +195,25 @@ def text_length(value: Any) -> int:
 
 
 def slot_name(slot: re.Match[str]) -> str | None:
-    """What stands in the braces, unless they are escaped or another tool's."""
+    """Return what stands in the braces, unless they are escaped or another tool's."""
     return None if slot["escape"] else slot["double"] or slot["single"]
 
 
 @lru_cache(maxsize=256)
 def slots_in(template: str) -> tuple[str, ...]:
-    """All that stands in braces, whether or not it turns out to be a column."""
+    """Return all that stands in braces, whether or not it turns out to be a column."""
     texts = [as_text(turn.get("content")) for turn in conversation(template)] or [template]
     names = (slot_name(slot) for text in texts for slot in SLOT.finditer(text))
     return tuple(name for name in names if name)
 
 
 def looks_like_field(name: str) -> bool:
-    """Whether braces around this are meant as a field, and not as part of some JSON."""
+    """Say whether braces around this are meant as a field, and not as part of some JSON."""
     return name == name.strip() and name.replace(" ", "_").replace("-", "_").isidentifier()
 
 
 def column_for(name: str, fields: Json) -> str | None:
-    """The column that a field, or a path such as user.name, reads."""
+    """Return the column that a field, or a path such as user.name, reads."""
     return find_name(fields, name) or find_name(fields, root_of(name))
 
 
@@ -265,7 +268,7 @@ def fill_text(template: str, case: Case, prompt: str) -> str:
 
 
 def fill_content(template: str, case: Case, prompt: str) -> str | list[Json]:
-    """A user's message: text, or content parts if a field holds an image or a file."""
+    """Fill a user's message, as text, or as parts if a field holds an image or a file."""
     pieces: list[Json] = []
     done = 0
     for slot in SLOT.finditer(template):
@@ -314,7 +317,7 @@ def fill_turns(template: str, case: Case, prompt: str) -> Messages:
 
 
 def fill_json(value: Any, case: Case, prompt: str, key: str = "") -> Any:
-    """Every text in a chat message. Its key says whether an image can stand there."""
+    """Fill every text in a chat message. Its key says whether an image can stand there."""
     if isinstance(value, dict):
         return {name: fill_json(item, case, prompt, name) for name, item in value.items()}
     if isinstance(value, list):
@@ -327,7 +330,7 @@ def fill_json(value: Any, case: Case, prompt: str, key: str = "") -> Any:
 
 
 def wrapped(turns: Messages, template: str, column: str, case: Case, prompt: str) -> Messages:
-    """The template wraps the last user turn."""
+    """Put the last user turn of a conversation into the template."""
 
     def around(text: Any) -> Case:
         return replace(case, fields=case.fields | {column: text})

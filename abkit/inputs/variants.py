@@ -43,7 +43,7 @@ INCIDENTAL = ("api_key_env", "api_key_header", "header", "price", "json_key", "r
 
 @dataclass(frozen=True)
 class Variant:
-    """None means that nobody chose a value. settings.py says what each setting takes."""
+    """A prompt with its settings. None means that nobody chose a value; see settings.py."""
 
     name: str
     template: str = "{input}"
@@ -71,22 +71,22 @@ class Variant:
     folder: Path | None = field(default=None, compare=False)  # Where a command runs.
 
     def settings(self) -> Json:
-        """The chosen settings, as a prompt file would hold them."""
+        """Return the chosen settings, as a prompt file would hold them."""
         return {key: getattr(self, key) for key in SETTINGS if getattr(self, key) is not None}
 
     def as_json(self) -> Json:
         return {"name": self.name, **self.settings()}
 
     def inputs(self) -> list[str]:
-        """The names of the fields that the prompt asks for."""
+        """Return the names of the fields that the prompt asks for."""
         return list(dict.fromkeys(filter(looks_like_field, slots_of(self))))
 
     def format(self, **values: object) -> str:
-        """The template, filled."""
+        """Fill the template with these values."""
         return fill(self.template, Case("", values, "format()"), self.name)
 
     def messages(self, values: Json) -> Messages:
-        """The chat messages for one case."""
+        """Return the chat messages for one case."""
         return messages_for(self, Case("", values, "messages()"))
 
 
@@ -94,24 +94,24 @@ SETTINGS = [one.name for one in fields(Variant) if one.compare and one.name != "
 
 
 def text_of(variant: Variant) -> str:
-    """The system message and the template."""
+    """Return the system message and the template."""
     return f"{variant.system or ''}\n{variant.template}"
 
 
 def fixed_text(variant: Variant) -> str:
-    """All that a prompt sends whatever the case."""
+    """Return all that a prompt sends whatever the case."""
     template = conversation(variant.template) or variant.template
     parts = [template, variant.system, variant.tools, variant.schema, variant.params]
     return as_text(parts).replace("\\n", " ").replace("\\t", " ")
 
 
 def slots_of(variant: Variant) -> tuple[str, ...]:
-    """All that stands in braces, in the system message and the template."""
+    """Return all that stands in braces, in the system message and the template."""
     return slots_in(variant.system or "") + slots_in(variant.template)
 
 
 def messages_for(variant: Variant, case: Case) -> Messages:
-    """What is sent for one case."""
+    """Return what is sent for one case."""
     turns = fill_turns(variant.template, case, variant.name)
     if not variant.system:
         return turns
@@ -123,7 +123,9 @@ def messages_for(variant: Variant, case: Case) -> Messages:
 
 
 def columns_used(variants: Iterable[Variant], case: Case) -> list[str]:
-    """The case's columns that are filled in, also those such as {Price (USD)} that are no name."""
+    """Return the case's columns that are filled in, also those such as {Price (USD)} that are no
+    name.
+    """
     slots = [slot for variant in variants for slot in slots_of(variant)]
     columns = [column_for(slot, case.fields) for slot in slots]
     return list(dict.fromkeys(filter(None, columns)))
@@ -153,7 +155,7 @@ def with_own_answer(
 
 
 def tools_for(variant: Variant, case: Case) -> list[Json]:
-    """The variant's own tools, or those in the case's column."""
+    """Return the variant's own tools, or those in the case's column."""
     if not isinstance(variant.tools, str):
         return variant.tools or []
     cell = case.need(variant.tools, "give --tools a column or a file")
@@ -161,7 +163,7 @@ def tools_for(variant: Variant, case: Case) -> list[Json]:
 
 
 def names_offered(variants: list[Variant], cases: list[Case]) -> list[str]:
-    """The name of every tool that any variant offers on any case."""
+    """Return the name of every tool that any variant offers on any case."""
     names = set()
     for variant in variants:
         for case in cases:
@@ -170,7 +172,7 @@ def names_offered(variants: list[Variant], cases: list[Case]) -> list[str]:
 
 
 def checked_tools(given: Any, where: str) -> list[Json]:
-    """Takes the nested form, the flat form of the Responses API, or bare functions."""
+    """Check tools in the nested form, the flat form of the Responses API, or as functions."""
     if isinstance(given, dict):
         given = given.get("tools", [given])
     if not isinstance(given, list) or not given:
@@ -203,7 +205,7 @@ def checked_function(given: Json, where: str) -> Json:
 
 
 def check_fills(variant: Variant, case: Case) -> None:
-    """Raises InputError unless the case fills the prompt, and all of that can be sent."""
+    """Raise InputError unless the case fills the prompt, and all of that can be sent."""
     if variant.code:
         return
     turns = messages_for(variant, case)
@@ -235,7 +237,7 @@ def check_cell(case: Case, name: str) -> None:
 
 
 def media_left_out(turns: Messages, case: Case, used: list[str]) -> str | None:
-    """A fine-tuning file has <image> in a turn, and the image itself in another column."""
+    """Say what is wrong if a turn has <image>, and the image itself is in another column."""
     for name in MEDIA_COLUMNS:
         column = find_name(case.fields, name)
         if not column or column in used or not cell_value(case.fields[column]):
@@ -247,7 +249,7 @@ def media_left_out(turns: Messages, case: Case, used: list[str]) -> str | None:
 
 
 def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:
-    """When two things change at once, the result cannot say which one mattered."""
+    """Warn when two things change at once, since the result cannot say which one mattered."""
     telling = [key for key in SETTINGS if key not in INCIDENTAL]
     for variant in variants:
         changed = [key for key in telling if getattr(variant, key) != getattr(baseline, key)]
@@ -257,7 +259,7 @@ def confounds(baseline: Variant, variants: list[Variant]) -> Iterator[str]:
 
 
 def prompt_slips(variant: Variant, cases: list[Case], expected: str) -> Iterator[str]:
-    """A warning for each thing that a prompt probably does not mean to send."""
+    """Warn of each thing that a prompt probably does not mean to send."""
     prompt = f"Prompt {variant.name}"
     if find_name(slots_of(variant), expected):
         yield f"{prompt} contains {{{expected}}}, the expected answer."

@@ -83,7 +83,7 @@ LEVEL = Mark(0.5)  # Neither reply of a pair is preferred.
 def with_opinions(
     experiment: Experiment, options: JudgeOptions, models: Models
 ) -> tuple[Experiment, Model | None]:
-    """The experiment with its judging settled, and the judge, if its scorers need one."""
+    """Return the experiment with its judging settled, and the judge, if its scorers need one."""
     marking = experiment.marking
     if marking.uses("judge", "prefer"):
         judging, model = with_a_judge(experiment, options, models)
@@ -97,7 +97,7 @@ def with_opinions(
 
 
 def what_is_shown(experiment: Experiment, options: JudgeOptions) -> Judging:
-    """The marking may have the rubric and the columns of an earlier judge, as defaults."""
+    """Settle the rubric and the columns for the judge. An earlier judge's are the defaults."""
     judging = experiment.marking.judging
     if options.rubric:
         rubric = str(options.rubric)
@@ -165,7 +165,7 @@ def judge_model(
 
 
 def check_no_media(cases: list[Case], sees: list[str] | None) -> None:
-    """The judge is sent text alone."""
+    """Refuse images and files in what the judge sees, since it is sent text alone."""
     for case in cases:
         for column in case.fields if sees is None else sees:
             if holds_media(case.get(column)):
@@ -175,7 +175,9 @@ def check_no_media(cases: list[Case], sees: list[str] | None) -> None:
 
 
 def task_columns(experiment: Experiment) -> list[str]:
-    """What the variants were asked, without answers and notes that could sway a judge or rater."""
+    """Return what the variants were asked, without answers and notes that could sway a judge or
+    rater.
+    """
     variants, case = experiment.variants, experiment.cases[0]
     if all(columns_used([variant], case) for variant in variants):
         for_people = experiment.marking.name == "people"
@@ -186,7 +188,10 @@ def task_columns(experiment: Experiment) -> list[str]:
 
 
 def other_scale(rubric: str) -> str | None:
-    """A judge told of a 1-to-5 scale gives 5 for perfect, which would read as 44%."""
+    """Warn of a rubric that names a scale of its own.
+
+    A judge told of a 1-to-5 scale gives 5 for perfect, which would read as 44%.
+    """
     tops = [int(next(filter(None, found.groups()[::-1]))[:9]) for found in SCALE.finditer(rubric)]
     anchor = r"(?<![\w.-])(\d{1,3}) ?(?:[=:]|is\b|means\b|if\b|for\b)"
     anchors = list(map(int, re.findall(anchor, rubric)))
@@ -199,7 +204,9 @@ def other_scale(rubric: str) -> str | None:
 def logged_marking(
     experiment: Experiment, judgings: list[Marking], score: object, is_rated: bool
 ) -> Marking:
-    """The run's own marking, with the latest judge that a report brought to it, if wanted."""
+    """Return the run's own marking, with the latest judge that a report brought to it, if
+    wanted.
+    """
     marking = experiment.marking
     if score is None:
         score = implied_score(experiment, judgings, is_rated)
@@ -215,7 +222,7 @@ def logged_marking(
 
 
 def implied_score(experiment: Experiment, judgings: list[Marking], is_rated: bool) -> str | None:
-    """The scorer for results that were rated, or that have no answers to be scored by."""
+    """Return the scorer for results that were rated, or that have no answers to be scored by."""
     marking = experiment.marking
     if marking.name == "exact" and not find_name(experiment.cases[0].fields, marking.expected):
         if judgings:
@@ -226,7 +233,7 @@ def implied_score(experiment: Experiment, judgings: list[Marking], is_rated: boo
 
 
 def judge_variant(settings: Json, criteria: list[str], pairwise: bool) -> Variant:
-    """The schema helps where a server enforces it; the prompt alone must do elsewhere."""
+    """Build the judge's prompt, with a schema for the servers that enforce one."""
     properties: Json = dict.fromkeys(criteria, {"type": "integer", "enum": list(range(1, 11))})
     if pairwise:
         properties = {"winner": {"type": "string", "enum": ["first", "second", "tie"]}}
@@ -236,7 +243,7 @@ def judge_variant(settings: Json, criteria: list[str], pairwise: bool) -> Varian
 
 
 def read_verdict(text: str, keys: list[str], judged: str) -> list[object]:
-    """The one verdict that the judge gave, or a ValueError. It never guesses."""
+    """Return the one verdict that the judge gave, or a ValueError. It never guesses."""
     text = without_thinking(text)
     alone = re.sub(r"^```\w*|```$", "", text).strip()
     verdicts = []
@@ -252,7 +259,9 @@ def read_verdict(text: str, keys: list[str], judged: str) -> list[object]:
 
 
 def objects_with(keys: list[str], text: str) -> Iterator[tuple[str, Json]]:
-    """Each outermost JSON object that has one of these keys, as it is written and as it is read."""
+    """Yield each outermost JSON object that has one of these keys, as it is written and as it is
+    read.
+    """
     openings = [found.start() for found in re.finditer(r'\{\s*"', text)]
     if len(openings) > MOST_OBJECTS:
         raise ValueError("too many JSON objects")
@@ -268,7 +277,7 @@ def objects_with(keys: list[str], text: str) -> Iterator[tuple[str, Json]]:
 
 
 def read_ratings(criteria: list[str], judged: str, text: str) -> list[float]:
-    """Each criterion's rating, from 0 to 1."""
+    """Return each criterion's rating, from 0 to 1."""
     ratings = list(map(as_text, read_verdict(text, criteria, judged)))
     for name, rating in zip(criteria, ratings, strict=True):
         if not re.fullmatch(r"\d+(\.\d+)?", rating) or not 1 <= float(rating) <= 10:
@@ -277,7 +286,7 @@ def read_ratings(criteria: list[str], judged: str, text: str) -> list[float]:
 
 
 def read_vote(shown_first: bool, judged: str, text: str) -> list[float]:
-    """1 if the variant's reply won, 0 if the baseline's did, and a half for a tie."""
+    """Return 1 if the variant's reply won, 0 if the baseline's did, and a half for a tie."""
     [winner] = read_verdict(text, ["winner"], judged)
     vote = VOTES.get(fold(as_text(winner)))
     if vote is None:
@@ -294,7 +303,7 @@ class JudgeCall:
     read: Callable[[str], list[float]]  # Its reply to scores, or a ValueError.
 
     def scores_in(self, reply: Reply) -> list[float]:
-        """None at all if the reply is of no use."""
+        """Read the scores in the judge's reply. A reply that is of no use has none."""
         try:
             return [] if reply.kind in NO_REPLY else self.read(reply.text)
         except ValueError:
@@ -302,7 +311,7 @@ class JudgeCall:
 
 
 class Judge:
-    """It marks from the verdicts in the store. Only its `round` makes calls."""
+    """Scores replies from the verdicts in the store. Only its `round` makes calls."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
@@ -318,7 +327,7 @@ class Judge:
     # Asking
 
     def round(self, model: Model) -> Round:
-        """The calls that follow a case's replies."""
+        """Return the calls that follow a case's replies."""
         about = "a judge's call for each reply"
         if self.reader.relative:
             about = "two judge's calls for each pair"
@@ -352,7 +361,7 @@ class Judge:
         return case.without(["id"]) if sees is None else {name: case.get(name) for name in sees}
 
     def questions(self, attempt: Attempt) -> list[JudgeCall]:
-        """None for an empty reply, or for a pair that agrees."""
+        """Yield the calls that judge a reply. An empty reply, or a pair that agrees, needs none."""
         if not attempt.answer:
             return []
         shown = {plain_name(name): value for name, value in self.shown(attempt.case).items()}
@@ -396,7 +405,7 @@ class Judge:
     # Marking
 
     def mark(self, attempt: Attempt) -> Mark:
-        """The scorer for judge, prefer and people."""
+        """Score a reply for the scorers judge, prefer and people."""
         if self.marking.name == "people":
             return self.as_rated(attempt)
         calls: list[Score] = []
@@ -418,7 +427,10 @@ class Judge:
         return Mark(mean(list(checks.values())), problem, checks=checks, calls=calls)
 
     def as_rated(self, attempt: Attempt) -> Mark:
-        """The share of its pair that a reply won. The baseline's is a half, as the reference."""
+        """Return the share of its pair that a reply won.
+
+        The baseline's is a half, as the reference.
+        """
         rival, ratings, rules = attempt.rival, self.store.ratings, self.reader.experiment.rules
         # Logs rated under 565a0f8 keep their rates of a half, wherever nothing is made of those.
         if not rival or (ratings.are_of_all_cases and not rules.by and rules.min_score is None):
@@ -432,7 +444,7 @@ class Judge:
 
 
 def unasked(attempt: Attempt) -> Mark:
-    """A pair that needs no judge. An empty reply loses to any other."""
+    """Score a pair that needs no judge. An empty reply loses to any other."""
     if not attempt.rival:
         return LEVEL
     if attempt.rival.reply.kind in NO_REPLY:

@@ -38,13 +38,13 @@ class BlindPair:
     title: str  # Of its case.
 
     def chosen(self, choice: str) -> str | None:
-        """The key of the better reply, or None for a tie."""
+        """Return the key of the better reply, or None for a tie."""
         side = CHOICES[choice]
         return None if side is None else self.keys[side]
 
 
 def aligned(one: str, two: str) -> list[tuple[str, str]]:
-    """Long replies that are much alike, as runs of words that are the same or not."""
+    """Split long replies that are much alike into runs of words that are the same or not."""
     a, b = (re.findall(r"\w+\s*|\W\s*", text) for text in (one, two))
     is_long = 200 < len(one + two) // 2 < 50_000
     if not is_long or (matcher := SequenceMatcher(None, a, b)).ratio() < 0.5:
@@ -53,7 +53,7 @@ def aligned(one: str, two: str) -> list[tuple[str, str]]:
 
 
 def pair_text(pair: BlindPair, number: int, total: int) -> str:
-    """For a terminal."""
+    """Write a pair of replies for a terminal."""
     parts, runs = list(pair.task.items()), aligned(*pair.replies)
     places = [
         f"{runs[n - 1][0][-30:] if n else ''}[1: {one[:200]}] [2: {two[:200]}]"
@@ -70,7 +70,7 @@ def pair_text(pair: BlindPair, number: int, total: int) -> str:
 
 
 def rating_page(pairs: Sequence[BlindPair], sample: str) -> Iterator[str]:
-    """`sample` names the place in the browser where the choices are kept."""
+    """Build the page for rating. The browser keeps the choices under the name `sample`."""
     script = asset("abkit.judge", "rate.js")
     return document("Which reply is better?", page_body(pairs, sample), script)
 
@@ -149,7 +149,7 @@ class Rater:
         self.order = [self.pairs_of(names) for names in compared]
 
     def pairs_of(self, names: Names) -> list[tuple[int, Sequence[str]]]:
-        """The positions and keys of the pairs to rate, in their random order."""
+        """Return the positions and keys of the pairs to rate, in their random order."""
         found, keys = disagreements_of(self.table, names), self.table.experiment.keys
         if self.differing:
             return [(pair.position, pair.keys) for pair in found.differing]
@@ -157,7 +157,7 @@ class Rater:
         return [(n, [keys[name][n][0] for name in names]) for n in firsts]
 
     def sample(self, size: int | None) -> list[BlindPair]:
-        """So many pairs of each comparison."""
+        """Return so many pairs of each comparison."""
         items = [self.blinded(*pair) for pairs in self.order for pair in pairs[:size]]
         return sorted(items, key=lambda item: item.id) if len(self.order) > 1 else items
 
@@ -176,7 +176,7 @@ class Rater:
         return [item for item in self.sample(size) if frozenset(item.keys) not in self.better]
 
     def fix_sample(self, wanted: int | None) -> list[BlindPair]:
-        """The number is fixed before anyone rates. Once those are done, more can be asked for."""
+        """Fix the number of pairs before anyone rates. Once those are done, more can be added."""
         size = wanted or self.size + (0 if self.waiting(self.size) else RATINGS)
         if size > self.size:
             self.size = size
@@ -213,7 +213,7 @@ class Rater:
         note(f"Wrote {count(len(items), 'pair')} to {path}. {step}")
 
     def read_download(self, path: str, corrects: bool) -> None:
-        """Nothing is kept unless the whole file is sound."""
+        """Read a page's download. Nothing is kept unless the whole file is sound."""
         items, choices = {item.id: item for item in self.sample(None)}, choices_in(path)
         known = [one for one in choices if one.item in items]
         if choices and not known:

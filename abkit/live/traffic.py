@@ -52,14 +52,14 @@ class LiveLog:
         self.size: int | None = None  # Of the log, when this process last wrote to it.
 
     def append_request(self, request: Json, reply: Reply) -> None:
-        """It never raises: the user still gets the reply that was paid for."""
+        """Log a request, and never raise, so that the user still gets the reply."""
         try:
             self.append(request | reply_record(reply))
         except (OSError, InputError) as error:
             note(f"prompt-ab could not log a request to {self.path}: {error}")
 
     def append(self, record: Json | None) -> None:
-        """With no record, it only makes sure that the log has this process's header."""
+        """Log a record. With none, only make sure that the log has this process's header."""
         stamp = {"experiment": self.header["experiment"], "time": round(time.time(), 6)}
         data = encode(record | stamp) if record else b""
         with open_for_append(self.path, "live") as file:
@@ -136,14 +136,14 @@ class Traffic:
         return sorted({experiment for experiment, _ in self.setups})
 
     def setups_of(self, name: str) -> list[Setup]:
-        """In order of use. That of a process which only recorded outcomes is left out."""
+        """List an experiment's set-ups in order of use, but for those that only took outcomes."""
         query = "SELECT setup FROM request WHERE experiment = ? GROUP BY setup ORDER BY min(time)"
         used = [setup for (setup,) in self.db.execute(query, [name])]
         known = {one.setup: one for one in self.setups.values() if one.experiment == name}
         return [known[setup] for setup in used if setup in known] or list(known.values())[-1:]
 
     def rows(self, name: str) -> Iterator[Json]:
-        """For an export."""
+        """Yield a row for each request, for an export."""
         setups = [setup_record(setup) for setup in self.setups_of(name)]
         settings: Json | None = {"experiment": name, "setups": setups}
         for values in self.db.execute("SELECT * FROM joined WHERE experiment = ?", [name]):

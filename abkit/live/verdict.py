@@ -57,7 +57,7 @@ UNEVEN = (
 
 
 def welch(a: Sums, b: Sums) -> tuple[float, float] | None:
-    """Welch's t for b minus a and its degrees of freedom, if the values vary at all."""
+    """Return Welch's t for b minus a and its degrees of freedom, if the values vary at all."""
     if min(a.n, b.n) < 2 or a.spread + b.spread <= 1e-10 * (a.squares + b.squares):
         return None
     va, vb = (arm.spread / (arm.n * (arm.n - 1)) for arm in (a, b))
@@ -66,14 +66,14 @@ def welch(a: Sums, b: Sums) -> tuple[float, float] | None:
 
 
 def guarded_error(a: Sums, b: Sums) -> float:
-    """A standard error that does not trust a small arm which has seen no failure yet."""
+    """Return a standard error that does not trust a small arm which has seen no failure yet."""
     separate = sum((arm.spread + PRIOR) / (arm.n * (arm.n - 1)) for arm in (a, b))
     pooled = (a.spread + b.spread) / (a.n + b.n - 2) * (1 / a.n + 1 / b.n)
     return math.sqrt(max(separate, pooled))
 
 
 def sample_ratio_p(users: Sequence[int], weights: Sequence[float]) -> float:
-    """The chance of a split at least this far from the planned one."""
+    """Return the chance of a split at least this far from the planned one."""
     planned = [sum(users) * weight / sum(weights) for weight in weights]
     chi2 = sum((seen - due) ** 2 / due for seen, due in zip(users, planned, strict=True) if due)
     return chi2_sf(chi2, len(users) - 1)
@@ -100,7 +100,7 @@ class Group:
 
 @dataclass(frozen=True)
 class LiveVariant:
-    """One variant by itself."""
+    """The users and outcomes of one variant, with no comparison."""
 
     name: str
     requests: int
@@ -118,7 +118,7 @@ class LiveVariant:
 
 
 class Withheld(Enum):
-    """Why there is no verdict."""
+    """A reason to give no verdict."""
 
     CHANGED = auto()  # The settings, midway.
     MISMATCH = auto()  # The users are not split as planned.
@@ -129,7 +129,7 @@ class Withheld(Enum):
 
 @dataclass(frozen=True)
 class LiveDifference:
-    """One variant against the baseline."""
+    """The comparison of one variant's users with the baseline's."""
 
     baseline: str
     variant: str
@@ -169,7 +169,7 @@ class LiveResult:
 
 
 def weigh_users(traffic: Traffic, name: str, rules: Rules) -> LiveResult:
-    """Of the experiment of this name."""
+    """Compare the variants of the live experiment that has this name."""
     setups = traffic.setups_of(name)
     settings = {variant.name: variant for setup in setups for variant in setup.variants}
     groups = groups_in(traffic, name, list(settings))
@@ -222,7 +222,7 @@ def changed_settings(setups: list[Setup]) -> list[str]:
 def compare_groups(
     names: Names, groups: Mapping[str, Group], looks: Looks, rules: Rules, withheld: Withheld | None
 ) -> LiveDifference:
-    """`withheld` is a reason that holds for the whole experiment."""
+    """Compare two variants' users. `withheld` is a reason that holds for every variant."""
     old, new = (groups[name] for name in names)
     if not withheld and min(old.seen.n, new.seen.n) < MINIMUM_USERS:
         withheld = Withheld.TOO_FEW
@@ -401,7 +401,7 @@ def verdicts(result: LiveResult) -> Blocks:
 
 
 def overall(result: LiveResult) -> Text:
-    """One answer for all the variants."""
+    """Sum up all the variants in one verdict."""
     baseline = result.variants[0].name
     if winners := [one for one in result.comparisons if one.ship]:
         best = max(winners, key=lambda one: one.estimate).variant

@@ -81,7 +81,7 @@ class Models:
         return {key: self.defaults[key] for key in keys if key in self.defaults}
 
     def complete(self, variant: Variant) -> Variant:
-        """The variant with the run's settings filled in."""
+        """Return the variant with the run's settings filled in."""
         if variant.code:
             shared = self.some_defaults("price", "json_key", "version")
             return replace(variant, **shared | variant.settings())
@@ -106,7 +106,7 @@ class Models:
         return version_for(of_function(self.function))
 
     def complete_judge(self, judge: Variant) -> Variant:
-        """A judge takes only where to call. If it is the model under test, its price too."""
+        """Fill in where to call the judge, and its price if it is the model under test."""
         defaults = self.some_defaults("model", *ENDPOINT_SETTINGS)
         if self.function:
             defaults |= self.some_defaults("version")
@@ -122,7 +122,7 @@ class Models:
     def connect(
         self, variant: Variant, hidden: Collection[str] = (), is_judge: bool = False
     ) -> Model:
-        """The user's own code is not shown the `hidden` columns."""
+        """Return the model that answers for a variant. Own code is not shown `hidden` columns."""
         model: Model
         if variant.code:
             model = CodeModel(variant, hidden, self.timeout)
@@ -135,7 +135,7 @@ class Models:
         return model
 
     def host_of(self, variant: Variant, is_judge: bool) -> Host:
-        """What a server accepts can depend on all of these, so it is learnt for each set."""
+        """Return what has been learnt of the server, which is kept for each set of settings."""
         place = [call_url(variant), variant.model, is_judge]
         request = [variant.reasoning_effort, variant.params, bool(variant.tools)]
         return self.hosts.setdefault(digest([place, request]), Host(variant))
@@ -179,14 +179,14 @@ class Client:
         self._retries = retries
 
     def generate(self, prompt: str) -> str:
-        """The reply's text. Raises CallError when there is none."""
+        """Return the reply's text. Raises CallError when there is none."""
         model = self._models.connect(self._models.complete(Variant("the client")))
         model.check()
         return ask_with_retries(model, Case("", {"input": prompt}), self._retries).text
 
 
 def load_variants(prompts: Prompts) -> list[Variant]:
-    """Variants from a mapping of names to prompts, or from a list of files and templates."""
+    """Load variants from a mapping of names to prompts, or from a list of prompts."""
     if isinstance(prompts, Mapping):
         return [make_variant(str(name), prompt) for name, prompt in prompts.items()]
     variants: dict[str, Variant] = {}
@@ -212,12 +212,12 @@ def own_name(prompt: Prompt) -> str | None:
 
 
 def name_by_position(position: int) -> str:
-    """A, B, C, for a prompt that has no name of its own."""
+    """Name a prompt that has no name of its own A, B, C and so on."""
     return chr(ord("A") + position) if position < 26 else f"P{position + 1}"
 
 
 def located(prompt: str, folder: Path = Path()) -> str | Path | Committed:
-    """A prompt as it is typed is a file, unless it has a field in it or is a sentence."""
+    """Take a typed prompt for a file, unless it has a field in it or is a sentence."""
     if named := GIT.fullmatch(prompt):
         return Committed(named["revision"], named["path"], folder)
     if os.path.exists(folder / prompt) or FUNCTION.fullmatch(prompt):
@@ -230,7 +230,7 @@ def located(prompt: str, folder: Path = Path()) -> str | Path | Committed:
 
 
 def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
-    """The files that a prompt names are found in `folder`, or beside its own file."""
+    """Build a variant. The files that it names are in `folder`, or beside its own file."""
     if isinstance(prompt, Variant) and prompt.code:
         return replace(prompt, name=name)
     if isinstance(prompt, str) and GIT.fullmatch(prompt):
@@ -249,7 +249,7 @@ def make_variant(name: str, prompt: Prompt, folder: Path = Path()) -> Variant:
 
 
 def from_git(name: str, prompt: Committed) -> Variant:
-    """Nothing of it comes from the working folder."""
+    """Load a variant from a commit, with nothing taken from the working folder."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             return make_variant(name, prompt.unpacked(Path(folder)), Path(folder))
@@ -307,6 +307,5 @@ def is_system_only(variant: Variant) -> bool:
 
 
 def has_no_field(variant: Variant) -> bool:
-    """Under --template, such a prompt is a system prompt."""
     names = map(root_of, slots_in(variant.template))
     return not variant.code and not any(map(looks_like_field, names))

@@ -58,7 +58,7 @@ PLAIN = (str, bytes, int, float, type(None), PurePath, Enum, Decimal, date, rang
 
 
 def code_variant(variant: Variant, function: object, where: str, folder: Path) -> Variant:
-    """A variant that is a function, FILE.py:FUNCTION or a command."""
+    """Return a variant that is a function, FILE.py:FUNCTION or a command."""
     unused = set(variant.settings()) - SETTINGS_OF_CODE
     if unused:
         raise InputError(f"{where}your own code makes its own calls; remove {listing(unused)}")
@@ -75,7 +75,7 @@ def code_variant(variant: Variant, function: object, where: str, folder: Path) -
 
 
 def load_function(file_and_name: str, arguments: str) -> Function:
-    """FILE.py:FUNCTION. `arguments` are those that it will be called with."""
+    """Load FILE.py:FUNCTION, which will be called with these `arguments`."""
     path, _, name = file_and_name.rpartition(":")
     function, folder = run_file(Path(path), name)
     if not callable(function):
@@ -95,7 +95,9 @@ def load_function(file_and_name: str, arguments: str) -> Function:
 
 
 def run_file(path: Path, name: str) -> tuple[object, str]:
-    """What the file calls by this name, and the folder that the file leaves as the current one."""
+    """Return what the file calls by this name, and the folder that the file leaves as the
+    current one.
+    """
     roots = import_roots(path)
     import_from(roots)
     beside, above_package, _ = roots
@@ -110,7 +112,7 @@ def run_file(path: Path, name: str) -> tuple[object, str]:
 
 
 def import_from(roots: list[Path]) -> None:
-    """As under `python -m`, a file imports its own package and neighbours.
+    """Let a file import its own package and its neighbours, as under `python -m`.
 
     v1/app.py and v2/app.py may each have a helper.py, so the other's is forgotten first.
     """
@@ -124,7 +126,7 @@ def import_from(roots: list[Path]) -> None:
 
 
 def is_anothers(name: str, file: str, roots: list[Path]) -> bool:
-    """Whether a loaded module of the user's has a namesake under these roots."""
+    """Say whether a loaded module of the user's has a namesake under these roots."""
     if not file.startswith(tuple(ADDED)) or not is_users(Path(file)):
         return False
     top = name.partition(".")[0]
@@ -134,7 +136,7 @@ def is_anothers(name: str, file: str, roots: list[Path]) -> bool:
 
 
 def describe_error(error: BaseException) -> str:
-    """An exception of the user's code, on one line and with no key in it."""
+    """Describe an exception of the user's code, on one line and with no key in it."""
     return one_line(redact(f"{type(error).__name__}: {error}", environment_secrets()), 300)
 
 
@@ -193,7 +195,7 @@ class CodeModel(Model):
         return timed_reply(lambda: function(fields))
 
     def run_command(self, fields: Json) -> object:
-        """JSON is the reply itself, unless it is exactly a report of text and its usage."""
+        """Run the command. JSON that it prints is the reply, unless it is text with usage."""
         text = output_of(self.variant, fields, self.timeout, self.secrets)
         value = unpacked(text)
         is_report = isinstance(value, dict) and {"text"} < value.keys() <= REPORT_KEYS
@@ -201,7 +203,7 @@ class CodeModel(Model):
 
 
 def timed_reply(call: Callable[[], object]) -> Reply:
-    """The code gives text, or a dict of `text` with any of the other REPORT_KEYS."""
+    """Time the user's code, which gives text, or a dict of `text` and other REPORT_KEYS."""
     started = time.monotonic()
     result = outcome_of(call)
     if said := dig(result, "error"):
@@ -237,7 +239,7 @@ def outcome_of(call: Callable[[], object]) -> object:
 
 
 def program_of(variant: Variant) -> str | None:
-    """Its whole path: Windows finds npx.cmd for npx only when it is looked up."""
+    """Find the command's whole path, since only then does Windows take npx.cmd for npx."""
     word = (variant.command or [""])[0]
     if os.path.dirname(word):
         word = os.path.join(variant.folder or "", word)
@@ -245,7 +247,7 @@ def program_of(variant: Variant) -> str | None:
 
 
 def output_of(variant: Variant, fields: Json, timeout: float, secrets: Collection[str]) -> str:
-    """What the command prints when it is given a case as JSON. Raises CallError."""
+    """Return what the command prints when it is given a case as JSON. Raises CallError."""
     command = [program_of(variant) or "", *(variant.command or [])[1:]]
     # Files, not pipes: a child that the program leaves behind could hold a pipe open.
     with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
@@ -289,7 +291,7 @@ def wait_for(process: subprocess.Popen[bytes], outputs: list[IO[bytes]], timeout
 
 
 def end(process: subprocess.Popen[bytes]) -> None:
-    """With all that it started, where the system has process groups."""
+    """End a process, with all that it started where the system has process groups."""
     with suppress(OSError):
         if sys.platform == "win32":
             process.kill()
@@ -307,7 +309,7 @@ def end_all() -> None:
 
 
 def of_words(words: Sequence[str], folder: Path) -> str:
-    """A command, or FILE.py and FUNCTION. A file counts by its content, wherever it is."""
+    """Fingerprint a command, or a file and a function. A file counts by its content."""
     parts: list[Any] = []
     for word in words:
         is_file = os.path.isfile(folder / word)
@@ -413,7 +415,7 @@ def contents(paths: list[Path]) -> list[str]:
 
 
 def with_imports(files: list[Path]) -> list[Path]:
-    """The user's files among these, and all of theirs that those import, early or late."""
+    """Return the user's files among these, and all of theirs that those import, early or late."""
     found = list(dict.fromkeys(file.resolve() for file in files if is_users(file)))
     roots = [root for file in found for root in import_roots(file)]
     roots += [Path(folder) for folder in sys.path if not is_library(folder)]
@@ -425,7 +427,7 @@ def with_imports(files: list[Path]) -> list[Path]:
 
 
 def import_roots(path: Path) -> list[Path]:
-    """Where a file's imports are found: beside it, above its package, and in the current folder."""
+    """List the folders where a file's imports are found."""
     folders = path.absolute().parents
     above_package = next(folder for folder in folders if not (folder / "__init__.py").exists())
     return [folders[0], above_package, Path.cwd()]
@@ -462,7 +464,7 @@ def files_of_module(folder: Path, name: str) -> Iterator[Path]:
 
 
 def is_users(path: Path) -> bool:
-    """Whether it is a file of the user's own, and no part of Python, a library or this kit."""
+    """Say whether it is a file of the user's own, and no part of Python, a library or this kit."""
     return os.path.isfile(path) and not is_library(str(path.resolve()))
 
 

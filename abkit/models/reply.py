@@ -52,7 +52,7 @@ WRITE_SURCHARGE = 0.25  # Some providers charge so much more for a token that th
 
 
 class Kind(StrEnum):
-    """How a call ended."""
+    """The ways in which a call can end."""
 
     OK = "ok"
     CUT_OFF = "cut_off"
@@ -148,7 +148,7 @@ class CallError(Exception):
 
 
 def tool_calls(calls: Iterable[object]) -> list[ToolCall] | None:
-    """Calls as a server or a log gives them, each with its name and arguments."""
+    """Read tool calls as a server or a log gives them."""
     made = []
     for call in calls:
         name, arguments = dig(call, "name") or "", dig(call, "arguments") or {}
@@ -203,7 +203,10 @@ class Usage:
 
 
 def read_usage(usage: Any) -> Usage:
-    """What the total counts and the two parts do not is input if it can be, and else thinking."""
+    """Read a server's account of the tokens and the cost of a call.
+
+    What the total counts and the two parts do not is input if it can be, and else thinking.
+    """
     sent, received = usage_figure(usage, "input"), usage_figure(usage, "output")
     cached = usage_figure(usage, "cached") or 0
     written = usage_figure(usage, "written to the cache") or 0
@@ -226,12 +229,12 @@ def read_usage(usage: Any) -> Usage:
 
 
 def input_apart(sent: int, rest: int, parts: list[int]) -> int:
-    """The first of these parts of the input that the count of what was sent leaves out."""
+    """Return the first of these parts of the input that the count of what was sent leaves out."""
     return next((part for part in parts if rest == part or sent < part <= rest), 0)
 
 
 def usage_figure(usage: Any, name: str) -> Any:
-    """The first that is more than zero, since some servers send every spelling."""
+    """Return a figure's first spelling that is above zero, since some servers send all."""
     found = [amount(dig(usage, *place.split("."))) for place in PLACES[name]]
     known = [value for value in found if value is not None]
     return next(filter(None, known), known[0] if known else None)

@@ -15,7 +15,7 @@ RESULT_PARTS = ("text", "image_url", "file", "input_text", "input_image", "input
 
 
 def request_body(variant: Variant, case: Case, refused: Collection[str] = ()) -> Json:
-    """Only what was asked for, since servers reject fields that they do not know.
+    """Build a request with only what was asked for, since servers reject unknown fields.
 
     A log knows a call by this, so it must not change. What a server needs goes in `fitted`.
     """
@@ -56,7 +56,7 @@ def schema_of(variant: Variant) -> Json | None:
 
 
 def merged(base: Json, more: Json) -> Json:
-    """Tables merge at every depth, unless they are of different types."""
+    """Merge two tables at every depth, unless their values are of different types."""
     result = base | more
     for key, new in more.items():
         old = base.get(key)
@@ -70,7 +70,7 @@ def merged(base: Json, more: Json) -> Json:
 
 
 def fitted(body: Json, variant: Variant) -> Json:
-    """The same request in the shapes that its API accepts."""
+    """Return the same request in the shapes that its API accepts."""
     schema = dig(body, "text", "format") or dig(body, "response_format", "json_schema")
     if variant.schema and dig(schema, "schema") is variant.schema:
         schema["strict"] = schema["strict"] and is_strict(variant.schema)
@@ -84,7 +84,7 @@ def fitted(body: Json, variant: Variant) -> Json:
 
 
 def own_fields(variant: Variant, messages: Messages, schema: Json | None) -> Json:
-    """The fields that chat lacks. A log knows a call by these, so they must not change."""
+    """Return the fields that chat lacks. A log knows a call by these, so they must not change."""
     body: Json = {}
     if variant.system:
         body["instructions"], messages = messages[0]["content"], messages[1:]
@@ -99,13 +99,15 @@ def own_fields(variant: Variant, messages: Messages, schema: Json | None) -> Jso
 
 
 def with_input_parts(body: Json) -> Json:
-    """A request for the Responses API, with any content parts of chat converted."""
+    """Return a request for the Responses API, with any content parts of chat converted."""
     turns = body["input"]
     return body | {"input": list(map(input_turn, turns))} if isinstance(turns, list) else body
 
 
 def with_chat_parts(body: Json) -> Json:
-    """A request for Chat Completions, with any content parts of the Responses API converted."""
+    """Return a request for Chat Completions, with any content parts of the Responses API
+    converted.
+    """
     turns = body["messages"]
     return body | {"messages": list(map(chat_turn, turns))} if isinstance(turns, list) else body
 
@@ -116,7 +118,7 @@ def chat_turn(turn: Any) -> Any:
 
 
 def chat_part(part: Any) -> Any:
-    """A server may know other parts that we do not."""
+    """Convert a content part for Chat Completions. One that we do not know stays as it is."""
     if (kind := dig(part, "type")) in ("input_text", "output_text"):
         return {"type": "text", "text": part.get("text")}
     rest = {k: v for k, v in part.items() if k != "type"} if isinstance(part, dict) else {}
@@ -139,7 +141,7 @@ def input_turn(turn: Any) -> Any:
 
 
 def input_item(item: Any) -> Any:
-    """It needs no converting, unless it is a tool's result in parts."""
+    """Convert an item for the Responses API, which only a tool's result in parts needs."""
     parts = dig(item, "output") if dig(item, "type") == "function_call_output" else None
     return item | {"output": list(map(input_part, parts))} if isinstance(parts, list) else item
 
@@ -165,7 +167,7 @@ def input_part(part: Any) -> Any:
 
 
 def uses_tools(body: Json, turns: list[Any]) -> bool:
-    """Whether a request offers tools, or has calls or their results in its history."""
+    """Say whether a request offers tools, or has calls or their results in its history."""
     for turn in turns:
         has_calls = dig(turn, "tool_calls") or dig(turn, "function_call")
         if has_calls or dig(turn, "role") in ("tool", "function", None):
@@ -174,14 +176,14 @@ def uses_tools(body: Json, turns: list[Any]) -> bool:
 
 
 def for_chat(body: Json) -> Json:
-    """The request with its history as Chat Completions takes it."""
+    """Return the request with its history as Chat Completions takes it."""
     if any(dig(turn, "type") == "reasoning" for turn in body["messages"]):
         raise InputError("a reasoning item needs --api responses; use that, or remove it")
     return body | {"messages": with_whole_calls(body["messages"])}
 
 
 def for_responses(body: Json) -> Json:
-    """The request with its history and its tools as the Responses API takes them."""
+    """Return the request with its history and its tools as the Responses API takes them."""
     body = dict(body)
     if isinstance(body["input"], list):
         body["input"] = [item for turn in with_whole_calls(body["input"]) for item in items(turn)]
@@ -198,7 +200,7 @@ def flat(tool: object, **defaults: object) -> object:
 
 
 def items(turn: Json) -> Iterator[Json]:
-    """A turn's calls, or its result, as items of their own."""
+    """Yield a turn's calls, or its result, as items of their own."""
     content = dig(turn, "content")
     if dig(turn, "role") == "tool":
         texts = [dig(part, "text") for part in children(content)]
@@ -212,7 +214,7 @@ def items(turn: Json) -> Iterator[Json]:
 
 
 def as_chat(messages: Messages) -> Messages:
-    """Items of the Responses API, and the older function_call, as turns of Chat Completions."""
+    """Convert items of the Responses API, and the older function_call, to chat turns."""
     turns: Messages = []
     for turn in messages:
         kind, call_id = dig(turn, "type"), dig(turn, "call_id")
@@ -233,7 +235,7 @@ def as_chat(messages: Messages) -> Messages:
 
 
 def with_whole_calls(messages: Messages) -> Messages:
-    """In a history each call needs an id that its result repeats, and its arguments as text."""
+    """Give each call in a history an id that its result repeats, and arguments as text."""
     turns = []
     open_calls: dict[str, object] = {}  # Each one's name, by its id.
     for position, turn in enumerate(as_chat(messages)):

@@ -69,7 +69,7 @@ class Said:
 
 
 def read_response(response: Response, max_tokens: int | None, asked: Any = None) -> Reply:
-    """A reply to score, or a CallError. `asked` is the prompt, which an error may echo."""
+    """Read a reply to score, or raise CallError. An error may echo the prompt, `asked`."""
     data = json_in(response)
     error = dig(data, "error") or dig(data, "choices", 0, "error")
     if response.status >= 300 or error:
@@ -84,7 +84,7 @@ def read_response(response: Response, max_tokens: int | None, asked: Any = None)
 
 
 def json_in(response: Response) -> Any:
-    """None if the body is not JSON."""
+    """Parse the body, or return None if it is not JSON."""
     try:
         data = parse_json(response.body, LENIENT)
     except ValueError:
@@ -124,7 +124,9 @@ def parts_of(message: Any) -> list[Any]:
 
 
 def kind_of_ending(ending: str) -> Kind:
-    """The kind of reply that a provider's or another tool's reason for stopping stands for."""
+    """Return the kind of reply that a provider's or another tool's reason for stopping stands
+    for.
+    """
     kinds = (kind for words, kind in ENDINGS.items() if re.match(words, ending, re.IGNORECASE))
     return next(kinds, Kind.OK)
 
@@ -267,7 +269,7 @@ class Fault:
 
 
 def read_error(response: Response, error: Any, max_tokens: int | None, asked: str) -> Reply:
-    """A reply that counts against the prompt, if that is at fault. Else a CallError.
+    """Return a reply that counts against the prompt, if that is at fault, or raise CallError.
 
     `error` is None if the body is not JSON. `asked` is the prompt, which the error may echo.
     """
@@ -284,7 +286,7 @@ def read_error(response: Response, error: Any, max_tokens: int | None, asked: st
 
 
 def prompt_fault_in(message: str) -> Kind | None:
-    """For an error that another tool kept only as text: the kind, if the prompt was at fault."""
+    """Return the kind of an error that is known only as text, if the prompt caused it."""
     if re.search(r"\b(429|5\d\d)\b", message[:80]) and not has_words(MALFORMED_CALL, message, ""):
         return None
     fault = Fault(400, re.findall(r"[a-z]+(?:_[a-z]+)+", message), message, message)
@@ -308,7 +310,7 @@ def rule_fits(rule: ErrorRule, fault: Fault, asked: str) -> bool:
 
 
 def has_words(words: str, text: str, asked: str) -> bool:
-    """Words that the prompt has too may be its echo, and prove nothing."""
+    """Say whether an error has these words. Any that the prompt has too may be its echo."""
     found = re.finditer(words, text, re.IGNORECASE) if words else ()
     return any(match[0].lower() not in asked.lower() for match in found)
 
@@ -361,7 +363,10 @@ def own_codes(response: Response, error: Any, status: int, wait: float | None) -
 
 
 def wait_hint(response: Response, error: Any) -> float | None:
-    """The first positive wait that the server asks for, in seconds. A wait of zero is no hint."""
+    """Return the first positive wait that the server asks for, in seconds.
+
+    A wait of zero is no hint.
+    """
     headers = response.headers
     inner = dig(error, "metadata", "headers")
     if isinstance(inner, dict):

@@ -95,13 +95,13 @@ def url_and_key(family: Family, given: Json) -> tuple[str | None, str | None]:
 
 
 def is_configured(given: Mapping[str, object]) -> bool:
-    """Whether the user has pointed at a model. A key or a URL in the environment does not."""
+    """Say whether the user has pointed at a model. A key or a URL in the environment does not."""
     in_environment = any(variable(family.model) for family in FAMILIES)
     return in_environment or any(given.get(name) for name in ("model", "models", "base_url"))
 
 
 def with_defaults(variant: Variant, defaults: Json) -> Variant:
-    """A variant's own settings win. One with its own URL gets only the key that it names."""
+    """Fill in the settings that a variant lacks. One with its own URL gets no default key."""
     if variant.base_url:
         defaults = {key: value for key, value in defaults.items() if key not in ENDPOINT_SETTINGS}
     settings: Json = defaults | variant.settings()
@@ -111,7 +111,7 @@ def with_defaults(variant: Variant, defaults: Json) -> Variant:
 
 
 def call_url(variant: Variant) -> str:
-    """The base may end in the API's path or not, and keeps its query."""
+    """Return the URL to call. The base may end in the API's path or not, and keeps its query."""
     base = (variant.base_url or "").strip()
     try:
         parts = urlsplit(base)
@@ -138,7 +138,7 @@ def read_secret(name: str, setting: str, pattern: str) -> str:
 
 
 def secret_headers(variant: Variant) -> dict[str, str]:
-    """The headers whose values come from the environment."""
+    """Return the headers whose values come from the environment."""
     headers = {}
     if variant.api_key_env:
         key = read_secret(variant.api_key_env, "api_key_env", "[!-~]+")
@@ -161,7 +161,7 @@ def key_header(variant: Variant, key: str) -> str:
 
 
 def secrets_of(variant: Variant) -> list[str]:
-    """Its keys, and the values in its URL's query, the longest first."""
+    """List a variant's keys and the values in its URL's query, the longest first."""
     in_url = QUERY_VALUE.findall(variant.base_url or "")
     names = [variant.api_key_env or "", *(variant.header or {}).values()]
     KEY_VARIABLES.update(names)
@@ -171,7 +171,7 @@ def secrets_of(variant: Variant) -> list[str]:
 
 
 def public(variant: Variant) -> Variant:
-    """The variant as logs and reports may show it."""
+    """Return the variant as logs and reports may show it."""
     if variant.base_url is None:
         return variant
     keys = [key for key in secrets_of(variant) if len(key) >= 8]
@@ -223,14 +223,14 @@ class Model(ABC):
         return identity
 
     def check(self) -> None:  # noqa: B027
-        """Raises InputError if no call could work. A dry run leaves this out."""
+        """Raise InputError if no call could work. A dry run leaves this out."""
 
     @abstractmethod
     def ask(self, case: Case) -> Reply:
-        """One attempt, as it came. Raises CallError."""
+        """Make one attempt, and return the reply as it came, or raise CallError."""
 
     def answer(self, case: Case) -> Reply:
-        """The one door by which outside text comes in: keys are hidden, and limits hold."""
+        """Make one attempt, and hide keys and apply limits. All outside text comes in here."""
         try:
             reply = self.ask(case)
         except CallError as error:
@@ -302,7 +302,7 @@ class TimedResponse(http.client.HTTPResponse):
         self.fp = io.BufferedReader(TimedReader(sock, deadline))
 
     def begin(self) -> None:
-        """The library reads past "100 Continue", but stops at the other interim replies."""
+        """Read past every interim reply. The library skips only "100 Continue"."""
         super().begin()
         while self.status < 200:
             self.headers = cast(Any, None)
@@ -346,7 +346,7 @@ def tls_context() -> ssl.SSLContext:
 
 
 def make_opener(url: str) -> urllib.request.OpenerDirector:
-    """An opener with no redirect handler, since a redirect would carry the key elsewhere."""
+    """Return an opener with no redirect handler, since a redirect would carry the key elsewhere."""
     if url.startswith("https"):
         tls_context()  # Now, or each worker's first call would build its own.
     opener = urllib.request.OpenerDirector()
@@ -359,7 +359,7 @@ def make_opener(url: str) -> urllib.request.OpenerDirector:
 def post(
     opener: urllib.request.OpenerDirector, request: urllib.request.Request, timeout: float
 ) -> Response:
-    """The whole response, whatever its status. The network's own errors come through."""
+    """Return the whole response, whatever its status. The network's own errors come through."""
     started = time.monotonic()
     body = bytearray()
     with opener.open(request, timeout=timeout) as response:
@@ -384,7 +384,10 @@ def is_loopback(host: str) -> bool:
 
 
 def proxy_variable(url: str) -> str | None:
-    """The variable that names this URL's proxy. Never show its value: it may hold a password."""
+    """Return the variable that names this URL's proxy.
+
+    Never show its value: it may hold a password.
+    """
     parts = urllib.parse.urlsplit(url)
     proxy = urllib.request.getproxies().get(parts.scheme)
     if not proxy or is_loopback(parts.hostname or "") or urllib.request.proxy_bypass(parts.netloc):
@@ -401,7 +404,7 @@ def proxy_variable(url: str) -> str | None:
 
 
 class ServerModel(Model):
-    """It learns which of the kit's own settings its server refuses, and stops sending them."""
+    """Calls a server, and stops sending any of the kit's own settings that it refuses."""
 
     url: str
 
@@ -447,7 +450,7 @@ class ServerModel(Model):
         raise failure  # Outside the handler, so that no traceback shows the unredacted cause.
 
     def network_failure(self, error: Exception) -> CallError:
-        """A failure to connect has a `reason`; later ones come through raw."""
+        """Turn an error of the network into a CallError."""
         reason = getattr(error, "reason", None)
         cause = str(reason or error) or type(error).__name__
         if isinstance(reason, ssl.SSLCertVerificationError):
@@ -459,7 +462,7 @@ class ServerModel(Model):
         return CallError("transient", cause)
 
     def failure_to_connect(self, reason: OSError, cause: str) -> CallError | None:
-        """A server that has answered before may be back, so then the settings are not at fault."""
+        """Blame the settings, unless the server has answered before and may be back."""
         proxy = proxy_variable(self.url)
         if proxy and not isinstance(reason, ssl.SSLError):
             kind = "transient" if self.host.answered and "407" not in cause else "settings"
@@ -503,7 +506,7 @@ def certificate_advice(reason: ssl.SSLCertVerificationError) -> str:
 
 
 def blames(error: CallError, setting: str, pattern: str) -> bool:
-    """By the parameter that the error names, or else by its words. A tool may have any name."""
+    """Say whether an error is about a setting, by the parameter it names or else by its words."""
     if error.parameter and error.parameter != setting:
         return False
     if not error.parameter and re.search(r"(?i)\b(schema|function|tool)s?\b", error.cause):

@@ -85,7 +85,7 @@ def launch(job: Job, options: Options) -> Iterator[tuple[Run, Scorer]]:
 
 
 def further_calls(experiment: Experiment, rounds: list[Round], cases: int) -> int:
-    """Those that follow the variants' own, on so many cases."""
+    """Count the calls that follow the variants' own, on so many cases."""
     total = 0
     for later in rounds[1:]:
         total += later.most(0, experiment.names) * cases if later.likely is None else later.likely
@@ -108,7 +108,7 @@ def check_ready(job: Job, calls: CallOptions) -> None:
 
 
 def open_log(calls: CallOptions) -> RunLog:
-    """A dry run writes nothing."""
+    """Open the run's log, and those that it reuses. A dry run writes nothing."""
     lenders = [RunLog(path, write=False) for path in calls.reused]
     path = Path(calls.log) if calls.log else None
     if calls.dry_run and path and not path.is_file():
@@ -181,7 +181,7 @@ def filled(variant: Variant, experiment: Experiment) -> Iterator[str]:
 
 
 def likely_cost(variant: Variant, experiment: Experiment) -> float | None:
-    """Of one call. About four characters make a token."""
+    """Estimate the cost of one call. About four characters make a token."""
     if not variant.price or variant.code:
         return None
     sent = mean([len(as_text(request_body(variant, case))) / 4 for case in experiment.cases[:200]])
@@ -189,7 +189,7 @@ def likely_cost(variant: Variant, experiment: Experiment) -> float | None:
 
 
 def with_past(experiment: Experiment, log: RunLog, recent: list[RecentLog]) -> Experiment:
-    """With the tries so far, and whether its cases were picked."""
+    """Add the tries so far to an experiment, and whether its cases were picked."""
     experiment = experiment.warning(*unseen_edits(experiment, log), *changed_size(experiment, log))
     if not experiment.pairs:
         return experiment
@@ -203,7 +203,7 @@ def with_past(experiment: Experiment, log: RunLog, recent: list[RecentLog]) -> E
 
 
 def was_picked(ours: Experiment, log: RunLog, other: Experiment) -> bool:
-    """Whether these cases are mostly the baseline's failures in a larger run."""
+    """Say whether these cases are mostly the baseline's failures in a larger run."""
     keys = own_keys(ours, ours.baseline)
     for name in other.names:
         inside = [n for n, some in enumerate(other.keys[name]) if not keys.isdisjoint(some)]
@@ -234,7 +234,7 @@ def changed_size(experiment: Experiment, log: RunLog) -> Iterator[str]:
 
 
 def unseen_edits(experiment: Experiment, log: RunLog) -> Iterator[str]:
-    """A warning if a command's logged replies are reused, since what it loads cannot be seen."""
+    """Warn if a command's logged replies are reused, since what it loads cannot be seen."""
     headers = [header for one in (log, *log.lenders) for header in one.runs.headers]
     logged = [dig(one, "code") for header in headers for one in children(header.get("variants"))]
     commands = [variant for variant in experiment.variants if variant.command]
@@ -246,7 +246,7 @@ def unseen_edits(experiment: Experiment, log: RunLog) -> Iterator[str]:
 
 
 def result_without_calls(job: Job) -> Result | None:
-    """A result with no scores, or None if the calls are needed."""
+    """Pass a regression gate at once if the prompts are identical, or return None."""
     rules = job.experiment.rules
     needs_scores = rules.min_score is not None or rules.saves
     if rules.fail_if not in REGRESSION_GATES or needs_scores or not job.asks_the_same():
@@ -258,7 +258,7 @@ def result_without_calls(job: Job) -> Result | None:
 
 
 def keeper_for(request: Request, options: Options) -> Keeper | None:
-    """Of --keep, checked before any call."""
+    """Prepare the file of --keep, which is checked before any call."""
     if not options.named.get("keep"):
         return None
     KEEP.check("--keep", options.named["keep"])
@@ -270,7 +270,7 @@ def keeper_for(request: Request, options: Options) -> Keeper | None:
 
 
 def with_mixes(job: Job, edits: Edits, models: Models) -> Job:
-    """Each case that changed is then put to mixes, and any judge scores those too."""
+    """Add blame's calls to a job: each changed case is put to mixes of the edits."""
 
     def connect(variant: Variant) -> Model:
         model = models.connect(variant)

@@ -76,7 +76,7 @@ class Job:
     further: Callable[[Scorer], list[Round]] | None = None  # Calls that depend on the scores.
 
     def rounds(self, store: Store) -> list[Round]:
-        """The variants answer, and then any judge weighs their replies."""
+        """Return the rounds of calls: the variants answer, and then any judge weighs them."""
         rounds = [answering_round(self.experiment, self.models)] if self.models else []
         if self.judge:
             rounds.append(Judge(Reader(self.experiment, store)).round(self.judge))
@@ -87,7 +87,7 @@ class Job:
         return self.further(self.scorer(store)) if self.further else []
 
     def asks_the_same(self) -> bool:
-        """Whether the variants make identical requests, and have their replies read alike."""
+        """Say whether the variants make identical requests, and have their replies read alike."""
         variants = self.experiment.variants
         if len(variants) < 2 or any(variant.code for variant in variants):
             return False  # The kit cannot see all that the user's own code depends on.
@@ -99,7 +99,7 @@ class Job:
 
 
 def sent(variant: Variant, case: Case) -> str:
-    """The request as it is written, with every setting that is not wording."""
+    """Return the request as it is written, with every setting that is not wording."""
     others = replace(variant, template="", system=None, price=None)
     return as_text([request_body(variant, case), others.settings()])
 
@@ -108,7 +108,7 @@ NAMES = [*WITH_ANSWERS, *OPINIONS, *OF_FORM]
 
 
 def marking_for(options: ScoreOptions, logged: Marking | None = None) -> tuple[Marking, Functions]:
-    """And the user's own scorers. Only those that the user has named in person are loaded."""
+    """Settle the scoring, and load those of the user's scorers that were named in person."""
     marking = logged or Marking([(1.0, "exact")])
     chooser = Chooser(marking.name)
     if options.score is not None:
@@ -137,7 +137,7 @@ def check_marking(marking: Marking) -> None:
 
 
 def blend_in(score: object) -> list[tuple[float, object]]:
-    """`f1`, a function, `0.7*judge+0.3*f1` or a dict of weights, as shares that sum to 1."""
+    """Read `f1`, a function, `0.7*judge+0.3*f1` or a dict of weights, as shares of 1."""
     terms = terms_of(score)
     try:
         weights = [float(weight) for weight, _ in terms]
@@ -213,7 +213,7 @@ class Draft:
 
 
 def load_comparison(request: Request, options: Options, for_blame: bool = False) -> Draft:
-    """For the harness."""
+    """Read and check the prompts, the cases and the scoring of the harness."""
     draft = load_prompts(request, options)
     experiment = draft.experiment
     variants = experiment.variants
@@ -234,7 +234,7 @@ def load_comparison(request: Request, options: Options, for_blame: bool = False)
 
 
 def load_sweep(request: Request, options: Options, sweep: Sweep) -> tuple[Draft, list[Condition]]:
-    """For the tester: every condition, under a contract of labels and JSON keys."""
+    """Read and check the tester's prompts, cases and labels, and list its conditions."""
     check_floor("--min-valid", sweep.min_valid)
     draft = load_prompts(request, options)
     named = [] if sweep.labels is None else list(map(fold, listed_labels(sweep.labels)))
@@ -279,7 +279,7 @@ def keys_remark(conditions: list[Condition]) -> str:
 
 
 def load_prompts(request: Request, options: Options) -> Draft:
-    """It has no cases yet."""
+    """Start a draft from the prompts and the settings. It has no cases yet."""
     models = Models(options.model, options.settings, options.calls.timeout)
     variants = with_template(load_variants(request.prompts), options.settings.get("template"))
     variants = on_models(variants, options.calls.models)
@@ -317,7 +317,7 @@ def load_prompts(request: Request, options: Options) -> Draft:
 
 
 def on_models(variants: list[Variant], given: object) -> list[Variant]:
-    """Each prompt on each model. The first of both is the baseline."""
+    """Put each prompt on each model. The first of both is the baseline."""
     if given is None:
         return variants
     models = comma_list(given)
@@ -335,7 +335,7 @@ def on_models(variants: list[Variant], given: object) -> list[Variant]:
 def priced(
     variants: list[Variant], prices: dict[str, list[float]], usual: str | None = None
 ) -> list[Variant]:
-    """With their models' prices, where they have none. Other tools' variants go by their names."""
+    """Give each variant that has no price its model's. Other tools' variants go by name."""
     models = [v.name if v.code else v.model or usual or v.name for v in variants]
     strays = [model for model in prices if model not in models]
     if strays:
@@ -346,7 +346,7 @@ def priced(
 
 
 def rule_checks(rules: Rules) -> list[Check]:
-    """The columns that the rules name have to be there."""
+    """Return checks that the cases have the columns which the rules name."""
     checks: list[Check] = []
     if rules.unit and not rules.unit_was_found:
         checks.append(partial(check_unit, column=rules.unit))
@@ -362,7 +362,7 @@ def cases_for(
     checks: list[Check],
     labels: Collection[str] = (),
 ) -> list[Case]:
-    """The cases, once each is known to fill every prompt and to pass the checks."""
+    """Return the cases, once each is known to fill every prompt and to pass the checks."""
     variants, marking = experiment.variants, experiment.marking
     asked = (root_of(slot) for variant in variants for slot in slots_of(variant))
     wanted = [*filter(looks_like_field, asked), root_of(marking.expected)]

@@ -96,12 +96,11 @@ class Options:
 
 
 def all_flags(groups: Groups) -> dict[str, Option]:
-    """Those of every group."""
     return {name: declared for flags in groups.values() for name, declared in flags.items()}
 
 
 def read_options(given: Mapping[str, object], groups: Groups) -> Options:
-    """None is the same as not given."""
+    """Sort and check the options. A value of None is the same as none given."""
     named: Json = {name: value for name, value in given.items() if value is not None}
     known = [*all_flags(groups), *SETTINGS, "recording"]
     unknown = [name for name in named if name not in known]
@@ -132,7 +131,7 @@ def rules_from(named: Json) -> Rules:
 
 
 def prices_in(given: object) -> dict[str, list[float]]:
-    """Each model's price. The one for any model has no name."""
+    """Return each model's price. The one for any model has no name."""
     items = given if isinstance(given, list | tuple) else [given]
     if items and all(isinstance(item, str) and re.search("[=,]", item) for item in items):
         given = dict(str(item).rpartition("=")[::2] for item in items)
@@ -152,7 +151,7 @@ class Request:
 
 
 def request_for(cases: CaseSource, prompts: Prompts | None, given: Json, groups: Groups) -> Request:
-    """Of a Python call. With no prompts, `cases` is an experiment file."""
+    """Gather the arguments of a Python call. With no prompts, `cases` is an experiment file."""
     given = {name: value for name, value in given.items() if value is not None}
     inputs = [cases if isinstance(cases, str | Path) else None, prompts]
     if prompts is not None:
@@ -167,7 +166,7 @@ def request_for(cases: CaseSource, prompts: Prompts | None, given: Json, groups:
 
 
 def read_experiment(path: Path, declared: Flags, flags: Json) -> Request:
-    """The flags win over the file."""
+    """Read an experiment file. The flags win over it."""
     options = {
         key: beside(path.parent, key, value) for key, value in keys_in(path, declared).items()
     }
@@ -194,7 +193,7 @@ def keys_in(path: Path, declared: Flags) -> Json:
 
 
 def misplaced_keys(written: Json, declared: Flags) -> list[str]:
-    """In TOML, a line at the end of the file belongs to the last table."""
+    """Find settings that fell into a table, as a line at the end of a TOML file does."""
     tables = [written.get("prompts"), *children(written.get("checks"))]
     keys = [key for table in tables if isinstance(table, dict) for key in table]
     return [key for key in keys if key in declared and key not in IN_TABLES]
@@ -214,7 +213,7 @@ def add_key(options: Json, key: str, value: object, declared: Flags, path: Path)
 
 
 def beside(folder: Path, key: str, value: object) -> Any:
-    """The value, with each path in it taken from the experiment's folder."""
+    """Return the value, with each path in it taken from the experiment's folder."""
     if key == "check" and isinstance(value, dict):
         return {name: check_beside(folder, check) for name, check in value.items()}
     if key == "reuse" and isinstance(value, list):
@@ -238,7 +237,7 @@ def text_beside(folder: Path, key: str, value: str) -> str:
 
 
 def prompts_in(path: Path, given: object) -> Prompts:
-    """A list, or a table by name. Each is a file, a template or a table of settings."""
+    """Read an experiment's prompts. Each is a file, a template or a table of settings."""
 
     def one(name: str, prompt: object) -> Prompt:
         if isinstance(prompt, dict):

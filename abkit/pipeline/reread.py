@@ -45,7 +45,7 @@ class Results:
 
 
 def are_logs(paths: Sequence[Path]) -> bool:
-    """Raises InputError if only some are."""
+    """Say whether the files are run logs, and raise InputError if only some are."""
     kinds = {path: log_kind(path) for path in paths}
     for path, kind in kinds.items():
         if kind == "live":
@@ -56,7 +56,7 @@ def are_logs(paths: Sequence[Path]) -> bool:
 
 
 def open_results(paths: Sequence[Path], options: Options) -> Results:
-    """Nothing is written, and nothing is called."""
+    """Open logs or other tools' results, without writing or calling anything."""
     if not are_logs(paths):
         return imported(paths, options)
     if options.named.get("pair"):
@@ -92,7 +92,7 @@ def imported(paths: Sequence[Path], options: Options) -> Results:
 
 
 def respecified(results: Results) -> Job:
-    """The results' own settings, bar their gates, hold unless an option replaces them."""
+    """Apply the options to stored results. Their other settings hold, but for their gates."""
     experiment, options = results.experiment, results.options
     if experiment.tool == BLAME:
         options = on_every_case(options)
@@ -123,7 +123,7 @@ def with_new_rules(logged: Rules, options: Options) -> Rules:
 
 
 def with_new_settings(variants: list[Variant], options: Options) -> list[Variant]:
-    """Only a price and a JSON key can change once the calls are made."""
+    """Apply a new price or JSON key, which are all that can change after the calls."""
     settings = checked_settings(options.settings)
     shared = {key: settings[key] for key in ("price", "json_key") if key in settings}
     by_model = priced([replace(variant, price=None) for variant in variants], options.prices)
@@ -133,7 +133,7 @@ def with_new_settings(variants: list[Variant], options: Options) -> list[Variant
 
 
 def on_every_case(options: Options) -> Options:
-    """A stop would leave too few changed cases, and the old prompt is always the baseline."""
+    """Turn off early stops for blame, which needs every changed case."""
     rules = replace(options.rules, stop_early=False, pick_best=False)
     if rules.baseline:
         raise InputError("blame takes the old prompt first, and then the new one; drop --baseline")
@@ -145,7 +145,7 @@ def on_every_case(options: Options) -> Options:
 def reread(
     files: Sequence[str | Path], options: Options, to_rate: bool = False
 ) -> Iterator[tuple[Run, Scorer]]:
-    """Nothing is called, unless the options name a judge."""
+    """Read results again. Nothing is called, unless the options name a judge."""
     if not files:
         raise InputError("report takes a run log or another tool's results; see --help")
     paths = list(map(Path, files))
@@ -167,7 +167,7 @@ def reread(
 
 
 def own_log_for(paths: list[Path]) -> Path:
-    """Opinions on another tool's results are kept in a log of their own."""
+    """Name the log that keeps opinions on another tool's results."""
     fingerprint = digest(list(map(os.path.abspath, paths)))[:6]
     return Path("runs", f"{paths[0].stem[:40]}-{fingerprint}.jsonl")
 
@@ -215,7 +215,10 @@ def judging(job: Job, log: RunLog, options: Options) -> Dispatcher:
 
 
 def keeping(results: Results, path: Path, stack: ExitStack) -> Results:
-    """The same results in a log that is open to write. Any from elsewhere are copied into it."""
+    """Return the same results in a log that is open to write.
+
+    Any from elsewhere are copied into it.
+    """
     log = stack.enter_context(closing(RunLog(path)))
     store = results.store
     if store.path and path.samefile(store.path):

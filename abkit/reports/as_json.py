@@ -35,7 +35,6 @@ def json_or_null(record: object) -> Json | None:
 
 
 def comparison_json(result: Result) -> Json:
-    """The harness's report."""
     table, judge = result.table, None
     if use := judge_use(table):
         judge = {"model": use.model, "calls": use.calls, "errors": use.errors}
@@ -84,7 +83,6 @@ def run_json(result: Result) -> Json:
 
 
 def gate_json(gate: Gate, rules: Rules) -> Json:
-    """One gate, and who fails it."""
     return {"condition": gate_name(gate, rules), "failing": gate.failing}
 
 
@@ -133,7 +131,6 @@ def held_json(decision: Decision) -> Json:
 
 
 def decision_json(decision: Decision) -> Json:
-    """One variant against its baseline."""
     claim, table = decision.claim, decision.claim.table
     criteria = [name for name in table.marking.judging.criteria if name in claim.checks]
     on_criteria = claim.pairing.on_checks(criteria)
@@ -187,7 +184,7 @@ def example_json(view: CaseView) -> Json:
 
 
 def case_json(view: CaseView) -> Json:
-    """For `Comparison.cases`."""
+    """Return one item of `Comparison.cases`."""
     return {
         "id": view.case.id,
         "fields": dict(view.case.fields),

@@ -166,12 +166,12 @@ def report_opening(result: Result, headlines: Iterable[Block]) -> Blocks:
 
 
 def models_of(result: Result) -> list[str]:
-    """Those that were asked for."""
+    """List the models that were asked for."""
     return sorted({variant.model for variant in result.experiment.variants if variant.model})
 
 
 def gate_name(gate: Gate, rules: Rules) -> str:
-    """The gate, or the floor and what it is on."""
+    """Return the gate, or the floor and what it is on."""
     if gate.floor is None:
         return gate.name
     return f"{gate.floor:g}% {'valid' if rules.min_score is None else 'score'}"
@@ -236,7 +236,7 @@ def footer(result: Result, full: bool, facts: Sequence[str] = ()) -> Text:
 
 
 def difference_bars(result: Result) -> Intervals:
-    """Of each comparison that has a verdict."""
+    """Draw the interval of each comparison that has a verdict."""
     bars = []
     for decision in result.decisions:
         one = decision.difference
@@ -247,7 +247,7 @@ def difference_bars(result: Result) -> Intervals:
 
 
 def rate_table(result: Result) -> Table:
-    """Each variant by itself."""
+    """Tabulate each variant's own rate."""
     is_graded = any(variant.passed is None for variant in result.variants)
     header = ["", "scored", "mean"] if is_graded else ["", "passed", "rate"]
     header += [f"{confidence(result.rules.alpha)} Wilson", "errors", "refusals", "cut off"]
@@ -260,7 +260,7 @@ def rate_table(result: Result) -> Table:
 
 
 def odd_replies(result: Result) -> Blocks:
-    """Those that have no score, or a score that varies."""
+    """Count the replies that have no score, or a score that varies."""
     for one in result.variants:
         kinds = [
             f"{count(one.kinds[kind], 'reply')} {words}"
@@ -278,7 +278,7 @@ def odd_replies(result: Result) -> Blocks:
 
 
 def own_rates(result: Result, examples: int | None) -> Blocks:
-    """Of a prompt that ran alone."""
+    """Show the checks, groups and failures of a prompt that ran alone."""
     if result.decisions:
         return
     variant = result.variants[0]
@@ -290,7 +290,7 @@ def own_rates(result: Result, examples: int | None) -> Blocks:
 
 
 def parts_table(title: str, parts: Mapping[str, Difference], among: int) -> Blocks:
-    """The comparison on some checks or groups, of `among` in all."""
+    """Yield the comparison on some checks or groups, of `among` in all."""
     names = sorted(parts, key=lambda name: parts[name].verdict != "worse")[:MOST_ROWS]
     if not names:
         return
@@ -309,7 +309,7 @@ def parts_table(title: str, parts: Mapping[str, Difference], among: int) -> Bloc
 
 
 def moved_cases(decision: Decision, sign: int, most: int) -> Examples:
-    """Some that the variant fixed (+1) or broke (-1)."""
+    """Show some cases that the variant fixed (+1) or broke (-1)."""
     positions, table = decision.moved(sign), decision.claim.table
     loser, winner = decision.claim.names[::sign]
     some = [example(table, position, loser, winner) for position in positions[:most]]
@@ -367,7 +367,7 @@ def commonest_failures(result: Result) -> list[str]:
 
 
 def failure_tables(result: Result) -> Blocks:
-    """For the full report."""
+    """Tabulate the ways in which each variant fails."""
     if result.table.relative:
         return
     for name, failures in result.failures.items():
@@ -389,7 +389,7 @@ def failure_row(result: Result, name: str, kind: FailureCount) -> list[str]:
 
 
 def answers_to_check(result: Result) -> str:
-    """One sentence, or none."""
+    """Say in a sentence how many expected answers may be wrong, if any."""
     if not result.suspect_answers:
         return ""
     cases = count(len(result.suspect_answers), "case")
@@ -398,7 +398,7 @@ def answers_to_check(result: Result) -> str:
 
 
 def answers_table(result: Result) -> Blocks:
-    """For the full report."""
+    """List the cases where all the prompts give the same wrong answer."""
     if not result.suspect_answers:
         return
     rows = []
@@ -416,7 +416,7 @@ def answers_table(result: Result) -> Blocks:
 
 
 def example_cases(heading: str, examples: Iterable[CaseView]) -> Examples:
-    """Each with its answer, and one reply of each variant."""
+    """Show cases, each with its answer and one reply of each variant."""
     items = []
     for view in examples:
         texts = {} if is_blank(view.expected) else {EXPECTED: as_text(view.expected)}

@@ -45,7 +45,7 @@ class Table:
     leads_to_cases: bool = False  # Each row names a label, a check or a group.
 
     def without_blanks(self) -> "Table":
-        """Without the columns that say nothing."""
+        """Drop the columns that say nothing."""
         columns = list(zip(self.header, *self.rows, strict=True))
         kept = [n for n, cells in enumerate(columns) if not BLANKS.issuperset(cells[1:])]
         header, *rows = map(list, zip(*(columns[n] for n in kept), strict=True))
@@ -72,7 +72,7 @@ class Intervals:
 
     @property
     def reach(self) -> float:
-        """Half the span of an axis, in round tens of points, that shows every interval."""
+        """Return half the span of an axis, in round tens of points, that shows every interval."""
         ends = [abs(end) for bar in self.bars for end in (bar.low, bar.high)]
         return min(1.0, (int(max(self.margin, *ends) * 10) + 1) / 10)
 
@@ -184,7 +184,7 @@ def plain_rates(name: str, verb: str, before: float, after: float) -> str:
 
 
 def advised(text: str, keep: str, verdict: str, undecided: str) -> Text:
-    """A verdict with what to do."""
+    """Return a verdict with what to do."""
     advice = {"better": "Ship it.", "inconclusive": undecided}.get(verdict, f"{keep}.")
     return Text(text, TONES.get(verdict, "undecided"), advice)
 

@@ -24,7 +24,7 @@ LONGEST_CELL = 32_000  # Excel spills a longer cell into the next row.
 
 
 def exported_rows(result: Result) -> Iterator[Json]:
-    """The first row also has what it takes to decide the same way."""
+    """Yield a row for each reply. The first also has the settings that decided."""
     table = result.table
     columns, checks = case_columns(table), table.check_names(*table.columns)
     settings: Json | None = exported_record(settings_of(result, columns))
@@ -36,7 +36,7 @@ def exported_rows(result: Result) -> Iterator[Json]:
 
 
 def case_columns(table: ScoreTable) -> dict[str, str]:
-    """Each field of the cases, and its column. One that has a name of ours gets a prefix."""
+    """Return each field of the cases, and its column. One that has a name of ours gets a prefix."""
     names = dict.fromkeys(name for case in table.cases[: table.length] for name in case.fields)
     taken = (*COLUMNS, SETTINGS_COLUMN)
     columns = {name: f"case_{name}" if plain_name(name) in taken else name for name in names}
@@ -99,7 +99,7 @@ def settings_of(result: Result, columns: dict[str, str]) -> Exported:
 
 
 def lasting_holds(result: Result) -> dict[str, list[CarriedHold]]:
-    """The doubts that cannot be worked out from the rows, whichever is then the baseline."""
+    """Return the doubts that cannot be worked out from the rows, whichever is then the baseline."""
     table = result.table
     kept = {}
     came = {hold.name: hold for holds in table.experiment.past.holds.values() for hold in holds}
@@ -123,7 +123,7 @@ def baselines_holds(table: ScoreTable) -> Iterator[CarriedHold]:
 
 
 def as_csv(rows: Iterable[Json]) -> Iterator[str]:
-    """The first row names the columns."""
+    """Write rows as CSV. The first row names the columns."""
     for number, row in enumerate(rows):
         if number == 0:
             yield "\ufeff" + csv_line(row)  # Without the mark, Excel misreads UTF-8.

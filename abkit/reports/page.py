@@ -56,12 +56,12 @@ def escape(text: str) -> str:
 
 
 def asset(package: str, name: str) -> str:
-    """Also where the kit is a zip file. A browser hashes a script with its line ends as \\n."""
+    """Read a page's script or style, with \\n for line ends, which is how a browser hashes it."""
     return (pkgutil.get_data(package, name) or b"").decode().replace("\r\n", "\n")
 
 
 def document(title: str, body: Iterable[str], script: str) -> Iterator[str]:
-    """Only our own script may run."""
+    """Wrap a body as a page in which only our own script may run."""
     style = asset("abkit.reports", "page.css")
     hashes = (hashlib.sha256(text.encode()).digest() for text in (SCRIPTS_ON, script))
     allowed = " ".join(f"'sha256-{base64.b64encode(one).decode()}'" for one in hashes)
@@ -150,13 +150,13 @@ def table_html(table: Table) -> Iterator[str]:
 
 
 def runs_of(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], list[str]]]:
-    """Runs of lines or words: whether each is the same, and what each side has."""
+    """Split two texts into runs of lines or words that are the same or differ."""
     for change, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         yield change == "equal", old[a:b], new[c:d]
 
 
 def changed_line(sign: str, line: str, other: list[str]) -> str:
-    """A line of a diff, with the words marked that the other side lacks."""
+    """Return a line of a diff, with the words marked that the other side lacks."""
     tag, others = "del" if sign == "-" else "ins", re.findall(r"\w+|\W", "\n".join(other))[:5000]
     runs = runs_of(re.findall(r"\w+|\W", line), others)
     parts = ((same, escape("".join(words))) for same, words, _ in runs if words)
@@ -240,7 +240,7 @@ def standing_of(table: ScoreTable, position: int, all_leads: dict[str, Leads]) -
 
 
 def at(position: int, columns: Mapping[str, Sequence[T]]) -> dict[str, T]:
-    """Of the variants that reached this case."""
+    """Return one case's scores, from each variant that reached it."""
     return {name: column[position] for name, column in columns.items() if position < len(column)}
 
 
@@ -249,7 +249,7 @@ def has_failed(score: Score) -> bool:
 
 
 def users_text(value: object, tone: str = "") -> str:
-    """All of it is there to search and to print. On screen, a long one folds its middle away."""
+    """Show a text whole, to search and to print. On screen, a long one folds its middle."""
     text = as_text(value)
     shown = escape(text)
     if (folded := len(text) - START - END) > 200:
@@ -311,7 +311,9 @@ def mark_in_words(reply: ReplyView, table: ScoreTable) -> str:
 
 
 def tags_of(table: ScoreTable, view: CaseView, position: int) -> list[str]:
-    """What a case is looked up by: its title, its label, its group and the checks that it fails."""
+    """Return what a case is looked up by: its title, its label, its group and the checks that it
+    fails.
+    """
     tags = [view.case.title]
     if table.marking.labels:
         tags += table.answers(position, table.experiment.variants[0].json_key)
@@ -348,7 +350,7 @@ def case_html(
 
 
 def fields_html(view: CaseView, answers: str) -> Iterator[str]:
-    """The answer comes last."""
+    """Show a case's fields, with its answer last."""
     fields = view.case.fields
     yield "<dl>"
     for name in sorted(fields, key=lambda name: plain_name(name) == answers):
@@ -369,7 +371,7 @@ def controls_html(table: ScoreTable) -> Iterator[str]:
 
 
 def cases_html(table: ScoreTable) -> Iterator[str]:
-    """The last part of a page."""
+    """Show every case, with the controls to search and filter them."""
     pattern = table.marking.extract
     reading = f" Replies are read with the pattern {escape(pattern)}." if pattern else ""
     yield f'<h2>Cases</h2><p class="aside">{GUIDE}{reading}</p>'

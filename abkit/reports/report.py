@@ -40,26 +40,26 @@ class Report(ABC):
 
     @abstractmethod
     def to_dict(self) -> Json:
-        """What --format json prints."""
+        """Return what --format json prints."""
 
     @abstractmethod
     def _blocks(self, full: bool) -> Blocks:
-        """In full, or for one screen."""
+        """Yield the report's blocks, in full or for one screen."""
 
     @abstractmethod
     def _rows(self) -> Iterable[Json]:
-        """For CSV."""
+        """Yield the rows of the CSV."""
 
     def exit_status(self) -> int:
-        """What the command exits with."""
+        """Return what the command exits with."""
         return 0
 
     def _unfinished(self) -> str:
-        """What is left to do, if calls are."""
+        """Say what is left to do, if any calls are."""
         return ""
 
     def __repr__(self) -> str:
-        """The headline and any holds, which is what a failed assertion should show."""
+        """Return the headline and any holds, which is what a failed assertion should show."""
         blocks = list(self._blocks(full=False))
         texts = [
             one for one in blocks if isinstance(one, Text) and one.tone not in ("aside", "title")
@@ -71,7 +71,7 @@ class Report(ABC):
     def print_report(
         self, format: str = "text", file: TextIO | None = None, details: bool = False
     ) -> None:
-        """As the command would print it."""
+        """Print the report as the command would."""
         file = file or sys.stdout
         for text in self._texts(format, details, colour=has_colour(file)):
             write_safely(text, file)
@@ -117,7 +117,7 @@ class RunReport(Report):
 
 
 def files_in(given: object, folder: Path = Path(), depth: int = 2) -> Iterator[Path]:
-    """Whatever in some arguments could be a file, and whatever those files name."""
+    """List whatever in some arguments could be a file, and whatever those files name."""
     if isinstance(given, Mapping):
         given = list(given.values())
     if isinstance(given, list | tuple):
@@ -130,7 +130,10 @@ def files_in(given: object, folder: Path = Path(), depth: int = 2) -> Iterator[P
 
 
 def places_of(text: str, folder: Path) -> list[Path]:
-    """The working copy of git:REV:PATH is an input too: it may hold work that is not committed."""
+    """List the paths that a text may name.
+
+    The working copy of git:REV:PATH is an input too: it may hold work that is not committed.
+    """
     if named := GIT.fullmatch(text):
         return [top / named["path"] for top in (folder, *folder.absolute().parents)]
     programs = re.findall(r"([^*+=]+\.py):\w", text[:1000])  # As in 0.5*my.py:score.
@@ -149,7 +152,7 @@ def files_behind(path: Path, depth: int) -> Iterator[Path]:
 
 
 def check_target(target: str | Path, kinds: Iterable[str], inputs: object) -> None:
-    """A file that we are to write. It is checked before the run, so that no work is lost."""
+    """Check a file that we are to write, before the run, so that no work is lost."""
     path = Path(target)
     if path.suffix.lower() not in kinds:
         raise InputError(f"{path}: the extension sets the format; use {', '.join(kinds)}")
@@ -166,7 +169,7 @@ def check_target(target: str | Path, kinds: Iterable[str], inputs: object) -> No
 
 @contextmanager
 def replacing(target: str | Path) -> Iterator[Path]:
-    """A path to write to. Only once that is whole does it take the target's place."""
+    """Give a path to write to, which takes the target's place only once it is whole."""
     path = Path(os.path.realpath(target))
     if (path.exists() and not path.is_file()) or not os.access(path.parent, os.W_OK):
         yield path  # A pipe or a device, or a file beside which nothing can be made.
@@ -182,14 +185,14 @@ def replacing(target: str | Path) -> Iterator[Path]:
 
 
 def write_report(report: Report, target: Path | None) -> None:
-    """In the format that the file's extension names."""
+    """Write a report in the format that the file's extension names."""
     if target:
         with replacing(target) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
             report.print_report(EXTENSIONS[target.suffix.lower()], file, details=True)
 
 
 def target_of(output: str | Path | None, inputs: object) -> Path | None:
-    """The checked file for a report. Its path is made whole, since users' code may chdir."""
+    """Return the checked file for a report. Its path is made whole, since users' code may chdir."""
     if not output:
         return None
     check_target(output, EXTENSIONS, inputs)

@@ -34,7 +34,7 @@ def head(text: str, room: int) -> str:
 
 
 def fit(text: str, room: int, right: bool = False) -> str:
-    """A text that is too long keeps its end too, since that is where an answer is."""
+    """Shorten or pad a text. A long one keeps its end too, since that is where an answer is."""
     text = visible(one_line(text))
     if width(text) > room:
         text = head(text, room // 2 - 2) + "..." + head(text[::-1], (room - 1) // 2)[::-1]
@@ -56,7 +56,7 @@ def wrap(text: str, indent: str = "", room: int = WIDTH) -> list[str]:
 
 
 def table_lines(table: Table) -> list[str]:
-    """Words wrap between words. If the table is still too wide, its last columns go below."""
+    """Lay out a table. If it is too wide with its words wrapped, its last columns go below."""
     rows = [[visible(one_line(cell)) for cell in row] for row in [table.header, *table.rows]]
     widths = column_widths(rows, table.words)
     shown = len(widths)
@@ -68,7 +68,7 @@ def table_lines(table: Table) -> list[str]:
 
 
 def column_widths(rows: list[list[str]], words: int) -> list[int]:
-    """Of as many columns as fit. Those with most to spare are narrowed first."""
+    """Size as many columns as fit. Those with most to spare are narrowed first."""
     widths: list[int] = []
     least: list[int] = []
     for number, column in enumerate(zip(*rows, strict=True)):
@@ -114,7 +114,7 @@ def interval_lines(intervals: Intervals) -> list[str]:
 
 
 def hold_lines(hold: Hold) -> list[str]:
-    """A flag has a line of its own, however long, so that it can be copied."""
+    """Lay out a hold. Each flag has a line of its own, so that it can be copied."""
     lines = wrap(f"Hold: {hold.question}") + wrap(hold.facts, "  ")
     for answer in hold.answers:
         first, *rest = wrap(answer.lead_in, "    ")
@@ -138,7 +138,7 @@ def example_lines(examples: Examples) -> list[str]:
 
 
 def block_lines(block: Block) -> list[str]:
-    """None for what only a page can show."""
+    """Lay out a block, or return None if only a page can show it."""
     match block:
         case Text(advice=advice):
             return wrap(block.text) + (wrap(advice) if advice else [])
@@ -156,7 +156,7 @@ def block_lines(block: Block) -> list[str]:
 
 
 def as_terminal(blocks: Iterable[Block], colour: bool) -> Iterator[str]:
-    """A blank line stands between blocks, but not after a heading or an opening remark."""
+    """Write the blocks for a terminal, with blank lines between most of them."""
     gap = ""
     for block in blocks:
         lines, tone = block_lines(block), block.tone if isinstance(block, Text) else ""

@@ -56,7 +56,7 @@ FITS = 54  # Characters that can be shown whole.
 
 
 def headlines(result: Result) -> Blocks:
-    """The variant that is to ship comes first."""
+    """Give each variant's verdict, starting with the one that is to ship."""
     if not result.decisions:
         yield alone(result)
         for doubts in result.alone.values():
@@ -179,14 +179,14 @@ def no_verdict(decision: Decision) -> Text:
 
 
 def refusal(decision: Decision, result: Result) -> str:
-    """If another variant is to ship, keeping the baseline would be a second, contrary order."""
+    """Say what to do with a variant that does not ship. Only one prompt can be kept."""
     if any(other.ship for other in result.decisions):
         return f"Pass over {decision.variant}"
     return f"Keep {decision.difference.baseline}"
 
 
 def caveats(decision: Decision, result: Result) -> Iterator[str]:
-    """Sentences for one paragraph."""
+    """Yield the sentences that qualify a verdict."""
     one, rules = decision.difference, result.rules
     if one.verdict == "incomplete" or decision.doubts.fail(FLOOR):
         return  # There are no figures, or they mean nothing.
@@ -201,7 +201,7 @@ def caveats(decision: Decision, result: Result) -> Iterator[str]:
 
 
 def is_settled(decision: Decision) -> bool:
-    """No more cases could show a gain worth shipping, and no gate waits for them."""
+    """Say whether no more cases could show a gain worth shipping, and no gate waits."""
     one, rules = decision.difference, decision.claim.rules
     is_open = decision.doubts.in_doubt or one.left_out or rules.prove
     return one.high < rules.ship_at / 100 and not is_open
@@ -259,7 +259,7 @@ def where_it_fell(decision: Decision, result: Result) -> Iterator[str]:
 
 
 def switch_text(decision: Decision, keep: str) -> Text:
-    """`keep` is what to do if it does not ship."""
+    """Give the verdict under --goal. `keep` says what to do if the variant does not ship."""
     one, saving, rules = decision.difference, decision.saving, decision.claim.rules
     text = f"{one.variant} could be {-one.worst_low * 100:.1f} points worse"
     if one.is_safe(rules):
@@ -305,7 +305,7 @@ def saved(goal: str, saving: Saving) -> str:
 
 
 def what_it_rests_on(claim: Claim) -> str:
-    """In place of the plain rates. Empty where the scores decide."""
+    """Say whose preference a verdict rests on, or nothing where the scores decide."""
     opinion, one = claim.opinion, claim.difference
     if not opinion:
         return ""
@@ -324,7 +324,7 @@ def what_it_rests_on(claim: Claim) -> str:
 
 
 def next_step(claim: Claim) -> str:
-    """What a person could do to settle it."""
+    """Say what a person could do to settle a preference."""
     opinion = claim.opinion
     if not opinion or opinion.source is Source.SCORES:
         return ""
@@ -349,7 +349,7 @@ def more_ratings(opinion: Opinion, command: str) -> str:
 
 
 def opinion_blocks(claim: Claim) -> Blocks:
-    """For the body of a report."""
+    """Show what the judge and people said, and how the replies differ."""
     opinion, one = claim.opinion, claim.difference
     if not opinion:
         return
@@ -390,7 +390,7 @@ def judges_habits(judge: JudgeView) -> list[str]:
 
 
 def label_moves(claim: Claim, found: Disagreements) -> Blocks:
-    """Where the replies are labels: from which to which they moved."""
+    """Tabulate from which label to which the replies moved, if they are labels."""
     moved = [(old, new, times) for (old, new), times in found.moves.most_common() if old != new]
     labels = {text for move in found.moves for text in move}
     units = len(found.pairs)
@@ -422,7 +422,7 @@ def differing_examples(claim: Claim, found: Disagreements) -> Examples:
 
 
 def warnings_of(result: Result) -> list[str]:
-    """Each comes once."""
+    """List all the warnings of a run, each once."""
     table = result.table
     if result.is_unchanged:
         return [
@@ -478,7 +478,7 @@ def about_a_comparison(decision: Decision) -> Iterator[str]:
 def about_holds(
     table: ScoreTable, names: Names, doubts: Doubts, has_judge: bool = True
 ) -> Iterator[str]:
-    """Those that the user accepted, and one that there are too few verdicts to be sure of."""
+    """Name the holds that the user accepted, and a judge that may be constant."""
     for hold in doubts.accepted:
         yield f"Accepted with --accept {hold.name}: {hold.facts}"
     if has_judge and len(judge_says(table, *names)) < ENOUGH_VERDICTS:
@@ -522,7 +522,7 @@ def about_labels(result: Result) -> Iterator[str]:
 
 
 def about_checks(result: Result) -> Iterator[str]:
-    """A check that no reply passes cannot get worse, so a typo in it would let anything ship."""
+    """Warn of a check that no reply passes. It cannot get worse, so a typo in it guards nothing."""
     for name in result.table.marking.checks:
         if all(variant.checks.get(name) == 0 for variant in result.variants):
             yield f"No reply passed the check {name!r}, so it guards nothing. Is it a typo?"

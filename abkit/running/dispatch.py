@@ -58,7 +58,7 @@ class Round:
 def call_keys(
     cases: list[Case], models: Mapping[str, Model], repeats: int, with_order: bool = True
 ) -> dict[str, list[Keys]]:
-    """A log knows its calls by these, so they must not change."""
+    """Make the key of every call. A log knows its calls by these, so they must not change."""
     asked: Counter[str] = Counter()  # Twin variants and duplicate cases get calls of their own.
     keys: dict[str, list[Keys]] = {name: [] for name in models}
     for case in cases:
@@ -95,7 +95,7 @@ class Pacer:
         self.lock = threading.Lock()
 
     def wait_turn(self) -> bool:
-        """False if the run stops first."""
+        """Wait until a call may start, or return False if the run stops first."""
         while True:
             with self.lock:
                 now = time.monotonic()
@@ -218,7 +218,7 @@ class Dispatcher:
     # The reader's side
 
     def wait_for(self, position: int) -> None:
-        """Returns once this case's calls have ended, or never will."""
+        """Return once this case's calls have ended, or never will."""
         with self.changed:
             self.awaited = position
             if self.workers is None and self.missing_calls(position, 0):
@@ -256,7 +256,7 @@ class Dispatcher:
     # The queue
 
     def missing_calls(self, position: int, first_round: int) -> list[Task]:
-        """The calls of the next round in which this case lacks any, in random order."""
+        """Return the calls of the next round in which this case lacks any, in random order."""
         salt = int(digest(self.experiment.seed), 16)
         for number in range(first_round, len(self.rounds)):
             missing = {}
@@ -270,7 +270,7 @@ class Dispatcher:
         return []
 
     def open_round(self, position: int, first_round: int) -> bool:
-        """A case starts only if the budget can finish it."""
+        """Queue a case's next calls. A case starts only if the budget can finish it."""
         tasks = self.missing_calls(position, first_round)
         later_rounds = self.rounds[tasks[0].round + 1 :] if tasks else []
         later = sum(one.most(position, self.active) for one in later_rounds)
@@ -293,7 +293,7 @@ class Dispatcher:
             return True
 
     def is_far_ahead(self) -> bool:
-        """Calls past a stop are wasted, so a run that may stop keeps close to its reader."""
+        """Say whether the calls are far ahead of the scoring. Any past a stop are wasted."""
         per_case = len(self.experiment.names) * self.experiment.repeats
         ahead = max(2, 8 * self.options.concurrency // per_case)
         return self.experiment.rules.adaptive and self.opened >= self.awaited + ahead
@@ -358,7 +358,7 @@ class Dispatcher:
         self.log.append({"type": call.role, "key": call.key, **place, **reply_record(reply)})
 
     def ask(self, call: Call, retries: int) -> tuple[Reply, CallError | None]:
-        """What to log, with the time that failed tries took; and the error, if it is one."""
+        """Return what to log, with the time that failed tries took; and the error, if it is one."""
         reply, failure = Reply(), None
         started, wasted, waits = time.monotonic(), 0.0, 0
 
@@ -383,7 +383,7 @@ class Dispatcher:
 
 
 class Run:
-    """With a dispatcher it is being made; without, it is being read."""
+    """A run that is being made, if it has a dispatcher, or else is being read."""
 
     def __init__(
         self, experiment: Experiment, store: Store, dispatcher: Dispatcher | None = None
@@ -394,7 +394,7 @@ class Run:
         self.active = list(experiment.names)
 
     def in_shuffled_order(self) -> Iterator[list[int]]:
-        """The positions of each unit's cases, once their replies are in.
+        """Yield the positions of each unit's cases, once their replies are in.
 
         Never in order of finishing, or quick cases would decide an early stop.
         """
@@ -417,7 +417,7 @@ class Run:
                 self.log_the_stop(name, self.dispatcher)
 
     def log_the_stop(self, name: str, dispatcher: Dispatcher) -> None:
-        """So that calls which a rule spared can be told from those of an unfinished run."""
+        """Log a stop, so that spared calls can be told from those of an unfinished run."""
         log, plan, after = dispatcher.log, self.experiment.plan, dispatcher.awaited + 1
         if log.origin != REPORT and log.stops.get((plan, name)) != after:
             log.append({"type": "stop", "plan": plan, "variant": name, "after": after})
@@ -437,7 +437,7 @@ class Run:
             self.dispatcher.close()
 
     def finish(self) -> Ending:
-        """Waits for the calls in flight, which are paid for, and raises any fatal error."""
+        """Wait for the calls in flight, which are paid for, and raise any fatal error."""
         if not self.dispatcher:
             return Ending()
         self.dispatcher.close(wait=True)

@@ -44,7 +44,7 @@ class Reusable:
 
 
 def own_keys(experiment: Experiment, name: str) -> set[str]:
-    """Those of one variant's calls."""
+    """Return the keys of one variant's calls."""
     return set(map(own_key, experiment.keys_of(name)))
 
 
@@ -85,7 +85,7 @@ def orders_sent(log: RunLog) -> Iterator[tuple[str, list[str]]]:
 
 
 def comparisons(experiment: Experiment) -> dict[str, str]:
-    """For each variant, a fingerprint of its comparison that a resume or a new order keeps."""
+    """Fingerprint each variant's comparison, in a way that a resume or a new order keeps."""
     fingerprints = {}
     for name in experiment.names:
         if name != experiment.baseline:
@@ -96,7 +96,10 @@ def comparisons(experiment: Experiment) -> dict[str, str]:
 
 
 def earlier_runs(logs: Iterable[RunLog], ours: Experiment) -> Iterator[tuple[RunLog, Experiment]]:
-    """Each other run in the logs. A start of this same run comes as this one, with what it knew."""
+    """Yield each other run in the logs.
+
+    A start of this same run comes as this one, with what it knew.
+    """
     identity = ours.plan, str(ours.rules.baseline)
     for log in logs:
         for header in log.runs.headers:
@@ -107,7 +110,9 @@ def earlier_runs(logs: Iterable[RunLog], ours: Experiment) -> Iterator[tuple[Run
 
 
 def tries_in(log: RunLog, other: Experiment, ours: Experiment) -> set[str]:
-    """The finished comparisons with this baseline, on some of these cases, that a run knows of."""
+    """Return the finished comparisons with this baseline, on some of these cases, that a run
+    knows of.
+    """
     if other.keys is ours.keys:
         return set(other.past.tried)
     if own_keys(ours, ours.baseline).isdisjoint(own_keys(other, other.baseline)):
@@ -122,7 +127,7 @@ def is_finished(log: RunLog, experiment: Experiment, name: str) -> bool:
 
 
 def recent_logs(log: RunLog) -> list[RecentLog]:
-    """The other files in runs/, the newest first."""
+    """Return the other files in runs/, the newest first."""
     known = {os.path.realpath(one.path) for one in (log, *log.lenders) if one.path}
     found = []
     with suppress(OSError), os.scandir("runs") as entries:
@@ -135,7 +140,7 @@ def recent_logs(log: RunLog) -> list[RecentLog]:
 
 
 def related_logs(recent: list[RecentLog], ours: Experiment) -> Iterator[RunLog]:
-    """Those that have this baseline on some of these cases. Few need to be read.
+    """Open the logs that have this baseline on some of these cases.
 
     A run counts the tries before it, so nothing that ended before it began is news.
     """
@@ -158,7 +163,7 @@ def related_logs(recent: list[RecentLog], ours: Experiment) -> Iterator[RunLog]:
 
 
 def is_related(path: str, keys: set[str], seen: set[str]) -> bool:
-    """By the start of a log: whether it is of another plan, and has any of these calls."""
+    """Say from its start whether a log is of another plan, and has any of these calls."""
     with open(path, "rb") as file:
         header = decode(file.readline(2**22))
         if header is None or str(header.get("plan")) in seen:
@@ -171,7 +176,7 @@ def is_related(path: str, keys: set[str], seen: set[str]) -> bool:
 
 
 def counted_until(log: RunLog, other: Experiment, keys: set[str]) -> float:
-    """The time up to which that run has counted every try that bears on these calls."""
+    """Return the time up to which that run has counted every try that bears on these calls."""
     header = log.runs.headers[0]
     looked_in_runs = "picked" in header  # Releases before 1.1 did not.
     if not looked_in_runs or not keys <= own_keys(other, other.baseline):
@@ -180,13 +185,13 @@ def counted_until(log: RunLog, other: Experiment, keys: set[str]) -> float:
 
 
 def logged_variants(log: RunLog) -> dict[str, Json]:
-    """The settings of each variant of a log's latest run, by name."""
+    """Return the settings of each variant of a log's latest run, by name."""
     variants = children(log.runs.latest.get("variants"))
     return {str(dig(variant, "name")): variant for variant in variants}
 
 
 def changes_since(log: RunLog, ours: Experiment) -> Iterator[str]:
-    """Why a resumed run may reuse less than its user expects."""
+    """Say why a resumed run may reuse less than its user expects."""
     before = logged_variants(log)
     for variant in ours.variants:
         if variant.name in before:
@@ -197,7 +202,7 @@ def changes_since(log: RunLog, ours: Experiment) -> Iterator[str]:
 
 
 def best_to_reuse(log: RunLog, ours: Experiment, recent: list[RecentLog]) -> Reusable | None:
-    """The latest log that holds most of the calls that are about to be made."""
+    """Return the latest log that holds most of the calls that are about to be made."""
     wanted = [key for key in ours.all_keys() if not log.is_done(key)] if recent else []
     found = []
     for one in recent[:LATEST_LOGS]:

@@ -24,7 +24,7 @@ Identity = tuple[str, str]  # A run's plan and baseline. A resumed run has the s
 
 
 def header_of(experiment: Experiment) -> Json:
-    """The record with which a run starts. It has no key in it."""
+    """Return the record with which a run starts. It has no key in it."""
     scoring, past = marking_record(experiment.marking), experiment.past
     content = {
         "variants": [public(variant).as_json() for variant in experiment.variants],
@@ -48,25 +48,25 @@ def header_of(experiment: Experiment) -> Json:
 
 
 def case_record(experiment: Experiment, position: int) -> Json:
-    """A case, with the keys of its calls."""
+    """Return a case, with the keys of its calls."""
     case = experiment.cases[position]
     calls = {name: column[position] for name, column in experiment.keys.items()}
     return {"type": "case", "id": case.id, "fields": case.fields, "calls": calls}
 
 
 def with_plan(experiment: Experiment) -> Experiment:
-    """With the fingerprint of its cases and their calls. Logs depend on it."""
+    """Add the fingerprint of an experiment's cases and calls. Logs depend on it."""
     cases = [digest(case_record(experiment, n)) for n in range(len(experiment.cases))]
     return replace(experiment, plan=digest(cases))
 
 
 def identity_of(header: Json) -> Identity:
-    """Which run a header is of."""
+    """Return what tells one run in a log from another."""
     return str(header.get("plan")), str(dig(header, "rules", "baseline"))
 
 
 def experiment_from(header: Json, listed: Iterable[Json]) -> Experiment:
-    """Raises KeyError, TypeError or ValueError if a record is out of shape."""
+    """Read a logged run. A record out of shape raises KeyError, TypeError or ValueError."""
     variants = checked(list[Variant], header["variants"])
     marking = marking_from(header["scoring"] | {"judge_variant": header.get("judge")})
     check_variants(variants, marking.judging.judge_variant)
@@ -117,7 +117,7 @@ def cases_from(
 
 
 def past_in(header: Json) -> Past:
-    """What a run knew of earlier ones when it began."""
+    """Return what a run knew of earlier ones when it began."""
     recorded = header.get("recorded")
     return Past(
         tried=[str(mark) for mark in children(header.get("tried"))],
@@ -128,7 +128,7 @@ def past_in(header: Json) -> Past:
 
 
 def marking_record(marking: Marking) -> Json:
-    """The judge's settings stand among the others."""
+    """Write the scoring as a record, with the judge's settings among the others."""
     record = asdict(replace(marking, judging=replace(marking.judging, judge_variant=None)))
     record |= record.pop("judging")
     judge = marking.judging.judge_variant
@@ -136,17 +136,20 @@ def marking_record(marking: Marking) -> Json:
 
 
 def marking_from(record: Json) -> Marking:
-    """Raises ValueError if the record is out of shape."""
+    """Read the scoring from a record, or raise ValueError if it is out of shape."""
     return replace(read_record(Marking, record), judging=read_record(Judging, record))
 
 
 def holds_record(holds: Mapping[str, Sequence[CarriedHold]]) -> Json:
-    """Carried holds, by variant."""
+    """Write the holds that a log carries, by variant."""
     return {variant: [asdict(hold) for hold in some] for variant, some in holds.items()}
 
 
 def holds_from(record: object) -> dict[str, list[CarriedHold]]:
-    """Up to release 1.1, a log or an export kept each hold as the sentence that it printed."""
+    """Read the holds that a log or an export carries.
+
+    Up to release 1.1, a log or an export kept each hold as the sentence that it printed.
+    """
     holds: dict[str, list[CarriedHold]] = {}
     for variant, some in as_object(record).items():
         holds[variant] = []
@@ -160,12 +163,15 @@ def holds_from(record: object) -> dict[str, list[CarriedHold]]:
 
 
 def note_record(adaptation: Adaptation) -> Json:
-    """A setting that had to be changed."""
+    """Write a record of a setting that had to be changed."""
     return {"type": "note", "text": str(adaptation), **asdict(adaptation)}
 
 
 def adaptation_from(record: Json) -> Adaptation:
-    """Up to release 1.1, a note had only its sentence, which named the setting after "refuses"."""
+    """Read a record of a setting that had to be changed.
+
+    Up to release 1.1, a note had only its sentence, which named the setting after "refuses".
+    """
     if "setting" not in record:
         model, _, refused = str(record["text"]).rpartition(" refuses ")
         setting = next((name for name in ADAPTATIONS if name in refused), "")
@@ -192,12 +198,12 @@ class Exported:
 
 
 def exported_record(exported: Exported) -> Json:
-    """For one cell of the table."""
+    """Write an export's settings, which go in one cell of its table."""
     return asdict(exported)
 
 
 def exported_from(record: object) -> Exported:
-    """Raises ValueError if it is out of shape."""
+    """Read an export's settings, or raise ValueError if they are out of shape."""
     if not isinstance(record, dict):
         raise ValueError("not an object")
     holds = holds_from(as_object(record).get("holds"))
@@ -234,7 +240,7 @@ class Runs:
         return self.headers[bisect(self.places, place) - 1]
 
     def origin_at(self, place: int) -> str | None:
-        """The date and the id of the run that wrote here."""
+        """Return the date and the id of the run that wrote here."""
         number = bisect(self.places, place)
         if number == 0:
             return None
@@ -270,7 +276,7 @@ class RunLog(Store):
         self.lines.close()
 
     def index(self, record: Json, place: int) -> None:
-        """Raises KeyError or ValueError for a record that is out of shape."""
+        """Take in one record, or raise KeyError or ValueError if it is out of shape."""
         kind, key = record["type"], record.get("key")
         if isinstance(key, str):
             self.places[key] = place
@@ -324,7 +330,10 @@ class RunLog(Store):
             self.borrow_ratings(lender)
 
     def borrow(self, key: str) -> bool:
-        """Whether the call is done. A lender's reply is copied, so that this log stands alone."""
+        """Say whether the call is done.
+
+        A lender's reply is copied, so that this log stands alone.
+        """
         if self.has_own(key):
             return True
         lender = self.lender_of(key)
@@ -334,7 +343,7 @@ class RunLog(Store):
         return lender is not None
 
     def borrow_ratings(self, lender: "RunLog") -> None:
-        """What people said of the borrowed replies comes with them."""
+        """Copy what people said of the borrowed replies."""
         theirs, ours = lender.ratings, self.ratings
         pairs = [p for p in theirs.better if p not in ours.better and p <= self.places.keys()]
         if pairs and not ours.samples:
@@ -347,7 +356,7 @@ class RunLog(Store):
         self.append({"type": "sample", **asdict(sample)})
 
     def keep_rating(self, pair: list[str], better: str | None) -> None:
-        """It replaces any earlier one."""
+        """Log a rating, which replaces any earlier one of that pair."""
         record: Json = {"type": "rating", "pair": pair, "better": better}
         self.append(
             record | {"corrects": True} if frozenset(pair) in self.ratings.better else record
@@ -369,7 +378,7 @@ class RunLog(Store):
         return next((log for log in reversed(self.lenders) if log.has_own(key)), None)
 
     def is_done(self, key: str) -> bool:
-        """Whether this log or a lender has a reply that need not be asked for again."""
+        """Say whether this log or a lender has a reply that need not be asked for again."""
         return self.has_own(key) or self.lender_of(key) is not None
 
     def reply(self, key: str) -> Reply:
@@ -381,7 +390,7 @@ class RunLog(Store):
         return logged_reply(self.lines.read(place), origin)
 
     def experiment(self, header: Json | None = None) -> Experiment:
-        """The latest run in the file, unless another is asked for."""
+        """Return the latest run in the file, unless another is asked for."""
         header = header or self.runs.latest
         if not header:
             raise InputError(f"{self.path} lacks its list of cases; run again with it as --log")
@@ -394,7 +403,7 @@ class RunLog(Store):
             raise InputError(f"{self.path}: {problem}; {fix}") from None
 
     def experiments(self, but: Identity | None = None) -> Iterator[Experiment]:
-        """Each different run that can be read. `but` is one that the caller already has."""
+        """Yield each different run that can be read. `but` is one that the caller already has."""
         for identity, header in self.runs.whole.items():
             if identity != but:
                 with suppress(InputError):

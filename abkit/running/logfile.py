@@ -63,23 +63,23 @@ KINDS = list(Kind)
 
 
 def now() -> str:
-    """The date and time, as a log keeps them."""
+    """Return the date and time, as a log keeps them."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def new_header(kind: str, content: Json) -> Json:
-    """The record with which a run, or a process of a live experiment, starts."""
+    """Return the record with which a run, or a process of a live experiment, starts."""
     stamp = {"kit": "prompt-ab", "type": kind, "format": FORMAT, "version": VERSION, "date": now()}
     return stamp | content
 
 
 def encode(record: Json) -> bytes:
-    """One line of ASCII, so that any text survives."""
+    """Encode a record as one line of ASCII, so that any text survives."""
     return json.dumps(record, separators=(",", ":"), default=str).encode() + b"\n"
 
 
 def decode(line: bytes) -> Json | None:
-    """The record on a line, or None if a crash tore it."""
+    """Return the record on a line, or None if a crash tore it."""
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -94,7 +94,7 @@ def write_all(file: IO[bytes], data: bytes) -> None:
 
 
 def reply_record(reply: Reply) -> Json:
-    """The fields of a reply that are known."""
+    """Return the fields of a reply that are known."""
     record = {name: value for name, value in vars(reply).items() if value is not None}
     if reply.tool_calls:
         record["tool_calls"] = [asdict(call) for call in reply.tool_calls]
@@ -102,7 +102,7 @@ def reply_record(reply: Reply) -> Json:
 
 
 def logged_reply(record: Json, origin: str | None) -> Reply:
-    """A record that was edited out of shape is an error, never a wrong answer."""
+    """Read a logged reply. One that was edited out of shape is an error, never a wrong answer."""
     text, kind = record.get("text", ""), record.get("kind", "ok")
     if not isinstance(text, str) or kind not in KINDS:
         return Reply(kind=Kind.ERROR, error="its record in the log is damaged")
@@ -138,7 +138,9 @@ def share_in(value: object) -> float | None:
 
 
 def log_kind(path: str | Path) -> str | None:
-    """What a file holds: "run", "live", "empty" (not even a whole header), or None: no log."""
+    """Return what a file holds: "run", "live", "empty" (not even a whole header), or None: no
+    log.
+    """
     if not os.path.exists(path):  # First: another process may be creating it just now.
         return "empty"
     if not os.path.isfile(path):
@@ -156,7 +158,7 @@ def log_kind(path: str | Path) -> str | None:
 
 
 def first_header(path: str | Path | None) -> Json | None:
-    """That of a run log. Any other file has none."""
+    """Read the first header of a run log. Any other file has none."""
     if not path or log_kind(path) != "run":
         return None
     with open(path, "rb") as file:
@@ -175,7 +177,7 @@ def open_for_append(path: Path, kind: str) -> IO[bytes]:
 
 
 def open_run_log(path: Path | None, write: bool) -> IO[bytes]:
-    """To write, it is locked. With no path it is a temporary file."""
+    """Open a run log, and lock it to write. With no path it is a temporary file."""
     if path is None:
         return tempfile.TemporaryFile(buffering=0)
     if not write:
@@ -193,7 +195,7 @@ def open_run_log(path: Path | None, write: bool) -> IO[bytes]:
 
 
 class LogLines:
-    """With no path it is a temporary file, which stays open for as long as it is needed."""
+    """The lines of a log. With no path they go to a temporary file, which stays open."""
 
     def __init__(self, path: Path | None, write: bool) -> None:
         self.path = path
@@ -207,7 +209,10 @@ class LogLines:
         self.guard = threading.RLock()
 
     def scan(self) -> Iterator[tuple[int, Json | None]]:
-        """Each line's place and record, or None if it is damaged. A torn last line is dropped."""
+        """Yield each line's place and record, or None if it is damaged.
+
+        A torn last line is dropped.
+        """
         line = b"\n"
         self.file.seek(0)
         with open(self.file.fileno(), "rb", closefd=False) as lines:
@@ -224,7 +229,7 @@ class LogLines:
                 self.end += self.file.write(b"\n")
 
     def append(self, record: Json) -> int:
-        """Gives its place. There is no buffer, so that a crash loses only the calls in flight."""
+        """Write a record and return its place. With no buffer, a crash loses no finished call."""
         line = encode(record)
         with self.guard:
             if self.broken:  # The last line may be torn, and would swallow this one.
@@ -239,7 +244,7 @@ class LogLines:
             return self.end - len(line)
 
     def read(self, place: int) -> Json:
-        """The record at this place. One that is damaged has no kind."""
+        """Return the record at this place. One that is damaged has no kind."""
         with self.guard, self.reading() as file:
             file.seek(place)
             data = file.read(4096)

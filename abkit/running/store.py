@@ -34,7 +34,7 @@ class Ratings:
         return bool(self.better)
 
     def vote(self, baseline: str, variant: str) -> int | None:
-        """Of two keys: +1 if the variant's won, -1 the baseline's, 0 neither; None if unrated."""
+        """Return +1 if the variant's reply won, -1 if it lost, 0 for a tie, or None if unrated."""
         pair = frozenset((baseline, variant))
         if pair not in self.better:
             return None
@@ -45,7 +45,7 @@ class Ratings:
 
 @dataclass(frozen=True)
 class Ending:
-    """How the calling went."""
+    """The number of calls that were made, and why they stopped early, if they did."""
 
     made: int = 0
     stopped: str | None = None  # Why calls are still to be made.
@@ -64,18 +64,18 @@ class Store(ABC):
 
     @abstractmethod
     def reply(self, key: str) -> Reply:
-        """NOT_CALLED if there is none."""
+        """Return the reply with this key, or NOT_CALLED."""
 
     @abstractmethod
     def holds(self, key: str) -> bool:
-        """Whether the call was made, even if it failed."""
+        """Say whether the call was made, even if it failed."""
 
     def keep_score(self, key: str, result: Reply) -> None:  # noqa: B027
         """Keep what the user's own scorer said, where there is a log to keep it in."""
 
 
 class InMemory(Store):
-    """Another tool's results."""
+    """A store for another tool's results, which have no log."""
 
     def __init__(self, replies: dict[str, Reply]) -> None:
         super().__init__()
@@ -89,5 +89,5 @@ class InMemory(Store):
 
 
 def own_key(key: str) -> str:
-    """A call's own key. Where several logs are paired, a prefix says whose it is."""
+    """Return a call's own key. Where several logs are paired, a prefix says whose it is."""
     return key.rpartition(":")[2]

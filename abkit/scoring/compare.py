@@ -111,7 +111,7 @@ def kind_of(answer: str) -> AnswerKind:
 
 
 def exact(answer: str, expected: Any) -> float:
-    """The same text, whatever its letter case. JSON is compared by its value."""
+    """Pass the same text, whatever its letter case. JSON is compared by its value."""
     if fold(answer) == fold(as_text(expected)):
         return 1.0
     wanted = cell_value(expected)
@@ -120,7 +120,7 @@ def exact(answer: str, expected: Any) -> float:
 
 
 def loose(answer: str, expected: Any) -> float:
-    """The same but for quotes, sentence marks, emphasis and character width."""
+    """Pass the same text, apart from quotes, sentence marks, emphasis and character width."""
     wanted = as_text(expected)
     if isinstance(cell_value(expected), dict | list) and exact(answer, expected):
         return 1.0
@@ -128,7 +128,7 @@ def loose(answer: str, expected: Any) -> float:
 
 
 def mentions(text: str, expected: Any) -> bool:
-    """Whether the answer stands anywhere in the text, as whole words, and is not denied."""
+    """Say whether the answer stands anywhere in the text, as whole words, and is not denied."""
     wanted = as_text(expected).strip()
     if exact(text, expected):
         return True
@@ -136,13 +136,13 @@ def mentions(text: str, expected: Any) -> bool:
 
 
 def contains(answer: str, expected: Any) -> float:
-    """The answer stands in the reply, and after the mark if the reply marks its answer."""
+    """Pass a reply that has the answer in it, and after the mark if it marks its answer."""
     is_whole = final_answer(as_text(expected)).is_marked  # The answer has the mark in it.
     return float(mentions(answer if is_whole else final_answer(answer).text, expected))
 
 
 def number(answer: str, expected: Any) -> float | None:
-    """The number that the reply marks, or else its last, has the answer's value."""
+    """Pass a reply whose marked number, or else its last, has the answer's value."""
     given = quantity_given(final_answer(answer))
     wanted = quantity_expected(as_text(expected))
     if given is None or not given.values:
@@ -151,12 +151,12 @@ def number(answer: str, expected: Any) -> float | None:
 
 
 def regex(answer: str, expected: Any) -> float:
-    """The answer, as a pattern, is found in the reply."""
+    """Pass a reply in which the answer, as a pattern, is found."""
     return float(is_found(as_text(expected), answer))
 
 
 def json_value(answer: str, expected: Any) -> float | None:
-    """The reply parses, and has the answer's value."""
+    """Pass a reply that parses, and has the answer's value."""
     try:
         given = parse_json(answer)
     except ValueError:
@@ -170,13 +170,13 @@ def json_value(answer: str, expected: Any) -> float | None:
 
 
 def f1(answer: str, expected: Any) -> float:
-    """The overlap of their words."""
+    """Score the overlap of the reply's words with the answer's."""
     wanted = words_of(as_text(expected))
     return overlap(words_of(answer), wanted) if wanted else exact(answer, expected)
 
 
 def overlap(given: list[str], wanted: list[str]) -> float:
-    """The harmonic mean of precision and recall."""
+    """Return the harmonic mean of precision and recall."""
     shared = Counter(given) & Counter(wanted)
     return 2 * shared.total() / (len(given) + len(wanted))
 
@@ -208,7 +208,7 @@ def same_leaf(given: Any, wanted: Any) -> bool:
 
 
 def same_but_for_case(given: Any, wanted: Any) -> bool:
-    """Two leaves of JSON, of which text may differ in letter case."""
+    """Compare two leaves of JSON, of which text may differ in letter case."""
     if isinstance(given, str) and isinstance(wanted, str):
         return fold(given) == fold(wanted)
     return same_leaf(given, wanted)
@@ -232,7 +232,7 @@ def same_by_kind(given: Any, wanted: Any) -> bool:
 
 
 def same_json(given: Any, wanted: Any, same: SameLeaf = same_leaf) -> bool:
-    """Whether two values have one shape and the same leaves. The order of keys is no matter."""
+    """Say whether two values have one shape and the same leaves. The order of keys is no matter."""
     if isinstance(given, dict) and isinstance(wanted, dict):
         if given.keys() != wanted.keys():
             return False

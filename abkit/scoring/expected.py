@@ -44,7 +44,7 @@ ASSERTION = re.compile(
 
 
 def listed_items(expected: Any, scorer: str = "") -> list[Any] | None:
-    """The items of an answer that is a list, or None if it is no list."""
+    """Return the items of an answer that is a list, or None if it is no list."""
     if scorer == "regex" and isinstance(expected, str) and not expected.lstrip().startswith('["'):
         return None  # As a pattern, [12] is a set of characters.
     value = cell_value(expected)
@@ -52,7 +52,10 @@ def listed_items(expected: Any, scorer: str = "") -> list[Any] | None:
 
 
 def alternatives(expected: Any, scorer: str = "") -> list[Any]:
-    """The answers of which a reply may give any. Where JSON is compared, the whole list is one."""
+    """Return the answers of which a reply may give any.
+
+    Where JSON is compared, the whole list is one.
+    """
     items = listed_items(expected, scorer)
     if items is None:
         return [expected]
@@ -62,7 +65,7 @@ def alternatives(expected: Any, scorer: str = "") -> list[Any]:
 
 
 def needed_items(expected: Any, scorer: str = "") -> list[Any]:
-    """The items under --lists all. A cell such as "red, blue" is a list too."""
+    """Return the items under --lists all. A cell such as "red, blue" is a list too."""
     items = listed_items(expected, scorer)
     if items is not None:
         return items
@@ -87,7 +90,7 @@ def gives_every_item(answer: str, expected: Any) -> bool:
 
 
 def items_given(answer: str, known: Collection[str]) -> list[Any]:
-    """A reply as a list. What is `known`, in its bare form, is never split further.
+    """Return a reply as a list. What is `known`, in its bare form, is never split further.
 
     >>> items_given("jazz, rock and roll", {"rock and roll"})
     ['jazz', 'rock and roll']
@@ -113,7 +116,7 @@ def split(piece: str, separator: str, known: Collection[str]) -> list[str]:
 
 
 def run_together(piece: str, known: Collection[str]) -> list[str]:
-    """Items with only spaces between them, or with nothing, as the letters of "AC" have."""
+    """Split items that have only spaces between them, or nothing, as in "AC"."""
     if not is_among(piece, known):
         for parts in (piece.split(), list(piece.rstrip("."))):
             if parts and all(is_among(part, known) for part in parts):
@@ -136,7 +139,7 @@ def all_items(scorer: str, answer: str, wanted: list[Any], labels: tuple[str, ..
 
 
 def items_for(scorer: str, answer: str, known: Collection[str]) -> list[Any]:
-    """The items that this scorer reads in a reply."""
+    """Return the items that this scorer reads in a reply."""
     if scorer == "json":
         value = unpacked(answer)
         return value if isinstance(value, list) else [value]
@@ -165,7 +168,7 @@ def labels_named(scorer: str, answer: str, labels: tuple[str, ...]) -> set[str]:
 def label_checks(
     scorer: str, answer: str | None, wanted: list[Any], labels: tuple[str, ...]
 ) -> dict[str, float]:
-    """For each label, whether the reply was right to give it or to leave it out."""
+    """Say for each label whether the reply was right to give it or to leave it out."""
     if not answer:
         return dict.fromkeys(labels, 0.0)
     given, due = labels_named(scorer, answer, labels), bare_forms(wanted)
@@ -181,7 +184,7 @@ def bare_forms(items: Collection[Any]) -> set[str]:
 
 
 def pair_off(scorer: str, given: list[Any], wanted: list[Any]) -> bool:
-    """Whether each item that is given passes for a different one that is wanted."""
+    """Say whether each item that is given passes for a different one that is wanted."""
     if len(given) != len(wanted):
         return False
     left = list(wanted)
@@ -201,7 +204,10 @@ def item_passes(scorer: str, text: str, wanted: Any) -> bool:
 
 
 def expected_in(case: Case, column: str, key: str | None, scorer: str = "") -> Any:
-    """Where only one field of a reply is scored, an answer that is an object gives that field."""
+    """Return a case's expected answer.
+
+    Where only one field of a reply is scored, an answer that is an object gives that field.
+    """
     if scorer == "json" and column == "expected" and find_name(case.fields, column) is None:
         return ANY_JSON
     expected = case.get(column)
@@ -216,7 +222,7 @@ def expected_in(case: Case, column: str, key: str | None, scorer: str = "") -> A
 
 
 def answers_of(expected: Any) -> list[str]:
-    """An answer as text, or each item of a list."""
+    """Return an answer as text, or each item of a list."""
     if is_blank(expected):
         return []
     items = listed_items(expected)
@@ -224,7 +230,7 @@ def answers_of(expected: Any) -> list[str]:
 
 
 def answer_fault(expected: Any, scorer: str, lists: str | None = None) -> str | None:
-    """Why a scorer cannot use this expected answer, and what to do, if it cannot."""
+    """Say why a scorer cannot use this expected answer, and what to do, if it cannot."""
     if expected is ANY_JSON:
         return None
     if scorer == "tools":
@@ -263,7 +269,7 @@ def item_fault(answer: Any, scorer: str) -> str | None:
 
 
 def answer_checks(marking: Marking, variants: list[Variant], header: Json | None) -> list[Check]:
-    """These find every unusable expected answer before a call is paid for.
+    """Return the checks that find every unusable expected answer before a call is paid for.
 
     `header` is that of the log. An earlier release may have taken an answer that this one cannot
     read, and its log must still open. So under that log's own scorer, a fault is only a warning.
@@ -306,7 +312,7 @@ def check_answer(
 
 
 def need_answers(variants: list[Variant], column: str, scorer: str, case: Case) -> None:
-    """The columns that no prompt uses are the likely ones."""
+    """Refuse a case that has no answer, and suggest the columns that no prompt uses."""
     if expected_in(case, column, None, scorer) is not None or find_name(case.fields, column):
         return
     unused = list(case.without(["id", *columns_used(variants, case)]))
@@ -326,7 +332,7 @@ def need_answers(variants: list[Variant], column: str, scorer: str, case: Case) 
 def few_labels(
     cases: list[Case], column: str, key: str | None, lists: str | None = None
 ) -> list[str] | None:
-    """The distinct answers, if there are few enough for each to be a rival of the others."""
+    """Return the distinct answers, if there are few enough for each to be a rival of the others."""
     labels: dict[str, str] = {}
     for case in cases:
         expected = expected_in(case, column, key)
@@ -350,7 +356,7 @@ def could_be_a_label(answer: str) -> bool:
 
 
 def with_labels(marking: Marking, cases: list[Case], variants: list[Variant]) -> Marking:
-    """The marking with the cases' few labels, if one of its scorers reads labels."""
+    """Return the marking with the cases' few labels, if one of its scorers reads labels."""
     reads_labels = any(scorer in LABEL_SCORERS for _, scorer in marking.blend)
     if not reads_labels and marking.lists != "all":
         return marking
@@ -359,7 +365,7 @@ def with_labels(marking: Marking, cases: list[Case], variants: list[Variant]) ->
 
 
 def answer_warnings(marking: Marking, cases: list[Case], variants: list[Variant]) -> Iterator[str]:
-    """What is odd about the answers, and does not stop the run."""
+    """Yield what is odd about the answers, and does not stop the run."""
     if marking.uses("json") and expected_in(cases[0], marking.expected, None, "json") is ANY_JSON:
         typos = get_close_matches("expected", map(plain_name, cases[0].fields), 1, 0.75)
         if typos:
@@ -388,7 +394,7 @@ class FunctionCall:
 
 
 def wanted_calls(expected: object) -> list[FunctionCall] | None:
-    """None if the expected answer has none of the shapes."""
+    """Read an expected answer as tool calls, or return None if it has none of the shapes."""
     value = cell_value(expected)
     calls = [wanted_call(one) for one in (value if isinstance(value, list) else [value])]
     return None if None in calls else [call for call in calls if call]
@@ -412,5 +418,5 @@ def wanted_call(given: Any) -> FunctionCall | None:
 
 
 def call_fault(expected: object) -> str | None:
-    """Why this is no expected call, if it is none."""
+    """Say why this is no expected call, if it is none."""
     return f"is not a call; write {SHAPES}" if wanted_calls(expected) is None else None

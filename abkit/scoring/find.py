@@ -85,7 +85,7 @@ BOLD = re.compile(r"\*\*([^*\n]{1,100})\*\*")
 
 
 def without_thinking(text: str) -> str:
-    """Leading reasoning is not the answer, whether its block is whole, cut off, or only closed."""
+    """Take off leading reasoning, whether its block is whole, cut off, or only closed."""
     text = final_channel(text)
     text = text[end_of_thinking(text) :].strip()
     wrapped = WRAPPED.fullmatch(text)
@@ -114,13 +114,13 @@ def end_of_thinking(text: str) -> int:
 
 
 def calls_as_text(reply: Reply) -> str:
-    """A reply's tool calls as JSON, or nothing if it has none."""
+    """Return a reply's tool calls as JSON, or nothing if it has none."""
     calls = [{"name": c.name, "arguments": unpacked(c.arguments)} for c in reply.tool_calls or ()]
     return json.dumps(calls, ensure_ascii=False) if calls else ""
 
 
 def readable(reply: Reply) -> str:
-    """What the reply says, or if it only calls tools, those calls as JSON."""
+    """Return what the reply says, or if it only calls tools, those calls as JSON."""
     return without_thinking(reply.text) or calls_as_text(reply)
 
 
@@ -129,7 +129,7 @@ class SlowPattern(InputError):
 
 
 def pattern_fault(pattern: str) -> str | None:
-    """Why this is no regular expression, if it is none."""
+    """Say why this is no regular expression, if it is none."""
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
@@ -138,13 +138,13 @@ def pattern_fault(pattern: str) -> str | None:
 
 
 def is_found(pattern: str, text: str) -> bool:
-    """Whether the pattern matches anywhere in the text."""
+    """Say whether the pattern matches anywhere in the text."""
     with time_limit(pattern):
         return re.search(pattern, text) is not None
 
 
 def last_match(pattern: str, text: str) -> str | None:
-    """Of the last match, the first group that matched, or all of it if the pattern has none."""
+    """Return the first group of the last match, or all of it if the pattern has no group."""
     last = None
     with time_limit(pattern):
         for match in re.finditer(pattern, text):
@@ -159,7 +159,10 @@ def last_match(pattern: str, text: str) -> str | None:
 
 @contextmanager
 def time_limit(pattern: str) -> Iterator[None]:
-    """Only a signal can stop a search. Windows has no timer, and only the main thread hears one."""
+    """Stop a search that takes too long.
+
+    Only a signal can stop a search. Windows has no timer, and only the main thread hears one.
+    """
 
     def give_up(*_: object) -> None:
         problem = f"the pattern {pattern!r} took over {MOST_SECONDS} seconds on one reply"
@@ -271,7 +274,9 @@ def find_answers(reply: str, is_of_kind: Callable[[str], bool]) -> list[Final]:
 
 
 def breaks_off(reply: str) -> bool:
-    """Whether a long reply stops in the middle of a sentence, before it has marked an answer."""
+    """Say whether a long reply stops in the middle of a sentence, before it has marked an
+    answer.
+    """
     last_sentence = CLAUSE_END.split(reply[-LONG_REPLY:])[-1]
     is_open = reply[-1:].isalpha() and len(last_sentence.split()) > 4
     return len(reply) > LONG_REPLY and is_open and not final_answer(reply).is_marked
@@ -284,12 +289,15 @@ def without_latex(text: str) -> str:
 
 
 def first_clause(text: str) -> str:
-    """Up to the end of the first sentence or line, or to a word such as "because"."""
+    """Cut a text at the end of its first sentence or line, or at a word such as "because"."""
     return next(openings(text))
 
 
 def openings(text: str) -> Iterator[str]:
-    """The text up to each place where it could end. The first stop in "St. Louis" is no end."""
+    """Yield the text up to each place where it could end.
+
+    The first stop in "St. Louis" is no end.
+    """
     for number, end in enumerate(CLAUSE_END.finditer(text, 1)):
         if number == 10:
             break
@@ -298,7 +306,7 @@ def openings(text: str) -> Iterator[str]:
 
 
 def last_json(text: str, opening: str) -> Any:
-    """The last JSON value in the text that starts with this bracket, or None."""
+    """Return the last JSON value in the text that starts with this bracket, or None."""
     found, false_starts = None, 0
     start = text.find(opening)
     while start >= 0 and false_starts < MOST_FALSE_STARTS:

@@ -136,7 +136,7 @@ AMBIGUOUS = re.compile(r"(?<![\d./-])\d\d?([-/.])\d\d?\1\d{4}(?!\d)")
 
 
 def plainly(text: str) -> str:
-    """The text with each number in ASCII digits, and its sign and scale worked in.
+    """Return the text with each number in ASCII digits, and its sign and scale worked in.
 
     >>> plainly("▲７万円, or $(1.5M)")
     ' -70000円, or  -$1500000'
@@ -211,7 +211,10 @@ def scaled_in_digits(found: re.Match[str]) -> str:
 
 
 def decimals_in(digits: str) -> list[Decimal]:
-    """What digits and their marks can mean, the English way first. 1.250 can mean two things."""
+    """Return what digits and their marks can mean, the English way first.
+
+    1.250 can mean two things.
+    """
     values = []
     if POINT_DECIMAL.fullmatch(digits):
         values.append(Decimal(digits.replace(",", "")))
@@ -221,7 +224,10 @@ def decimals_in(digits: str) -> list[Decimal]:
 
 
 def values_of(numeral: str) -> list[Fraction]:
-    """What an unsigned numeral such as 1,250.5, 1 1/2 or 2^10 can mean. 3:45 means no number."""
+    """Return what an unsigned numeral such as 1,250.5, 1 1/2 or 2^10 can mean.
+
+    3:45 means no number.
+    """
     parts = WHOLE.fullmatch(numeral) if len(numeral) <= LONGEST else None
     if not parts:
         return []
@@ -266,12 +272,12 @@ class Quantity:
 
     @property
     def is_one_of_several(self) -> bool:
-        """As in "17 or 18"."""
+        """Say whether the number is offered beside another, as in "17 or 18"."""
         return bool(re.match(OR_ANOTHER, self.after) or re.search(ANOTHER_OR, self.before))
 
 
 def quantity_given(final: Final) -> Quantity | None:
-    """The number with which a marked answer opens, or else the last one."""
+    """Return the number with which a marked answer opens, or else the last one."""
     text = plainly(final.text)
     first = NUMERAL.search(text)
     if first is None:
@@ -289,7 +295,10 @@ def quantity_given(final: Final) -> Quantity | None:
 
 
 def opens_with(text: str, number: re.Match[str]) -> bool:
-    """One word may come first, as in "about 40". The 1 of a numbered list is no answer."""
+    """Say whether a text opens with this number.
+
+    One word may come first, as in "about 40". The 1 of a numbered list is no answer.
+    """
     is_listed = re.match(r"1[.)] ", text) and re.search(r"\n *2[.)] ", text)
     return len(re.findall(r"\w+", text[: number.start()])) <= 1 and not is_listed
 
@@ -315,7 +324,7 @@ def quantity_at(found: re.Match[str]) -> Quantity:
 def likely_values(
     values: list[Fraction], units: tuple[UnitNames, ...], around: str
 ) -> list[Fraction]:
-    """Whether the mark in 1.250 or 1,250 groups the digits or starts the decimals."""
+    """Choose whether the mark in 1.250 or 1,250 groups the digits or starts the decimals."""
     english, grouped = values[0], max(values)
     is_round = grouped % 1000 == 0  # Few people write 70 as 70.000.
     if units and units[0] & MONEY:
@@ -342,7 +351,10 @@ def units_around(before: str, after: str) -> tuple[UnitNames, ...]:
 
 
 def unit_named(spelling: str) -> UnitNames | None:
-    """Letter case matters only in a symbol of one letter, or one that has a twin, as mW has."""
+    """Return the units that a spelling can mean.
+
+    Letter case matters only in a symbol of one letter, or one that has a twin, as mW has.
+    """
     if spelling in UNIT_SPELLINGS or len(spelling) == 1:
         return UNIT_SPELLINGS.get(spelling)
     return UNIT_SPELLINGS.get(spelling.lower()) or UNIT_SPELLINGS.get(spelling.upper())
@@ -379,7 +391,10 @@ def has_quantity(text: str, wanted: Quantity) -> bool:
 
 
 def same_value(given: Fraction, wanted: Fraction) -> bool:
-    """0.6666666666666666 is all of 2/3 that a program or a spreadsheet keeps."""
+    """Say whether two numbers are equal.
+
+    0.6666666666666666 is all of 2/3 that a program or a spreadsheet keeps.
+    """
     if given.denominator == wanted.denominator == 1:
         return given == wanted
     return abs(given - wanted) * 10**14 <= abs(wanted)
@@ -387,7 +402,10 @@ def same_value(given: Fraction, wanted: Fraction) -> bool:
 
 @lru_cache(maxsize=1024)
 def quantity_expected(answer: str) -> Quantity | None:
-    """An expected answer as one number, if all of it can be read so. Working may come first."""
+    """Return an expected answer as one number, if all of it can be read so.
+
+    Working may come first.
+    """
     text = conclusion_of(answer)
     found = list(NUMERAL.finditer(text)) if len(text) <= NEARBY else []
     if len(found) != 1:
@@ -407,7 +425,9 @@ def quantity_expected(answer: str) -> Quantity | None:
 
 
 def conclusion_of(answer: str) -> str:
-    """What an expected answer marks, or else its last line; and of that, the result of a sum."""
+    """Return what an expected answer marks, or else its last line; and of that, the result of a
+    sum.
+    """
     final = final_answer(answer)
     lines = final.text.strip().splitlines() or [""]
     if not final.is_marked and len(lines) > 1 and quantity_expected(lines[-2]):
@@ -438,7 +458,7 @@ def only_words(text: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def month_named(name: str) -> int | None:
-    """The month that a name, or the start of one, means in every language that has it."""
+    """Return the month that a name, or the start of one, means in every language that has it."""
     name = fold(name)
     months = set()
     for language in LANGUAGES.values():
@@ -460,7 +480,7 @@ def found_dates(text: str) -> Iterator[tuple[re.Match[str], str]]:
 
 
 def dates_in(text: str) -> list[str]:
-    """The days that a text names, in its order.
+    """Return the days that a text names, in its order.
 
     >>> dates_in("From 3. April 2025 to May 1st, 2025")
     ['2025-04-03', '2025-05-01']
@@ -470,6 +490,6 @@ def dates_in(text: str) -> list[str]:
 
 
 def date_expected(answer: str) -> str | None:
-    """The day, if an expected answer is a date and nothing else."""
+    """Return the day, if an expected answer is a date and nothing else."""
     text = normalized("NFKC", answer).strip().rstrip(".日일")
     return next((date for found, date in found_dates(text) if found[0] == text), None)

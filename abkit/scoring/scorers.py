@@ -170,7 +170,7 @@ def score_of(
 
 
 def built_in(name: str, key: AnswerKey, lists: str | None = None) -> Marker | None:
-    """Every scorer that makes no calls and runs no code of the user's."""
+    """Return the scorer of this name, if it makes no calls and runs no code of the user's."""
     if name in COMPARERS or name == "answer":
         return AnswerScorer(name, key, lists)
     if name == "fields":
@@ -256,7 +256,7 @@ class AnswerScorer:
         )
 
     def label_spelt(self, answer: str) -> str | None:
-        """The label that the whole answer is, if it is one."""
+        """Return the label that the whole answer is, if it is one."""
         return self.spellings.get(self.spell(answer)) if len(answer) < 200 else None
 
     def spell(self, text: str) -> str:
@@ -281,7 +281,7 @@ def any_json(attempt: Attempt) -> Mark:
 
 
 def fields(attempt: Attempt) -> Mark:
-    """The share of the answer's leaves that the reply has right. Each is a check."""
+    """Return the share of the answer's leaves that the reply has right. Each is a check."""
     reply, wanted = unpacked(attempt.answer), cell_value(attempt.expected)
     checks = {}
     for path, leaf in leaves(wanted):
@@ -292,7 +292,10 @@ def fields(attempt: Attempt) -> Mark:
 
 
 def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each value of an object, at any depth, that holds no further keys. A list is one leaf."""
+    """Yield each value of an object, at any depth, that holds no further keys.
+
+    A list is one leaf.
+    """
     for key, inner in value.items():
         if isinstance(inner, dict) and inner:
             yield from leaves(inner, (*path, key))
@@ -301,7 +304,7 @@ def leaves(value: Json, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def leaf_names(value: object) -> set[str]:
-    """Those of an object, as in vendor.name. Anything else has none."""
+    """Name the leaves of an object, as in vendor.name. Anything else has none."""
     fields = cell_value(value)
     return {".".join(path) for path, _ in leaves(fields)} if isinstance(fields, dict) else set()
 
@@ -315,7 +318,7 @@ def has_leaf(value: Any, path: Path, leaf: Any) -> bool:
 
 
 def as_given(attempt: Attempt) -> Mark:
-    """Another tool has scored the reply already."""
+    """Take the score that another tool has already given."""
     if attempt.reply.score is None:
         return Mark(None, "judge_error", "the table has no preference")
     return Mark(attempt.reply.score, checks=attempt.reply.checks)
@@ -326,7 +329,7 @@ def mark_form(test: Callable[[str], bool], attempt: Attempt) -> Mark:
 
 
 def form_test(name: str) -> Callable[[str], bool] | None:
-    """A test of a reply's form, which needs no expected answer."""
+    """Return a test of a reply's form, which needs no expected answer."""
     kind, _, argument = name.partition(":")
     if name == "valid-json":
         return lambda text: bool(json_value(text, ANY_JSON))
@@ -343,7 +346,7 @@ def form_test(name: str) -> Callable[[str], bool] | None:
 
 
 def read_label(reply: Reply, variant: Variant) -> tuple[str | None, str | None]:
-    """The label that a parser would find, or else what stops it. Nothing is repaired."""
+    """Return the label that a parser would find, or else what stops it. Nothing is repaired."""
     text = without_thinking(reply.text)
     if reply.kind not in SCORABLE:
         return None, "json_error" if reply.kind == Kind.FAILED_JSON else "invalid_label"
@@ -371,7 +374,7 @@ def read_tool_name(attempt: Attempt) -> tuple[str | None, str | None]:
 
 
 def mark_label(labels: Labels, attempt: Attempt) -> Mark:
-    """Is the reply valid? Its checks: does its JSON parse, and is it right?"""
+    """Score whether a reply is valid. Its checks say whether its JSON parses and it is right."""
     if not attempt.variant.tools:
         return validity(labels, attempt, *read_label(attempt.reply, attempt.variant))
     mark = validity(labels, attempt, *read_tool_name(attempt))
@@ -400,14 +403,14 @@ def validity(labels: Labels, attempt: Attempt, label: str | None, problem: str |
 
 
 def calls_made(reply: Reply) -> list[FunctionCall] | None:
-    """None if some call's arguments are not a JSON object."""
+    """Read a reply's tool calls, or return None if some arguments are not a JSON object."""
     calls = [FunctionCall(call.name, unpacked(call.arguments)) for call in reply.tool_calls or ()]
     all_parse = all(isinstance(call.arguments, dict) for call in calls)
     return calls if all_parse and reply.kind != Kind.FAILED_JSON else None
 
 
 def mark_calls(attempt: Attempt) -> Mark:
-    """The scorer `tools`."""
+    """Score a reply's tool calls, for the scorer `tools`."""
     wanted, made = wanted_calls(attempt.expected) or [], calls_made(attempt.reply)
     if made is None:
         return Mark(0.0, "unparsed_arguments")
@@ -428,7 +431,7 @@ def mark_no_call(attempt: Attempt) -> Mark:
 
 
 def all_match(wanted: list[FunctionCall], made: list[FunctionCall]) -> bool:
-    """Each call answers for a different wanted one, in any order."""
+    """Say whether each call matches a different wanted one, in any order."""
     taken: dict[int, FunctionCall] = {}
 
     def place(one: FunctionCall, tried: set[int]) -> bool:

@@ -69,7 +69,7 @@ TRIES = 4  # Other answers for each reply, where there are too many to try them 
 
 
 class Reader:
-    """It reads only from the store, so a run and a later report cannot disagree."""
+    """Looks up replies. It reads only the store, so a run and a later report cannot disagree."""
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
         self.experiment = experiment
@@ -78,7 +78,7 @@ class Reader:
         self.relative = self.marking.uses(*RELATIVE)  # Replies are scored in pairs.
 
     def attempts(self, name: str, position: int) -> list[Attempt]:
-        """One variant's replies to one case, as the primary score reads them."""
+        """Return one variant's replies to one case, as the primary score reads them."""
         case, variant = self.experiment.cases[position], self.experiment.variant(name)
         keys = self.experiment.keys[name][position]
         return [self.attempt(key, case, variant) for key in keys]
@@ -87,7 +87,7 @@ class Reader:
         return self.narrowed(None, key, self.store.reply(key), case, variant)
 
     def side_by_side(self, names: Sequence[str], position: int) -> dict[str, list[Attempt]]:
-        """Several variants' replies to one case. Scored in pairs, each gets its rival."""
+        """Return several variants' replies to one case. Scored in pairs, each gets its rival."""
         made = {name: self.attempts(name, position) for name in names}
         rivals = made[self.experiment.baseline] if self.relative else []
         for name in names:
@@ -254,7 +254,7 @@ class Scorer:
 
 
 def kind_of_reply(attempt: Attempt, text: str) -> Kind:
-    """The provider's word for the reply, or where that is OK, what its text shows."""
+    """Return the provider's word for the reply, or where that is OK, what its text shows."""
     if attempt.reply.kind != Kind.OK:
         return attempt.reply.kind
     if attempt.reply.tool_calls:
@@ -268,12 +268,12 @@ def kind_of_reply(attempt: Attempt, text: str) -> Kind:
 
 
 def primary(scores: Sequence[Score]) -> Values:
-    """The measure that decides."""
+    """Return the measure that decides."""
     return [score.value for score in scores]
 
 
 def on_check(name: str | None) -> Measure:
-    """The measure of one check, or with no name the primary one."""
+    """Return the measure of one check, or with no name the primary one."""
     if name is None:
         return primary
 
@@ -288,7 +288,7 @@ def on_check(name: str | None) -> Measure:
 
 
 def filled_mean(values: Values, fill: float) -> float:
-    """The mean, with `fill` for each value that is missing."""
+    """Return the mean, with `fill` for each value that is missing."""
     return sum(fill if value is None else value for value in values) / len(values)
 
 
@@ -317,17 +317,17 @@ class ScoreTable:
 
     @property
     def length(self) -> int:
-        """The cases so far."""
+        """Count the cases that have been scored so far."""
         return len(self.columns[self.experiment.baseline])
 
     @property
     def relative(self) -> bool:
-        """Whether a score is the share of its pair that a reply won."""
+        """Say whether a score is the share of its pair that a reply won."""
         return self.reader.relative
 
     @property
     def has_preferences(self) -> bool:
-        """Whether a judge's or people's view of pairs bears on the verdict."""
+        """Say whether a judge's or people's view of pairs bears on the verdict."""
         is_rated = bool(self.store.ratings.better or self.store.ratings.samples)
         return self.relative or (is_rated and not self.experiment.ignores_ratings)
 
@@ -337,7 +337,7 @@ class ScoreTable:
                 yield from scores
 
     def attempts(self, name: str, position: int) -> list[tuple[Attempt, Score]]:
-        """A variant's replies to one case, each with its score."""
+        """Return a variant's replies to one case, each with its score."""
         attempts = self.reader.attempts(name, position)
         return list(zip(attempts, self.columns[name][position], strict=True))
 
@@ -352,20 +352,20 @@ class ScoreTable:
                     yield from ((position, attempt) for attempt, score in made if when(score))
 
     def answers(self, position: int, json_key: str | None) -> list[str]:
-        """One case's accepted answers, for a variant with this key."""
+        """Return one case's accepted answers, for a variant with this key."""
         return answers_of(expected_in(self.cases[position], self.marking.expected, json_key))
 
     def check_names(self, *names: str) -> list[str]:
-        """The checks that these variants' scores have."""
+        """Return the checks that these variants' scores have."""
         found = (key for name in names for score in self.all(name) for key in score.checks or ())
         return [key for key in dict.fromkeys(found) if key != OTHERS]
 
     def reached(self, *names: str) -> int:
-        """The cases that all these variants ran."""
+        """Count the cases that all these variants ran."""
         return min(len(self.columns[name]) for name in names)
 
     def units(self, *names: str, among: Among = None) -> list[Unit]:
-        """The units that all these variants ran."""
+        """Return the units that all these variants ran."""
         reached = self.reached(*names)
         positions = range(reached) if among is None else [n for n in among if n < reached]
         if not self.rules.unit:
@@ -373,7 +373,7 @@ class ScoreTable:
         return [list(unit) for _, unit in groupby(positions, lambda n: self.cases[n].unit)]
 
     def means(self, name: str, measure: Measure = primary, among: Among = None) -> list[float]:
-        """A variant's mean on each unit, of the values that it has."""
+        """Return a variant's mean on each unit, of the values that it has."""
         means = []
         for unit in self.units(name, among=among):
             mean = known_mean(known_mean(measure(self.columns[name][n])) for n in unit)
@@ -382,7 +382,7 @@ class ScoreTable:
         return means
 
     def filled(self, name: str, unit: Unit, fill: int, measure: Measure = primary) -> float | None:
-        """A variant's mean on one unit, with `fill` for what is missing."""
+        """Return a variant's mean on one unit, with `fill` for what is missing."""
         cases = [measure(self.columns[name][position]) for position in unit]
         return known_mean(filled_mean(values, fill) for values in cases if values)
 
@@ -414,7 +414,7 @@ class Swapper:
         return (mark.checks or {}).get(self.check) if self.check else mark.value
 
     def chance(self, attempt: Attempt, times: int, rng: random.Random) -> float | None:
-        """What a reply, which came so many times, scores on any case's answer."""
+        """Return what a reply, which came so many times, scores on any case's answer."""
         shares = self.shares
         if len(shares) > TRIES * (times + 1):
             shares = Counter(rng.choices(self.answers, k=TRIES * times))
@@ -425,7 +425,7 @@ class Swapper:
         return sum(shares[a] * value for a, value in values.items()) / weight if weight else None
 
     def skills(self, name: str) -> Skills:
-        """Each case's score, less what its reply gets by chance."""
+        """Return each case's score, less what its reply gets by chance."""
         column = self.table.columns[name][: len(self.answers)]
         chances = self.chances(name)
         skills = []
@@ -436,7 +436,7 @@ class Swapper:
         return skills
 
     def chances(self, name: str) -> dict[int, float | None]:
-        """Each different reply is scored once."""
+        """Return what each different reply scores by chance."""
         column = self.table.columns[name][: len(self.answers)]
         rng = random.Random(self.table.experiment.seed)
         times = Counter(score.said for scores in column for score in scores)
@@ -449,7 +449,7 @@ class Swapper:
         return chances
 
     def reads_the_case(self, name: str) -> bool:
-        """A reply that lists every answer passes everywhere, as any does if only form is scored."""
+        """Say whether the scorer looks at the case at all. One that checks only form does not."""
         for attempt in self.table.reader.attempts(name, 0):
             for value in attempt.case.fields.values():
                 if not self.varies:
@@ -458,14 +458,14 @@ class Swapper:
 
 
 def marker_for(table: ScoreTable, names: Names) -> Marker | None:
-    """None where to score a reply again would cost a call."""
+    """Return the scorer for swapped answers, or None where scoring again would cost a call."""
     if table.relative or set(table.marking.scorers) & set(OPINIONS):
         return None
     return stand_in(table, names) if table.marking.name == GIVEN else table.scorer.blended
 
 
 def stand_in(table: ScoreTable, names: Names) -> Marker | None:
-    """Another tool's scorer is not at hand. One of ours will do if it gives the same scores."""
+    """Find a scorer of ours that gives the same scores as another tool's, if there is one."""
     sample = []
     for name in names:
         for position in range(min(100, table.reached(*names))):

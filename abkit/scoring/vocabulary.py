@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Language:
-    """One row of the table."""
+    """The words of one language, which are one row of the table."""
 
     answer_is: str  # The answer follows these words.
     headings: str  # The answer follows these and a colon.
@@ -426,11 +426,11 @@ SYMBOLS += "eV kB KB MB GB TB"
 
 
 def entries(column: str) -> list[str]:
-    """The entries of one cell of the table."""
+    """Return the entries of one cell of the table."""
     return [entry for entry in column.split(", ") if entry]
 
 
 def in_any_language(column: Callable[[Language], str]) -> list[str]:
-    """One column's entries, the longest first."""
+    """Return one column's entries, the longest first."""
     found = {entry for language in LANGUAGES.values() for entry in entries(column(language))}
     return sorted(found, key=lambda entry: (-len(entry), entry))

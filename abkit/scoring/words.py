@@ -36,19 +36,19 @@ JOINING_WORDS = in_any_language(lambda language: f"{language.or_words}, {languag
 
 @cache
 def script_of(character: str) -> str:
-    """The first word of its Unicode name, such as LATIN or THAI."""
+    """Return the first word of its Unicode name, such as LATIN or THAI."""
     name = unicodedata.name(character, "").removeprefix("HALFWIDTH ")
     return re.split("[ -]", name)[0]
 
 
 def stands_alone(character: str) -> bool:
-    """Whether a word can start or end at this letter. Korean joins its particles to a word."""
+    """Say whether a word can start or end at this letter. Korean joins its particles to a word."""
     return script_of(character) in UNSPACED or script_of(character) == "HANGUL"
 
 
 @cache
 def spaced(character: str) -> str:
-    """The character, with spaces around it if it is a token by itself."""
+    """Return the character, with spaces around it if it is a token by itself."""
     is_mark = unicodedata.category(character)[0] in "PS" and character != "_"
     if is_mark or stands_alone(character) or character == "\u200b":
         return f" {character} "
@@ -56,7 +56,7 @@ def spaced(character: str) -> str:
 
 
 def tokens(text: str) -> list[str]:
-    """The words, numbers and marks of a text, folded. A single letter keeps its case.
+    """Return the words, numbers and marks of a text, folded. A single letter keeps its case.
 
     >>> tokens("A: $4,300.00, Agent 007")
     ['A', ':', '$', '4300', ',', 'agent', '007']
@@ -75,13 +75,13 @@ def tokens(text: str) -> list[str]:
 
 
 def has_word(text: str) -> bool:
-    """Whether there is a letter or a digit in it."""
+    """Say whether there is a letter or a digit in it."""
     return any(map(str.isalnum, text))
 
 
 @lru_cache(maxsize=256)
 def bare(text: str) -> str:
-    """The text without what a reader passes over: case, width, quotes and sentence marks.
+    """Return the text without what a reader passes over: case, width, quotes and sentence marks.
 
     Brackets go too, unless the text is nothing but marks, where they are what it says.
     """
@@ -93,12 +93,12 @@ def bare(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    """The words and numbers of a text, folded."""
+    """Return the words and numbers of a text, folded."""
     return [fold(token) for token in tokens(text) if has_word(token)]
 
 
 def word_count(text: str) -> int:
-    """What stands between spaces, where a script has them. Else its letters tell."""
+    """Count words by the spaces between them, or in a script that has none, by its letters."""
     count = 0
     for piece in text.split():
         scripts = Counter(map(script_of, piece))
@@ -108,7 +108,9 @@ def word_count(text: str) -> int:
 
 
 def has_every_word(text: str, answer: str) -> bool:
-    """Whether the text has the answer's words, in any order, whatever their case and accents."""
+    """Say whether the text has the answer's words, in any order, whatever their case and
+    accents.
+    """
     text, answer = without_accents(text), without_accents(answer)
     wanted = words_of(answer)
     if not wanted:
@@ -125,7 +127,7 @@ def without_accents(text: str) -> str:
 
 
 def any_phrase(phrases: Iterable[str], space: str = " ") -> str:
-    """A pattern for any of the phrases, as whole words where their script has spaces."""
+    """Return a pattern for any of the phrases, as whole words where their script has spaces."""
     patterns = []
     for phrase in phrases:
         pattern = space.join(map(re.escape, phrase.split()))
@@ -143,7 +145,7 @@ def needs_a_gap(character: str) -> bool:
 
 
 def as_tokens(phrases: Iterable[str]) -> str:
-    """A pattern for any of the phrases, among tokens that each have a space after them."""
+    """Return a pattern for any of the phrases, among tokens that each have a space after them."""
     spelt = (fold(" ".join(tokens(phrase))) for phrase in phrases)
     return "(?:(?:" + "|".join(map(re.escape, spelt)) + ") )"
 
@@ -175,13 +177,13 @@ class Index:
 
 
 def option_letter(label: str) -> str | None:
-    """The B of "(B)", or None if the label is no option."""
+    """Return the B of "(B)", or None if the label is no option."""
     found = OPTION.fullmatch(label.strip())
     return found[1] if found else None
 
 
 def labels_given(text: str, labels: tuple[str, ...]) -> set[str]:
-    """The labels that a text names and does not deny.
+    """Return the labels that a text names and does not deny.
 
     >>> labels_given("It is not red or green. It is blue.", ("red", "green", "blue"))
     {'blue'}
@@ -194,7 +196,7 @@ def labels_given(text: str, labels: tuple[str, ...]) -> set[str]:
 
 
 def opening_labels(text: str, labels: tuple[str, ...]) -> set[str]:
-    """The labels with which a text opens. What follows them explains them."""
+    """Return the labels with which a text opens. What follows them explains them."""
     words = tokens(text)
     first = next(undenied(words, labels), None)
     if first and WRAPPING.issuperset(words[: first.start]):
@@ -203,7 +205,7 @@ def opening_labels(text: str, labels: tuple[str, ...]) -> set[str]:
 
 
 def is_denied(before: str, after: str) -> bool:
-    """Whether whatever stands between these two texts is denied."""
+    """Say whether whatever stands between these two texts is denied."""
     return denies(tokens(before[-100:]), tokens(after[:100]))
 
 
@@ -270,7 +272,7 @@ def spelling(words: list[str]) -> str:
 
 
 def is_a_word(words: list[str], at: int) -> bool:
-    """Whether a letter is a word here, as in "A whale" and "I think", and so no option."""
+    """Say whether a letter is a word here, as in "A whale" and "I think", and so no option."""
     letter = words[at]
     following = words[at + 1] if at + 1 < len(words) else ""
     if letter == "no":  # As in "Yes, there is no doubt".

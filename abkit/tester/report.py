@@ -68,7 +68,7 @@ FEW_LABELS = 6
 
 @dataclass(frozen=True)
 class Spread:
-    """Of some rewordings' rates."""
+    """How far apart the rates of some rewordings lie, beside what noise alone would give."""
 
     observed: float
     noise: float
@@ -80,7 +80,10 @@ class Spread:
 
 
 def wording_spread(rows: Sequence[Sequence[float]], names: Sequence[str]) -> Spread:
-    """Each row is a case and each column a wording. On pass/fail the test is Cochran's Q."""
+    """Test whether wording moves a score.
+
+    Each row is a case and each column a wording. On pass/fail the test is Cochran's Q.
+    """
     n, m = len(rows), len(rows[0])
     means = [mean(column) for column in zip(*rows, strict=True)]
     between = n * sum((one - mean(means)) ** 2 for one in means)
@@ -98,13 +101,13 @@ def wording_spread(rows: Sequence[Sequence[float]], names: Sequence[str]) -> Spr
 
 
 def expected_range(draws: int) -> float:
-    """The mean of largest minus smallest among standard normal draws."""
+    """Return the mean of largest minus smallest among standard normal draws."""
     points = (i / 20 for i in range(-200, 201))
     return sum(1 - normal_sf(x) ** draws - normal_sf(-x) ** draws for x in points) / 20
 
 
 def spread_of(table: ScoreTable, check: str | None) -> Spread | None:
-    """Of the valid rate or a check, on the units that every wording answered."""
+    """Measure the spread of the valid rate or a check, on the units that all wordings answered."""
     names, measure = table.experiment.names, on_check(check)
     rows = []
     for unit in table.units(*names):
@@ -128,7 +131,7 @@ class Invalid:
 
 @dataclass(frozen=True)
 class Wording:
-    """A condition's replies, counted."""
+    """The counts of one condition's replies."""
 
     condition: Condition
     summary: VariantSummary
@@ -166,7 +169,7 @@ class Sensitivity:
 
 
 def sensitivity_of(result: Result, conditions: list[Condition], labels_given: bool) -> Sensitivity:
-    """Where the cases have answers, each wording is compared on accuracy too."""
+    """Count the tester's results. Where the cases have answers, compare accuracy too."""
     table = result.table
     has_answers = ACCURACY in table.check_names(*table.columns)
     decisions, accuracy = [], []
@@ -190,7 +193,7 @@ def sensitivity_of(result: Result, conditions: list[Condition], labels_given: bo
 
 
 def with_testers_holds(decision: Decision, on_accuracy: Claim) -> Decision:
-    """Whether a gain is enough to ship is the harness's question. A gain in accuracy is doubted."""
+    """Keep only the holds that matter to the tester, and add those on a gain in accuracy."""
     rules = decision.claim.rules
     holds = [hold for hold in decision.holds if hold.doubts_scores or rules.fail_if in hold.gates]
     holds += decision.doubts.accepted
@@ -225,7 +228,7 @@ def first_labels(table: ScoreTable, name: str) -> list[str]:
 
 
 def invalid_replies(table: ScoreTable, name: str) -> tuple[list[Invalid], Counter[str]]:
-    """Each different one, the commonest first, and how many just missed in each way."""
+    """Count each different invalid reply, and how many just missed in each way."""
     labels = tuple(table.marking.labels or ())
     found: dict[str, Invalid] = {}
     near_misses: Counter[str] = Counter()
@@ -250,7 +253,7 @@ def valid_table(found: Sensitivity) -> Table:
 
 
 def failing_rows(found: Sensitivity) -> list[Wording]:
-    """Those with any invalid reply, the worst first."""
+    """List the wordings that have any invalid reply, the worst first."""
     return sorted((row for row in found.rows if row.invalid), key=lambda row: row.summary.rate.mean)
 
 
@@ -315,7 +318,7 @@ def spread_text(found: Sensitivity, spread: Spread, measure: str) -> Text:
 
 
 def changes_shown(found: Sensitivity) -> Iterator[str]:
-    """Each difference that the data show. Among rewordings, only a race's leader's."""
+    """Yield each difference that the data show. Among rewordings, only a race's leader's."""
     result = found.result
     if result.incomplete:
         return
@@ -377,7 +380,7 @@ def counts_of(row: Wording) -> list[int]:
 
 
 def label_counts(found: Sensitivity) -> Blocks:
-    """A wording can stay valid and yet shift its answers."""
+    """Show the labels given, since a wording can stay valid and yet shift its answers."""
     table = found.result.table
     labels = table.marking.labels or []
     if len(table.cases) <= FEW_CASES:
@@ -390,7 +393,6 @@ def label_counts(found: Sensitivity) -> Blocks:
 
 
 def sensitivity_json(found: Sensitivity) -> Json:
-    """The tester's report."""
     result, marking = found.result, found.result.table.marking
     return {
         "rows": [row_json(row, result) for row in found.rows],

@@ -138,7 +138,9 @@ EDITS: dict[str, tuple[str, Edit]] = {
 
 
 def protect(template: str, labels: list[str]) -> tuple[str, dict[int, str]]:
-    """The template with stand-ins for fields, labels, JSON and quoted text, and their table."""
+    """Return the template with stand-ins for fields, labels, JSON and quoted text, and their
+    table.
+    """
     names = "|".join(re.escape(label) for label in sorted(labels, key=len, reverse=True))
     label = rf"(?<!\w)(?:{names})(?!\w)"
     quoted = "|".join(rf"{q}(?!(?:{names}){q}|[\s,{{])[^{q}\n{{]+{q}(?!\w)" for q in "\"'")
@@ -155,7 +157,7 @@ def protect(template: str, labels: list[str]) -> tuple[str, dict[int, str]]:
 
 
 def rewordings(template: str, labels: list[str], wanted: int, seed: int) -> list[tuple[str, str]]:
-    """Distinct rewordings with the edits that made them. Single edits come first: they explain."""
+    """Make distinct rewordings. Single edits come first, since they explain a difference."""
     (text, originals), found = protect(template, labels), {template: ""}
     groups = [[None, *names] for _, names in groupby(EDITS, lambda name: EDITS[name][0])]
     recipes = (list(filter(None, choice)) for choice in product(*groups))
@@ -208,7 +210,7 @@ def label_key(variant: Variant, labels: list[str]) -> str:
 def choose_labels(
     given: object, experiment: Experiment, key: str | None
 ) -> tuple[list[str], list[str]]:
-    """The valid labels, and a warning if some expected answer is not among them."""
+    """Return the valid labels, and a warning if some expected answer is not among them."""
     answers = possible_answers(experiment, key)
     labels: dict[str, str] = {}
     for label in answers if given is None else listed_labels(given):
@@ -231,7 +233,7 @@ def possible_answers(experiment: Experiment, key: str | None) -> list[str]:
 
 
 def listed_labels(given: object) -> list[str]:
-    """From a list, or from a text or a file with commas, lines or JSON in it."""
+    """Read labels from a list, or from a text or a file with commas, lines or JSON in it."""
     if isinstance(given, Iterable) and not isinstance(given, str | Path):
         return [as_text(label) for label in given]
     text = str(given)
@@ -243,7 +245,7 @@ def listed_labels(given: object) -> list[str]:
 
 
 def near_miss(reply: Reply, variant: Variant, labels: tuple[str, ...]) -> str | None:
-    """How an invalid reply just missed, if it did. Each way has its own cure."""
+    """Say how an invalid reply just missed, if it did. Each way has its own cure."""
     text = without_thinking(reply.text)
     label, problem = read_label(reply, variant)
     if reply.kind == Kind.CUT_OFF:
