@@ -1,1 +1,1 @@
-"""A score table to differences, holds and a decision. It has no files, threads or sentences."""
+"""Work out the differences, the counts and the costs from a table of scores."""

@@ -1,1 +1,1 @@
-"""Which of a prompt's edits did the harm."""
+"""Find which of a prompt's edits did the harm."""

@@ -1,1 +1,1 @@
-"""The command line, and the steps that both scripts share."""
+"""Turn a command line into a report and an exit status."""

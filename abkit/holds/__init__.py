@@ -1,1 +1,1 @@
-"""Doubts that could overturn a result. Each file has some rules, with their words."""
+"""Find the doubts that could overturn a result. Each file has some rules, with their words."""

@@ -1,1 +1,1 @@
-"""Results from elsewhere: other tools, tables of scores, and several logs at once."""
+"""Read results from elsewhere: other tools, tables of scores, and several logs at once."""

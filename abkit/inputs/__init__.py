@@ -1,1 +1,1 @@
-"""Files to cases and variants."""
+"""Read and check the cases, the prompts and the options."""

@@ -1,1 +1,1 @@
-"""A model or people as the scorer."""
+"""Let a model or people score the replies."""

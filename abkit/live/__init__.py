@@ -1,1 +1,1 @@
-"""Experiments on live traffic."""
+"""Run experiments on live traffic."""

@@ -1,1 +1,1 @@
-"""One request to one reply."""
+"""Turn one request into one reply."""

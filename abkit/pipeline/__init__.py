@@ -1,1 +1,1 @@
-"""From what the user gave, by way of every part below, to a run that is ready to be weighed."""
+"""Put the other packages together, from what the user gave to a run that can be weighed."""

@@ -1,1 +1,1 @@
-"""Results to text, Markdown, HTML, CSV and JSON."""
+"""Write results as text, Markdown, HTML, CSV and JSON."""

@@ -1,4 +1,4 @@
-"""Scheduling, making and logging calls, and opening results that exist already.
+"""Schedule, make and log the calls.
 
 It is not called runs: a repository that ignores the logs in runs/ would lose it too.
 """

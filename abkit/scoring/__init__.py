@@ -1,1 +1,1 @@
-"""A reply to named checks."""
+"""Score each reply."""
