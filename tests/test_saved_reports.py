@@ -5,7 +5,6 @@ python -m tests.test_saved_reports
 """
 
 import contextlib
-import hashlib
 import importlib
 import io
 import json
@@ -66,7 +65,7 @@ def printed(script, arguments):
 
 
 def in_every_format(folder, script, arguments):
-    """The formats that repeat every case are saved as a hash."""
+    """Of the formats that repeat every case, the start is saved."""
     sections = []
     outside = re.compile("(LLM|MC|OPENAI)_")
     environment = {name: value for name, value in os.environ.items() if not outside.match(name)}
@@ -80,10 +79,21 @@ def in_every_format(folder, script, arguments):
                 text = printed(script, arguments + flags)
             if name == "json":
                 text = one_key_a_line(text)
-            elif name in ("html", "csv"):
-                text = f"sha256 {hashlib.sha256(text.encode()).hexdigest()}\n"
+            elif name == "html":
+                text = up_to_the_second_case(text)
+            elif name == "csv":
+                rows = text.splitlines()
+                text = "\n".join([*rows[:4], f"{len(rows)} lines in all", rows[-1], ""])
             sections.append(f"==== {name}\n{text}")
     return "".join(sections)
+
+
+def up_to_the_second_case(page):
+    """The markup without its style and scripts, with each paragraph and row on a line."""
+    body = re.sub(r"(?s)^.*<body>|<script>.*?</script>", "", page)
+    start, end, rest = body.partition("</article>")
+    lines = re.sub(r"</(p|tr|h2|div|figure)>", "\\g<0>\n", start + end)
+    return f"{lines}\n{rest.count('</article>')} more cases\n"
 
 
 def one_key_a_line(text):

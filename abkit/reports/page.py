@@ -175,7 +175,7 @@ def prompts_html(variants: Sequence[Variant]) -> Iterator[str]:
     (first, original), *others = [(variant.name, whole_prompt(variant)) for variant in variants]
     yield f"<h2>Prompts</h2><b>{escape(first)}</b><pre>\n{escape(original)}</pre>"
     for name, text in others:
-        yield f'<b>{escape(name)}</b> <small>runs_of from {escape(first)}</small><pre class="diff">'
+        yield f'<b>{escape(name)}</b> <small>changes from {escape(first)}</small><pre class="diff">'
         for same, old, new in runs_of(original.split("\n"), text.split("\n")):
             if same:
                 yield from (f'<span data-sign=" ">{escape(line)}\n</span>' for line in old)
