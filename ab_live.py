@@ -85,9 +85,7 @@ class PromptExperiment:
         self._log = LiveLog(self.log, {"experiment": name, "setup": self._setup, **design})
 
     def assign_variant(self, user_id: object = None) -> str:
-        """Return the same variant for a user in every process and release; a random one without
-        an id.
-        """
+        """Return a user's variant, the same in every process. With no id it is a random one."""
         if user_id is None or user_id == "":
             point = random.SystemRandom().random()  # Forked workers may share a seeded one.
         else:
@@ -166,9 +164,7 @@ def filled_fields(variant: Variant, text: object, fields: Json) -> Json:
 def shares_of(
     names: list[str], weights: Mapping[str, float] | Sequence[float] | None
 ) -> dict[str, float]:
-    """Return each variant's share of users, by sorted name: the order of a dict must not move
-    users.
-    """
+    """Return each variant's share of users, sorted by name so that a dict's order moves nobody."""
     if len(names) < 2:
         raise InputError("an experiment needs at least two variants")
     if not isinstance(weights, Mapping):

@@ -194,11 +194,10 @@ class Comparison(RunReport):
         return ["report", str(log), *gates] if log else []
 
     def winner(self) -> str | None:
-        """Return the variant shown to gain most, or the baseline if all others are shown to be
-        worse.
+        """Name the variant shown to gain most, or the baseline if all others are shown worse.
 
-        With a goal it is the one that ships and saves most. A result that is in doubt has no
-        winner. Whether to ship is `ship`, in `to_dict()`.
+        With a goal it is the one that ships and saves most. If a hold doubts the scores, there
+        is no winner. Whether to ship is `ship`, in each of the `comparisons` of `to_dict()`.
         """
         return self._result.winner()
 

@@ -144,8 +144,9 @@ class Sums:
 
     @property
     def step(self) -> float:
-        """Return the typical size of a disagreement; 1 for pass/fail, and where small gains are
-        few.
+        """Return the typical size of a disagreement, which is 1 for pass/fail.
+
+        It is also 1 where small gains are few.
         """
         moved = self.gained + self.lost
         return min(1.0, (self.squares + UNSEEN) / moved) if moved else 1.0
@@ -292,9 +293,7 @@ def smallest_effect(needed: Callable[[float], int], cases: int) -> float | None:
 
 
 def anytime(z: float, users: int, planned: int, alpha: float) -> tuple[float, float]:
-    """Return the multiple of the standard error, and the p-value, that allow any number of
-    looks.
-    """
+    """Return the critical multiple and the p-value that allow any number of looks."""
     r = users / planned * (-2 * math.log(alpha) + math.log(1 - 2 * math.log(alpha)))
     multiplier = math.sqrt((1 + 1 / r) * math.log((1 + r) / alpha**2))
     return multiplier, min(1.0, math.sqrt(1 + r) * math.exp(-z * z * r / (2 + 2 * r)))

@@ -37,7 +37,7 @@ Leads = Sequence[float | None]  # The lead on each case; None unless the pair is
 
 Interval = tuple[float, float]
 
-FIRST_HEAT, HEAT = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
+FIRST_DROP, DROP_EVERY = 10, 5  # A race drops variants from the 10th unit on, at every 5th.
 
 
 @dataclass(frozen=True)
@@ -173,9 +173,7 @@ def classify(low: float, high: float, margin: float) -> str:
 
 
 def agreed(intervals: Iterable[Interval], margin: float) -> str:
-    """Return the verdict, if it is the same on what is known and on the worst and best of what
-    is not.
-    """
+    """Return the verdict, if it is the same whatever the missing scores are."""
     verdicts = {classify(low, high, margin) for low, high in intervals}
     return verdicts.pop() if len(verdicts) == 1 else "incomplete"
 
@@ -216,9 +214,7 @@ class Pairing:
         return replace(self, whole=Sums(), worst=Sums(), best=Sums(), baseline_total=0.0)
 
     def over(self, measure: Measure = primary, among: Among = None, of: int = 1) -> "Pairing":
-        """Return the same comparison on other scores or on some of the cases, as one `of`
-        several such.
-        """
+        """Repeat the comparison on other scores or some cases, as one `of` several such."""
         other = self.emptied()
         for unit in self.table.units(*self.names, among=among):
             other.add(lead_on(self.table, self.names, unit, measure))
@@ -418,7 +414,7 @@ class Race:
     def is_beaten(self, name: str) -> bool:
         """Say whether a variant is clearly behind. Its missing scores count as passes."""
         done, planned = len(self.units), self.table.experiment.units
-        if self.leader is None or done % HEAT or not FIRST_HEAT <= done < planned:
+        if self.leader is None or done % DROP_EVERY or not FIRST_DROP <= done < planned:
             return False
         gaps = self.gaps.setdefault((self.leader, name), Sums())
         for unit in self.units[gaps.n :]:

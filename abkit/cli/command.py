@@ -178,9 +178,7 @@ class Command:
         return rest
 
     def request(self, parser: Parser, files: list[str], flags: Json, tool: str) -> Request:
-        """Return the cases, prompts and options of a run, from its arguments or its experiment
-        file.
-        """
+        """Gather a run's cases, prompts and options from its arguments or its experiment file."""
         request = Request(files[0], files[1:], flags)
         if files[0].lower().endswith(".toml"):
             if files[1:]:

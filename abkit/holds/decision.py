@@ -26,7 +26,7 @@ from abkit.holds.hold import (
     lifted_alone,
     recount,
 )
-from abkit.inputs.experiment import Experiment
+from abkit.inputs.experiment import Experiment, Names
 from abkit.inputs.options import Rules
 from abkit.running.store import Ending
 from abkit.scoring.table import ScoreTable
@@ -103,6 +103,11 @@ class Decision:
         """Return the positions of the cases that it fixed (+1) or broke (-1), the most first."""
         leads = {n: lead for n, lead in enumerate(self.claim.scored_leads) if lead}
         return sorted((n for n in leads if leads[n] * sign > 0), key=lambda n: -abs(leads[n]))
+
+    def loser_and_winner(self, sign: int) -> Names:
+        """Name the two variants on a case that the variant fixed (+1) or broke (-1)."""
+        baseline, variant = self.claim.names
+        return (baseline, variant) if sign > 0 else (variant, baseline)
 
 
 def decide(claim: Claim, doubts: Doubts) -> Decision:
@@ -197,9 +202,7 @@ class Result:
         return self.variants[self.experiment.names.index(name)]
 
     def winner(self) -> str | None:
-        """Return the variant shown to gain most, or the baseline if all others are shown to be
-        worse.
-        """
+        """Name the variant shown to gain most, or the baseline if all others are shown worse."""
         if self.rules.saves:
             chosen = chosen_among(self.decisions, None)
             return chosen.variant if chosen else None

@@ -65,7 +65,7 @@ def served_apart(table: ScoreTable, names: Names, positions: list[int]) -> Marke
 def one_sided(
     servers: list[tuple[str | None, str | None]], names: Names, positions: list[int]
 ) -> Marked:
-    """Say whether the two variants were served by different machines."""
+    """Mark the cases that two servers answered, unless both variants met both about evenly."""
     times = Counter(servers)
     for position in positions:
         old, new = servers[position]
@@ -113,11 +113,9 @@ def never_read_whole(claim: Claim) -> Holds:
 
 
 def stock_text(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
-    """Mark the cases on which either prompt got such a reply. The sample is that very reply."""
+    """Mark the cases where either prompt got a repeated text that is no answer."""
     failing = {score.said for score in table.all(*names) if score.value != 1}
-    labels = {
-        label for label in table.scorer.key.labels if bare(label) in table.scorer.key.bare_answers
-    }
+    labels = set(table.scorer.key.labels).intersection(table.scorer.key.answers)
 
     def could_be_one(score: Score) -> bool:
         is_text = 3 < score.length < LONGEST_NOTICE and score.kind != Kind.TOOL_CALL
@@ -162,10 +160,8 @@ def is_a_notice(table: ScoreTable, name: str, group: dict[int, Attempt]) -> bool
         is_label = len(words) <= 3 and text[-1].isalnum() and len(group) < table.reached(name) / 2
         return speaks_of_an_outage(text) or (len(words) > 1 and not is_label)
     scores = [score for position in group for score in table.columns[name][position]]
-    if (
-        mean([score.is_right_in_another_form or (score.value or 0) > 0.5 for score in scores])
-        > 0.75
-    ):
+    are_right = [score.is_right_in_another_form or (score.value or 0) > 0.5 for score in scores]
+    if mean(are_right) > 0.75:
         return False
     if speaks_of_an_outage(text):
         return True

@@ -41,7 +41,7 @@ STRICTER = Answer("If not, use a stricter --score, such as exact.")
 def by_chance(claim: Claim) -> Holds:
     """Hold a gain that comes from guessing, as with a constant answer or a list of all answers."""
     table = claim.table
-    is_asked = claim.says_something and not claim.by_people
+    is_asked = claim.wins_or_is_gated and not claim.by_people
     skills = skills_of(table, claim.names, claim.check) if is_asked else None
     if not skills:
         return

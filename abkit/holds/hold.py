@@ -66,6 +66,7 @@ class Claim:
 
     @property
     def wins(self) -> bool:
+        """Say whether the variant is shown to be better, where a gain is the goal."""
         return self.difference.verdict == "better" and not self.rules.saves
 
     @property
@@ -90,8 +91,7 @@ class Claim:
         return bool(self.gates) or self.floor is not None
 
     @property
-    def says_something(self) -> bool:
-        """Say whether it wins, or passes a gate."""
+    def wins_or_is_gated(self) -> bool:
         return self.is_complete and (self.wins or self.is_gated)
 
     @cached_property
@@ -100,9 +100,7 @@ class Claim:
 
     @property
     def leads(self) -> Leads:
-        """Return the differences that the verdict uses: people's ratings if any, else the
-        scores.
-        """
+        """Return the per-case differences of the verdict: the ratings if any, else the scores."""
         if self.opinion and self.opinion.leads is not None:
             return self.opinion.leads
         return self.scored_leads
@@ -163,7 +161,7 @@ class Hold:
     question: str
     facts: str
     answers: Sequence[Answer]
-    accept_if: str = ""  # When to let the result stand. That becomes the last answer.
+    accept_if: str = ""  # The words that open the offer of --accept, such as "If it is".
     gates: Sequence[str] = ()  # Every hold fails no-ship. These are the other gates that it fails.
     doubts_scores: bool = True  # Else the scores are sound, and it asks whether they are enough.
     better_figures: Difference | None = None  # To open the report with, if the scores say nothing.
@@ -272,7 +270,7 @@ Marks = dict[Suspect, dict[int, str]]
 
 def recount(claim: Claim, suspects: Sequence[Suspect]) -> Holds:
     """Name the suspect that carries most, then any that would hold it if that one were accepted."""
-    if not claim.says_something:
+    if not claim.wins_or_is_gated:
         return
     # A tie adds nothing to a win, but it does help to pass a gate.
     positions = [n for n, lead in enumerate(claim.leads) if lead or (claim.is_gated and lead == 0)]

@@ -6,7 +6,7 @@ from functools import partial
 
 from abkit.analysis.summary import timed_apart
 from abkit.holds.hold import REGRESSION_GATES, Answer, Claim, Hold, Holds, carried, outcome
-from abkit.inputs.experiment import TIMING
+from abkit.inputs.experiment import ANY_VARIANTS_TIME
 from abkit.inputs.options import Rules
 from abkit.stats import TIE, paired_side
 from abkit.text import count, listing
@@ -90,7 +90,7 @@ def unsure_saving(claim: Claim) -> Holds:
             [Answer("Give their price for a million tokens.", "--price IN,OUT,CACHED")],
         )
     if rules.goal == "latency":
-        yield from carried(claim.table.experiment.past.holds.get(TIMING, []))
+        yield from carried(claim.table.experiment.past.holds.get(ANY_VARIANTS_TIME, []))
 
 
 def too_small(rules: Rules, baseline: str, gain: float, least: float) -> Holds:

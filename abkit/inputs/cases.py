@@ -195,9 +195,7 @@ def shuffled(cases: Cases, seed: int, unit: str | None = None, limit: int | None
 def unguarded_rows(
     path: Path, wanted: list[str], encoding: str | None, problems: Problems
 ) -> Iterator[Case]:
-    """Yield the rows of a table, without the apostrophes that kept text from running as
-    formulas.
-    """
+    """Read a table's rows, without the apostrophes that kept text from running as formulas."""
     for place, number, row in read_rows(path, wanted, encoding, problems, NEEDS):
         fields = {str(unguarded(name)): unguarded(cell) for name, cell in row.items()}
         yield Case("", fields, place, number)

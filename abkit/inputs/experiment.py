@@ -15,7 +15,7 @@ from abkit.text import as_text, caseless, digest, find_name, is_blank
 
 Keys = Sequence[str]  # Of one variant's calls on one case: one for each repeat.
 Names = tuple[str, str]  # The baseline's and the variant's.
-TIMING = ""  # In place of a variant's name: the holds on every saving of time.
+ANY_VARIANTS_TIME = ""  # In place of a variant's name: the holds on every saving of time.
 
 LONG_FIELD = 100  # Characters. A shorter value that many cases share is just a category.
 FEWEST_UNITS = 10

@@ -98,9 +98,7 @@ def looks_like_a_file(text: str) -> bool:
 
 
 def wording_in(path: Path) -> str:
-    """Return the text of a file, unless it is something else that would be sent as text by
-    mistake.
-    """
+    """Read a prompt's file, and refuse anything else that would be sent as text by mistake."""
     if path.suffix.lower() == ".py":
         raise InputError(f"{path} is a program; name its function, as in {path}:answer")
     text, suffix = checked_wording(read_text(path), str(path)), path.suffix.lower()

@@ -123,9 +123,7 @@ def messages_for(variant: Variant, case: Case) -> Messages:
 
 
 def columns_used(variants: Iterable[Variant], case: Case) -> list[str]:
-    """Return the case's columns that are filled in, also those such as {Price (USD)} that are no
-    name.
-    """
+    """List the columns that the prompts fill in, even odd ones such as {Price (USD)}."""
     slots = [slot for variant in variants for slot in slots_of(variant)]
     columns = [column_for(slot, case.fields) for slot in slots]
     return list(dict.fromkeys(filter(None, columns)))

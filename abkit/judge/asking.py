@@ -175,9 +175,7 @@ def check_no_media(cases: list[Case], sees: list[str] | None) -> None:
 
 
 def task_columns(experiment: Experiment) -> list[str]:
-    """Return what the variants were asked, without answers and notes that could sway a judge or
-    rater.
-    """
+    """List the columns that the variants were asked, without any that could sway a judge."""
     variants, case = experiment.variants, experiment.cases[0]
     if all(columns_used([variant], case) for variant in variants):
         for_people = experiment.marking.name == "people"
@@ -204,9 +202,7 @@ def other_scale(rubric: str) -> str | None:
 def logged_marking(
     experiment: Experiment, judgings: list[Marking], score: object, is_rated: bool
 ) -> Marking:
-    """Return the run's own marking, with the latest judge that a report brought to it, if
-    wanted.
-    """
+    """Return the run's own scoring, or if wanted the latest judge that a report added."""
     marking = experiment.marking
     if score is None:
         score = implied_score(experiment, judgings, is_rated)
@@ -259,9 +255,7 @@ def read_verdict(text: str, keys: list[str], judged: str) -> list[object]:
 
 
 def objects_with(keys: list[str], text: str) -> Iterator[tuple[str, Json]]:
-    """Yield each outermost JSON object that has one of these keys, as it is written and as it is
-    read.
-    """
+    """Yield each outermost JSON object that has one of these keys, as written and as read."""
     openings = [found.start() for found in re.finditer(r'\{\s*"', text)]
     if len(openings) > MOST_OBJECTS:
         raise ValueError("too many JSON objects")

@@ -95,9 +95,7 @@ def load_function(file_and_name: str, arguments: str) -> Function:
 
 
 def run_file(path: Path, name: str) -> tuple[object, str]:
-    """Return what the file calls by this name, and the folder that the file leaves as the
-    current one.
-    """
+    """Run a file, and return what it calls by this name and the folder that it ends in."""
     roots = import_roots(path)
     import_from(roots)
     beside, above_package, _ = roots

@@ -105,9 +105,7 @@ def with_input_parts(body: Json) -> Json:
 
 
 def with_chat_parts(body: Json) -> Json:
-    """Return a request for Chat Completions, with any content parts of the Responses API
-    converted.
-    """
+    """Convert any content parts of the Responses API for Chat Completions."""
     turns = body["messages"]
     return body | {"messages": list(map(chat_turn, turns))} if isinstance(turns, list) else body
 

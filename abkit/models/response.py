@@ -124,9 +124,7 @@ def parts_of(message: Any) -> list[Any]:
 
 
 def kind_of_ending(ending: str) -> Kind:
-    """Return the kind of reply that a provider's or another tool's reason for stopping stands
-    for.
-    """
+    """Turn a provider's or another tool's reason for stopping into a kind of reply."""
     kinds = (kind for words, kind in ENDINGS.items() if re.match(words, ending, re.IGNORECASE))
     return next(kinds, Kind.OK)
 

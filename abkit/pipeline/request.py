@@ -46,13 +46,8 @@ KEEP = Option("FILE", "write the new prompt without its harmful edits", text=Tru
 OTHER_KEYS = "cases prompts system replace_system reasoning_effort schema params version recording"
 PATHS = ("cases", "log", "reuse", "output", "recording", "keep")
 PATHS_OR_TEXT = ("rubric", "labels", "tools", "schema")
-IN_TABLES = (
-    "score",
-    "expected",
-    "extract",
-    "json_key",
-    "baseline",
-)  # A check's, or a prompt's name.
+# These may stand inside a table, as a key of a check or as the name of a prompt.
+IN_TABLES = ("score", "expected", "extract", "json_key", "baseline")
 CALLS, RULES, SCORING = flags_of(CallOptions), flags_of(Rules), flags_of(ScoreOptions)
 HARNESS_FLAGS = {
     "model": MODEL_FLAGS,
@@ -213,22 +208,19 @@ def add_key(options: Json, key: str, value: object, declared: Flags, path: Path)
 
 
 def beside(folder: Path, key: str, value: object) -> Any:
-    """Return the value, with each path in it taken from the experiment's folder."""
+    """Return a setting with each path in it taken from the experiment's folder."""
     if key == "check" and isinstance(value, dict):
-        return {name: check_beside(folder, check) for name, check in value.items()}
+        checks = {}
+        for name, check in value.items():
+            table = check if isinstance(check, dict) else {"score": check}
+            checks[name] = {part: beside(folder, part, given) for part, given in table.items()}
+        return checks
     if key == "reuse" and isinstance(value, list):
         return [folder / str(item) for item in value]
     if key in PATHS:
         return folder / str(value)
-    return text_beside(folder, key, value) if isinstance(value, str) else value
-
-
-def check_beside(folder: Path, check: object) -> Json:
-    table = check if isinstance(check, dict) else {"score": check}
-    return {key: beside(folder, key, value) for key, value in table.items()}
-
-
-def text_beside(folder: Path, key: str, value: str) -> str:
+    if not isinstance(value, str):
+        return value
     if key in WORDING:
         return read_wording(value, key, folder)
     if key == "score" and not value.startswith(("matches:", "lacks:")):

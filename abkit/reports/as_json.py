@@ -157,7 +157,7 @@ def parts_json(key: str, parts: dict[str, Difference]) -> list[Json]:
 
 def moved_json(decision: Decision, key: str, sign: int) -> Json:
     table, positions = decision.claim.table, decision.moved(sign)
-    loser, winner = decision.claim.names[::sign]
+    loser, winner = decision.loser_and_winner(sign)
     some = [example(table, position, loser, winner) for position in positions[:EXAMPLES]]
     return {
         key: [table.cases[position].id for position in positions],

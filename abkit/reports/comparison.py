@@ -311,7 +311,7 @@ def parts_table(title: str, parts: Mapping[str, Difference], among: int) -> Bloc
 def moved_cases(decision: Decision, sign: int, most: int) -> Examples:
     """Show some cases that the variant fixed (+1) or broke (-1)."""
     positions, table = decision.moved(sign), decision.claim.table
-    loser, winner = decision.claim.names[::sign]
+    loser, winner = decision.loser_and_winner(sign)
     some = [example(table, position, loser, winner) for position in positions[:most]]
     verb = "Fixed" if sign > 0 else "Broken"
     return example_cases(f"{verb} by {decision.variant} ({len(some)} of {len(positions):,})", some)

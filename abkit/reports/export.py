@@ -10,7 +10,7 @@ from abkit.analysis.summary import timed_apart
 from abkit.console import visible
 from abkit.holds.decision import Result
 from abkit.inputs.cases import CHECK_COLUMN, COLUMNS, SETTINGS_COLUMN, SHEET_FORMULA
-from abkit.inputs.experiment import TIMING, CarriedHold
+from abkit.inputs.experiment import ANY_VARIANTS_TIME, CarriedHold
 from abkit.inputs.variants import Variant, slots_of
 from abkit.jsondata import Json
 from abkit.models.reply import price_ends
@@ -110,7 +110,7 @@ def lasting_holds(result: Result) -> dict[str, list[CarriedHold]]:
     was_retried = any(score.spent.wasted for score in table.all(*table.columns))
     if was_retried or any(timed_apart(table, *pair) for pair in result.experiment.pairs):
         why = "an export leaves out retries and dates: report on its source"
-        kept[TIMING] = [CarriedHold("saving", why)]
+        kept[ANY_VARIANTS_TIME] = [CarriedHold("saving", why)]
     return kept
 
 

@@ -311,9 +311,7 @@ def mark_in_words(reply: ReplyView, table: ScoreTable) -> str:
 
 
 def tags_of(table: ScoreTable, view: CaseView, position: int) -> list[str]:
-    """Return what a case is looked up by: its title, its label, its group and the checks that it
-    fails.
-    """
+    """List a case's tags: its title, its label, its group and the checks that it fails."""
     tags = [view.case.title]
     if table.marking.labels:
         tags += table.answers(position, table.experiment.variants[0].json_key)

@@ -138,7 +138,7 @@ def example_lines(examples: Examples) -> list[str]:
 
 
 def block_lines(block: Block) -> list[str]:
-    """Lay out a block, or return None if only a page can show it."""
+    """Lay out a block. One that only a page can show has no lines."""
     match block:
         case Text(advice=advice):
             return wrap(block.text) + (wrap(advice) if advice else [])

@@ -110,9 +110,7 @@ def earlier_runs(logs: Iterable[RunLog], ours: Experiment) -> Iterator[tuple[Run
 
 
 def tries_in(log: RunLog, other: Experiment, ours: Experiment) -> set[str]:
-    """Return the finished comparisons with this baseline, on some of these cases, that a run
-    knows of.
-    """
+    """List a run's finished comparisons with this baseline, on some of these cases."""
     if other.keys is ours.keys:
         return set(other.past.tried)
     if own_keys(ours, ours.baseline).isdisjoint(own_keys(other, other.baseline)):

@@ -288,11 +288,7 @@ class RunLog(Store):
             self.runs.add_case(place)
         elif kind == "run":
             self.runs.add_header(record, place)
-        else:
-            self.index_other(kind, record)
-
-    def index_other(self, kind: object, record: Json) -> None:
-        if kind == "note":
+        elif kind == "note":
             self.adaptations.append(adaptation_from(record))
         elif kind == "stop":
             self.stops[str(record["plan"]), str(record["variant"])] = checked(int, record["after"])

@@ -274,9 +274,7 @@ def find_answers(reply: str, is_of_kind: Callable[[str], bool]) -> list[Final]:
 
 
 def breaks_off(reply: str) -> bool:
-    """Say whether a long reply stops in the middle of a sentence, before it has marked an
-    answer.
-    """
+    """Say whether a long reply stops in mid-sentence, before it has marked an answer."""
     last_sentence = CLAUSE_END.split(reply[-LONG_REPLY:])[-1]
     is_open = reply[-1:].isalpha() and len(last_sentence.split()) > 4
     return len(reply) > LONG_REPLY and is_open and not final_answer(reply).is_marked

@@ -425,9 +425,7 @@ def quantity_expected(answer: str) -> Quantity | None:
 
 
 def conclusion_of(answer: str) -> str:
-    """Return what an expected answer marks, or else its last line; and of that, the result of a
-    sum.
-    """
+    """Return what an expected answer marks, or else its last line. Of a sum, take the result."""
     final = final_answer(answer)
     lines = final.text.strip().splitlines() or [""]
     if not final.is_marked and len(lines) > 1 and quantity_expected(lines[-2]):

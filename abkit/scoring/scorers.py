@@ -76,7 +76,7 @@ class Attempt:
     reply: Reply
     case: Case
     variant: Variant
-    answer: str | None  # The part of the reply that is scored, if it has one.
+    answer: str | None  # The model's answer: the part of its reply that is scored, if any.
     expected: object
     rival: "Attempt | None" = None  # The baseline's, where replies are scored in pairs.
     is_json_number: bool = False  # The answer is a field that holds a number.
@@ -114,9 +114,9 @@ class Score:
     swing: float = 0.0
     calls: Sequence["Score"] = ()
     other_marks: Mapping[str, Mark] | None = None  # Under other flags, where those matter.
-    length: int = 0
+    length: int = 0  # In characters, without any thinking.
     start: str = ""  # Its first few words.
-    said: int = 0  # The same for replies that say the same, within one process.
+    said: int = 0  # A hash of the text, to find replies that say the same.
     spent: Usage = Usage()
     model: str | None = None  # As the server named it.
     fingerprint: str | None = None

@@ -108,9 +108,7 @@ def word_count(text: str) -> int:
 
 
 def has_every_word(text: str, answer: str) -> bool:
-    """Say whether the text has the answer's words, in any order, whatever their case and
-    accents.
-    """
+    """Say whether a text has all the answer's words, whatever their order, case and accents."""
     text, answer = without_accents(text), without_accents(answer)
     wanted = words_of(answer)
     if not wanted:

@@ -138,9 +138,7 @@ EDITS: dict[str, tuple[str, Edit]] = {
 
 
 def protect(template: str, labels: list[str]) -> tuple[str, dict[int, str]]:
-    """Return the template with stand-ins for fields, labels, JSON and quoted text, and their
-    table.
-    """
+    """Swap a template's fields, labels, JSON and quotes for stand-ins, and list the swaps."""
     names = "|".join(re.escape(label) for label in sorted(labels, key=len, reverse=True))
     label = rf"(?<!\w)(?:{names})(?!\w)"
     quoted = "|".join(rf"{q}(?!(?:{names}){q}|[\s,{{])[^{q}\n{{]+{q}(?!\w)" for q in "\"'")
