@@ -204,7 +204,10 @@ class KitTest(unittest.TestCase):
         """The script's own `main`, in this process. `spawn` is for what needs another."""
         out, err = io.StringIO(), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            status = importlib.import_module(script).main(list(map(str, args)))
+            try:
+                status = importlib.import_module(script).main(list(map(str, args)))
+            except SystemExit as stop:  # As after --help.
+                status = stop.code
         return Ran(status, out.getvalue(), err.getvalue())
 
     def harness(self, *flags, n=40, cases=None, prompts=PROMPTS, form="json"):

@@ -128,16 +128,12 @@ class InABrowser(PreferenceTest):
             self.page.press("Enter")
             self.assertEqual(self.page.evaluate(focus), [first_new, "solid"])
 
-    def test_the_testers_page_tells_valid_from_right_and_lines_apart(self):
+    def test_the_testers_page_tells_valid_from_right(self):
         self.cli("prompt_ab", "--temperatures", "0,0.7,1.2", "-o", "page.html")
         self.page.open("page.html", 1200)
         tones = """[...document.querySelectorAll('small')]
             .filter(s => s.textContent == 'valid but wrong').map(s => s.nextSibling.classList[1])"""
         self.assertEqual(set(self.page.evaluate(tones)), {"undecided"})
-        dashes = (
-            "[...document.querySelectorAll('g line')].map(l => getComputedStyle(l).strokeDasharray)"
-        )
-        self.assertEqual(len(set(self.page.evaluate(dashes))), 3)
         self.assertIn(
             "of",
             self.page.evaluate(

@@ -100,7 +100,7 @@ class Docs(KitTest):
 
     def test_links_flags_and_files_exist(self):
         commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]
-        helps = "".join(self.finish(self.spawn(*c.split(), "--help-all")).out for c in commands)
+        helps = "".join(self.cli(*c.split(), "--help-all").out for c in commands)
         for page in PAGES:
             text = page.read_text(encoding="utf-8")
             self.assertLessEqual(set(re.findall(FLAG, text)), set(re.findall(FLAG, helps)), page)
@@ -116,7 +116,7 @@ class Docs(KitTest):
     def test_the_reference_has_every_flag_setting_and_json_key(self):
         page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
         commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]
-        helps = "".join(self.finish(self.spawn(*c.split(), "--help-all")).out for c in commands)
+        helps = "".join(self.cli(*c.split(), "--help-all").out for c in commands)
         self.assertEqual(set(re.findall(FLAG, helps)) - set(re.findall(FLAG, page)), set())
         keys = set(SETTINGS)
         for saved in (ROOT / "tests/saved").iterdir():

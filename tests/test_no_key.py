@@ -51,7 +51,7 @@ class BeforeRating(NoKeyTest):
             lambda r: f"Busy, request {r.number + 10000}",
             lambda r: notice if r.number % 20 > 2 else f"label{r.number}",
         ):
-            self.assertEqual(self.edit("--fail-if", "unproven", same=same).status, 1)
+            self.assertEqual(self.edit("--fail-if", "unproven", same=same, n=100).status, 1)
             self.assertIn("Hold:", self.report("log", form="text").out)
 
     def test_two_refusals_or_two_different_calls_are_no_agreement(self):
@@ -85,7 +85,7 @@ class BeforeRating(NoKeyTest):
 class Rating(NoKeyTest):
     def test_rating_every_difference_gives_the_answer_keys_interval(self):
         for flags in ((), ("--unit", "u"), ("--repeats", 2)):
-            self.edit(*flags, fixed=range(28), broken=range(40, 50))
+            self.edit(*flags, fixed=range(28), broken=range(40, 50), n=210)
             keyed = self.report("log", "--score", "exact", "--expected", "key").comparison
             self.assertEqual(len(self.rate(likes("right"))[0]), 30)
             sampled = self.report("log").comparison

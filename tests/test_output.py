@@ -149,11 +149,11 @@ class Formats(KitTest):
             "prompt_ab",
             "ab_live",
         ):
-            out = self.finish(self.spawn(*command.split(), "--help")).out
+            out = self.cli(*command.split(), "--help").out
             self.assertLessEqual(len(out.splitlines()), 30, out)
-            out += self.finish(self.spawn(*command.split(), "--help-all")).out
+            out += self.cli(*command.split(), "--help-all").out
             self.assertLessEqual(max(map(len, out.splitlines())), 80, out)
-        self.assertNotIn("no-ship", self.finish(self.spawn("prompt_ab", "--help-all")).out)
+        self.assertNotIn("no-ship", self.cli("prompt_ab", "--help-all").out)
 
     def test_an_export_with_a_column_that_looks_like_a_formula_reads_back(self):
         cases = self.table([["q", "expected", "@user"], *([f"c {n}", "yes", n] for n in range(9))])

@@ -103,7 +103,7 @@ class Released(KitTest):
 
     def test_flags(self):
         for command, flags in FLAGS.items():
-            page = self.finish(self.spawn(*command.split(), "--help-all")).out
+            page = self.cli(*command.split(), "--help-all").out
             offered = re.findall(r"(?m)^  (?:-\w(?: \w+)?, )?--([a-z-]+)", page)
             self.assertLessEqual(set(flags.split()), set(offered), command)
 

@@ -459,6 +459,8 @@ def files_of_module(folder: Path, name: str) -> Iterator[Path]:
         for file in (Path(f"{folder}.py"), folder / "__init__.py"):
             if is_users(file):
                 yield file.resolve()
+        if not os.path.isdir(folder):
+            return
 
 
 def is_users(path: Path) -> bool:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, cast
 
 from abkit.inputs.variants import Price
-from abkit.jsondata import amount, dig
+from abkit.jsondata import amount, as_object, dig
 from abkit.text import as_text
 
 MAX_REPLY_BYTES = 8 * 2**20
@@ -235,7 +235,8 @@ def input_apart(sent: int, rest: int, parts: list[int]) -> int:
 
 def usage_figure(usage: Any, name: str) -> Any:
     """Return a figure's first spelling that is above zero, since some servers send all."""
-    found = [amount(dig(usage, *place.split("."))) for place in PLACES[name]]
+    present = [place for place in PLACES[name] if place.partition(".")[0] in as_object(usage)]
+    found = [amount(dig(usage, *place.split("."))) for place in present]
     known = [value for value in found if value is not None]
     return next(filter(None, known), known[0] if known else None)
 
