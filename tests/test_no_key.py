@@ -85,7 +85,7 @@ class BeforeRating(NoKeyTest):
 class Rating(NoKeyTest):
     def test_rating_every_difference_gives_the_answer_keys_interval(self):
         for flags in ((), ("--unit", "u"), ("--repeats", 2)):
-            self.edit(*flags, fixed=range(28), broken=range(40, 50), n=210)
+            self.edit(*flags, fixed=range(28), broken=range(40, 50), n=240)
             keyed = self.report("log", "--score", "exact", "--expected", "key").comparison
             self.assertEqual(len(self.rate(likes("right"))[0]), 30)
             sampled = self.report("log").comparison

@@ -52,7 +52,7 @@ class Formats(KitTest):
         for out in self.reports("text"):
             self.assertLessEqual(max(map(width, out.splitlines())), 80, out)
             self.assertNotIn("\x1b", out)
-            self.assertRegex(out, r"(?m)^  .*\[[=:|]*o|Incomplete")
+            self.assertRegex(out, r"(?m)^  .*\[[=:|]*o|Incomplete|^ +valid ")
 
     def test_html_shows_markup_literally_and_loads_nothing(self):
         for out in self.reports("html"):

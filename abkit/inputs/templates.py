@@ -47,6 +47,8 @@ def conversation(value: Any) -> Messages:
     Else none.
     """
     value = cell_value(value)
+    if isinstance(value, str):
+        return []
     while isinstance(value, dict | list) and len(value) == 1 and not is_turn(dig(value, 0)):
         if isinstance(value, dict) and min(value) not in WRAPPERS:
             return []
@@ -150,6 +152,8 @@ def content_parts(value: Any) -> list[Json]:
     if isinstance(value, str) and IMAGE_URL.fullmatch(value):
         return [{"type": "image_url", "image_url": {"url": value}}]
     value = cell_value(value)
+    if isinstance(value, str):
+        return []
     parts = value if isinstance(value, list) else [value]
     if all(dig(part, "type") in PART_TYPES for part in parts) and any(map(is_media, parts)):
         return list(parts)
