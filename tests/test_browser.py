@@ -221,7 +221,7 @@ class InABrowser(PreferenceTest):
         ):
             self.assertEqual(self.searched(words), found, words)
         state = f"[search.value, {SHOWN}.length]"
-        self.page.evaluate("""document.querySelector('a[href="#card"]').click()""")
+        self.page.evaluate("links.find(link => link.textContent == 'card').click()")
         self.wait_for(lambda: self.page.evaluate(state) == ["card", 40])
         self.page.evaluate("history.back()")
         self.wait_for(lambda: self.page.evaluate(state) == ["where's 119 mine", 2])
@@ -293,7 +293,7 @@ class InABrowser(PreferenceTest):
         self.labelled_page()
         state = f"[document.activeElement.id, {SHOWN}.length]"
         for _ in range(2):
-            self.page.evaluate("""document.querySelector('a[href="#b"]').focus()""")
+            self.page.evaluate("links.find(link => link.textContent == 'b').focus()")
             self.page.press("Enter")
             self.wait_for(lambda: self.page.evaluate(state) == ["search", 40])
             self.assertEqual(self.click("[data-filter=broken]"), [])
@@ -309,3 +309,47 @@ class InABrowser(PreferenceTest):
         self.assertEqual(self.page.evaluate("count.textContent"), "1 of 30 rated")
         self.page.evaluate("current.querySelector('pre').textContent = 'A line.\\n'.repeat(9)")
         self.assertEqual(self.page.evaluate(top), before)
+
+    def follow(self, link):
+        self.page.evaluate(f"{link}.focus()")
+        self.page.press("Enter")
+        self.wait_for(lambda: self.page.evaluate(f"followed == {link}"))
+        return len(self.shown_after("pages = 99; show()"))
+
+    def test_each_link_opens_just_the_cases_that_its_row_counts(self):
+        """The ids, the labels and the groups share their names, and both prompts fail alike."""
+        rows = [["id", "variant", "output", "expected", "g"]]
+        for n in range(90):
+            rows += [[n, name, (n + n // k) % 4, n % 4, n % 3] for name, k in (("a", 9), ("b", 40))]
+        self.report(self.table(rows), "--by", "g", "--score", "exact", "-o", "page.html")
+        counted = """links.map(link => link.closest('tr')
+            .querySelector('[data-name=replies], [data-name=pairs]')?.textContent ?? '1')"""
+        for width in (1200, 390):
+            self.page.open("page.html", width)
+            counts = list(map(int, self.page.evaluate(counted)))
+            self.assertGreater(len(counts), 15)
+            self.assertEqual([self.follow(f"links[{n}]") for n in range(len(counts))], counts)
+        self.assertIn("6 other kinds", self.page.evaluate("document.body.innerText"))
+
+    def test_going_back_returns_the_focus_to_the_link(self):
+        self.labelled_page()
+        self.follow("links[1]")
+        self.page.evaluate("history.back()")
+        self.wait_for(lambda: self.page.evaluate("document.activeElement == links[1]"))
+        self.assertEqual(len(self.shown_after("0")), 50)
+
+    def fits(self):
+        return self.page.evaluate(
+            "[...document.querySelectorAll('html, .scroll')]"
+            ".every(box => box.scrollWidth <= box.clientWidth)"
+        )
+
+    def test_many_long_names_fit_the_screen(self):
+        for many in (5, 10):
+            names = [f"customer_support_classifier_few_shot_revision_{n}" for n in range(many)]
+            rows = [[n, name, "xy"[n % 2], "xy"[n % 3 % 2]] for n in range(20) for name in names]
+            table = self.table([["id", "variant", "output", "expected"], *rows])
+            self.report(table, "-o", "page.html")
+            for width in (1200, 390):
+                self.page.open("page.html", width)
+                self.assertTrue(self.fits(), (many, width))

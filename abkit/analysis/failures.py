@@ -38,12 +38,18 @@ EXAMPLES = 5
 
 @dataclass(frozen=True)
 class FailureCount:
-    """How often one variant failed in one way, and the first reply that did."""
+    """The replies of one variant that failed in one way."""
 
     kind: str
-    count: int
-    position: int
-    repeat: int
+    replies: list[tuple[int, int]]  # The position of each one's case, and its repeat.
+
+    @property
+    def count(self) -> int:
+        return len(self.replies)
+
+    @property
+    def positions(self) -> list[int]:
+        return [position for position, _ in self.replies]
 
 
 class Failures:
@@ -115,14 +121,13 @@ class Failures:
     @cached_property
     def counts(self) -> list[FailureCount]:
         """Return each kind of failure, the commonest first."""
-        times: Counter[str] = Counter()
-        first: dict[str, tuple[int, int]] = {}
+        replies: dict[str, list[tuple[int, int]]] = {}
         for position, scores in enumerate(self.table.columns[self.name]):
             for repeat, score in enumerate(scores):
                 for kind in self.kinds_of(score, position):
-                    times[kind] += 1
-                    first.setdefault(kind, (position, repeat))
-        return [FailureCount(kind, number, *first[kind]) for kind, number in times.most_common()]
+                    replies.setdefault(kind, []).append((position, repeat))
+        counts = [FailureCount(kind, some) for kind, some in replies.items()]
+        return sorted(counts, key=lambda kind: -kind.count)
 
 
 def start_of(score: Score) -> bytes:
@@ -142,6 +147,7 @@ class SuspectAnswer:
     """A case where every variant gives one answer, and the key has another."""
 
     case: Case
+    position: int
     expected: object
     given: str
 
@@ -154,7 +160,7 @@ def suspect_answers(table: ScoreTable) -> list[SuspectAnswer]:
     for position, case in enumerate(table.cases[: table.length]):
         expected = case.get(table.marking.expected)
         if not is_blank(expected) and (given := shared_wrong_answer(table, position)):
-            found.append(SuspectAnswer(case, expected, given))
+            found.append(SuspectAnswer(case, position, expected, given))
     keys: dict[str, set[str]] = {}
     for suspect in found:
         keys.setdefault(trimmed(suspect.given), set()).add(as_text(suspect.expected))

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -132,26 +132,24 @@ def confusion_of(table: ScoreTable, variant: Variant) -> Confusion | None:
     marking = table.marking
     if not marking.labels or marking.name not in LABEL_SCORERS or marking.lists == "all":
         return None
-    spellings = {fold(label): label for label in marking.labels}
-    counts: dict[str, Counter[str]] = {}
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for _, due, score in labels_due(table, variant):
+        counts[due][score.label or NO_LABEL] += 1
+    return {label: dict(counts[label].most_common()) for label in sorted(counts)}
+
+
+def labels_due(table: ScoreTable, variant: Variant) -> Iterator[tuple[int, str, Score]]:
+    """Yield each scored reply with its position and the label that it should have given.
+
+    A reply that passed with another accepted label counts under that one.
+    """
+    spellings = {fold(label): label for label in table.marking.labels or ()}
     for position, scores in enumerate(table.columns[variant.name]):
         answer = "".join(table.answers(position, variant.json_key)[:1])
         for score in scores:
             if score.value is not None:
-                counts.setdefault(due(score, answer, spellings), Counter())[given(score)] += 1
-    return {label: dict(counts[label].most_common()) for label in sorted(counts)}
-
-
-def due(score: Score, answer: str, spellings: dict[str, str]) -> str:
-    """Return the label that a reply should have given.
-
-    A reply that passed with another accepted label counts under that one.
-    """
-    return (score.label if score.value else spellings.get(fold(answer))) or answer
-
-
-def given(score: Score) -> str:
-    return score.label or NO_LABEL
+                due = score.label if score.value else spellings.get(fold(answer))
+                yield position, due or answer, score
 
 
 @dataclass(frozen=True)

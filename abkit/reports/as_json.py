@@ -89,7 +89,7 @@ def gate_json(gate: Gate, rules: Rules) -> Json:
 def failures_json(failures: Failures) -> list[Json]:
     cases = failures.table.cases
     return [
-        {"kind": kind.kind, "count": kind.count, "example": cases[kind.position].id}
+        {"kind": kind.kind, "count": kind.count, "example": cases[kind.positions[0]].id}
         for kind in failures.counts
     ]
 

@@ -12,7 +12,7 @@ from abkit.analysis.failures import (
     example,
     failed_examples,
 )
-from abkit.analysis.summary import Confusion, judge_use, label_changes
+from abkit.analysis.summary import Confusion, groups_of, judge_use, label_changes, labels_due
 from abkit.holds.decision import Decision, Gate, Result
 from abkit.holds.hold import Claim
 from abkit.inputs.options import Rules
@@ -35,7 +35,7 @@ from abkit.reports.document import (
 )
 from abkit.reports.verdicts import EXPECTED, headlines, opinion_blocks, told_apart, warnings_of
 from abkit.scoring.find import readable
-from abkit.scoring.table import on_check
+from abkit.scoring.table import ScoreTable, on_check
 from abkit.stats import known_mean
 from abkit.text import as_text, count, is_blank, listing, one_line
 
@@ -112,8 +112,10 @@ def comparison_details(result: Result, full: bool) -> Blocks:
         yield from opinion_blocks(claim)
         checks = {name: check.difference() for name, check in claim.checks.items()}
         shown = {name: check for name, check in checks.items() if full or check.verdict == "worse"}
-        yield from parts_table("check", shown, len(checks))
-        yield from parts_table(claim.rules.by or "", claim.groups, len(claim.groups))
+        failures = {name: failing(result.table, claim.names, name) for name in checks}
+        yield from parts_table("check", shown, failures)
+        groups = groups_of(result.table, decision.variant)
+        yield from parts_table(claim.rules.by or "", claim.groups, groups)
         if full:
             yield from change_table(decision)
             yield moved_cases(decision, -1, SHOWN)
@@ -282,15 +284,32 @@ def own_rates(result: Result, examples: int | None) -> Blocks:
     if result.decisions:
         return
     variant = result.variants[0]
-    for title, rates in (("check", variant.checks), (result.rules.by or "", variant.groups)):
-        rows = [[name, percent(rate)] for name, rate in rates.items()]
-        if rows:
-            yield Table([title, variant.name], rows[:MOST_ROWS], leads_to_cases=True)
+    checks = {name: failing(result.table, [variant.name], name) for name in variant.checks}
+    groups = groups_of(result.table, variant.name)
+    for title, rates, cases in (
+        ("check", variant.checks, checks),
+        (result.rules.by or "", variant.groups, groups),
+    ):
+        if names := list(rates)[:MOST_ROWS]:
+            rows = [[name, percent(rates[name])] for name in names]
+            yield Table([title, variant.name], rows, cases=[cases[name] for name in names])
     yield example_cases("Some that failed", failed_examples(result.table)[:examples])
 
 
-def parts_table(title: str, parts: Mapping[str, Difference], among: int) -> Blocks:
-    """Yield the comparison on some checks or groups, of `among` in all."""
+def failing(table: ScoreTable, names: Sequence[str], check: str) -> list[int]:
+    """List the cases on which any of these variants fails a check."""
+    found = []
+    for position in range(table.reached(*names)):
+        scores = [score for name in names for score in table.columns[name][position]]
+        if set(on_check(check)(scores)) - {None, 1}:
+            found.append(position)
+    return found
+
+
+def parts_table(
+    title: str, parts: Mapping[str, Difference], cases: Mapping[str, list[int]]
+) -> Blocks:
+    """Yield the comparison on some checks or groups, among all those in `cases`."""
     names = sorted(parts, key=lambda name: parts[name].verdict != "worse")[:MOST_ROWS]
     if not names:
         return
@@ -302,8 +321,8 @@ def parts_table(title: str, parts: Mapping[str, Difference], among: int) -> Bloc
             [name, one.verdict, *rates, points(one.estimate), point_span(one.low, one.high)]
         )
     header = [title, "verdict", "pairs", one.baseline, one.variant, "points", "interval"]
-    yield Table(header, rows, words=2, leads_to_cases=True)
-    if among > 1:
+    yield Table(header, rows, words=2, cases=[cases[name] for name in names])
+    if (among := len(cases)) > 1:
         some = f" Shown: {len(rows)}, any that are worse first." if among > len(rows) else ""
         yield Text(f"These intervals are widened for {among} comparisons.{some}", "aside")
 
@@ -333,7 +352,9 @@ def label_table(result: Result) -> Blocks:
     for change in labels[:MOST_LABEL_ROWS]:
         shares = [share_right(confusion, change.label) for confusion in confusions.values()]
         rows.append([change.label, f"{change.replies:,}", *shares])
-    yield Table(["expected", "replies", *confusions], rows, leads_to_cases=True)
+    due = list(labels_due(result.table, baseline.settings))
+    cases = [[position for position, label, _ in due if label == row[0]] for row in rows]
+    yield Table(["expected", "replies", *confusions], rows, cases=cases)
 
 
 def share_right(confusion: Confusion, label: str) -> str:
@@ -367,21 +388,24 @@ def commonest_failures(result: Result) -> list[str]:
 
 
 def failure_tables(result: Result) -> Blocks:
-    """Tabulate the ways in which each variant fails."""
+    """Tabulate the ways in which each variant fails. The rarer ones share the last row."""
     if result.table.relative:
         return
     for name, failures in result.failures.items():
-        if kinds := failures.counts:
-            rows = [failure_row(result, name, kind) for kind in kinds[:MOST_KINDS]]
-            some = (
-                f" (the commonest {len(rows)} of {len(kinds)} kinds)" if kinds[MOST_KINDS:] else ""
-            )
-            yield Text(f"Why {name} fails{some}", "heading")
-            yield Table(["failure", "example", "replies"], rows, words=2, leads_to_cases=True)
+        kinds, rarer = failures.counts[:MOST_KINDS], failures.counts[MOST_KINDS:]
+        if rarer:
+            replies = [reply for kind in rarer for reply in kind.replies]
+            kinds.append(FailureCount(count(len(rarer), "other kind"), replies))
+        if kinds:
+            rows = [failure_row(result, name, kind) for kind in kinds]
+            cases = [kind.positions for kind in kinds]
+            yield Text(f"Why {name} fails", "heading")
+            yield Table(["failure", "example", "replies"], rows, words=2, cases=cases)
 
 
 def failure_row(result: Result, name: str, kind: FailureCount) -> list[str]:
-    attempt, score = result.table.attempts(name, kind.position)[kind.repeat]
+    position, repeat = kind.replies[0]
+    attempt, score = result.table.attempts(name, position)[repeat]
     said = readable(attempt.reply)
     if read := answer_read(attempt, score):
         said = read_and_expected(read, attempt.expected)
@@ -409,10 +433,11 @@ def answers_table(result: Result) -> Blocks:
             one.given,
         ]
         rows.append([one.case.title, *(one_line(text, 80) for text in texts)])
+    cases = [[one.position] for one in result.suspect_answers]
     more = f" These are the first {len(rows)}; --format json has all."
     yield Text("Answers to check", "heading")
     yield Text(answers_to_check(result) + (more if result.suspect_answers[MOST_ANSWERS:] else ""))
-    yield Table(["case", "input", "expected", "all gave"], rows, words=4, leads_to_cases=True)
+    yield Table(["case", "input", "expected", "all gave"], rows, words=4, cases=cases)
 
 
 def example_cases(heading: str, examples: Iterable[CaseView]) -> Examples:

@@ -1,7 +1,7 @@
 """The blocks that every report is made of, and the ways in which it writes figures."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from abkit.analysis.difference import Rate
@@ -42,14 +42,15 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     words: int = 1
-    leads_to_cases: bool = False  # Each row names a label, a check or a group.
+    cases: Sequence[Sequence[int]] = ()  # The positions that each row counts. A page links to them.
+    alarming: Container[int] = ()  # The rows that a page marks.
 
     def without_blanks(self) -> "Table":
         """Drop the columns that say nothing."""
         columns = list(zip(self.header, *self.rows, strict=True))
         kept = [n for n, cells in enumerate(columns) if not BLANKS.issuperset(cells[1:])]
         header, *rows = map(list, zip(*(columns[n] for n in kept), strict=True))
-        return Table(header, rows, sum(n < self.words for n in kept))
+        return replace(self, header=header, rows=rows, words=sum(n < self.words for n in kept))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import base64
 import difflib
 import hashlib
 import html
-import json
 import pkgutil
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -38,7 +37,7 @@ from abkit.text import as_text, is_blank, one_line, plain_name
 # Until this runs, the style hides nothing but the controls.
 SCRIPTS_ON = 'document.documentElement.className = "scripts"'
 
-PRINTED_COLUMNS = 8  # More do not fit on paper, so there too a row becomes a card.
+MOST_COLUMNS = 8  # More do not fit on a screen or on paper, so then each row becomes a card.
 UNBROKEN = r"\bp (&lt;|=) \d\.\d+|(?<= )--[a-z-]{2,22}\b"  # A p-value, or a flag.
 
 T = TypeVar("T")
@@ -129,24 +128,34 @@ def diff_html(diff: Diff) -> Iterator[str]:
         if not change.label:
             yield escape(change.new)
             continue
-        yield f"<del>{escape(change.old)}</del><ins>{escape(change.new)}</ins>"
+        for same, old, new in runs_of(
+            *(re.findall(r"\s*\S+|\s+", text) for text in (change.old, change.new))
+        ):
+            before, after = escape("".join(old)), escape("".join(new))
+            yield after if same else f"<del>{before}</del><ins>{after}</ins>"
         yield f' <mark class="{change.tone}">{escape(change.label)}</mark>'
     yield "</pre>"
 
 
 def table_html(table: Table) -> Iterator[str]:
     """Each cell carries its column's name, since on a phone a row becomes a card."""
-    classes = "scroll leads" if table.leads_to_cases else "scroll"
-    if len(table.header) > PRINTED_COLUMNS:
-        classes += " wide"
-    yield f'<div class="{classes}"><table><thead>'
-    for tag, cells in [("th", table.header), *(("td", row) for row in table.rows)]:
-        yield "<tr>"
-        for n, (name, cell) in enumerate(zip(table.header, cells, strict=True)):
-            kind = "figure" if n >= table.words else ""
-            yield f'<{tag} class="{kind}" data-name="{escape(name)}">{escape(cell)}</{tag}>'
-        yield "</tr></thead>" if tag == "th" else "</tr>"
+    yield f'<div class="scroll{" wide" if len(table.header) > MOST_COLUMNS else ""}"><table>'
+    yield f"<thead><tr>{cells_html(table, 'th', list(map(escape, table.header)))}</tr></thead>"
+    for number, row in enumerate(table.rows):
+        cells = list(map(escape, row))
+        if table.cases and table.cases[number]:
+            cells[0] = f'<a data-cases="{" ".join(map(str, table.cases[number]))}">{cells[0]}</a>'
+        yield '<tr class="bad">' if number in table.alarming else "<tr>"
+        yield f"{cells_html(table, 'td', cells)}</tr>"
     yield "</table></div>"
+
+
+def cells_html(table: Table, tag: str, cells: list[str]) -> str:
+    parts = []
+    for number, (name, cell) in enumerate(zip(table.header, cells, strict=True)):
+        kind = "figure" if number >= table.words else ""
+        parts.append(f'<{tag} class="{kind}" data-name="{escape(name)}">{cell}</{tag}>')
+    return "".join(parts)
 
 
 def runs_of(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], list[str]]]:
@@ -310,19 +319,6 @@ def mark_in_words(reply: ReplyView, table: ScoreTable) -> str:
     return f"{words}, fails {', '.join(failed)}" if failed else words
 
 
-def tags_of(table: ScoreTable, view: CaseView, position: int) -> list[str]:
-    """List a case's tags: its title, its label, its group and the checks that it fails."""
-    tags = [view.case.title]
-    if table.marking.labels:
-        tags += table.answers(position, table.experiment.variants[0].json_key)
-    if table.rules.by:
-        tags.append(as_text(view.case.get(table.rules.by)))
-    for replies in view.replies.values():
-        for reply in replies:
-            tags += [name for name, value in reply.checks.items() if value not in (None, 1)]
-    return list(dict.fromkeys(tags))
-
-
 def case_html(
     table: ScoreTable, standing: Standing, failures: dict[str, Failures], hidden: bool
 ) -> Iterator[str]:
@@ -330,13 +326,11 @@ def case_html(
     marked = {
         name: marked_replies(failures[name], view, standing.position) for name in view.replies
     }
-    kinds = [kind for some in marked.values() for one in some for kind in one.failures]
     yield f'<article class="{" ".join(under)}"'
     for kind, names in under.items():
         numbers = " ".join(str(table.experiment.names.index(name)) for name in names)
         yield f' data-{kind}="{numbers}"'
-    tags = escape(json.dumps([*tags_of(table, view, standing.position), *kinds]))
-    yield f' data-tags="{tags}" tabindex="-1"{" hidden" if hidden else ""}>'
+    yield f' data-position="{standing.position}" tabindex="-1"{" hidden" if hidden else ""}>'
     title = f'<span class="text">{escape(view.case.title)}</span>'
     moves = [f"{kind} by {', '.join(under[kind])}" for kind in ("broken", "fixed") if kind in under]
     yield f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small>"
