@@ -4,8 +4,9 @@ import unittest
 from dataclasses import replace
 
 from abkit.holds.decision import decide
+from abkit.holds.hold import Hold, doubts_from
 from abkit.inputs.experiment import Past
-from abkit.inputs.options import CheckSpec, Marking
+from abkit.inputs.options import CheckSpec, Marking, Rules
 from abkit.models.reply import Reply
 from tests.table import (
     BOTH_RIGHT,
@@ -192,3 +193,31 @@ class WorthIt(unittest.TestCase):
     def test_a_check_that_falls_holds_a_win(self):
         marking = Marking([(1.0, "exact")], chosen=True, checks={"x": CheckSpec("matches:^x")})
         self.assertEqual(holds([FIXED] * 10, marking=marking), ["check"])
+
+
+class Gates(unittest.TestCase):
+    def test_even_accidents_that_fall_on_both_sides_can_fail_a_gate(self):
+        pairs = [(CUT, RIGHT)] * 12 + [(RIGHT, CUT)] * 6 + [BROKEN] * 6 + [BOTH_RIGHT] * 76
+        self.assertEqual(holds(pairs), [])
+        self.assertEqual(holds(pairs, fail_if="worse"), ["cut-off"])
+
+    def test_two_holds_of_one_name_fail_the_gates_of_both(self):
+        found = [Hold("x", "", "", [], gates=[gate]) for gate in ("worse", "unproven")]
+        [merged] = doubts_from(found, Rules(), None).holds
+        self.assertEqual(set(merged.gates), {"worse", "unproven"})
+
+    def test_a_gain_that_failed_calls_could_make_small_is_held(self):
+        pairs = [FIXED] * 21 + [BOTH_RIGHT] * 379
+        self.assertEqual(holds(pairs), [])
+        self.assertEqual(holds(pairs + [(RIGHT, ERROR)] * 2), ["missing"])
+
+    def test_a_race_that_drops_a_variant_widens_its_interval(self):
+        pairs = [BROKEN, BROKEN, BOTH_RIGHT] * 40
+        dropped = decision(pairs, pick_best=True).difference
+        plain = decision(pairs[: dropped.pairs]).difference
+        self.assertGreater(dropped.high, plain.high)
+
+    def test_an_answer_behind_json_escapes_is_seen_as_right_in_another_form(self):
+        pairs = [('{"answer": "caf\\u00e9"}', RIGHT)] * 20
+        found = result(pairs, fields=lambda number: {"expected": "café"})
+        self.assertEqual(found.failures["old"].counts[0].kind, "right answer in another form")
