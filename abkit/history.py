@@ -31,7 +31,7 @@ from abkit.reports.report import Report
 from abkit.running.log import RunLog
 from abkit.scoring.table import primary
 from abkit.stats import Level, Sums, known_mean, paired_interval, paired_side, paired_z
-from abkit.text import rounded
+from abkit.text import count, rounded
 
 NightScores = Mapping[str, float]  # One night's, by case.
 RUN_KEYS = ("baseline", "variant", "verdict", "difference", "low", "high", "p", "pairs")
@@ -256,8 +256,9 @@ class History(Report):
 
     def _blocks(self, full: bool) -> Blocks:
         entries, calls = self._entries, self._latest.run.calls
+        last, unfinished = entries[-1].night, []
         if self._latest.incomplete or calls.missing > calls.needed / 10:
-            last = entries[-1].night
+            unfinished = [entry for entry in entries if entry.night is last]
             missing = f"{calls.missing:,} of its {calls.needed:,} scores are missing"
             text = f"The latest run, on {last.date[:10]}, is incomplete: {missing}."
             yield Text(text, "undecided", how_to_finish(last.log))
@@ -269,7 +270,7 @@ class History(Report):
         for experiment in dict.fromkeys(entry.experiment for entry in entries):
             yield from experiment_table(
                 [one for one in entries if one.experiment == experiment],
-                [entry for entry, _ in alarms],
+                [entry for entry, _ in alarms] + unfinished,
             )
         yield Text(
             "Give one log for its full report, or add --pair to compare across them.", "aside"
@@ -286,11 +287,22 @@ def entry_json(entry: Entry) -> Json:
 
 
 def alarms_of(entries: list[Entry]) -> list[Alarm]:
-    """List what changed by more than chance explains, the latest first."""
-    alarms = {
-        text.text: (entry, text) for entry, text in [*fall_alarms(entries), *flip_alarms(entries)]
-    }
-    return sorted(alarms.values(), key=lambda alarm: alarm[0].night.date, reverse=True)
+    """List what chance does not explain. Bad news comes first, and otherwise the latest."""
+    found = [*outage_alarms(entries), *fall_alarms(entries), *flip_alarms(entries)]
+    alarms = {text.text: (entry, text) for entry, text in found}.values()
+    return sorted(alarms, key=lambda a: (a[1].tone == "bad", a[0].night.date), reverse=True)
+
+
+def outage_alarms(entries: list[Entry]) -> Iterator[Alarm]:
+    """Name each earlier run in which many calls failed. The latest has a headline of its own."""
+    for entry in entries:
+        failed = sum(variant.errors for variant in entry.variants)
+        calls = failed + sum(variant.scored for variant in entry.variants)
+        if failed > calls / 10 and entry.night is not entries[-1].night:
+            yield (
+                entry,
+                Text(f"{failed:,} of {count(calls, 'call')} failed on {when(entry)}.", "bad"),
+            )
 
 
 def when(entry: Entry) -> str:
@@ -344,8 +356,9 @@ def experiment_table(entries: list[Entry], alarming: list[Entry]) -> Blocks:
     names, source = [variant.name for variant in entries[-1].variants], entries[-1].night.source
     yield Text(f"{' against '.join(names[::-1])}, on {source or 'its cases'}", "heading")
     header = ["date (UTC)", "decision", "verdict", *names, "points", "interval", "log"]
-    rows = [history_row(entry, any(entry is other for other in alarming)) for entry in entries]
-    yield Table(header, rows, words=3).without_blanks()
+    marked = [n for n, entry in enumerate(entries) if any(entry is other for other in alarming)]
+    rows = [history_row(entry, n in marked) for n, entry in enumerate(entries)]
+    yield Table(header, rows, words=3, alarming=marked).without_blanks()
     yield Lines(
         [f"{one.night.log} is held: {' '.join(one.holds)}" for one in entries[-5:] if one.holds]
     )
