@@ -15,6 +15,8 @@ from abkit.holds.decision import Result
 from abkit.inputs.cases import Case
 from abkit.inputs.experiment import Names
 from abkit.inputs.tables import read_rows
+from abkit.inputs.templates import SLOT, conversation, transcript
+from abkit.inputs.variants import Variant
 from abkit.judge.asking import task_columns
 from abkit.models.reply import Kind
 from abkit.reports.page import asset, document, escape
@@ -41,6 +43,20 @@ class BlindPair:
         """Return the key of the better reply, or None for a tie."""
         side = CHOICES[choice]
         return None if side is None else self.keys[side]
+
+
+def instructions_of(variants: list[Variant]) -> str:
+    """Return the sentences that all the prompts share, since the others could give a side away.
+
+    If they share none, a rater is shown all of them, with nothing to say whose they are.
+    """
+    prompts = []
+    for variant in variants:
+        template = transcript(conversation(variant.template)) or variant.template
+        sentences = re.split(r"\n|(?<=[.!?]) ", f"{variant.system or ''}\n{template}")
+        prompts.append([one for one in sentences if len(SLOT.sub("", one).split()) > 1])
+    shared = [one for one in prompts[0] if all(one in prompt for prompt in prompts)]
+    return " ".join(shared) or "\nor: ".join(sorted(" ".join(one) for one in prompts if one))
 
 
 def aligned(one: str, two: str) -> list[tuple[str, str]]:
@@ -169,6 +185,8 @@ class Rater:
         task = {column: as_text(case.get(column)) for column in self.columns}
         if rubric := self.table.marking.judging.rubric:
             task["Rubric"] = rubric
+        elif asked := instructions_of(self.table.experiment.variants):
+            task = {"What the model was asked": asked} | task
         one, two = (f"{without_thinking(r.text)}\n{calls_as_text(r)}".strip() for r in replies)
         return BlindPair("r" + digest([self.salt, a, b]), task, (one, two), (a, b), case.title)
 
