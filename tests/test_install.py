@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import unittest
+import zipfile
 from pathlib import Path
 
 from tests.support import PROMPTS, ROOT, KitTest, needs_posix
@@ -40,6 +41,8 @@ class Install(KitTest):
     def test_the_bundle_alone_in_a_folder(self):
         self.assertEqual(self.cli("paired_harness", "bundle").status, 0)
         self.assertEqual(os.listdir(), ["prompt-ab.pyz"])
+        with zipfile.ZipFile("prompt-ab.pyz") as bundle:
+            self.assertEqual(bundle.read("LICENSE"), (ROOT / "LICENSE").read_bytes())
         self.check(BUNDLE, [*BUNDLE, "wording"])
         asked = (self.cases(), *PROMPTS[::-1], *self.endpoint)
         gated = subprocess.run([*BUNDLE, "run", *asked, "--fail-if", "worse"], capture_output=True)

@@ -40,10 +40,10 @@ Weigh = Callable[[Run, Scorer], Result]
 
 ABOUT_REPORT = """Weigh results again. Nothing is called, unless you name a judge.
 
-  python paired_harness.py report runs/LOG.jsonl -o report.html
-  python paired_harness.py report results.json      from another tool
-  python paired_harness.py report runs/*.jsonl      one dated line a run
-  python paired_harness.py report runs/*.jsonl --pair
+  report runs/LOG.jsonl -o report.html
+  report results.json      from another tool
+  report runs/*.jsonl      one dated line a run
+  report runs/*.jsonl --pair
 
 It reads logs, the files or folders of promptfoo, Inspect and
 lm-evaluation-harness, and tables of id, variant, and either score or output and
@@ -51,19 +51,19 @@ expected. A log's own settings, bar its gates, hold unless a flag replaces them.
 
 ABOUT_BLAME = """Which edit did it?
 
-  python paired_harness.py blame cases.csv old.txt new.txt
-  python paired_harness.py blame cases.csv git:main:prompt.txt prompt.txt
+  blame cases.csv old.txt new.txt
+  blame cases.csv git:main:prompt.txt prompt.txt
 
 It compares the two prompts, and then puts mixes of their edits to the cases
 whose score changed. With the --log of a run, it pays only for the mixes."""
 
 ABOUT_PLAN = """How many cases does it take, and how many calls and days?
 
-  python paired_harness.py plan --effect 10
-  python paired_harness.py plan --cases 50
-  python paired_harness.py plan --effect 5 --pilot runs/LOG.jsonl
-  python paired_harness.py plan --fail-if unproven  to pass a gate unchanged
-  python paired_harness.py plan --goal cost         to switch to an equal model"""
+  plan --effect 10
+  plan --cases 50
+  plan --effect 5 --pilot runs/LOG.jsonl
+  plan --fail-if unproven  to pass a gate unchanged
+  plan --goal cost         to switch to an equal model"""
 PLAN_FLAGS = {
     "the question": flags_of(PlanOptions),
     "the run": only(RULES, "alpha", "stop_early", "pick_best", "fail_if", "goal", "margin", "unit")
@@ -74,9 +74,9 @@ PLAN_FLAGS = {
 
 ABOUT_RATE = """Rate pairs whose replies differ, blind. `report` then gives people's verdict.
 
-  python paired_harness.py rate runs/LOG.jsonl
-  python paired_harness.py rate runs/LOG.jsonl --page rate.html
-  python paired_harness.py rate runs/LOG.jsonl --from ratings.csv
+  rate runs/LOG.jsonl
+  rate runs/LOG.jsonl --page rate.html
+  rate runs/LOG.jsonl --from ratings.csv
 
 Each rating is saved at once, so you can quit and come back."""
 RATING = {
@@ -173,6 +173,10 @@ def bundle_command(command: Command) -> None:
         shutil.copytree(fixtures, Path(folder, "fixtures"), ignore=clutter)
         for module in MODULES.split():
             shutil.copy(HOME / f"{module}.py", folder)
+        shutil.copy(
+            fixtures / "LICENSE" if (fixtures / "LICENSE").exists() else HOME / "LICENSE",
+            Path(folder, "LICENSE"),
+        )
         Path(folder, "__main__.py").write_text(MAIN, encoding="utf-8")
         with replacing(NAME) as draft:
             zipapp.create_archive(folder, draft, "/usr/bin/env python3", compressed=True)
