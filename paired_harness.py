@@ -264,7 +264,7 @@ class Blame(Comparison):
 
 
 def run_command(command: Command) -> Report:
-    common = "model base_url expected score max_tokens limit stop_early dry_run output details"
+    common = "template expected model base_url score max_tokens limit dry_run output details"
     parser = Parser("run CASES PROMPT... [flags]", __doc__, HARNESS_FLAGS, common)
     own_files = command.argv[:1] == ["run"]
     files, flags = command.parse(parser, skip=own_files)
@@ -285,7 +285,7 @@ def run_command(command: Command) -> Report:
 
 
 def blame_command(command: Command) -> Report:
-    common = "keep model base_url expected score max_tokens log dry_run output"
+    common = "keep template expected model base_url score max_tokens log dry_run output"
     parser = Parser("blame CASES OLD NEW [flags]", ABOUT_BLAME, BLAME_FLAGS, common)
     files, flags = command.parse(parser, skip=1)
     if not files:

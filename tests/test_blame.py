@@ -12,6 +12,7 @@ import unittest
 from pathlib import Path
 
 from abkit.blame.edits import Edits
+from abkit.blame.report import changed_words
 from abkit.inputs.variants import Variant
 from paired_harness import blame
 from tests import simulations
@@ -41,6 +42,15 @@ def edited(rng, text):
 
 
 class Splitting(unittest.TestCase):
+    def test_each_changed_word_of_a_long_sentence_is_quoted(self):
+        middle = "and keep to the facts of the order as the system has them " * 3
+        words = changed_words(
+            f"Be brief {middle}but always refund", f"Be warm {middle}but never refund"
+        )
+        self.assertRegex(
+            words, "'Be brief and' to 'Be warm and', 'but always refund' to 'but never"
+        )
+
     def test_no_edits_give_the_old_prompt_and_all_the_new(self):
         rng = random.Random(1)
         for number in range(300):
@@ -151,8 +161,8 @@ class Blaming(BlameTest):
         self.assertEqual((edit["old"], edit["effect"]), ("Never guess at all times.", -0.4))
         self.assertEqual(self.report("log").json["edits"], ran.json["edits"])
         prose = self.report("log", form="text").prose
-        self.assertRegex(prose, r"^new is worse than old.*Edit 3 of 5 costs about 40 points")
-        self.assertRegex(prose, r"3 'at all times.' to 'at most times.' harms.*Edit 3 broke \[k")
+        self.assertRegex(prose, r"^Take back edit 3 of 5, which costs about 40 .*new is worse than")
+        self.assertRegex(prose, r"3 changes 'at all times.' to 'at most.* harms.*Broken by edit 3")
         self.assertIn('<mark class="bad">edit 3: harms', self.report("log", form="html").out)
         self.assertIn("| harms |", self.report("log", form="markdown").out)
         self.assertEqual(len(self.requests), 240)
@@ -166,7 +176,7 @@ class Blaming(BlameTest):
     def test_a_run_offers_it_and_then_only_the_mixes_are_paid_for(self):
         out = self.harness(prompts=self.prompts, form="text").out
         words = shlex.split(out.splitlines()[-1].replace("\\", "/"))
-        self.assertIn("Edit 3 of 5", self.cli("paired_harness", *words[words.index("blame") :]).out)
+        self.assertIn("edit 3 of 5", self.cli("paired_harness", *words[words.index("blame") :]).out)
         self.assertEqual(len(self.requests), 240)
 
     def test_a_budget_stops_it_and_it_resumes_exactly(self):
@@ -338,7 +348,7 @@ class WhatItShows(BlameTest):
                 blame(cases, old, new, model=model, seed=seed).print_report(
                     file=(out := io.StringIO())
                 )
-            shown = re.findall(r"Edit (\d) broke \[(\d+)\]", out.getvalue())
+            shown = re.findall(r"Broken by edit (\d).*\n +\[(\d+)\]", out.getvalue())
             self.assertEqual([(edit, int(n) % 2) for edit, n in shown], [("4", 0), ("6", 1)])
 
     def test_edits_in_two_settings_get_no_warning(self):

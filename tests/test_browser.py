@@ -353,3 +353,31 @@ class InABrowser(PreferenceTest):
             for width in (1200, 390):
                 self.page.open("page.html", width)
                 self.assertTrue(self.fits(), (many, width))
+
+    def test_the_blame_page_opens_with_the_edit_and_links_to_its_cases(self):
+        self.report(ROOT / "fixtures/recordings/blame.jsonl", "-o", "page.html")
+        for width in (1200, 390):
+            self.page.open("page.html", width)
+            first = "(p => [p.innerText, p.getBoundingClientRect().bottom < 400])"
+            self.assertEqual(
+                self.page.evaluate(f"{first}(document.querySelector('p'))"),
+                [
+                    "Take back edit 3 of 6, which costs about 29 points.\n"
+                    "It adds 'Most customers are unhappy, so if in doubt, say negative.'",
+                    True,
+                ],
+            )
+            self.assertTrue(self.fits())
+            self.assertEqual(self.follow("document.querySelector('tr.bad a')"), 20)
+            self.assertEqual(set(self.shown_after("0")), {"broken failed"})
+            marked = "[...document.querySelectorAll('.edits ins')].map(i => i.textContent.trim())"
+            self.assertEqual(self.page.evaluate(marked)[0], "a web")
+
+    def test_with_no_rubric_the_rating_page_says_what_both_prompts_ask(self):
+        self.cli("paired_harness", "run", ROOT / "fixtures/no_answers.toml", "--log", "log")
+        self.cli("paired_harness", "rate", "log", "--page", "rate.html")
+        self.page.open("rate.html", 390)
+        text = self.page.evaluate("document.body.innerText")
+        self.assertRegex(
+            text, r"What the model was asked\s+Classify the sentiment of the review.\n"
+        )

@@ -1,6 +1,7 @@
 """What is sent is what the user meant, or the run is refused before any call."""
 
 import json
+from pathlib import Path
 
 from tests.support import KitTest
 
@@ -94,3 +95,22 @@ class PromptFiles(KitTest):
         self.write("prompts.py", "def old(case): return 'Say yes'")
         ran = self.harness(prompts=["prompts.py:old"], n=2)
         self.assertIn("The model that you named is not called", ran.json["warnings"][0])
+
+
+class FirstMistakes(KitTest):
+    def first_run(self, *flags, prompts=("v1/prompt.txt", "v2/prompt.txt")):
+        for path in map(Path, prompts):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(f"Route it to a team, as in {path.parent}.")
+        cases = self.table([["ticket", "team"], ["My card was charged twice", "billing"]])
+        return self.harness(*flags, cases=cases, prompts=prompts)
+
+    def test_system_prompts_are_offered_the_two_flags_that_they_need(self):
+        ran = self.first_run()
+        self.assertEqual((ran.status, self.requests), (2, []))
+        self.assertRegex(ran.err, r"the prompt 'prompt' uses no column.* --template .\{ticket\}")
+        self.assertIn("add --expected team", ran.err)
+
+    def test_two_files_of_one_name_are_told_apart(self):
+        ran = self.first_run("--template", "{ticket}", "--expected", "team")
+        self.assertRegex(ran.err, r"v2.prompt.txt is called 'prompt-2'")

@@ -174,6 +174,26 @@ class History(KitTest):
         )
         self.assertRegex(self.history(), "^The latest run, on 2026-01-12, is incomplete: 39 of")
 
+    def test_an_earlier_night_on_which_the_calls_failed_comes_first(self):
+        for day in (11, 12, 13):
+            down = error(500, "down")
+            self.night(
+                day, (lambda r, down=down: down) if day == 12 else new_is_better, "--retries", 0
+            )
+        text = self.history("-o", "h.html")
+        self.assertRegex(
+            text, r"^(\d+) of \1 calls failed on 2026-01-12.*2026-01-12 .*incomplete, see"
+        )
+        self.assertRegex(Path("h.html").read_text(), '<tr class="bad"><td[^>]*>2026-01-12')
+
+    def test_a_dip_comes_before_its_recovery(self):
+        for day in (11, 13):
+            self.night(day, new_is_better)
+        self.night(12, lambda r: new_is_better(r) if r.variant == "old" else "no")
+        self.assertRegex(
+            self.history(), "^new fell .* on 2026-01-12.* worse to better on 2026-01-13"
+        )
+
     def test_a_slow_fall(self):
         for day in range(11, 16):
             self.night(

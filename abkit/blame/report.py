@@ -2,12 +2,12 @@
 
 import json
 import math
-import os
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from pathlib import Path
 
-from abkit.analysis.failures import case_input
+from abkit.analysis.failures import example
 from abkit.blame.edits import TURN, Edit, Edits, Mix, fault_with, may_have_several_edits
 from abkit.blame.effects import Blamed, Effect
 from abkit.console import kit_command
@@ -19,10 +19,9 @@ from abkit.inputs.variants import Variant
 from abkit.jsondata import Json
 from abkit.models.client import has_no_field
 from abkit.models.server import public
-from abkit.reports.comparison import footer, report_opening
+from abkit.reports.comparison import example_cases, footer, report_opening
 from abkit.reports.document import (
     Appendix,
-    Block,
     Blocks,
     Change,
     Diff,
@@ -128,16 +127,20 @@ def shown(text: str) -> str:
 
 
 def changed_words(old: str, new: str) -> str:
+    """Say what an edit does, by quoting just the words that it changes."""
     before, after = old.split(), new.split()
     if before == after:
         return f"moves or respaces {one_line(new, 60)!r}" if after else "changes the spacing"
     if not before or not after:
         return f"{'removes' if before else 'adds'} {one_line(old or new, 120)!r}"
-    # One word is kept on each side of the change, so that it can be found.
-    start = max(0, len(os.path.commonprefix([before, after])) - 1)
-    end = max(0, len(os.path.commonprefix([before[start:][::-1], after[start:][::-1]])) - 1)
-    old, new = (" ".join(words[start : len(words) - end]) for words in (before, after))
-    return f"{one_line(old, 60)!r} to {one_line(new, 60)!r}"
+    changes = []
+    # One word is kept on each side of a change, so that it can be found.
+    for group in SequenceMatcher(None, before, after, autojunk=False).get_grouped_opcodes(1):
+        first, last = group[0], group[-1]
+        was, now = " ".join(before[first[1] : last[2]]), " ".join(after[first[3] : last[4]])
+        changes.append(f"{one_line(was, 60)!r} to {one_line(now, 60)!r}")
+    more = f", and {len(changes) - 4} more" if changes[4:] else ""
+    return f"changes {', '.join(changes[:4])}{more}"
 
 
 def edits_json(found: Blamed) -> list[Json]:
@@ -151,40 +154,51 @@ def edits_json(found: Blamed) -> list[Json]:
 
 
 def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
-    """Write blame's report: the answer, the ordinary comparison, and a row for each edit."""
-    yield from report_opening(result, [*comparison(result), *answer(result, found)])
+    """Write blame's report: what to take back, the ordinary comparison, and a row for each edit."""
+    verdict, *others = headlines(result)
+    holds = [block for block in others if isinstance(block, Hold)]
+    is_answered = found.has_harm and not result.decisions[0].doubts.in_doubt
+    if isinstance(verdict, Text) and (is_answered or result.decisions[0].ship):
+        verdict = replace(verdict, advice="")  # Whether to ship is for `run` to say.
+    if is_answered:
+        yield from report_opening(result, [*answer(result, found), verdict, *holds])
+    else:
+        yield from report_opening(result, [verdict, *holds, *answer(result, found)])
     rows = []
-    for number, (edit, effect) in enumerate(zip(found.edits.all, found.effects, strict=True), 1):
-        words = changed_words(*sides(found.edits, edit))
-        rows.append([str(number), words, effect.verdict, points(effect.size), p_value(effect.p)])
-    yield Table(["edit", "change", "verdict", "points", ""], rows, words=3)
-    yield Lines(list(broken_cases(result, found)))
+    for number, effect in enumerate(found.effects):
+        words = changed_words(*sides(found.edits, found.edits.all[number]))
+        figures = [points(effect.size), p_value(effect.p)]
+        rows.append([f"edit {number + 1}", words, effect.verdict, *figures])
+    harmful = set(range(len(rows))) - found.harmless
+    broken = [effect.broke for effect in found.effects]
+    yield Table(["", "what it does", "verdict", "points", ""], rows, 3, broken, harmful)
+    for number, positions in enumerate(broken, 1):
+        some = [
+            example(result.table, n, *result.decisions[0].loser_and_winner(-1))
+            for n in positions[:1]
+        ]
+        yield example_cases(f"Broken by edit {number} (1 of {len(positions):,})", some)
     yield next_step
     yield Diff("The edits in the prompt", list(marked_changes(found)))
     yield Appendix([], result.table)
     yield footer(result, True, [f"{count(found.answered, 'reply')} to mixes of the edits"])
 
 
-def comparison(result: Result) -> Iterator[Block]:
-    """Give the verdict and its holds. Whether to ship is for `run` to say."""
-    verdict, *others = headlines(result)
-    if isinstance(verdict, Text) and result.decisions[0].ship:
-        verdict = replace(verdict, advice="")
-    yield verdict
-    yield from (block for block in others if isinstance(block, Hold))
-
-
 def answer(result: Result, found: Blamed) -> Blocks:
-    total = len(found.edits)
-    harms = [(n, effect) for n, effect in enumerate(found.effects, 1) if effect.verdict == "harms"]
-    costs = [f"Edit {n} of {total} costs about {size_of(effect)}." for n, effect in harms]
-    if result.decisions[0].doubts.in_doubt and costs:
-        yield Text(
-            " ".join(costs), "undecided", "That rests on the same scores, so settle the hold first."
-        )
-    elif costs:
-        yield Text(" ".join(costs), "bad")
-    else:
+    """Name each edit that does harm, with its words, and say what is missing."""
+    for number, effect in enumerate(found.effects):
+        if effect.verdict != "harms":
+            continue
+        edit = f"{number + 1} of {len(found.edits)}"
+        words = f"It {changed_words(*sides(found.edits, found.edits.all[number]))}"
+        words += "" if words.endswith(".'") else "."
+        if result.decisions[0].doubts.in_doubt:
+            step = "That rests on the same scores, so settle the hold first."
+            yield Text(f"Edit {edit} costs about {size_of(effect)}. {words}", "undecided", step)
+        else:
+            text = f"Take back edit {edit}, which costs about {size_of(effect)}."
+            yield Text(text, "bad", words)
+    if not found.has_harm:
         yield Text(f"No edit is shown to do harm. {too_few(result, found)}".strip(), "undecided")
     if found.not_made:
         text = f"Incomplete: {count(found.not_made, 'call')} on the mixes remain to be made."
@@ -211,14 +225,6 @@ def too_few(result: Result, found: Blamed) -> str:
         return f"The score changed on none of the {count(units, noun)}."
     more = count(math.ceil(units * found.needed / found.changed) - units, f"more {noun}")
     return f"{fact}, and it takes at least {found.needed} to tell. At this rate that is {more}."
-
-
-def broken_cases(result: Result, found: Blamed) -> Iterator[str]:
-    for number, effect in enumerate(found.effects, 1):
-        for position in effect.broke[:1]:
-            case = result.table.cases[position]
-            asked = one_line(case_input(case, result.table.marking.expected), 100)
-            yield f"Edit {number} broke [{case.title}] {asked}"
 
 
 def marked_changes(found: Blamed) -> Iterator[Change]:

@@ -21,7 +21,7 @@ from abkit.text import nearest, one_line, plain_name
 
 # The settings that are flags too.
 MODEL_FLAGS = {
-    "template": Option("TEXT", "the user message for prompts with no field", text=True),
+    "template": Option("TEXT", "the user's message, if the prompts are system prompts", text=True),
     "model": Option("NAME", "the model; else LLM_MODEL, MC_MODEL or OPENAI_MODEL", text=True),
     "base_url": Option("URL", "else LLM_ENDPOINT, MC_BASE_URL or OPENAI_BASE_URL", text=True),
     "api_key_env": Option("NAME", "the key's variable (with --base-url: LLM_API_KEY)", text=True),

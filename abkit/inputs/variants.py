@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from abkit.console import shell_words
 from abkit.errors import InputError, MissingColumn
 from abkit.inputs.cases import Case
 from abkit.inputs.tables import cell_value
@@ -209,9 +210,12 @@ def check_fills(variant: Variant, case: Case) -> None:
     turns = messages_for(variant, case)
     used = columns_used([variant], case)
     if not used:  # It would ask the same thing for every case.
-        choices = listing(f"{{{name}}}" for name in case.without(["id", "expected"]))
-        fix = f"add one of {choices}, or if it is a system prompt, give the message as --template"
-        raise MissingColumn(f"prompt {variant.name} uses no column; {fix}")
+        columns = case.without(["id", "expected"])
+        longest = max(columns, key=lambda name: len(as_text(columns[name])), default="column")
+        flag = shell_words(["--template", f"{{{longest}}}"])
+        choices = listing(f"{{{name}}}" for name in columns)
+        fix = f"if it is a system prompt, add {flag}, or else put one of {choices} in it"
+        raise MissingColumn(f"the prompt {variant.name!r} uses no column; {fix}")
     fault = next(filter(None, map(turn_fault, turns)), None) or media_left_out(turns, case, used)
     if fault:
         raise InputError(f"{case.place}: the conversation {fault}")

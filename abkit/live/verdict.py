@@ -334,7 +334,7 @@ class LiveReport(Report):
                     f"{one.variant}: Welch t = {one.t:.2f} on {one.df:.0f} degrees of freedom."
                 )
         yield Appendix([variant.settings for variant in result.variants])
-        looks = "allows any number of looks; t and the Wilson intervals do not"
+        looks = "allows any number of looks; t and each variant's own interval do not"
         yield Text(f"The interval on the difference {looks}.", "aside")
 
 
@@ -452,6 +452,6 @@ def tables(result: LiveResult) -> Blocks:
         used = [number_text(one.latency_mean, ".2f"), number_text(one.tokens), money(one.cost)]
         counts = [f"{one.requests:,}", percent(one.outcome_share), f"{one.errors:,}"]
         usage.append([one.name, *counts, *used])
-    wilson = f"{confidence(result.rules.alpha)} Wilson"
+    wilson = f"{confidence(result.rules.alpha)} interval"
     yield Table(["", "users", "with outcome", "mean", wilson], rates)
     yield Table(["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"], usage)

@@ -1,7 +1,7 @@
 """Turn a request into a job. Whatever is wrong with the input is found before a paid call."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import cycle, product
@@ -38,7 +38,7 @@ from abkit.inputs.variants import (
 )
 from abkit.jsondata import read_record
 from abkit.judge.asking import Judge, with_opinions
-from abkit.models.client import Models, load_variants, located, with_template
+from abkit.models.client import Models, Prompts, load_variants, located, with_template
 from abkit.models.own_code import FUNCTION, Function, load_function
 from abkit.models.request import request_body
 from abkit.models.server import Model
@@ -281,7 +281,8 @@ def keys_remark(conditions: list[Condition]) -> str:
 def load_prompts(request: Request, options: Options) -> Draft:
     """Start a draft from the prompts and the settings. It has no cases yet."""
     models = Models(options.model, options.settings, options.calls.timeout)
-    variants = with_template(load_variants(request.prompts), options.settings.get("template"))
+    written = load_variants(request.prompts)
+    variants = with_template(written, options.settings.get("template"))
     variants = on_models(variants, options.calls.models)
     variants = priced(variants, options.prices, models.defaults.get("model"))
     variants = [models.complete(variant) for variant in variants]
@@ -297,23 +298,28 @@ def load_prompts(request: Request, options: Options) -> Draft:
         date=now(),
         seed=options.calls.seed,
         repeats=options.calls.repeats,
-    )
+    ).warning(*about_the_files(request.prompts, written))
     if options.model and all(variant.code for variant in variants) and not marking.has_opinions:
         experiment = experiment.warning(
             "The model that you named is not called. Every variant is your own code, "
             "and what that returns is scored as the reply, not sent as a prompt."
         )
-    for prompt in (
-        request.prompts.values() if isinstance(request.prompts, Mapping) else request.prompts
-    ):
-        source = located(prompt) if isinstance(prompt, str) and GIT.fullmatch(prompt) else prompt
-        if isinstance(source, Committed):
-            experiment = experiment.warning(*source.warnings())
     shared = options.settings["price"]
     if shared and len({variant.model for variant in variants if variant.price == shared}) > 1:
         warning = "Several models have one price; give each its own: --price MODEL=IN,OUT."
         experiment = experiment.warning(warning)
     return Draft(Job(experiment, functions), models)
+
+
+def about_the_files(prompts: Prompts, variants: list[Variant]) -> Iterator[str]:
+    """Warn of a prompt from git that may be the wrong one, and of two files that have one name."""
+    given = prompts.values() if isinstance(prompts, Mapping) else prompts
+    for prompt, variant in zip(given, variants, strict=False):
+        source = located(prompt) if isinstance(prompt, str) and GIT.fullmatch(prompt) else prompt
+        if isinstance(source, Committed):
+            yield from source.warnings()
+        elif isinstance(source, str | Path) and variant.name.startswith(f"{Path(source).stem}-"):
+            yield f"Two prompts have the same name, so {source} is called {variant.name!r}."
 
 
 def on_models(variants: list[Variant], given: object) -> list[Variant]:

@@ -130,18 +130,20 @@ def comparison_details(result: Result, full: bool) -> Blocks:
 def tally(claim: Claim, full: bool) -> str:
     """Count the cases that moved, and name each clear change of 5% or more in cost or time."""
     one = claim.difference
-    moved = f"fixed {count(one.wins, 'case')}, broke {one.losses:,} and tied {one.ties:,}"
-    parts = [f"{one.variant} {moved}"]
-    if one.t is not None:
-        parts.append(f"paired t = {one.t:.2f}")
-    if full and one.win_share:
-        share = f"{percent(one.win_share.mean)} of the cases ({rate_span(one.win_share)})"
-        parts.append(f"with ties as a half, it wins {share}")
+    text = (
+        f"{one.variant} fixed {count(one.wins, 'case')}, broke {one.losses:,} and tied {one.ties:,}"
+    )
     for name, change in claim.changes.items():
         if change and change.low and change.high and change.relative:
             if change.low * change.high > 0 and abs(change.relative) >= 0.05:
-                parts.append(f"{name} {change.relative:+.0%}")
-    return "; ".join(parts) + "."
+                text += f"; {name} {change.relative:+.0%}"
+    text += "."
+    if full and one.win_share:
+        share = f"{percent(one.win_share.mean)} of the cases ({rate_span(one.win_share)})"
+        text += f" With ties as a half, it wins {share}."
+    if one.t is not None:
+        text += f" The difference is {one.t:.2f} times its standard error (the paired t)."
+    return text
 
 
 def report_opening(result: Result, headlines: Iterable[Block]) -> Blocks:
@@ -231,9 +233,9 @@ def footer(result: Result, full: bool, facts: Sequence[str] = ()) -> Text:
         parts.append(
             f"{count(run.calls.made, 'call')} made, {run.calls.reused:,} reused from {dates}"
         )
-    text = "; ".join(parts) + ("." if full else ". Add --details for the full report.")
+    text = "; ".join(parts) + "."
     if not full:
-        text = f"{answers_to_check(result)} {text}".strip()
+        text += f" {answers_to_check(result)}".rstrip() + " Add --details for the full report."
     return Text(f"{text} Log: {path}" if path else text, "aside")
 
 
@@ -252,7 +254,7 @@ def rate_table(result: Result) -> Table:
     """Tabulate each variant's own rate."""
     is_graded = any(variant.passed is None for variant in result.variants)
     header = ["", "scored", "mean"] if is_graded else ["", "passed", "rate"]
-    header += [f"{confidence(result.rules.alpha)} Wilson", "errors", "refusals", "cut off"]
+    header += [f"{confidence(result.rules.alpha)} interval", "errors", "refusals", "cut off"]
     rows = []
     for one in result.variants:
         scored = str(one.scored) if is_graded else f"{one.passed}/{one.scored}"

@@ -315,10 +315,14 @@ def need_answers(variants: list[Variant], column: str, scorer: str, case: Case) 
     """Refuse a case that has no answer, and suggest the columns that no prompt uses."""
     if expected_in(case, column, None, scorer) is not None or find_name(case.fields, column):
         return
+    columns = case.without(["id"])
+    longest = max(columns, key=lambda name: len(as_text(columns[name])), default="")
     unused = list(case.without(["id", *columns_used(variants, case)]))
+    if not columns_used(variants, case) and longest in unused and not ANSWER_COLUMN.search(longest):
+        unused.remove(longest)  # It is more likely the input.
     fix = "name the column of answers with --expected"
     if unused:
-        likely = min(unused, key=lambda name: not ANSWER_COLUMN.search(name))
+        likely = min(unused, key=lambda name: (not ANSWER_COLUMN.search(name), name == longest))
         fix = (
             f"the answers could be in {listing(unused)}: add {shell_words(['--expected', likely])}"
         )

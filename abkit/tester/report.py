@@ -244,12 +244,12 @@ def invalid_replies(table: ScoreTable, name: str) -> tuple[list[Invalid], Counte
 
 
 def valid_table(found: Sensitivity) -> Table:
-    wilson, rows = f"{confidence(found.result.rules.alpha)} Wilson", []
+    interval, rows = f"{confidence(found.result.rules.alpha)} interval", []
     for row in found.rows:
         one, others = row.summary, (row.json_rate or Rate(), row.accuracy or Rate())
         valid = [f"{one.passed}/{one.scored}", percent(one.rate.mean), rate_span(one.rate)]
         rows.append([one.name, *valid, *(percent(rate.mean) for rate in others), str(one.errors)])
-    return Table(["", "valid", "rate", wilson, "JSON parses", "right", "call errors"], rows)
+    return Table(["", "valid", "rate", interval, "JSON parses", "right", "call errors"], rows)
 
 
 def failing_rows(found: Sensitivity) -> list[Wording]:
