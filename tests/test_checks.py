@@ -107,7 +107,7 @@ class Looking(KitTest):
         self.assertEqual(new, {label: {"cat": 8} for label in labels})
         prose = self.report("log", "--details", form="text").prose
         for words in (
-            "B nearly always says 'cat'",
+            "B says 'cat'",
             "dog 8 25.0% 0.0%",
             "said 'cat', expected 'dog'",
         ):

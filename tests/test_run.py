@@ -53,7 +53,7 @@ class Verdicts(KitTest):
         self.server.respond = lambda request: "yes"
         ran = self.harness(cases=self.table(rows), prompts=["{q}", "{q} {Expected}"])
         self.assertIn("Prompt B contains {expected}", ran.err)
-        self.assertIn("nearly always says 'yes'", ran.json["warnings"][-1])
+        self.assertIn("says 'yes'", ran.json["warnings"][-1])
 
     def test_a_win_below_the_threshold_is_held(self):
         ran = self.harness("--ship-at", 50, form="text")

@@ -61,7 +61,7 @@ class Wording(KitTest):
         c = self.measure("a {q}", "b {q}").comparison
         self.assertEqual((c["difference"], c["verdict"]), (-0.25, "worse"))
         self.assertIn(
-            "A nearly always says 'no'",
+            "A says 'no'",
             self.measure("a {q}", "b {q}", form="text").prose,
         )
 

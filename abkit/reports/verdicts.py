@@ -516,8 +516,8 @@ def about_labels(result: Result) -> Iterator[str]:
     if stuck := stuck_on_one_label(result.table, result.variants):
         first, others = stuck[0], listing((one.variant.name for one in stuck[1:]), 6)
         replies = count(first.variant.scored, "reply")
-        share = f"{first.times} of {replies}, where {first.due} should"
-        text = f"{first.variant.name} nearly always says {first.label!r}: in {share}."
+        fact = f"{first.variant.name} says {first.label!r} in {first.times} of {replies}"
+        text = f"{fact}, but that is right for only {first.due}."
         yield f"{text} The same goes for {others}." if others else text
 
 

@@ -279,7 +279,9 @@ def wording_headlines(found: Sensitivity) -> Blocks:
         yield spread_text(found, found.spread, "valid rate")
     if found.accuracy_spread:
         yield spread_text(found, found.accuracy_spread, "accuracy")
-    yield Lines([f"{sentence}." for sentence in changes_shown(found)])
+    changes = [f"{sentence}." for sentence in changes_shown(found)]
+    more = f"There are {count(len(changes) - SHOWN, 'more difference')}; --format json has all."
+    yield Lines([*changes[:SHOWN], more] if len(changes) > SHOWN + 1 else changes)
     if len(result.table.cases) <= FEW_CASES:
         cases = count(len(result.table.cases), "case")
         yield Text(f"With {cases} this is a hint, not a result.", "warning")
