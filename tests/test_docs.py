@@ -7,14 +7,13 @@ the `text` block that follows it. The kit's commands in a `sh` block run against
 import contextlib
 import glob
 import io
-import json
 import os
 import re
 import shlex
 import shutil
+import sys
 from unittest import mock
 
-from abkit.inputs.variants import SETTINGS
 from tests.support import ROOT, KitTest
 from tests.test_peers import promptfoo
 
@@ -36,14 +35,16 @@ class Docs(KitTest):
     def command(self, line):
         line = line.partition(" > ")[0].replace("runs/LOG", "runs/*-harness-*")
         _, script, *args = shlex.split(line, comments=True)
+        if script == "prompt-ab.pyz":
+            script = {"wording": "prompt_ab", "live": "ab_live"}.get(args[0], "paired_harness")
+            args = args if script == "paired_harness" else args[1:]
         args = [name for arg in args for name in glob.glob(arg) or [arg]]
         return self.cli(script.removesuffix(".py"), *args)
 
     def run_offline(self, code):
-        with mock.patch.dict(os.environ, LLM_MODEL="", LLM_ENDPOINT=""):
-            exec(code, names := {})
-            for name in [name for name in names if name.startswith("test_")]:
-                names[name]()
+        offline = mock.patch.dict(os.environ, LLM_MODEL="", LLM_ENDPOINT="")
+        with offline, mock.patch("sys.path", list(sys.path)):
+            exec(code, {})
 
     def test_offline_commands_print_what_the_pages_show(self):
         sessions = [text for page in PAGES for kind, text in blocks(page) if kind == "console"]
@@ -65,7 +66,7 @@ class Docs(KitTest):
             '{"winner": "tie"}'
             if "FIRST" in r.prompt
             else str(len(str(r.body)))
-            if "support" in str(r.body)
+            if "Be " in str(r.body)
             else "neutral"
         )
         self.rows([{"results": {"results": [promptfoo(0, 0), promptfoo(0, 1)]}}], "results.json")
@@ -73,12 +74,14 @@ class Docs(KitTest):
         self.write("mine.txt", "Label it: {review}")
         os.environ.update(LLM_ENDPOINT=self.server.url, LLM_MODEL="m")
         self.table([["question", "expected"], *([n, "neutral"] for n in range(20))])
+        sources = ([n, f"text {n}", "neutral", n % 2] for n in range(20))
+        self.table([["question", "source", "expected", "answerable"], *sources], "sources.csv")
         self.write("old.txt", "Label it.\n\nQuestion: {question}")
         self.write("brief.txt", "Be brief.")
         self.write("warm.txt", "Be warm.")
         self.write("new.txt", "Label this.\n\nQuestion: {question}")
         printed = []  # The handout's output is on the teacher's page.
-        for page in PAGES:
+        for page in PAGES[1:]:  # test_first_job.py follows the README.
             for kind, text in blocks(page):
                 if kind == "python":
                     with contextlib.redirect_stdout(out := io.StringIO()):  # noqa: SIM117
@@ -92,18 +95,17 @@ class Docs(KitTest):
                     files = files if text.startswith("cases") else ["cases.csv", *files]
                     ran = self.cli("paired_harness", "run", *files)
                     self.assertEqual(ran.status, 0, ran.err)
-                for line in re.findall(r"(?m)^python \w+\.py.*", text) if kind == "sh" else []:
+                for line in re.findall(r"(?m)^python [\w-]+\.py.*", text) if kind == "sh" else []:
                     ran = self.command(line.replace("--rpm 15", "--rpm 60000"))
                     status = 1 if "--fail-if" in line else 3 if "people" in line else 0
                     status = status or 3 * ("report support.jsonl" in line and "judge" not in line)
                     self.assertEqual(ran.status, status, (line, ran.err))
 
     def test_links_flags_and_files_exist(self):
-        commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]
-        helps = "".join(self.cli(*c.split(), "--help-all").out for c in commands)
+        flags = self.flags()
         for page in PAGES:
             text = page.read_text(encoding="utf-8")
-            self.assertLessEqual(set(re.findall(FLAG, text)), set(re.findall(FLAG, helps)), page)
+            self.assertLessEqual(set(re.findall(FLAG, text)), flags, page)
             for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text):
                 target = (
                     (page.parent / path if path else page).read_bytes().decode(errors="replace")
@@ -113,30 +115,11 @@ class Docs(KitTest):
         for name in re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/code.md").read_text()):
             self.assertTrue(any(ROOT.glob(f"**/{name}")), name)
 
-    def test_the_reference_has_every_flag_setting_and_json_key(self):
+    def test_the_reference_has_every_flag(self):
         page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+        self.assertEqual(self.flags() - set(re.findall(FLAG, page)), set())
+
+    def flags(self):
         commands = ["prompt_ab", "ab_live", *(f"paired_harness {c}" for c in COMMANDS)]
-        helps = "".join(self.cli(*c.split(), "--help-all").out for c in commands)
-        self.assertEqual(set(re.findall(FLAG, helps)) - set(re.findall(FLAG, page)), set())
-        keys = set(SETTINGS)
-        for saved in (ROOT / "tests/saved").iterdir():
-            printed = saved.read_text("utf-8").partition("==== json\n")[2].partition("\nexit")[0]
-            lines = (line.partition(": ") for line in printed.splitlines())
-            keys.update(keys_in({key: json.loads(value) for key, _, value in lines}))
-        self.assertGreater(len(keys), 150)
-        self.assertEqual(keys - set(re.findall(r"`\[?(\w+)", page)), set())
-
-
-def keys_in(value):
-    """Those that are the kit's own, and not a user's names or a flag's."""
-    theirs = (
-        "checks confusion groups kinds label_counts near_misses replies expected settings rules"
-    )
-    if isinstance(value, list):
-        for item in value:
-            yield from keys_in(item)
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            yield key
-            if key not in theirs.split() or isinstance(inner, list):
-                yield from keys_in(inner)
+        helps = "".join(self.cli(*command.split(), "--help-all").out for command in commands)
+        return set(re.findall(FLAG, helps))

@@ -173,10 +173,11 @@ def bundle_command(command: Command) -> None:
         shutil.copytree(fixtures, Path(folder, "fixtures"), ignore=clutter)
         for module in MODULES.split():
             shutil.copy(HOME / f"{module}.py", folder)
-        shutil.copy(
-            fixtures / "LICENSE" if (fixtures / "LICENSE").exists() else HOME / "LICENSE",
-            Path(folder, "LICENSE"),
-        )
+        Path(folder, "docs").mkdir()
+        for name in ("LICENSE", "docs/one_page.py"):  # An install keeps these with its fixtures.
+            shutil.copy(
+                fixtures / name if (fixtures / name).exists() else HOME / name, Path(folder, name)
+            )
         Path(folder, "__main__.py").write_text(MAIN, encoding="utf-8")
         with replacing(NAME) as draft:
             zipapp.create_archive(folder, draft, "/usr/bin/env python3", compressed=True)
