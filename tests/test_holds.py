@@ -79,7 +79,7 @@ class Readings(HoldTest):
     def test_a_prompt_that_is_shown_the_answer(self):
         self.assert_held(self.harness(prompts=["old {q}", "new {q} {expected}"]), "{expected}")
         self.harness("-o", "x.csv", prompts=["new {q} {expected}", "old {q}"])
-        self.assert_held(self.report("x.csv", "--baseline", "B"), "A is shown the answer")
+        self.assert_held(self.report("x.csv", "--baseline", "B"), "'A' is shown the answer")
 
 
 class Nothing(HoldTest):

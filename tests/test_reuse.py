@@ -166,4 +166,4 @@ class ReportAndRun(KitTest):
         self.write("log", "".join(lines[: max(last_reply, scores[29]) + 1]))  # As 1fdd892 left it.
         ran = self.report("log", "--min-score", 80, form="text")
         self.assertEqual(ran.status, 1)
-        self.assertIn("Name the scorer again", ran.prose)
+        self.assertIn("with the --score that", ran.prose)

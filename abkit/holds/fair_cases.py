@@ -162,8 +162,8 @@ def too_many_tries(claim: Claim) -> Holds:
             "tries",
             "Could this win be luck?",
             f"This is try {earlier + 1} against {claim.names[0]} on these cases, and each try is "
-            "another chance of a lucky win. So it takes stronger evidence than this run has "
-            f"(p < {needed:.2g}).",
+            f"another chance of a lucky win. So a win now needs p < {needed:.2g}, "
+            f"and this run has p = {p:.2g}.",
             [Answer(f"To find out, run it on fresh cases.{'' if rules.split else halves}")],
             "If you ignore the other tries",
         )

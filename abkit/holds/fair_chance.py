@@ -46,7 +46,10 @@ def empty(table: ScoreTable, names: Names, positions: list[int]) -> Marked:
         scores = [score for name in names for score in table.columns[name][position]]
         kinds = {score.kind for score in scores}
         if kinds <= {Kind.REFUSAL, *PROMPT_FAULTS}:
-            yield position, "the provider refused both prompts"
+            yield (
+                position,
+                "the provider blocked or rejected both requests, as a content filter does",
+            )
         elif any(score.kind == Kind.EMPTY and score.value != 1 for score in scores):
             yield position, "a reply was empty"
 
@@ -205,19 +208,20 @@ SUSPECTS = [
     Suspect(
         "empty",
         empty,
-        "Was the server working?",
-        "On {cases} {text}, as at {case}.",
-        Answer("If not, get it working, and run again with a new log."),
-        "If it was",
+        "Did the model get a chance to answer?",
+        "On {cases} {text}. One of them is {case}.",
+        Answer("If not, try that case by hand, fix the cause, and run again with a new log."),
+        "If it did",
         accident=True,
     ),
     Suspect(
         "stock-text",
         stock_text,
         "Was there an outage?",
-        "On {cases} the reply was a repeated text that is no answer, as at {case} {quote}.",
-        Answer("If so, run again with a new log."),
-        "If not, and the model itself says that",
+        "On {cases} the very same reply came back, and it does not answer the question. "
+        "A server's error notice can look like that. At {case} it was {quote}.",
+        Answer("If it is a server's notice, run again with a new log."),
+        "If the model itself gives that reply",
     ),
     Suspect(
         "served",
@@ -225,7 +229,7 @@ SUSPECTS = [
         "Did the same model answer both prompts?",
         "On {cases} the server says that different models or builds answered the two "
         "(at {case}, {text}).",
-        Answer("If not, run both afresh on one model."),
+        Answer("If not, run both again on one model, with a new log."),
         "If they are the same",
     ),
 ]

@@ -56,11 +56,11 @@ def by_chance(claim: Claim) -> Holds:
             gates.append("unproven")
     is_doubtful = paired_z(skill) < ONE_SIDED or paired_z(gain) < -1
     if gates or (claim.wins and is_doubtful):
-        (baseline, variant), sampled = claim.names, range(len(gains))
-        old, new = (mean(table.means(name, on_check(claim.check), sampled)) for name in claim.names)
+        variant, sampled = claim.pairing.variant, range(len(gains))
+        new = mean(table.means(variant, on_check(claim.check), sampled))
         attempt = table.reader.attempts(variant, min(sampled, key=lambda n: gains[n] or 0))[0]
         said = f"[{attempt.case.title}] {one_line(readable(attempt.reply), 60)!r}"
-        more = f" Those of {baseline} score {old - before.mean:.0%}. For example, it said {said}."
+        more = f" For example, it said {said}."
         yield guessing(variant, new - skill.mean, gates, more)
 
 
@@ -68,9 +68,13 @@ def guessing(name: str, luck: float, gates: Sequence[str], more: str = "") -> Ho
     return Hold(
         "chance",
         f"Is the prompt {name!r} only guessing?",
-        f"If its replies are dealt out to the cases at random, they still score {luck:.0%}.{more}",
-        [Answer("If so, add cases that have the rarer answers, or use a stricter --score.")],
-        "If not",
+        f"Its replies do not seem to depend on the case: they score {luck:.0%} "
+        f"even against the answers to other cases.{more}",
+        [
+            Answer("If it lists many answers at once, use a stricter --score, such as exact."),
+            Answer("If it keeps giving the commonest answer, add cases that have other answers."),
+        ],
+        "If it is not guessing",
         gates,
     )
 
@@ -99,11 +103,11 @@ def baseline_has_no_skill(claim: Claim) -> Holds:
             cure = f"If not, drop --goal, and ship {variant} for its gain."
         yield Hold(
             "baseline",
-            "Would a worse prompt score any lower on these cases?",
-            f"The baseline, {baseline}, is not shown to do much better than guessing, "
-            "so almost anything looks as good.",
+            "Can these cases tell a good prompt from a bad one?",
+            f"The baseline, {baseline}, scores about as well as guessing would. "
+            "So even a useless replacement could look just as good.",
             [Answer(cure)],
-            "If it would",
+            "If they can",
         )
 
 
@@ -114,10 +118,10 @@ def unless_unlogged(holds: Holds) -> Holds:
     except NotLogged:
         yield Hold(
             "chance",
-            "Could guessing score as well?",
-            "To find out, the kit has to run your own scorer again, and a log never runs code.",
-            [Answer("Name the scorer again with --score, as you did in the run.")],
-            "If you know that it could not",
+            "Has this prompt been checked for guessing?",
+            "The kit checks that with your own scorer, which it runs only if you name it.",
+            [Answer("To check it, repeat this command with the --score that the run had.")],
+            "If you skip that check",
             EVERY_GATE,
         )
 
@@ -235,7 +239,7 @@ SUSPECTS = [
         "echo",
         echoes,
         "Should a reply pass by repeating the prompt?",
-        "On {cases} {variant} does that and passes, as at {case} {quote}.",
+        "On {cases} {variant} copies its input and passes. At {case} it said {quote}.",
         STRICTER,
         "If it should",
         flatters=True,

@@ -232,10 +232,10 @@ def carried(holds: Iterable[CarriedHold]) -> Holds:
     for hold in holds:
         yield Hold(
             hold.name,
-            "Do these scores tell the whole story?",
-            f"They were copied from other results, with this warning: {hold.reason.rstrip('.')}.",
-            [Answer("If not, run report on the original log by itself, or do as it says.")],
-            "If they do",
+            "Does this problem with the original results matter?",
+            f"These scores were copied from a log or another tool. {hold.reason.rstrip('.')}.",
+            [Answer("If it matters, go back to that log or tool, which has the details.")],
+            "If not",
             EVERY_GATE,
         )
 
@@ -303,7 +303,7 @@ def hold_with_recount(claim: Claim, suspect: Suspect, found: dict[int, str]) -> 
     others = [position for position in range(len(claim.leads)) if position not in found]
     rest = claim.pairing.over(on_check(claim.check), among=others).difference()
     if not rest.pairs:
-        return replace(hold, facts=f"{hold.facts} No other case is left to compare on.")
+        return replace(hold, facts=f"{hold.facts} That is every case.")
     cases = count(rest.pairs, claim.rules.unit_noun)
     return replace(hold, facts=f"{hold.facts} On the other {cases}, {outcome(rest)}.")
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from abkit.analysis.difference import Difference, Pairing
+from abkit.analysis.failures import CAUSES
 from abkit.analysis.summary import FEW
 from abkit.holds.hold import (
     EVERY_GATE,
@@ -129,11 +130,11 @@ def unsure_replies(claim: Claim) -> Holds:
     flipped = read_with(claim.pairing, flipped=True)
     if changes(claim.difference, flipped, claim):
         replies = replies_in_doubt(claim, lambda score: score.swing != 0, examples=3)
-        other = f"If each of those scores is reversed, {outcome(flipped.difference())}."
+        other = f"If it misread them all, {outcome(flipped.difference())}."
         yield Hold(
             "reading",
             "Were these replies scored rightly?",
-            f"The kit may have misread {replies} {other}",
+            f"The kit is unsure which answer was meant in {replies} {other}",
             [
                 Answer("To be sure, ask both prompts to end with 'Answer: ...', and run again."),
                 Answer("Or let a model (--score judge) or a person (--score people) read them."),
@@ -244,11 +245,12 @@ def why_unread(table: ScoreTable, name: str, scores: list[Score], share: str) ->
             [Answer("If so, run again with a higher --max-tokens.")],
             "If not",
         )
+    reason = CAUSES.get(kind, kind.replace("_", " "))
     return Hold(
         "no-answer",
-        f"Can this model take {name}'s requests?",
-        f"{share} have no answer; the server's word for most is {kind.replace('_', ' ')!r}.",
-        [Answer("If not, change the model or its settings.")],
+        f"Is it the fault of the prompt {name!r} that it got no answers?",
+        f"{share} have no answer. The commonest reason is: {reason}.",
+        [Answer("If not, try another model, or turn off what fails, such as a schema.")],
         "If the prompt is to blame",
     )
 

@@ -11,12 +11,17 @@ from abkit.inputs.options import Rules
 from abkit.stats import TIE, paired_side
 from abkit.text import count, listing
 
-FINISH = Answer("To find out, run the same command again, with --log and this log.")
+FINISH = Answer(
+    "To find out, run the same command again with the same --log, which retries what failed."
+)
 NOUNS = {"cost": "cost", "tokens": "number of tokens", "latency": "time"}
 TO_KNOW = {
-    "cost": Answer("To find out, give --price MODEL=IN,OUT."),
+    "cost": Answer(
+        "To find out, give each model's price for a million tokens in and out, "
+        "as in --price small=0.15,0.60."
+    ),
     "tokens": Answer("To find out, use a server that reports its tokens."),
-    "latency": Answer("To find out, run both prompts afresh, in one run."),
+    "latency": Answer("To find out, run both prompts together, with a new log."),
 }
 # These holds take the scores as sound. One named "missing" needs calls, and cannot be accepted.
 trade_off = partial(Hold, doubts_scores=False)
@@ -85,9 +90,14 @@ def unsure_saving(claim: Claim) -> Holds:
         yield trade_off(
             "saving",
             "What do cached tokens cost?",
-            f"At one price for them the switch saves {savings[-1].relative:.0%}, "
-            "and at another too little or nothing.",
-            [Answer("Give their price for a million tokens.", "--price IN,OUT,CACHED")],
+            "The provider served some input from its cache, at a price that the kit does not know. "
+            f"Depending on that, the switch saves {savings[-1].relative:.0%} or next to nothing.",
+            [
+                Answer(
+                    "Give the prices of a million input, output and cached tokens.",
+                    "--price IN,OUT,CACHED",
+                )
+            ],
         )
     if rules.goal == "latency":
         yield from carried(claim.table.experiment.past.holds.get(ANY_VARIANTS_TIME, []))

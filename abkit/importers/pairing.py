@@ -157,7 +157,7 @@ class Merger:
             if variant.name in own:
                 self.latest[name] = own[variant.name]
             if variant.name in own and log.ratings.better:
-                reason = f"--pair leaves out the ratings: report on {log.path} alone"
+                reason = f"People rated the replies in {log.path}, and --pair ignores ratings"
                 self.holds[name] = [CarriedHold("ratings", reason)]
 
     def keys_on(self, contents: Sequence[str]) -> dict[str, list[Keys]]:

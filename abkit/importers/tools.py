@@ -28,9 +28,11 @@ from abkit.models.reply import NOT_CALLED, Kind, Reply, read_usage
 from abkit.text import SERIAL, as_text, digest
 
 UNASSERTED = CarriedHold(
-    "no-answer", "tests with no assertion pass whatever the reply: give --score"
+    "no-answer", "Tests with no assertion pass whatever the reply, so score them with --score"
 )
-SCORED_THINKING = CarriedHold("reading", "promptfoo scored the model's thinking too: give --score")
+SCORED_THINKING = CarriedHold(
+    "reading", "The tool scored the model's thinking too, so score the replies again with --score"
+)
 THINKING = "Thinking: "
 # The assertions that can be made again on a reply without its thinking.
 ASSERTIONS: dict[str, Callable[[str, str], bool]] = {
@@ -247,7 +249,7 @@ def reducer_doubt(about: Json) -> CarriedHold | None:
     if reducer in (None, "mean") or dig(about, "config", "epochs") == 1:
         return None
     fact = f"Inspect reduces epochs by {reducer}, and this averages them"
-    return CarriedHold("reading", f"{fact}: report on a table of the reduced scores")
+    return CarriedHold("reading", f"{fact}, so report on a table of the reduced scores")
 
 
 def inspect_rows(path: Path, log: object) -> list[Row]:

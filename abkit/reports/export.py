@@ -109,7 +109,7 @@ def lasting_holds(result: Result) -> dict[str, list[CarriedHold]]:
     kept[result.experiment.baseline] = list(baselines_holds(table))
     was_retried = any(score.spent.wasted for score in table.all(*table.columns))
     if was_retried or any(timed_apart(table, *pair) for pair in result.experiment.pairs):
-        why = "an export leaves out retries and dates: report on its source"
+        why = "An export leaves out retries and dates, which a saving of time depends on"
         kept[ANY_VARIANTS_TIME] = [CarriedHold("saving", why)]
     return kept
 
@@ -117,9 +117,9 @@ def lasting_holds(result: Result) -> dict[str, list[CarriedHold]]:
 def baselines_holds(table: ScoreTable) -> Iterator[CarriedHold]:
     baseline = table.experiment.baseline
     if find_name(slots_of(table.experiment.variant(baseline)), table.marking.expected):
-        yield CarriedHold("leak", f"{baseline} is shown the answer: take it out")
+        yield CarriedHold("leak", f"The prompt {baseline!r} is shown the answer")
     if table.store.ratings.better:
-        yield CarriedHold("ratings", "an export leaves out the ratings: report on its source")
+        yield CarriedHold("ratings", "An export leaves out people's ratings")
 
 
 def as_csv(rows: Iterable[Json]) -> Iterator[str]:
