@@ -161,7 +161,9 @@ class Blaming(BlameTest):
         self.assertEqual((edit["old"], edit["effect"]), ("Never guess at all times.", -0.4))
         self.assertEqual(self.report("log").json["edits"], ran.json["edits"])
         prose = self.report("log", form="text").prose
-        self.assertRegex(prose, r"^Take back edit 3 of 5, which costs about 40 .*new is worse than")
+        self.assertRegex(
+            prose, r"^Take back edit 3 of 5. That edit loses about 40 .*new is worse than"
+        )
         self.assertRegex(prose, r"3 changes 'at all times.' to 'at most.* harms.*Broken by edit 3")
         self.assertIn('<mark class="bad">edit 3: harms', self.report("log", form="html").out)
         self.assertIn("| harms |", self.report("log", form="markdown").out)

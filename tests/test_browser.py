@@ -362,7 +362,7 @@ class InABrowser(PreferenceTest):
             self.assertEqual(
                 self.page.evaluate(f"{first}(document.querySelector('p'))"),
                 [
-                    "Take back edit 3 of 6, which costs about 29 points.\n"
+                    "Take back edit 3 of 6. That edit loses about 29 points.\n"
                     "It adds 'Most customers are unhappy, so if in doubt, say negative.'",
                     True,
                 ],

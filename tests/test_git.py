@@ -130,7 +130,7 @@ class InARepository(BlameTest):
         self.write("prompt.txt", NEW)
         status, summary = self.recipe()
         self.assertEqual((status, len(self.requests)), (1, 160 + 160))
-        self.assertIn("Take back edit 3 of 5, which costs about 20 points", summary)
+        self.assertIn("Take back edit 3 of 5. That edit loses about 20 points", summary)
         self.assertRegex(
             self.job_log, r"^Gate \(unproven\) failed for prompt. These cases rule out"
         )

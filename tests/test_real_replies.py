@@ -62,7 +62,7 @@ class SmallTables(KitTest):
                 read = self.weigh(self.tagged(), *flags, "--lists", "all").comparison
                 self.assertEqual((read["verdict"], read["hold_names"]), ("worse", []))
                 figures = f"(old {read['baseline_mean']:.0%}, new {read['variant_mean']:.0%})"
-                self.assertIn(f"{figures}. Add --lists all", held["holds"][0])
+                self.assertIn(f"{figures}. Repeat the command with --lists all", held["holds"][0])
 
     def test_any_one_tag_passes_under_lists_any(self):
         rows = [(tags, tags.split(", ")[1], "none") for tags, _, _ in self.tagged()]

@@ -196,7 +196,7 @@ def answer(result: Result, found: Blamed) -> Blocks:
             step = "That rests on the same scores, so settle the hold first."
             yield Text(f"Edit {edit} costs about {size_of(effect)}. {words}", "undecided", step)
         else:
-            text = f"Take back edit {edit}, which costs about {size_of(effect)}."
+            text = f"Take back edit {edit}. That edit loses about {size_of(effect)}."
             yield Text(text, "bad", words)
     if not found.has_harm:
         yield Text(f"No edit is shown to do harm. {too_few(result, found)}".strip(), "undecided")

@@ -99,8 +99,7 @@ SUSPECTS = [
         "leak",
         leaks,
         "Will real inputs have the answer in them too?",
-        "On {cases}, such as {case}, the field {text} is the expected answer, "
-        "and only one prompt is shown it.",
+        "On {cases}, such as {case}, one prompt is given the right answer, in its field {text}.",
         Answer("If not, take that field out of the prompt."),
         "If they will",
         flatters=True,
@@ -162,8 +161,8 @@ def too_many_tries(claim: Claim) -> Holds:
             "tries",
             "Could this win be luck?",
             f"This is try {earlier + 1} against {claim.names[0]} on these cases, and each try is "
-            f"another chance of a lucky win. So a win now needs p < {needed:.2g}, "
-            f"and this run has p = {p:.2g}.",
+            f"another chance of a lucky win. So a win now needs p below {needed:.2g}, "
+            f"and this one has p = {p:.3g}.",
             [Answer(f"To find out, run it on fresh cases.{'' if rules.split else halves}")],
             "If you ignore the other tries",
         )

@@ -217,11 +217,11 @@ SUSPECTS = [
     Suspect(
         "stock-text",
         stock_text,
-        "Was there an outage?",
-        "On {cases} the very same reply came back, and it does not answer the question. "
-        "A server's error notice can look like that. At {case} it was {quote}.",
-        Answer("If it is a server's notice, run again with a new log."),
-        "If the model itself gives that reply",
+        "Is this reply a notice from the server?",
+        "On {cases} the reply was word for word the same, whatever was asked. "
+        "That happens in an outage. At {case} it was {quote}.",
+        Answer("If so, run again with a new log."),
+        "If the model itself wrote it, and it should count as wrong",
     ),
     Suspect(
         "served",

@@ -68,8 +68,8 @@ def guessing(name: str, luck: float, gates: Sequence[str], more: str = "") -> Ho
     return Hold(
         "chance",
         f"Is the prompt {name!r} only guessing?",
-        f"Its replies do not seem to depend on the case: they score {luck:.0%} "
-        f"even against the answers to other cases.{more}",
+        f"The replies of {name} would still score {luck:.0%} if each were given to "
+        f"some other question.{more}",
         [
             Answer("If it lists many answers at once, use a stricter --score, such as exact."),
             Answer("If it keeps giving the commonest answer, add cases that have other answers."),
@@ -118,10 +118,10 @@ def unless_unlogged(holds: Holds) -> Holds:
     except NotLogged:
         yield Hold(
             "chance",
-            "Has this prompt been checked for guessing?",
-            "The kit checks that with your own scorer, which it runs only if you name it.",
-            [Answer("To check it, repeat this command with the --score that the run had.")],
-            "If you skip that check",
+            "Could the prompt have passed by guessing?",
+            "To test that, the kit has to run your own scorer, and this command does not name it.",
+            [Answer("Repeat this command with the --score that the run had.")],
+            "If you would rather not check",
             EVERY_GATE,
         )
 
@@ -257,8 +257,8 @@ SUSPECTS = [
         "padding",
         padding,
         "May a reply have fields that the expected answer lacks?",
-        "On {cases} only {variant} adds some, as at {case} {quote}.",
-        Answer("If not, check the whole object too.", "--check all=json"),
+        "On {cases} {variant} adds fields to its JSON. At {case} it added {quote}.",
+        Answer("If not, add a check that compares the whole JSON object.", "--check all=json"),
         "If it may",
         flatters=True,
     ),

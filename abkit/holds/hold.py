@@ -150,7 +150,7 @@ class Answer:
     def lead_in(self) -> str:
         if not self.flag:
             return self.text
-        return f"{self.text} {'Add' if self.flag.startswith('--') else 'Run'}"
+        return f"{self.text} {'Repeat the command with' if self.flag.startswith('--') else 'Run'}"
 
 
 @dataclass(frozen=True)
@@ -232,10 +232,11 @@ def carried(holds: Iterable[CarriedHold]) -> Holds:
     for hold in holds:
         yield Hold(
             hold.name,
-            "Does this problem with the original results matter?",
-            f"These scores were copied from a log or another tool. {hold.reason.rstrip('.')}.",
-            [Answer("If it matters, go back to that log or tool, which has the details.")],
-            "If not",
+            "Can these copied scores be trusted?",
+            "They come from another log or tool, and there is a problem with the original. "
+            f"{hold.reason.rstrip('.')}.",
+            [Answer("To settle it, run report on the original log or file by itself.")],
+            "If you know that the doubt does not matter",
             EVERY_GATE,
         )
 
@@ -303,9 +304,9 @@ def hold_with_recount(claim: Claim, suspect: Suspect, found: dict[int, str]) -> 
     others = [position for position in range(len(claim.leads)) if position not in found]
     rest = claim.pairing.over(on_check(claim.check), among=others).difference()
     if not rest.pairs:
-        return replace(hold, facts=f"{hold.facts} That is every case.")
-    cases = count(rest.pairs, claim.rules.unit_noun)
-    return replace(hold, facts=f"{hold.facts} On the other {cases}, {outcome(rest)}.")
+        return replace(hold, facts=f"{hold.facts} That is all of the cases in this run.")
+    without = f"Leaving out the {count(len(found), 'affected case')}, {outcome(rest)}."
+    return replace(hold, facts=f"{hold.facts} {without}")
 
 
 def lifted_alone(table: ScoreTable, name: str, floor: float, suspects: Sequence[Suspect]) -> Holds:

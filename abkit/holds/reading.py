@@ -130,11 +130,12 @@ def unsure_replies(claim: Claim) -> Holds:
     flipped = read_with(claim.pairing, flipped=True)
     if changes(claim.difference, flipped, claim):
         replies = replies_in_doubt(claim, lambda score: score.swing != 0, examples=3)
-        other = f"If it misread them all, {outcome(flipped.difference())}."
+
         yield Hold(
             "reading",
             "Were these replies scored rightly?",
-            f"The kit is unsure which answer was meant in {replies} {other}",
+            f"The kit could not find one clear answer in {replies} "
+            "There are enough such replies to change the result.",
             [
                 Answer("To be sure, ask both prompts to end with 'Answer: ...', and run again."),
                 Answer("Or let a model (--score judge) or a person (--score people) read them."),
@@ -162,7 +163,8 @@ def form_of_replies(claim: Claim) -> Holds:
         yield Hold(
             "reading",
             "Does a right answer count if it is not written exactly as expected?",
-            f"That may be all that is wrong with {replies_in_doubt(claim, differs_by_answer)}",
+            "The answer may be right, but written another way, in "
+            + replies_in_doubt(claim, differs_by_answer),
             [counted, Answer(f"If not, {outcome(ours)}.", "--score exact")],
             gates=EVERY_GATE if misses_most else gates_failed(claim, [read, flipped]),
             better_figures=theirs if misses_most else None,
@@ -233,7 +235,7 @@ def why_unread(table: ScoreTable, name: str, scores: list[Score], share: str) ->
         pattern, key = table.marking.narrowing(None, table.experiment.variant(name))
         flags = [pattern and f"--extract '{pattern}'", key and f"--json-key {key}"]
         how = " and ".join(filter(None, flags)) or f"--score {table.marking.name}"
-        facts = f"It found no answer in {share}, so they all scored 0."
+        facts = f"The scorer found no answer in {share}, so they all scored 0."
         cure = Answer("If not, read a reply with --details, and correct that flag.")
         return Hold("no-answer", f"Does {how} fit the replies?", facts, [cure], "If it does")
     if kind in (Kind.CUT_OFF, Kind.EMPTY):
@@ -248,10 +250,10 @@ def why_unread(table: ScoreTable, name: str, scores: list[Score], share: str) ->
     reason = CAUSES.get(kind, kind.replace("_", " "))
     return Hold(
         "no-answer",
-        f"Is it the fault of the prompt {name!r} that it got no answers?",
+        f"Should {name} score 0 where the server gave no answer?",
         f"{share} have no answer. The commonest reason is: {reason}.",
         [Answer("If not, try another model, or turn off what fails, such as a schema.")],
-        "If the prompt is to blame",
+        "If it should, because the prompt caused that",
     )
 
 

@@ -14,7 +14,7 @@ from abkit.text import count, listing
 FINISH = Answer(
     "To find out, run the same command again with the same --log, which retries what failed."
 )
-NOUNS = {"cost": "cost", "tokens": "number of tokens", "latency": "time"}
+NOUNS = {"cost": "cost", "tokens": "number of tokens", "latency": "response time"}
 TO_KNOW = {
     "cost": Answer(
         "To find out, give each model's price for a million tokens in and out, "
@@ -84,7 +84,7 @@ def unsure_saving(claim: Claim) -> Holds:
         facts = f"In {count(apart, 'pair')} the two replies were timed in two different runs."
         yield Hold("saving", question, facts, [TO_KNOW["latency"]])
     elif not savings:
-        facts = f"The {NOUNS[rules.goal]} of the replies is unknown."
+        facts = f"The {NOUNS[rules.goal]} is unknown."
         yield trade_off("saving", "Does the switch save anything?", facts, [TO_KNOW[rules.goal]])
     elif savings[-1].is_enough(rules) and not savings[0].is_enough(rules):
         yield trade_off(
@@ -94,8 +94,8 @@ def unsure_saving(claim: Claim) -> Holds:
             f"Depending on that, the switch saves {savings[-1].relative:.0%} or next to nothing.",
             [
                 Answer(
-                    "Give the prices of a million input, output and cached tokens.",
-                    "--price IN,OUT,CACHED",
+                    "Give each model's three prices, for a million tokens.",
+                    "--price MODEL=IN,OUT,CACHED",
                 )
             ],
         )
@@ -132,7 +132,7 @@ def guardrails(claim: Claim) -> Holds:
         if change is None:
             question, facts = (
                 f"Is the {noun} within {bar}?",
-                f"The {noun} of the replies is unknown.",
+                f"The {noun} is unknown.",
             )
             yield trade_off(name, question, facts, [TO_KNOW[name]], "If you know that it is")
         elif change.difference > change.baseline * limit / 100 + TIE:

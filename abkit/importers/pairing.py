@@ -157,7 +157,7 @@ class Merger:
             if variant.name in own:
                 self.latest[name] = own[variant.name]
             if variant.name in own and log.ratings.better:
-                reason = f"People rated the replies in {log.path}, and --pair ignores ratings"
+                reason = f"The file {str(log.path)!r} has people's ratings, which are left out here"
                 self.holds[name] = [CarriedHold("ratings", reason)]
 
     def keys_on(self, contents: Sequence[str]) -> dict[str, list[Keys]]:
