@@ -1,6 +1,6 @@
 """Mistakes that the user can put right."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 MOST_PROBLEMS = 10
@@ -21,19 +21,6 @@ class MissingColumn(InputError):
         self.subject = subject or message
 
 
-class NoAnswers(MissingColumn):
-    """The cases have no column of expected answers."""
-
-
-class SeveralProblems(InputError):
-    """A file's mistakes, one on each line."""
-
-    def __init__(self, problems: Sequence[InputError], ending: str = "") -> None:
-        lines = [str(problem).replace("\n", "\\n") for problem in problems]
-        super().__init__("\n".join(lines) + ending)
-        self.problems = problems
-
-
 class Problems:
     """Gathers a file's mistakes, so that the user need not find them one run at a time."""
 
@@ -45,7 +32,7 @@ class Problems:
         error = InputError(problem) if isinstance(problem, str) else problem
         subject = error.subject if isinstance(error, MissingColumn) else str(error)
         if subject not in self.found and len(self.found) == MOST_PROBLEMS:
-            raise SeveralProblems(list(self.found.values()), " (and more problems follow)")
+            self.raise_any(" (and more problems follow)")
         self.found.setdefault(subject, error)
 
     @contextmanager
@@ -62,6 +49,8 @@ class Problems:
     def column_is_missing(self) -> bool:
         return isinstance(self.last, MissingColumn)
 
-    def raise_any(self) -> None:
+    def raise_any(self, ending: str = "") -> None:
+        """Raise all the mistakes so far as one error, with a line for each."""
         if self.found:
-            raise SeveralProblems(list(self.found.values()))
+            lines = [str(problem).replace("\n", "\\n") for problem in self.found.values()]
+            raise InputError("\n".join(lines) + ending)

@@ -11,7 +11,7 @@ from abkit.holds.decision import Result
 from abkit.inputs.experiment import Experiment
 from abkit.inputs.options import CallOptions, Rules, option
 from abkit.jsondata import Json
-from abkit.reports.document import Blocks, Text, money
+from abkit.reports.document import Blocks, Text
 from abkit.reports.report import Report
 from abkit.stats import ASSUMED_DISAGREEMENT, cases_needed, smallest_effect
 from abkit.text import count, duration
@@ -236,9 +236,9 @@ def forecast_text(forecast: Forecast, pricing: str) -> str:
         calls = f"about {calls} (at most {forecast.calls:,})"
     if forecast.has_quota:
         calls += f": {count(forecast.days, 'day')} at {count(forecast.daily_calls, 'call')} a day"
-    cost = f"about {money(forecast.expected_cost)}"
-    if forecast.expected_cost is None:
-        cost = f"unknown without {pricing}"
+    cost = f"unknown without {pricing}"
+    if (amount := forecast.expected_cost) is not None:
+        cost = f"about {amount:,.2f}" if amount >= 1 else f"about {amount:.6f}"
     time = f" Time: up to {duration(forecast.seconds)}." if forecast.seconds else ""
     return f"Expect {calls}. Cost: {cost}.{time}"
 

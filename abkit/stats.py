@@ -27,7 +27,6 @@ def known_mean(values: Iterable[float | None]) -> float | None:
 
 
 def is_known(value: float | None) -> bool:
-    """Say whether a figure is neither missing nor UNKNOWN."""
     return value is not None and not math.isnan(value)
 
 

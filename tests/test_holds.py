@@ -267,4 +267,3 @@ class Units(KitTest):
         rows = [[n, v, int(v == "b" and n == 0), min(n, 1)] for n in range(10) for v in "ab"]
         data = self.report(self.table([["id", "variant", "score", "u"], *rows]), "--unit", "u").json
         self.assertEqual(data["comparisons"][0]["difference"], 0.5)
-        self.assertIn("each weighs the same", data["warnings"][-1])

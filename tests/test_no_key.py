@@ -184,7 +184,7 @@ class WaysIn(PreferenceTest):
     @needs_posix
     def test_a_file_with_no_answers_gives_the_command(self):
         ran = self.harness(cases=self.table([["q"], ["a"]]))
-        self.assert_refused(ran, "--expected", "run cases.csv 'old {q}'", "json --score people")
+        self.assert_refused(ran, "--expected", "--score people")
 
     def test_a_fine_tuning_file(self):
         self.server.respond = lambda request: "yes"

@@ -210,7 +210,6 @@ class Pairing:
                 self.baseline_total += lead.baseline
 
     def emptied(self) -> "Pairing":
-        """Return the same two variants, with no pairs yet."""
         return replace(self, whole=Sums(), worst=Sums(), best=Sums(), baseline_total=0.0)
 
     def over(self, measure: Measure = primary, among: Among = None, of: int = 1) -> "Pairing":

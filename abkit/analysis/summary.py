@@ -187,7 +187,6 @@ class RunSummary:
 
 
 def run_summary(table: ScoreTable, ending: Ending) -> RunSummary:
-    """Count a run's calls and errors, including the judge's."""
     origins: Counter[str | None] = Counter()
     not_made = 0
     for call in all_calls(table):
@@ -204,10 +203,9 @@ def run_summary(table: ScoreTable, ending: Ending) -> RunSummary:
 
 
 def all_calls(table: ScoreTable) -> Iterator[Score]:
-    for name in table.columns:
-        for score in table.all(name):
-            yield score
-            yield from score.calls
+    for score in table.all(*table.columns):
+        yield score
+        yield from score.calls
 
 
 def calls_of(table: ScoreTable, made: int, reused: int, not_made: int) -> Calls:
@@ -405,16 +403,6 @@ def savings_of(pairing: Pairing, goal: str) -> list[Saving]:
 
 
 @dataclass(frozen=True)
-class Stuck:
-    """A variant that nearly always gives one label, where only `due` replies should have it."""
-
-    variant: VariantSummary
-    label: str
-    times: int
-    due: int
-
-
-@dataclass(frozen=True)
 class LabelChange:
     """One label's replies, and its rate under a first variant and the worst of some others."""
 
@@ -431,18 +419,15 @@ def answer_counts(table: ScoreTable) -> Counter[str]:
     return Counter(fold(some[0]) for some in answers if some)
 
 
-def stuck_on_one_label(table: ScoreTable, variants: list[VariantSummary]) -> list[Stuck]:
-    """Find the variants that give one label whatever the input."""
-    answers = answer_counts(table)
-    stuck = []
-    for variant in variants:
-        labels = Counter(score.label for score in table.all(variant.name))
-        for label, times in labels.most_common(1):
-            if answers and label and times >= max(8, 0.9 * variant.scored):
-                due = round(answers[fold(label)] * variant.scored / table.length)
-                if due < 0.9 * times:
-                    stuck.append(Stuck(variant, label, times, due))
-    return stuck
+def stuck_label(table: ScoreTable, variant: VariantSummary) -> tuple[str, int, int] | None:
+    """Find a label that a variant nearly always gives, with how often it came and was due."""
+    labels = Counter(score.label for score in table.all(variant.name))
+    for label, times in labels.most_common(1):
+        if label and times >= max(8, 0.9 * variant.scored) and (answers := answer_counts(table)):
+            due = round(answers[fold(label)] * variant.scored / table.length)
+            if due < 0.9 * times:
+                return label, times, due
+    return None
 
 
 def label_changes(first: VariantSummary, others: list[VariantSummary]) -> list[LabelChange]:

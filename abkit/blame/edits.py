@@ -127,7 +127,6 @@ def flattened(text: str) -> str:
 
 
 def restored(flat: str) -> str:
-    """Undo `flattened`."""
     if TURN not in flat:
         return flat.removeprefix("\n")
     turns: list[Json] = []

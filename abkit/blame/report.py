@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from abkit.analysis.failures import example
 from abkit.blame.edits import TURN, Edit, Edits, Mix, fault_with, may_have_several_edits
 from abkit.blame.effects import Blamed, Effect
 from abkit.console import kit_command
@@ -111,9 +110,9 @@ def sides(edits: Edits, edit: Edit) -> tuple[str, str]:
         old, new = (public(one).settings() for one in (edits.old, edits.new))
         return settings_text(old, edit), settings_text(new, edit)
     pieces = [edits.pieces[place] for place in edit.places]
-    return shown("".join(p.old for p in pieces)).strip(), shown(
-        "".join(p.new for p in pieces)
-    ).strip()
+    removed = "".join(piece.old for piece in pieces)
+    added = "".join(piece.new for piece in pieces)
+    return shown(removed).strip(), shown(added).strip()
 
 
 def settings_text(settings: Json, edit: Edit) -> str:
@@ -136,15 +135,16 @@ def changed_words(old: str, new: str) -> str:
     changes = []
     # One word is kept on each side of a change, so that it can be found.
     for group in SequenceMatcher(None, before, after, autojunk=False).get_grouped_opcodes(1):
-        first, last = group[0], group[-1]
-        was, now = " ".join(before[first[1] : last[2]]), " ".join(after[first[3] : last[4]])
+        _, old_start, _, new_start, _ = group[0]
+        _, _, old_end, _, new_end = group[-1]
+        was = " ".join(before[old_start:old_end])
+        now = " ".join(after[new_start:new_end])
         changes.append(f"{one_line(was, 60)!r} to {one_line(now, 60)!r}")
     more = f", and {len(changes) - 4} more" if changes[4:] else ""
     return f"changes {', '.join(changes[:4])}{more}"
 
 
 def edits_json(found: Blamed) -> list[Json]:
-    """Return the edits as JSON, in the prompt's order."""
     edits = []
     for edit, effect in zip(found.edits.all, found.effects, strict=True):
         old, new = sides(found.edits, edit)
@@ -173,10 +173,7 @@ def blame_blocks(result: Result, found: Blamed, next_step: Lines) -> Blocks:
     broken = [effect.broke for effect in found.effects]
     yield Table(["", "what it does", "verdict", "points", ""], rows, 3, broken, harmful)
     for number, positions in enumerate(broken, 1):
-        some = [
-            example(result.table, n, *result.decisions[0].loser_and_winner(-1))
-            for n in positions[:1]
-        ]
+        some = result.decisions[0].examples(positions[:1], -1)
         yield example_cases(f"Broken by edit {number} (1 of {len(positions):,})", some)
     yield next_step
     yield Diff("The edits in the prompt", list(marked_changes(found)))

@@ -13,13 +13,12 @@ from collections.abc import Callable, Sequence
 from contextlib import chdir, redirect_stdout, suppress
 from dataclasses import replace
 from glob import glob
-from itertools import zip_longest
 from pathlib import Path
 from typing import NoReturn
 
 from abkit import VERSION
 from abkit.console import note, shell_words, visible, write_safely
-from abkit.errors import InputError, NoAnswers, SeveralProblems
+from abkit.errors import InputError
 from abkit.inputs.options import Flags, Option, Output, flag, given_for
 from abkit.jsondata import Json
 from abkit.models.reply import CallError
@@ -99,9 +98,7 @@ class Parser(argparse.ArgumentParser):
 def last_of(name: str, values: Sequence[object]) -> object:
     """Return the last value of a flag that takes one, and warn if it was given several."""
     if len(set(values)) > 1 and name != "base_url":  # A URL may hold a key.
-        more = " To compare models, use --models A,B." if name == "model" else ""
-        if name in ("score", "json_key", "extract", "expected"):
-            more = " For more than one score, use --check NAME=HOW."
+        more = " For more than one score, use --check NAME=HOW." if name == "score" else ""
         last = "" if "key_env" in name else f", {values[-1]},"
         note(f"Warning: {flag(name)} was given more than once; the last{last} holds.{more}")
     return values[-1]
@@ -241,7 +238,8 @@ class Command:
                 write_safely(visible(f"{error}\n"), sys.stdout)
                 return 0
             case InputError():
-                self.explain(error)
+                for line in str(error).split("\n"):
+                    note(f"error: {line}")
                 return 2
             case CallError():
                 path = Path(self.log or "")
@@ -262,13 +260,6 @@ class Command:
             case KeyboardInterrupt():
                 return self.stopped("Interrupted.", 130)
         raise error
-
-    def explain(self, error: InputError) -> None:
-        problems = error.problems if isinstance(error, SeveralProblems) else [error]
-        for line, problem in zip_longest(str(error).split("\n"), problems):
-            if isinstance(problem, NoAnswers):
-                line = f"{line}: {self.spell([*self.argv, '--score', 'people'])}"
-            note(f"error: {line}")
 
     def show(self, report: Report) -> int:
         wishes = Output(**self.wishes)

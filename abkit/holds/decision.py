@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from abkit.analysis.difference import Difference, Pairings, Rate
-from abkit.analysis.failures import Failures, SuspectAnswer, suspect_answers
+from abkit.analysis.failures import CaseView, Failures, SuspectAnswer, example, suspect_answers
 from abkit.analysis.summary import RunSummary, Saving, VariantSummary, run_summary, summary_of
 from abkit.holds import (
     fair_cases,
@@ -26,7 +26,7 @@ from abkit.holds.hold import (
     lifted_alone,
     recount,
 )
-from abkit.inputs.experiment import Experiment, Names
+from abkit.inputs.experiment import Experiment
 from abkit.inputs.options import Rules
 from abkit.running.store import Ending
 from abkit.scoring.table import ScoreTable
@@ -49,7 +49,6 @@ RULES: list[Callable[[Claim], Holds]] = [
 
 
 def find_holds(claim: Claim) -> Doubts:
-    """Find every doubt that could overturn this claim."""
     holds = [hold for rule in RULES for hold in rule(claim)]
     for name in claim.names:
         holds += carried(claim.table.experiment.past.holds.get(name, []))
@@ -104,10 +103,11 @@ class Decision:
         leads = {n: lead for n, lead in enumerate(self.claim.scored_leads) if lead}
         return sorted((n for n in leads if leads[n] * sign > 0), key=lambda n: -abs(leads[n]))
 
-    def loser_and_winner(self, sign: int) -> Names:
-        """Name the two variants on a case that the variant fixed (+1) or broke (-1)."""
+    def examples(self, positions: list[int], sign: int) -> list[CaseView]:
+        """Show the two replies to each of some cases that it fixed (+1) or broke (-1)."""
         baseline, variant = self.claim.names
-        return (baseline, variant) if sign > 0 else (variant, baseline)
+        loser, winner = (baseline, variant) if sign > 0 else (variant, baseline)
+        return [example(self.claim.table, position, loser, winner) for position in positions]
 
 
 def decide(claim: Claim, doubts: Doubts) -> Decision:

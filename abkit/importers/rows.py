@@ -253,5 +253,4 @@ def against_the_prompt(reply: Reply, scores: Scores) -> Scores:
 
 
 def as_traits(traits: Json) -> Traits:
-    """Return what is known of a variant."""
     return tuple((kind, "" if value is None else str(value)) for kind, value in traits.items())

@@ -50,7 +50,6 @@ SAMPLES = re.compile(r"(?:samples_)?(.*?)(?:_(\d{4}-\d\d-\d\dT.*))?")  # The tas
 
 
 def promptfoo_rows(path: Path, records: list[object]) -> Iterator[Row]:
-    """Read a row from each of promptfoo's results."""
     # An assertion of the user's own may score on any scale. Then take whether the test passed.
     in_range = all(0 <= (number_in(dig(result, "score")) or 0) <= 1 for result in records)
     primary = "score" if in_range else "success"

@@ -98,7 +98,6 @@ class Experiment:
             yield from self.keys_of(name)
 
     def warning(self, *warnings: str) -> "Experiment":
-        """Return the experiment with these warnings added."""
         return replace(self, warnings=[*self.warnings, *warnings])
 
     def under(self, rules: Rules) -> "Experiment":

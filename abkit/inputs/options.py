@@ -93,18 +93,15 @@ def option(
 
 
 def flags_of(record: type) -> dict[str, Option]:
-    """Return the options that a dataclass declares, by name."""
     declared = [one for one in fields(record) if one.metadata]
     return {f.name: replace(f.metadata["option"], text=f.type in TEXT_TYPES) for f in declared}
 
 
 def only(flags: Flags, *names: str) -> dict[str, Option]:
-    """Return some of the flags, in this order."""
     return {name: flags[name] for name in names}
 
 
 def without(flags: Flags, *names: str) -> dict[str, Option]:
-    """Return all of the flags but these."""
     return {name: declared for name, declared in flags.items() if name not in names}
 
 

@@ -112,7 +112,6 @@ def slots_of(variant: Variant) -> tuple[str, ...]:
 
 
 def messages_for(variant: Variant, case: Case) -> Messages:
-    """Return what is sent for one case."""
     turns = fill_turns(variant.template, case, variant.name)
     if not variant.system:
         return turns

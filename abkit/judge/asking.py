@@ -186,7 +186,7 @@ def task_columns(experiment: Experiment) -> list[str]:
 
 
 def other_scale(rubric: str) -> str | None:
-    """Warn of a rubric that names a scale of its own.
+    """Return the top of a rubric's own scale, unless that is 10.
 
     A judge told of a 1-to-5 scale gives 5 for perfect, which would read as 44%.
     """
@@ -271,7 +271,6 @@ def objects_with(keys: list[str], text: str) -> Iterator[tuple[str, Json]]:
 
 
 def read_ratings(criteria: list[str], judged: str, text: str) -> list[float]:
-    """Return each criterion's rating, from 0 to 1."""
     ratings = list(map(as_text, read_verdict(text, criteria, judged)))
     for name, rating in zip(criteria, ratings, strict=True):
         if not re.fullmatch(r"\d+(\.\d+)?", rating) or not 1 <= float(rating) <= 10:

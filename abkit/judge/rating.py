@@ -19,7 +19,7 @@ from abkit.inputs.templates import SLOT, conversation, transcript
 from abkit.inputs.variants import Variant
 from abkit.judge.asking import task_columns
 from abkit.models.reply import Kind
-from abkit.reports.page import asset, document, escape
+from abkit.reports.page import asset, document, escape, runs_of
 from abkit.reports.report import replacing
 from abkit.running.log import RunLog
 from abkit.running.store import Sample
@@ -61,15 +61,14 @@ def instructions_of(variants: list[Variant]) -> str:
 
 def aligned(one: str, two: str) -> list[tuple[str, str]]:
     """Split long replies that are much alike into runs of words that are the same or not."""
-    a, b = (re.findall(r"\w+\s*|\W\s*", text) for text in (one, two))
+    first, second = (re.findall(r"\w+\s*|\W\s*", text) for text in (one, two))
     is_long = 200 < len(one + two) // 2 < 50_000
-    if not is_long or (matcher := SequenceMatcher(None, a, b)).ratio() < 0.5:
+    if not is_long or SequenceMatcher(None, first, second).ratio() < 0.5:
         return [(one, two)]
-    return [("".join(a[i:j]), "".join(b[k:m])) for _, i, j, k, m in matcher.get_opcodes()]
+    return [("".join(old), "".join(new)) for _, old, new in runs_of(first, second)]
 
 
 def pair_text(pair: BlindPair, number: int, total: int) -> str:
-    """Write a pair of replies for a terminal."""
     parts, runs = list(pair.task.items()), aligned(*pair.replies)
     places = [
         f"{runs[n - 1][0][-30:] if n else ''}[1: {one[:200]}] [2: {two[:200]}]"

@@ -26,8 +26,6 @@ from abkit.reports.document import (
     advised,
     confidence,
     estimate_text,
-    money,
-    number_text,
     percent,
     plain_rates,
     rate_span,
@@ -327,7 +325,7 @@ class LiveReport(Report):
         yield live_bars(result)
         for warning in live_warnings(result):
             yield Text(warning, "warning")
-        yield from tables(result)
+        yield live_table(result)
         for one in result.comparisons:
             if one.t is not None:
                 yield Text(
@@ -401,7 +399,6 @@ def verdicts(result: LiveResult) -> Blocks:
 
 
 def overall(result: LiveResult) -> Text:
-    """Sum up all the variants in one verdict."""
     baseline = result.variants[0].name
     if winners := [one for one in result.comparisons if one.ship]:
         best = max(winners, key=lambda one: one.estimate).variant
@@ -444,14 +441,10 @@ def live_bars(result: LiveResult) -> Intervals:
     return Intervals(bars, result.rules.margin / 100)
 
 
-def tables(result: LiveResult) -> Blocks:
-    rates, usage = [], []
+def live_table(result: LiveResult) -> Table:
+    rows = []
     for one in result.variants:
-        rate = [percent(one.rate.mean), rate_span(one.rate)]
-        rates.append([one.name, f"{one.users:,}", f"{one.users_with_outcome:,}", *rate])
-        used = [number_text(one.latency_mean, ".2f"), number_text(one.tokens), money(one.cost)]
-        counts = [f"{one.requests:,}", percent(one.outcome_share), f"{one.errors:,}"]
-        usage.append([one.name, *counts, *used])
-    wilson = f"{confidence(result.rules.alpha)} interval"
-    yield Table(["", "users", "with outcome", "mean", wilson], rates)
-    yield Table(["", "requests", "with outcome", "errors", "mean s", "tokens", "cost"], usage)
+        counts = [f"{n:,}" for n in (one.users, one.users_with_outcome, one.requests, one.errors)]
+        rows.append([one.name, percent(one.rate.mean), rate_span(one.rate), *counts])
+    interval = f"{confidence(result.rules.alpha)} interval"
+    return Table(["", "mean", interval, "users", "with outcome", "requests", "errors"], rows)

@@ -425,7 +425,6 @@ def with_imports(files: list[Path]) -> list[Path]:
 
 
 def import_roots(path: Path) -> list[Path]:
-    """List the folders where a file's imports are found."""
     folders = path.absolute().parents
     above_package = next(folder for folder in folders if not (folder / "__init__.py").exists())
     return [folders[0], above_package, Path.cwd()]

@@ -138,7 +138,6 @@ def read_secret(name: str, setting: str, pattern: str) -> str:
 
 
 def secret_headers(variant: Variant) -> dict[str, str]:
-    """Return the headers whose values come from the environment."""
     headers = {}
     if variant.api_key_env:
         key = read_secret(variant.api_key_env, "api_key_env", "[!-~]+")

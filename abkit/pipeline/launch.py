@@ -32,7 +32,6 @@ from abkit.running.earlier import (
     RecentLog,
     Reusable,
     best_to_reuse,
-    changes_since,
     earlier_runs,
     own_keys,
     recent_logs,
@@ -133,8 +132,6 @@ def announce(
     experiment = job.experiment
     for warning in experiment.warnings:
         note(f"Warning: {warning}")
-    if changes := ", ".join(changes_since(log, experiment)):
-        note(f"Changed since the last run in this log: {changes}.")
     text = count(to_make, "call")
     if done := sum(1 for _ in experiment.all_keys()) - to_make:
         text += f" to make ({done:,} {'reused' if log.lenders else 'in the log'})"

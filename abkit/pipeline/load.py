@@ -208,9 +208,6 @@ class Draft:
     def experiment(self) -> Experiment:
         return self.job.experiment
 
-    def of(self, experiment: Experiment) -> "Draft":
-        return replace(self, job=replace(self.job, experiment=experiment))
-
 
 def load_comparison(request: Request, options: Options, for_blame: bool = False) -> Draft:
     """Read and check the prompts, the cases and the scoring of the harness."""

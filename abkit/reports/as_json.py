@@ -8,7 +8,6 @@ from abkit.analysis.failures import (
     EXAMPLES,
     CaseView,
     Failures,
-    example,
     failed_examples,
 )
 from abkit.analysis.preference import Opinion
@@ -157,8 +156,7 @@ def parts_json(key: str, parts: dict[str, Difference]) -> list[Json]:
 
 def moved_json(decision: Decision, key: str, sign: int) -> Json:
     table, positions = decision.claim.table, decision.moved(sign)
-    loser, winner = decision.loser_and_winner(sign)
-    some = [example(table, position, loser, winner) for position in positions[:EXAMPLES]]
+    some = decision.examples(positions[:EXAMPLES], sign)
     return {
         key: [table.cases[position].id for position in positions],
         f"{key}_examples": [example_json(view) for view in some],
@@ -184,7 +182,6 @@ def example_json(view: CaseView) -> Json:
 
 
 def case_json(view: CaseView) -> Json:
-    """Return one item of `Comparison.cases`."""
     return {
         "id": view.case.id,
         "fields": dict(view.case.fields),

@@ -9,10 +9,9 @@ from abkit.analysis.failures import (
     FailureCount,
     answer_read,
     case_input,
-    example,
     failed_examples,
 )
-from abkit.analysis.summary import Confusion, groups_of, judge_use, label_changes, labels_due
+from abkit.analysis.summary import Confusion, groups_of, label_changes, labels_due
 from abkit.holds.decision import Decision, Gate, Result
 from abkit.holds.hold import Claim
 from abkit.inputs.options import Rules
@@ -90,7 +89,6 @@ def main_figures(result: Result, rates: Table, full: bool) -> Blocks:
 
 
 def comparison_blocks(result: Result, full: bool) -> Blocks:
-    """Write the harness's report."""
     if result.is_unchanged:
         yield Text(f"Gate ({result.rules.fail_if}) passed. {warnings_of(result)[0]}", "good")
         return
@@ -170,7 +168,6 @@ def report_opening(result: Result, headlines: Iterable[Block]) -> Blocks:
 
 
 def models_of(result: Result) -> list[str]:
-    """List the models that were asked for."""
     return sorted({variant.model for variant in result.experiment.variants if variant.model})
 
 
@@ -251,7 +248,6 @@ def difference_bars(result: Result) -> Intervals:
 
 
 def rate_table(result: Result) -> Table:
-    """Tabulate each variant's own rate."""
     is_graded = any(variant.passed is None for variant in result.variants)
     header = ["", "scored", "mean"] if is_graded else ["", "passed", "rate"]
     header += [f"{confidence(result.rules.alpha)} interval", "errors", "refusals", "cut off"]
@@ -276,9 +272,6 @@ def odd_replies(result: Result) -> Blocks:
             kinds.append(f"{count(len(one.unstable), 'case')} unstable across repeats ({some})")
         if kinds:
             yield Text(f"{one.name}: {'; '.join(kinds)}.")
-    judge = judge_use(result.table)
-    if judge and judge.errors:
-        yield Text(f"The judge failed on {judge.errors} of {count(judge.calls, 'call')}.")
 
 
 def own_rates(result: Result, examples: int | None) -> Blocks:
@@ -325,15 +318,17 @@ def parts_table(
     header = [title, "verdict", "pairs", one.baseline, one.variant, "points", "interval"]
     yield Table(header, rows, words=2, cases=[cases[name] for name in names])
     if (among := len(cases)) > 1:
-        some = f" Shown: {len(rows)}, any that are worse first." if among > len(rows) else ""
-        yield Text(f"These intervals are widened for {among} comparisons.{some}", "aside")
+        yield Text(
+            f"This shows {len(rows)} of {among} comparisons, any that are worse first. The "
+            "intervals are widened for their number.",
+            "aside",
+        )
 
 
 def moved_cases(decision: Decision, sign: int, most: int) -> Examples:
     """Show some cases that the variant fixed (+1) or broke (-1)."""
-    positions, table = decision.moved(sign), decision.claim.table
-    loser, winner = decision.loser_and_winner(sign)
-    some = [example(table, position, loser, winner) for position in positions[:most]]
+    positions = decision.moved(sign)
+    some = decision.examples(positions[:most], sign)
     verb = "Fixed" if sign > 0 else "Broken"
     return example_cases(f"{verb} by {decision.variant} ({len(some)} of {len(positions):,})", some)
 
@@ -348,8 +343,9 @@ def label_table(result: Result) -> Blocks:
     if not labels:
         return
     confusions = {one.name: one.confusion for one in whole if one.confusion}
-    part = f" ({MOST_LABEL_ROWS} of {len(labels)})" if len(labels) > MOST_LABEL_ROWS else ""
-    yield Text(f"Right answers for each label, the worst first{part}", "heading")
+    yield Text(
+        f"Right answers for each label, the worst first (of {len(labels)} labels)", "heading"
+    )
     rows = []
     for change in labels[:MOST_LABEL_ROWS]:
         shares = [share_right(confusion, change.label) for confusion in confusions.values()]
@@ -436,9 +432,8 @@ def answers_table(result: Result) -> Blocks:
         ]
         rows.append([one.case.title, *(one_line(text, 80) for text in texts)])
     cases = [[one.position] for one in result.suspect_answers]
-    more = f" These are the first {len(rows)}; --format json has all."
     yield Text("Answers to check", "heading")
-    yield Text(answers_to_check(result) + (more if result.suspect_answers[MOST_ANSWERS:] else ""))
+    yield Text(f"{answers_to_check(result)} This lists {len(rows)} of them.")
     yield Table(["case", "input", "expected", "all gave"], rows, words=4, cases=cases)
 
 

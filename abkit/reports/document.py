@@ -46,7 +46,6 @@ class Table:
     alarming: Container[int] = ()  # The rows that a page marks.
 
     def without_blanks(self) -> "Table":
-        """Drop the columns that say nothing."""
         columns = list(zip(self.header, *self.rows, strict=True))
         kept = [n for n, cells in enumerate(columns) if not BLANKS.issuperset(cells[1:])]
         header, *rows = map(list, zip(*(columns[n] for n in kept), strict=True))
@@ -152,14 +151,6 @@ def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def number_text(value: float | None, form: str = ",.0f") -> str:
-    return "unknown" if value is None else format(value, form)
-
-
-def money(value: float | None) -> str:
-    return number_text(value, ",.2f" if abs(value or 0) >= 1 else ".6f")
-
-
 def confidence(alpha: float) -> str:
     return f"{100 - alpha * 100:g}%"
 
@@ -185,7 +176,6 @@ def plain_rates(name: str, verb: str, before: float, after: float) -> str:
 
 
 def advised(text: str, keep: str, verdict: str, undecided: str) -> Text:
-    """Return a verdict with what to do."""
     advice = {"better": "Ship it.", "inconclusive": undecided}.get(verdict, f"{keep}.")
     return Text(text, TONES.get(verdict, "undecided"), advice)
 

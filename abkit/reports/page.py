@@ -125,15 +125,11 @@ def hold_html(hold: Hold) -> Iterator[str]:
 def diff_html(diff: Diff) -> Iterator[str]:
     yield f'<h2>{escape(diff.heading)}</h2><pre class="edits">'
     for change in diff.changes:
-        if not change.label:
+        if change.label:
+            yield marked_words(change.old, change.new)
+            yield f' <mark class="{change.tone}">{escape(change.label)}</mark>'
+        else:
             yield escape(change.new)
-            continue
-        for same, old, new in runs_of(
-            *(re.findall(r"\s*\S+|\s+", text) for text in (change.old, change.new))
-        ):
-            before, after = escape("".join(old)), escape("".join(new))
-            yield after if same else f"<del>{before}</del><ins>{after}</ins>"
-        yield f' <mark class="{change.tone}">{escape(change.label)}</mark>'
     yield "</pre>"
 
 
@@ -160,17 +156,17 @@ def cells_html(table: Table, tag: str, cells: list[str]) -> str:
 
 def runs_of(old: list[str], new: list[str]) -> Iterator[tuple[bool, list[str], list[str]]]:
     """Split two texts into runs of lines or words that are the same or differ."""
-    for change, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+    for change, a, b, c, d in difflib.SequenceMatcher(None, old, new).get_opcodes():
         yield change == "equal", old[a:b], new[c:d]
 
 
-def changed_line(sign: str, line: str, other: list[str]) -> str:
-    """Return a line of a diff, with the words marked that the other side lacks."""
-    tag, others = "del" if sign == "-" else "ins", re.findall(r"\w+|\W", "\n".join(other))[:5000]
-    runs = runs_of(re.findall(r"\w+|\W", line), others)
-    parts = ((same, escape("".join(words))) for same, words, _ in runs if words)
-    marked = "".join(text if same else f"<{tag}>{text}</{tag}>" for same, text in parts)
-    return f'<span class="{tag}" data-sign="{sign}">{marked or f"<{tag}>&#182;</{tag}>"}\n</span>'
+def marked_words(old: str, new: str) -> str:
+    """Write the new text, with the words that it dropped struck out and the added ones marked."""
+    parts = []
+    for same, before, after in runs_of(*(re.findall(r"\s*\S+|\s+", text) for text in (old, new))):
+        was, now = escape("".join(before)), escape("".join(after))
+        parts.append(now if same else f"<del>{was}</del><ins>{now}</ins>")
+    return "".join(parts)
 
 
 def whole_prompt(variant: Variant) -> str:
@@ -185,12 +181,8 @@ def prompts_html(variants: Sequence[Variant]) -> Iterator[str]:
     yield f"<h2>Prompts</h2><b>{escape(first)}</b><pre>\n{escape(original)}</pre>"
     for name, text in others:
         yield f'<b>{escape(name)}</b> <small>changes from {escape(first)}</small><pre class="diff">'
-        for same, old, new in runs_of(original.split("\n"), text.split("\n")):
-            if same:
-                yield from (f'<span data-sign=" ">{escape(line)}\n</span>' for line in old)
-            else:
-                yield from (changed_line("-", line, new) for line in old)
-                yield from (changed_line("+", line, old) for line in new)
+        for same, old, new in runs_of(original.splitlines(True), text.splitlines(True)):
+            yield escape("".join(new)) if same else marked_words("".join(old), "".join(new))
         yield "</pre>"
 
 
@@ -269,36 +261,21 @@ def users_text(value: object, tone: str = "") -> str:
     return f'<pre class="text {tone}" dir="auto">\n{shown}</pre>'
 
 
-@dataclass(frozen=True)
-class MarkedReply:
-    """A reply, with why it failed."""
-
-    reply: ReplyView
-    failures: list[str]
-    is_cut_off: bool
-
-
-def marked_replies(failures: Failures, view: CaseView, position: int) -> list[MarkedReply]:
-    marked = []
-    scores = failures.table.columns[failures.name][position]
+def replies_html(failures: Failures, view: CaseView, position: int) -> Iterator[str]:
+    """Show one variant's replies to a case, each with its score and why it failed."""
+    table = failures.table
+    scores = table.columns[failures.name][position]
     for reply, score in zip(view.replies[failures.name], scores, strict=True):
-        kinds = [] if failures.table.relative else failures.kinds_of(score, position)
-        marked.append(MarkedReply(reply, kinds, score.kind == Kind.CUT_OFF))
-    return marked
-
-
-def reply_html(marked: MarkedReply, table: ScoreTable) -> str:
-    reply = marked.reply
-    status = None if reply.status in ("ok", "scored") else reply.status.replace("_", " ")
-    causes = marked.failures or [status or ""]
-    notes = [*causes, "cut off" if marked.is_cut_off else None]
-    facts = escape(mark_in_words(reply, table))
-    for words in dict.fromkeys(filter(None, notes)):
-        facts += f', <span class="text">{escape(words)}</span>'
-    text = users_text(reply.text, tone_of(reply)) if reply.text else ""
-    after = [f"Read as: {one_line(reply.read, 200)}" if reply.read else None, reply.error]
-    asides = "".join(f'<p class="aside text">{escape(line)}</p>' for line in after if line)
-    return f"<small>{facts}</small>{text}{asides}"
+        notes = [] if table.relative else failures.kinds_of(score, position)
+        if not notes and reply.status not in ("ok", "scored"):
+            notes.append(reply.status.replace("_", " "))
+        if score.kind == Kind.CUT_OFF and "cut off" not in notes:
+            notes.append("cut off")
+        yield f"<small>{escape(mark_in_words(reply, table))}"
+        yield from (f', <span class="text">{escape(words)}</span>' for words in notes)
+        yield f"</small>{users_text(reply.text, tone_of(reply)) if reply.text else ''}"
+        after = [reply.read and f"Read as: {one_line(reply.read, 200)}", reply.error]
+        yield from (f'<p class="aside text">{escape(line)}</p>' for line in after if line)
 
 
 def tone_of(reply: ReplyView) -> str:
@@ -323,9 +300,6 @@ def case_html(
     table: ScoreTable, standing: Standing, failures: dict[str, Failures], hidden: bool
 ) -> Iterator[str]:
     view, under = case_view(table, standing.position), standing.under
-    marked = {
-        name: marked_replies(failures[name], view, standing.position) for name in view.replies
-    }
     yield f'<article class="{" ".join(under)}"'
     for kind, names in under.items():
         numbers = " ".join(str(table.experiment.names.index(name)) for name in names)
@@ -336,8 +310,9 @@ def case_html(
     yield f"<small>{' &#183; '.join([title, *map(escape, moves)])}</small>"
     yield from fields_html(view, plain_name(table.marking.expected))
     yield '<div class="side">'
-    for name, replies in marked.items():
-        yield f"<div><b>{escape(name)}</b> {''.join(reply_html(r, table) for r in replies)}</div>"
+    for name in view.replies:
+        replies = replies_html(failures[name], view, standing.position)
+        yield f"<div><b>{escape(name)}</b> {''.join(replies)}</div>"
     yield "</div></article>\n"
 
 

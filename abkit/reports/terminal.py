@@ -37,7 +37,9 @@ def fit(text: str, room: int, right: bool = False) -> str:
     """Shorten or pad a text. A long one keeps its end too, since that is where an answer is."""
     text = visible(one_line(text))
     if width(text) > room:
-        text = head(text, room // 2 - 2) + "..." + head(text[::-1], (room - 1) // 2)[::-1]
+        start = head(text, room // 2 - 2)
+        end = head(text[::-1], (room - 1) // 2)[::-1]
+        text = f"{start}...{end}"
     padding = " " * (room - width(text))
     return padding + text if right else text + padding
 

@@ -1,7 +1,6 @@
 """Write the head of a comparison's report: each verdict, what to do next, and any warning."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,7 +16,7 @@ from abkit.analysis.summary import (
     label_changes,
     longer_wins,
     models_served,
-    stuck_on_one_label,
+    stuck_label,
 )
 from abkit.holds.decision import Decision, Result, chosen_among
 from abkit.holds.fair_chance import cut_requests
@@ -422,7 +421,6 @@ def differing_examples(claim: Claim, found: Disagreements) -> Examples:
 
 
 def warnings_of(result: Result) -> list[str]:
-    """List all the warnings of a run, each once."""
     table = result.table
     if result.is_unchanged:
         return [
@@ -464,7 +462,7 @@ def about_tries(result: Result) -> Iterator[str]:
 def about_a_comparison(decision: Decision) -> Iterator[str]:
     claim, doubts = decision.claim, decision.doubts
     table, (baseline, variant) = claim.table, claim.names
-    yield from about_holds(table, claim.names, doubts, has_judge=not claim.by_people)
+    yield from about_holds(table, claim.names, doubts)
     if not claim.by_people and judge_says(table, *claim.names):
         wins, pairs = longer_wins(table, claim.names)
         if favours_length(wins, pairs):
@@ -475,15 +473,12 @@ def about_a_comparison(decision: Decision) -> Iterator[str]:
             )
 
 
-def about_holds(
-    table: ScoreTable, names: Names, doubts: Doubts, has_judge: bool = True
-) -> Iterator[str]:
+def about_holds(table: ScoreTable, names: Names, doubts: Doubts) -> Iterator[str]:
     """Name the holds that the user accepted, and a judge that may be constant."""
     for hold in doubts.accepted:
         yield f"Accepted with --accept {hold.name}: {hold.facts}"
-    if has_judge and len(judge_says(table, *names)) < ENOUGH_VERDICTS:
-        if judge_is_constant(table, *names):
-            yield "The judge said the same of every reply: use another judge."
+    if len(judge_says(table, *names)) < ENOUGH_VERDICTS and judge_is_constant(table, *names):
+        yield "The judge said the same of every reply: use another judge."
 
 
 def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
@@ -491,13 +486,10 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
     answered = variant.scored + variant.kinds[UNRATED]
     replies = f"of {count(answered, 'reply')} of {name}"
     if variant.cut_off > answered / 5:
-        fix = " Raise --max-tokens if they need to be longer."
         # More room will not help replies that all set off the wrong way.
         is_astray = any(one.kind.startswith("begins") for one in result.failures[name].counts[:1])
-        yield (
-            f"{variant.cut_off} {replies} were cut off at the limit on "
-            f"tokens.{'' if is_astray else fix}"
-        )
+        fix = "" if is_astray else " Raise --max-tokens if they need to be longer."
+        yield f"{variant.cut_off} {replies} were cut off at the limit on tokens.{fix}"
     failed = [score for score in table.all(name) if score.value == 0]
     passing = sum(score.is_right_in_another_form for score in failed)
     is_asked = any(hold.name == "reading" for one in result.decisions for hold in one.holds)
@@ -513,11 +505,11 @@ def about_a_variant(result: Result, variant: VariantSummary) -> Iterator[str]:
 
 
 def about_labels(result: Result) -> Iterator[str]:
-    if stuck := stuck_on_one_label(result.table, result.variants):
-        first, others = stuck[0], listing((one.variant.name for one in stuck[1:]), 6)
-        replies = count(first.variant.scored, "reply")
-        fact = f"{first.variant.name} says {first.label!r} in {first.times} of {replies}"
-        text = f"{fact}, but that is right for only {first.due}."
+    stuck = [(v, found) for v in result.variants if (found := stuck_label(result.table, v))]
+    for first, (label, times, due) in stuck[:1]:
+        text = f"{first.name} says {label!r} in {times} of {count(first.scored, 'reply')}, "
+        text += f"but that is right for only {due}."
+        others = listing((variant.name for variant, _ in stuck[1:]), 6)
         yield f"{text} The same goes for {others}." if others else text
 
 
@@ -537,9 +529,6 @@ def about_units(table: ScoreTable) -> Iterator[str]:
                 f"{fact}, so each value counts once. To count every case by itself, "
                 "add --unit none."
             )
-        sizes = set(Counter(case.unit for case in table.cases).values())
-        if len(sizes) > 1:
-            yield f"The units have from {min(sizes)} to {max(sizes)} cases; each weighs the same."
     elif not rules.singly:
         for name, values in shared_passages(table.experiment).items():
             fact = f"The verdict is about these {values} values of {name} only"

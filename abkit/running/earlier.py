@@ -1,6 +1,5 @@
 """What earlier runs mean for this one: the tries so far, what changed, and what is paid for."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,10 +10,9 @@ from pathlib import Path
 
 from abkit.errors import InputError
 from abkit.inputs.experiment import Experiment, Keys
-from abkit.inputs.variants import SETTINGS
-from abkit.jsondata import Json, children, dig
+from abkit.jsondata import children, dig
 from abkit.models.request import order_in, request_body
-from abkit.models.server import Model, public
+from abkit.models.server import Model
 from abkit.running.dispatch import call_keys
 from abkit.running.log import RunLog, identity_of, past_in, with_plan
 from abkit.running.logfile import decode
@@ -44,7 +42,6 @@ class Reusable:
 
 
 def own_keys(experiment: Experiment, name: str) -> set[str]:
-    """Return the keys of one variant's calls."""
     return set(map(own_key, experiment.keys_of(name)))
 
 
@@ -180,23 +177,6 @@ def counted_until(log: RunLog, other: Experiment, keys: set[str]) -> float:
     if not looked_in_runs or not keys <= own_keys(other, other.baseline):
         return 0.0
     return datetime.fromisoformat(str(header.get("date"))).timestamp()
-
-
-def logged_variants(log: RunLog) -> dict[str, Json]:
-    """Return the settings of each variant of a log's latest run, by name."""
-    variants = children(log.runs.latest.get("variants"))
-    return {str(dig(variant, "name")): variant for variant in variants}
-
-
-def changes_since(log: RunLog, ours: Experiment) -> Iterator[str]:
-    """Say why a resumed run may reuse less than its user expects."""
-    before = logged_variants(log)
-    for variant in ours.variants:
-        if variant.name in before:
-            now = json.loads(json.dumps(public(variant).settings(), default=str))
-            for key in SETTINGS:
-                if now.get(key) != dig(before[variant.name], key):
-                    yield f"{key} of {variant.name}"
 
 
 def best_to_reuse(log: RunLog, ours: Experiment, recent: list[RecentLog]) -> Reusable | None:

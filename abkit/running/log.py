@@ -48,7 +48,6 @@ def header_of(experiment: Experiment) -> Json:
 
 
 def case_record(experiment: Experiment, position: int) -> Json:
-    """Return a case, with the keys of its calls."""
     case = experiment.cases[position]
     calls = {name: column[position] for name, column in experiment.keys.items()}
     return {"type": "case", "id": case.id, "fields": case.fields, "calls": calls}
@@ -141,7 +140,6 @@ def marking_from(record: Json) -> Marking:
 
 
 def holds_record(holds: Mapping[str, Sequence[CarriedHold]]) -> Json:
-    """Write the holds that a log carries, by variant."""
     return {variant: [asdict(hold) for hold in some] for variant, some in holds.items()}
 
 
@@ -339,7 +337,6 @@ class RunLog(Store):
         return lender is not None
 
     def borrow_ratings(self, lender: "RunLog") -> None:
-        """Copy what people said of the borrowed replies."""
         theirs, ours = lender.ratings, self.ratings
         pairs = [p for p in theirs.better if p not in ours.better and p <= self.places.keys()]
         if pairs and not ours.samples:

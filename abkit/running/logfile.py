@@ -43,7 +43,6 @@ if sys.platform == "win32":
                 time.sleep(0.001)
 
     def unlock(file: IO[bytes]) -> None:
-        """Let another process have the lock."""
         file.seek(LOCKED_BYTE)
         msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
 

@@ -460,7 +460,6 @@ def as_phrase(text: str) -> str:
 
 
 def long_words(text: str) -> set[str]:
-    """Return the words of over three letters."""
     return set(re.findall(r"[^\W\d_]{4,}", without_accents(text)))
 
 

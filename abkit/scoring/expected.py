@@ -10,7 +10,7 @@ from typing import Any
 
 from abkit import VERSION
 from abkit.console import note, shell_words
-from abkit.errors import InputError, MissingColumn, NoAnswers
+from abkit.errors import InputError, MissingColumn
 from abkit.inputs.cases import Case, Check
 from abkit.inputs.options import WITH_ANSWERS, Marking
 from abkit.inputs.tables import cell_value
@@ -328,9 +328,7 @@ def need_answers(variants: list[Variant], column: str, scorer: str, case: Case) 
         )
     problem = f"{case.place}: no column {column!r} (the columns are {listing(case.fields)})"
     way_out = "if there are none, rate the replies that differ with --score people"
-    if unused:  # A ready command would be the wrong one.
-        raise MissingColumn(f"{problem}; {fix}, or {way_out}")
-    raise NoAnswers(f"{problem}; {fix}, or {way_out}")
+    raise MissingColumn(f"{problem}; {fix}, or {way_out}")
 
 
 def few_labels(

@@ -138,7 +138,6 @@ def pattern_fault(pattern: str) -> str | None:
 
 
 def is_found(pattern: str, text: str) -> bool:
-    """Say whether the pattern matches anywhere in the text."""
     with time_limit(pattern):
         return re.search(pattern, text) is not None
 

@@ -410,7 +410,6 @@ def calls_made(reply: Reply) -> list[FunctionCall] | None:
 
 
 def mark_calls(attempt: Attempt) -> Mark:
-    """Score a reply's tool calls, for the scorer `tools`."""
     wanted, made = wanted_calls(attempt.expected) or [], calls_made(attempt.reply)
     if made is None:
         return Mark(0.0, "unparsed_arguments")

@@ -356,7 +356,6 @@ class ScoreTable:
         return answers_of(expected_in(self.cases[position], self.marking.expected, json_key))
 
     def check_names(self, *names: str) -> list[str]:
-        """Return the checks that these variants' scores have."""
         found = (key for name in names for score in self.all(name) for key in score.checks or ())
         return [key for key in dict.fromkeys(found) if key != OTHERS]
 

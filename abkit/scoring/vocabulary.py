@@ -426,7 +426,6 @@ SYMBOLS += "eV kB KB MB GB TB"
 
 
 def entries(column: str) -> list[str]:
-    """Return the entries of one cell of the table."""
     return [entry for entry in column.split(", ") if entry]
 
 

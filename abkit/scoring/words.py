@@ -93,7 +93,6 @@ def bare(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    """Return the words and numbers of a text, folded."""
     return [fold(token) for token in tokens(text) if has_word(token)]
 
 

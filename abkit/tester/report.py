@@ -346,7 +346,6 @@ def first_failures(rows: list[Wording]) -> Blocks:
 
 
 def wording_blocks(found: Sensitivity, full: bool) -> Blocks:
-    """Write the tester's report."""
     result = found.result
     labels = result.table.marking.labels or []
     facts = [f"{count(len(labels), 'label')}: {listing(labels, FEW_LABELS)}"]
@@ -363,7 +362,11 @@ def wording_details(found: Sensitivity, full: bool) -> Blocks:
     yield from first_failures(found.rows)
     if full:
         header = ["", "replies", "valid", "invalid label", "bad JSON", "call errors"]
-        yield Table(header, [[row.summary.name, *map(str, counts_of(row))] for row in found.rows])
+        rows = []
+        for one in (row.summary for row in found.rows):
+            invalid = [one.kinds["invalid_label"], one.kinds["json_error"]]
+            rows.append([one.name, *map(str, [one.scored, one.passed, *invalid, one.errors])])
+        yield Table(header, rows)
         yield from label_counts(found)
         edits = [[row.summary.name, row.condition.edit] for row in found.rows if row.condition.edit]
         if edits:
@@ -374,11 +377,6 @@ def wording_details(found: Sensitivity, full: bool) -> Blocks:
             asked = one_line(case_input(miss.case, found.result.table.marking.expected), 75)
             items.append((asked, [(count(miss.count, "time"), miss.reply)]))
         yield Examples(f"The commonest invalid replies of {row.summary.name}", items)
-
-
-def counts_of(row: Wording) -> list[int]:
-    one = row.summary
-    return [one.scored, row.valid, one.kinds["invalid_label"], one.kinds["json_error"], one.errors]
 
 
 def label_counts(found: Sensitivity) -> Blocks:
