@@ -142,9 +142,10 @@ class Resume(KitTest):
         self.assertEqual(self.made(cases=self.table(rows)), 2)
         self.assertEqual(self.report("log").comparison["pairs"], 7)
 
-    def test_a_changed_setting_is_named(self):
-        self.made()
-        self.assertIn("max_tokens of A", self.harness("--log", "log", "--max-tokens", 3, n=1).err)
+    def test_a_changed_setting_is_called_again(self):
+        self.harness("--log", "log", n=1)
+        ran = self.harness("--log", "log", "--max-tokens", 3, n=1)
+        self.assertEqual(ran.json["calls"]["made"], 2)
 
     def test_identical_variants_get_separate_calls(self):
         self.assertEqual([self.made(prompts=["old {q}"] * 2) for _ in range(2)], [12, 0])

@@ -112,7 +112,7 @@ class Switch(SetUpTest):
         self.assertEqual(
             [(r["name"], bool(r["cost"])) for r in ran.json["rows"]], [("x", 0), ("y", 1)]
         )
-        self.assertIn("--models", self.harness("--model", "other", n=1).err)
+        self.assertIn("more than once", self.harness("--model", "other", n=1).err)
 
 
 class Split(SetUpTest):

@@ -103,7 +103,7 @@ class Decision:
         leads = {n: lead for n, lead in enumerate(self.claim.scored_leads) if lead}
         return sorted((n for n in leads if leads[n] * sign > 0), key=lambda n: -abs(leads[n]))
 
-    def examples(self, positions: list[int], sign: int) -> list[CaseView]:
+    def examples(self, positions: Sequence[int], sign: int) -> list[CaseView]:
         """Show the two replies to each of some cases that it fixed (+1) or broke (-1)."""
         baseline, variant = self.claim.names
         loser, winner = (baseline, variant) if sign > 0 else (variant, baseline)
