@@ -157,14 +157,15 @@ def suspect_answers(table: ScoreTable) -> list[SuspectAnswer]:
     if not table.marking.uses(*WITH_ANSWERS, GIVEN):
         return []
     found = []
+    texts: dict[str, str] = {}  # A long reply that keeps coming is kept in memory once.
     for position, case in enumerate(table.cases[: table.length]):
         expected = case.get(table.marking.expected)
         if not is_blank(expected) and (given := shared_wrong_answer(table, position)):
-            found.append(SuspectAnswer(case, position, expected, given))
+            found.append(SuspectAnswer(case, position, expected, texts.setdefault(given, given)))
     keys: dict[str, set[str]] = {}
     for suspect in found:
         keys.setdefault(trimmed(suspect.given), set()).add(as_text(suspect.expected))
-    known = table.scorer.key.bare_answers if found else set()
+    known = table.scorer.key.bare_answers
     stock = {given for given in keys if len(keys[given]) >= MANY and bare(given) not in known}
     labels = Counter(score.label for score in table.all(*table.columns))
     stock |= {trimmed(label) for label, n in labels.items() if label and n >= 0.9 * labels.total()}

@@ -442,7 +442,10 @@ def label_changes(first: VariantSummary, others: list[VariantSummary]) -> list[L
         before = rate(counts, label)
         after = min((rate(one[label], label) for one in tables if label in one), default=before)
         changes.append(LabelChange(label, sum(counts.values()), before, after))
-    return sorted(changes, key=lambda c: (round((c.after - c.before) * c.replies**0.5, 9), c.after))
+    return sorted(
+        changes,
+        key=lambda c: (round((c.after - c.before) * c.replies**0.5, 9), c.after),
+    )
 
 
 def models_served(table: ScoreTable) -> list[Counter[str]]:
