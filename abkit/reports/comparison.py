@@ -318,11 +318,8 @@ def parts_table(
     header = [title, "verdict", "pairs", one.baseline, one.variant, "points", "interval"]
     yield Table(header, rows, words=2, cases=[cases[name] for name in names])
     if (among := len(cases)) > 1:
-        yield Text(
-            f"This shows {len(rows)} of {among} comparisons, any that are worse first. The "
-            "intervals are widened for their number.",
-            "aside",
-        )
+        widened = f"These intervals are widened for {among} comparisons in all."
+        yield Text(f"{widened} Any that are worse come first.", "aside")
 
 
 def moved_cases(decision: Decision, sign: int, most: int) -> Examples:
